@@ -1,0 +1,40 @@
+use serde::{Deserialize, Serialize};
+
+use crate::NamespaceId;
+
+/// The namespace whose request brought a message in. Its keys send the acknowledgement.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PolledNamespace(pub NamespaceId);
+
+/// The namespace that owns a message's data. Its routes apply, and it holds the record and the audit.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ResolvedNamespace(pub NamespaceId);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnUnknownDatasource {
+    #[default]
+    Error,
+    Reject,
+    Accept,
+}
+
+/// How many of a message's datasources a namespace has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    All,
+    Some,
+    None,
+}
+
+impl Presence {
+    pub fn of(found: usize, wanted: usize) -> Self {
+        match found {
+            _ if found == wanted => Self::All,
+            0 => Self::None,
+            _ => Self::Some,
+        }
+    }
+}
