@@ -1,0 +1,57 @@
+use gridpost_domain::{Ean13, shorten};
+
+use super::Acknowledgement;
+use crate::escape::{element, escape, optional_element};
+
+pub(super) const ROOT: &str =
+    "{urn:iec62325.351:tc57wg16:451-1:acknowledgementdocument:7:0}Acknowledgement_MarketDocument";
+
+const GS1_SCHEME: &str = "A10";
+const EIC_SCHEME: &str = "A01";
+const NATIONAL_SCHEMES: &str = "NAD NAL NAM NAT NAZ NBA NBE NBG NCH NCS NCZ NDE NDK NEE NES NFI NFR NGB NGE NGI NGR \
+    NHR NHU NIE NIT NKG NKZ NLI NLT NLU NLV NMA NMD NMK NNL NNN NNO NPL NPT NRO NRU NSE NSI NSK NTR NUA";
+const BALANCE_RESPONSIBLE_PARTY: &str = "A08";
+const UNSPECIFIED_ERROR: &str = "999";
+
+pub(super) fn content(ack: &Acknowledgement<'_>, addressee: &str) -> String {
+    let original = ack.original;
+    let our_role = ack.style.market_role.as_deref().or(standard_role(&original.receiver.role));
+    let stated_scheme = original.sender.coding_scheme.as_deref();
+    let scheme = match stated_scheme.filter(|scheme| NATIONAL_SCHEMES.split_whitespace().any(|known| known == *scheme))
+    {
+        Some(national) => national,
+        None if addressee.parse::<Ean13>().is_ok() => GS1_SCHEME,
+        None => EIC_SCHEME,
+    };
+    // A shortened reference would name another document.
+    let reference = ack.reference.or(original.document_id.as_deref()).filter(|id| id.chars().count() <= 35);
+    let explanation = ack.rejection.map(|problem| {
+        let text = element("text", &shorten(&problem.to_string(), 512));
+        format!("<Reason>{}{text}</Reason>", element("code", UNSPECIFIED_ERROR))
+    });
+    [
+        element("mRID", &ack.message_id.related("acknowledgement").simple().to_string()),
+        element("createdDateTime", &ack.created_at()),
+        participant("sender", GS1_SCHEME, ack.source_ean.as_str()),
+        element("sender_MarketParticipant.marketRole.type", our_role.unwrap_or(BALANCE_RESPONSIBLE_PARTY)),
+        participant("receiver", scheme, addressee),
+        optional_element("receiver_MarketParticipant.marketRole.type", standard_role(&original.sender.role)),
+        optional_element("received_MarketDocument.mRID", reference),
+        format!("<Reason>{}</Reason>", element("code", ack.reason_code())),
+        explanation.unwrap_or_default(),
+    ]
+    .concat()
+}
+
+fn participant(side: &str, scheme: &str, id: &str) -> String {
+    format!("<{side}_MarketParticipant.mRID codingScheme=\"{scheme}\">{}</{side}_MarketParticipant.mRID>", escape(id))
+}
+
+/// National roles such as `MDR` are not in ENTSO-E's code list.
+fn standard_role(role: &Option<String>) -> Option<&str> {
+    let is_standard = |role: &&str| {
+        let number = role.strip_prefix('A').filter(|digits| digits.len() == 2 && !digits.starts_with('+'));
+        number.and_then(|digits| digits.parse::<u8>().ok()).is_some_and(|number| (1..=51).contains(&number))
+    };
+    role.as_deref().filter(is_standard)
+}

@@ -1,0 +1,50 @@
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use gridpost_domain::{Code, Problem, shorten};
+
+/// Decodes XML by its byte order mark, its declaration or the `charset` of its HTTP content type, in that order.
+///
+/// The declaration outranks the header because servers stamp one charset on whatever they pass along.
+pub fn decode<'a>(bytes: &'a [u8], content_type: Option<&str>) -> Result<Cow<'a, str>, Problem> {
+    let unreadable = |name: &str| Problem::new(Code::NotWellFormed, format!("the bytes are not valid {name}"));
+    let marked = Encoding::for_bom(bytes).or(match bytes {
+        [b'<', 0, ..] => Some((UTF_16LE, 0)),
+        [0, b'<', ..] => Some((UTF_16BE, 0)),
+        _ => None,
+    });
+    if let Some((encoding, mark_length)) = marked {
+        let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_length..]);
+        return text.ok_or_else(|| unreadable(encoding.name()));
+    }
+    let charset = content_type.and_then(|header| parameter(header, "charset"));
+    let label = declared_encoding(bytes).or(charset).unwrap_or("UTF-8");
+    match decode_as(bytes, label)? {
+        Some(text) => Ok(text),
+        None => decode_as(bytes, charset.unwrap_or(label))?.ok_or_else(|| unreadable(label)),
+    }
+}
+
+fn decode_as<'a>(bytes: &'a [u8], label: &str) -> Result<Option<Cow<'a, str>>, Problem> {
+    // encoding_rs follows browsers, which read this label as windows-1252.
+    if ["iso-8859-1", "latin1"].iter().any(|name| label.eq_ignore_ascii_case(name)) {
+        return Ok(Some(encoding_rs::mem::decode_latin1(bytes)));
+    }
+    let encoding = Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or_else(|| Problem::new(Code::NotWellFormed, format!("unknown encoding {:?}", shorten(label, 40))))?;
+    // Real UTF-16 was recognised by its first bytes; .NET writes this label on UTF-8 text.
+    let encoding = if encoding == UTF_16LE || encoding == UTF_16BE { UTF_8 } else { encoding };
+    Ok(encoding.decode_without_bom_handling_and_without_replacement(bytes))
+}
+
+fn declared_encoding(bytes: &[u8]) -> Option<&str> {
+    let rest = bytes.strip_prefix(b"<?xml")?;
+    let end = rest.iter().take(200).position(|&byte| byte == b'?')?;
+    parameter(std::str::from_utf8(&rest[..end]).ok()?, "encoding")
+}
+
+fn parameter<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let start = text.to_ascii_lowercase().find(name)? + name.len();
+    let value = text[start..].trim_start().strip_prefix('=')?.trim_start().trim_start_matches(['"', '\'']);
+    value.split(['"', '\'', ';', ' ']).next()
+}

@@ -1,0 +1,107 @@
+use std::borrow::Cow;
+
+use gridpost_domain::limits::MAX_MESSAGE_BYTES;
+use gridpost_domain::{Code, Problem};
+
+use crate::outline::{Candidate, find_document, line_at};
+use crate::soap::Addressing;
+use crate::{Tree, decode};
+
+/// Bytes as they were received: a SOAP envelope or a bare document.
+#[derive(Debug, Clone, Copy)]
+pub struct Payload<'a> {
+    pub bytes: &'a [u8],
+    /// The HTTP content type that came with them.
+    pub content_type: Option<&'a str>,
+    /// The element that wraps the document, where it is not the protocol's usual one.
+    pub wrapper: Option<&'a str>,
+}
+
+impl<'a> Payload<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, content_type: None, wrapper: None }
+    }
+
+    pub(crate) fn text(&self) -> Result<Cow<'a, str>, Problem> {
+        if self.bytes.len() > MAX_MESSAGE_BYTES {
+            let detail = format!("the message is larger than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20);
+            return Err(Problem::new(Code::TooLarge, detail));
+        }
+        decode(self.bytes, self.content_type)
+    }
+
+    /// As much of the start as can be read, for a payload that may be broken or far too large.
+    pub(crate) fn lenient_start(&self) -> Cow<'a, str> {
+        let start = &self.bytes[..self.bytes.len().min(256 * 1024)];
+        decode(start, self.content_type).unwrap_or_else(|_| encoding_rs::UTF_8.decode(start).0)
+    }
+}
+
+/// The business document, cut out of its envelope so that it stands alone.
+#[derive(Debug)]
+pub struct Document {
+    text: String,
+    /// The same with CDATA sections as plain text, because XPath must see one text node where the parser makes three.
+    without_cdata: Option<String>,
+    lines_before: usize,
+    addressing: Addressing,
+}
+
+impl Document {
+    /// Enforces the limits and checks the envelope. [`Document::parse`] checks the document itself.
+    pub fn extract(payload: Payload<'_>) -> Result<Self, Problem> {
+        let source = payload.text()?;
+        let found = find_document(&source, payload.wrapper)?;
+        let (before, after) = (&source[..found.span.start], &source[found.span.end..]);
+        let line_breaks = "\n".repeat(line_at(&source[found.span.clone()], usize::MAX) - 1);
+        let surroundings = format!("{before}<document{line_breaks}/>{after}");
+        let addressing = Addressing::read(&Tree::parse(&surroundings, 0)?);
+        Ok(Self {
+            text: stand_alone(&source, &found, &[]),
+            without_cdata: (!found.cdata.is_empty()).then(|| stand_alone(&source, &found, &found.cdata)),
+            lines_before: line_at(before, usize::MAX) - 1,
+            addressing,
+        })
+    }
+
+    pub fn parse(&self) -> Result<Tree<'_>, Problem> {
+        Tree::parse(self.without_cdata.as_ref().unwrap_or(&self.text), self.lines_before)
+    }
+
+    /// The root element as it was sent, with no XML declaration.
+    pub fn element(&self) -> &str {
+        &self.text
+    }
+
+    /// A complete UTF-8 file.
+    pub fn to_file(&self) -> Vec<u8> {
+        ["<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n", &self.text].concat().into_bytes()
+    }
+
+    pub fn addressing(&self) -> &Addressing {
+        &self.addressing
+    }
+}
+
+fn stand_alone(source: &str, found: &Candidate, cdata: &[std::ops::Range<usize>]) -> String {
+    let element = &source[found.span.clone()];
+    let mut text = String::with_capacity(element.len() + 256);
+    text.push_str(&source[found.span.start..found.name_end]);
+    // Searching for each of a great many prefixes would take quadratic time; an unused one does no harm.
+    let keep_all = found.inherited.len() > 32;
+    for (name, uri) in &found.inherited {
+        // A prefix may be used in a value only, as in `xsi:type="p:Kind"`, so look for it in all the text.
+        if keep_all || name.strip_prefix("xmlns:").is_none_or(|prefix| element.contains(&format!("{prefix}:"))) {
+            text.push_str(&format!(" {name}=\"{}\"", uri.replace('"', "&quot;")));
+        }
+    }
+    let mut copied = found.name_end;
+    for section in cdata {
+        text.push_str(&source[copied..section.start]);
+        let content = &source[section.start + "<![CDATA[".len()..section.end - "]]>".len()];
+        text.push_str(&content.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace(']', "&#93;"));
+        copied = section.end;
+    }
+    text.push_str(&source[copied..found.span.end]);
+    text
+}

@@ -1,0 +1,25 @@
+//! Everything that reads or writes XML. The parser, the validator and the signature library stay behind this crate.
+
+pub mod acknowledgement;
+mod decode;
+mod document;
+mod escape;
+mod node;
+mod outline;
+mod parties;
+mod schema;
+mod series;
+pub mod signature;
+pub mod soap;
+mod tree;
+mod xpath;
+
+pub use decode::decode;
+pub use document::{Document, Payload};
+pub use escape::escape;
+pub use node::{Node, Selection};
+pub use parties::{Parties, Party};
+pub use schema::{Schema, SchemaError};
+pub use series::{Reading, SeriesFormat, SeriesLabels, SeriesOptions, read_series};
+pub use tree::{ElementName, Tree};
+pub use xpath::{XPathError, XPaths, XmlNamespaces};

@@ -1,0 +1,170 @@
+//! One streaming pass that enforces the limits and finds the business document, before any tree is built.
+
+use std::ops::Range;
+
+use gridpost_domain::limits::MAX_DEPTH;
+use gridpost_domain::{Code, Problem};
+use quick_xml::Reader;
+use quick_xml::events::{BytesStart, Event};
+
+use crate::soap::ENVELOPE_NAMESPACES;
+
+const WRAPPERS: [&str; 2] = ["GetResponse", "getMessageResponse"];
+
+/// An `xmlns` attribute as written: its name, and its value still escaped.
+pub(crate) type Declaration = (String, String);
+
+/// An element that may be the business document.
+pub(crate) struct Candidate {
+    pub span: Range<usize>,
+    pub name_end: usize,
+    /// What its ancestors declare and it does not.
+    pub inherited: Vec<Declaration>,
+    pub cdata: Vec<Range<usize>>,
+    is_wrapped: bool,
+    has_children: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Envelope,
+    Body,
+    Wrapper,
+    Candidate,
+    Other,
+}
+
+struct Outline<'a> {
+    custom_wrapper: Option<&'a str>,
+    /// The open elements, each with the number of declarations in scope before it.
+    open: Vec<(Role, usize)>,
+    declarations: Vec<Declaration>,
+    current: Option<(Candidate, usize)>,
+    found: Vec<Candidate>,
+}
+
+/// Finds the document: the root, or in an envelope the one element in Body or in the get reply's wrapper.
+pub(crate) fn find_document(text: &str, custom_wrapper: Option<&str>) -> Result<Candidate, Problem> {
+    let mut outline =
+        Outline { custom_wrapper, open: Vec::new(), declarations: Vec::new(), current: None, found: Vec::new() };
+    let mut reader = Reader::from_str(text);
+    loop {
+        let start = reader.buffer_position() as usize;
+        let event = reader.read_event().map_err(|error| malformed(text, start, &error.to_string()))?;
+        let end = reader.buffer_position() as usize;
+        match event {
+            Event::Start(tag) => outline.enter(&tag, text, start)?,
+            Event::Empty(tag) => {
+                outline.enter(&tag, text, start)?;
+                outline.leave(end);
+            }
+            Event::End(_) => outline.leave(end),
+            Event::CData(_) => {
+                if let Some((candidate, _)) = &mut outline.current {
+                    candidate.cdata.push(start..end);
+                }
+            }
+            Event::DocType(_) => {
+                let detail = format!("line {}: a document type declaration is not allowed", line_at(text, start));
+                return Err(Problem::new(Code::DtdForbidden, detail));
+            }
+            Event::Eof if outline.open.is_empty() => break,
+            Event::Eof => return Err(malformed(text, start, "the text ends inside an element")),
+            _ => {}
+        }
+        if let [_, second] = outline.found.as_slice() {
+            return Err(malformed(text, second.span.start, "a second document follows the first"));
+        }
+    }
+    outline.found.pop().ok_or_else(|| Problem::new(Code::NotWellFormed, "there is no XML document in it"))
+}
+
+impl Outline<'_> {
+    fn enter(&mut self, tag: &BytesStart<'_>, text: &str, start: usize) -> Result<(), Problem> {
+        let depth = self.open.len() + 1 - self.current.as_ref().map_or(0, |(_, above)| *above);
+        if depth > MAX_DEPTH {
+            let detail = format!("line {}: elements nest more than {MAX_DEPTH} deep", line_at(text, start));
+            return Err(Problem::new(Code::TooDeep, detail));
+        }
+        let in_scope = self.declarations.len();
+        if let Some((candidate, _)) = &mut self.current {
+            candidate.has_children = true;
+            self.open.push((Role::Other, in_scope));
+            return Ok(());
+        }
+        let own = declarations_of(tag);
+        let parent = self.open.last().map(|(role, _)| *role);
+        let local = local_name(tag);
+        let role = match parent {
+            None if is_envelope(tag) => Role::Envelope,
+            Some(Role::Envelope) if local == "Body" => Role::Body,
+            Some(Role::Body) if self.is_wrapper(local) => Role::Wrapper,
+            None | Some(Role::Body | Role::Wrapper) => Role::Candidate,
+            Some(_) => Role::Other,
+        };
+        if role == Role::Candidate {
+            let mut seen: std::collections::BTreeSet<&str> = own.iter().map(|(name, _)| name.as_str()).collect();
+            let inherited = self.declarations.iter().rev().filter(|(name, _)| seen.insert(name)).cloned().collect();
+            let candidate = Candidate {
+                span: start..start,
+                name_end: start + 1 + tag.name().as_ref().len(),
+                inherited,
+                cdata: Vec::new(),
+                is_wrapped: parent == Some(Role::Wrapper),
+                has_children: false,
+            };
+            self.current = Some((candidate, self.open.len()));
+        }
+        self.declarations.extend(own);
+        self.open.push((role, in_scope));
+        Ok(())
+    }
+
+    fn leave(&mut self, end: usize) {
+        let Some((role, in_scope)) = self.open.pop() else { return };
+        self.declarations.truncate(in_scope);
+        // A wrapper may hold plain values, such as the id that was asked for, beside the document.
+        if role == Role::Candidate
+            && let Some((mut candidate, _)) = self.current.take()
+            && (candidate.has_children || !candidate.is_wrapped)
+        {
+            candidate.span.end = end;
+            self.found.push(candidate);
+        }
+    }
+
+    fn is_wrapper(&self, local_name: &str) -> bool {
+        is_wrapper(local_name, self.custom_wrapper)
+    }
+}
+
+pub(crate) fn is_wrapper(local_name: &str, custom: Option<&str>) -> bool {
+    WRAPPERS.into_iter().chain(custom).any(|wrapper| wrapper.eq_ignore_ascii_case(local_name))
+}
+
+pub(crate) fn local_name<'a>(tag: &'a BytesStart<'_>) -> &'a str {
+    tag.local_name().into_inner()
+}
+
+/// Only for a root element, which has to declare its own XML namespace.
+pub(crate) fn is_envelope(root: &BytesStart<'_>) -> bool {
+    local_name(root) == "Envelope"
+        && declarations_of(root).iter().any(|(_, uri)| ENVELOPE_NAMESPACES.contains(&uri.as_str()))
+}
+
+fn declarations_of(tag: &BytesStart<'_>) -> Vec<Declaration> {
+    let mut attributes = tag.attributes();
+    let declarations = attributes.with_checks(false).map_while(Result::ok);
+    declarations
+        .filter(|attribute| attribute.key.as_namespace_binding().is_some())
+        .map(|attribute| (attribute.key.into_inner().to_owned(), attribute.value.into_owned()))
+        .collect()
+}
+
+pub(crate) fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+}
+
+fn malformed(text: &str, offset: usize, reason: &str) -> Problem {
+    Problem::new(Code::NotWellFormed, format!("line {}: {reason}", line_at(text, offset)))
+}

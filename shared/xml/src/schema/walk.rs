@@ -1,0 +1,110 @@
+//! Feeds a parsed tree to the validator, so that a message is parsed only once.
+
+use std::borrow::Cow;
+
+use gridpost_domain::{Code, Problem};
+use uppsala::dom::NodeKindTag;
+use xsd_schema::namespace::NamespaceContextSnapshot;
+use xsd_schema::schema::model::DerivationSet;
+use xsd_schema::validation::{SchemaValidator, ValidationError, ValidationRuntime, ValidationSink, ValidationWarning};
+use xsd_schema::{SchemaSet, TypeKey};
+
+use crate::Tree;
+use crate::tree::Element;
+
+const XSI: &str = "http://www.w3.org/2001/XMLSchema-instance";
+const XML_SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
+
+struct FirstError(Option<ValidationError>);
+
+impl ValidationSink for FirstError {
+    fn on_error(&mut self, error: ValidationError) {
+        self.0.get_or_insert(error);
+    }
+
+    fn on_warning(&mut self, _warning: ValidationWarning) {}
+}
+
+struct Walk<'s> {
+    set: &'s SchemaSet,
+    runtime: ValidationRuntime<'s, FirstError>,
+}
+
+pub(super) fn validate(set: &SchemaSet, validator: &SchemaValidator<'_>, tree: &Tree<'_>) -> Result<(), Problem> {
+    let mut walk = Walk { set, runtime: validator.start_run(FirstError(None)) };
+    walk.visit(tree.root(), &NamespaceContextSnapshot::default())?;
+    if let Err(error) = walk.runtime.end_validation() {
+        walk.runtime.sink.on_error(error);
+    }
+    walk.stop_on_error(tree.root())
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, element: Element<'_>, inherited: &NamespaceContextSnapshot) -> Result<(), Problem> {
+        let dom = &element.tree.dom;
+        let scope = self.scope_of(element, inherited);
+        let xsi = |name| dom.get_attribute_ns(element.id, XSI, name);
+        let info =
+            self.runtime.validate_element(element.name(), element.xml_namespace(), xsi("type"), xsi("nil"), &scope);
+        dom.for_each_attribute_full(element.id, |xml_namespace, _prefix, name, value| {
+            self.runtime.validate_attribute(name, xml_namespace.unwrap_or(""), value);
+        });
+        self.runtime.validate_end_of_attributes_novalue();
+        self.stop_on_error(element)?;
+
+        for id in dom.children_iter(element.id) {
+            match dom.node_kind_tag_of(id) {
+                Some(NodeKindTag::Element) => self.visit(Element { tree: element.tree, id }, &scope)?,
+                Some(NodeKindTag::Text | NodeKindTag::CData) => {
+                    self.text(dom.text_content(id).unwrap_or(""), info.schema_type);
+                    self.stop_on_error(element)?;
+                }
+                _ => {}
+            }
+        }
+        self.runtime.validate_end_element_novalue();
+        self.stop_on_error(element)
+    }
+
+    fn text(&mut self, text: &str, schema_type: Option<TypeKey>) {
+        if text.trim_matches(XML_SPACE).is_empty() {
+            self.runtime.validate_whitespace(text);
+        } else if text.contains(XML_SPACE) && schema_type.is_some_and(|key| self.is_base64(key)) {
+            // XSD allows line-wrapped base64; the validator does not.
+            self.runtime.validate_text(&text.replace(XML_SPACE, ""));
+        } else {
+            self.runtime.validate_text(text);
+        }
+    }
+
+    fn is_base64(&self, schema_type: TypeKey) -> bool {
+        let base64 = TypeKey::Simple(self.set.builtin_types().base64_binary);
+        self.set.is_type_derived_from(schema_type, base64, DerivationSet::empty())
+    }
+
+    fn scope_of<'n>(
+        &self,
+        element: Element<'_>,
+        inherited: &'n NamespaceContextSnapshot,
+    ) -> Cow<'n, NamespaceContextSnapshot> {
+        let mut scope = Cow::Borrowed(inherited);
+        element.tree.dom.for_each_ns_decl(element.id, |prefix, uri| {
+            let names = &self.set.name_table;
+            let scope = scope.to_mut();
+            if prefix.is_empty() {
+                scope.default_ns = (!uri.is_empty()).then(|| names.add(uri));
+            } else {
+                let prefix = names.add(prefix);
+                scope.bindings.retain(|(bound, _)| *bound != prefix);
+                scope.bindings.push((prefix, names.add(uri)));
+            }
+        });
+        scope
+    }
+
+    fn stop_on_error(&mut self, element: Element<'_>) -> Result<(), Problem> {
+        let Some(error) = self.runtime.sink.0.take() else { return Ok(()) };
+        let detail = format!("line {}, element {}: {}", element.line(), element.name(), error.message);
+        Err(Problem::new(Code::SchemaInvalid, detail))
+    }
+}

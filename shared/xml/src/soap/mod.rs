@@ -1,0 +1,75 @@
+//! SOAP 1.1 envelopes and the hub's `MessageAddressing` header.
+
+mod listing;
+mod reply;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::listing::{ListShape, Listed, read_listing};
+pub use self::reply::{Reply, classify_reply};
+use crate::Tree;
+use crate::escape::optional_element;
+
+pub(crate) const ENVELOPE_NAMESPACE: &str = "http://schemas.xmlsoap.org/soap/envelope/";
+pub(crate) const ENVELOPE_NAMESPACES: [&str; 2] = [ENVELOPE_NAMESPACE, "http://www.w3.org/2003/05/soap-envelope"];
+const ADDRESSING_NAMESPACE: &str = "http://sys.svc.tennet.nl/MMCHub/Header/v1";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Addressing {
+    pub technical_message_id: Option<String>,
+    pub correlation_id: Option<String>,
+    pub sender_id: Option<String>,
+    pub receiver_id: Option<String>,
+    pub carrier_id: Option<String>,
+    pub content_type: Option<String>,
+}
+
+impl Addressing {
+    pub(crate) fn read(envelope: &Tree<'_>) -> Self {
+        Self::from_lookup(|name| envelope.root().text_at(&format!("Header/MessageAddressing/{name}")))
+    }
+
+    pub(crate) fn from_lookup(text_of: impl Fn(&str) -> Option<String>) -> Self {
+        Self {
+            technical_message_id: text_of("technicalMessageId"),
+            correlation_id: text_of("correlationId"),
+            sender_id: text_of("senderId"),
+            receiver_id: text_of("receiverId"),
+            carrier_id: text_of("carrierId"),
+            content_type: text_of("contentType"),
+        }
+    }
+
+    pub fn to_header(&self) -> String {
+        let fields = [
+            ("technicalMessageId", &self.technical_message_id),
+            ("correlationId", &self.correlation_id),
+            ("senderId", &self.sender_id),
+            ("receiverId", &self.receiver_id),
+            ("carrierId", &self.carrier_id),
+            ("contentType", &self.content_type),
+        ];
+        let fields = fields.map(|(name, text)| optional_element(name, text.as_deref())).concat();
+        format!("<MessageAddressing xmlns=\"{ADDRESSING_NAMESPACE}\">{fields}</MessageAddressing>")
+    }
+}
+
+/// `header` and `body` are XML, not text.
+pub fn envelope(header: &str, body: &str) -> String {
+    envelope_with(header, "", body)
+}
+
+pub(crate) fn envelope_with(header: &str, body_attributes: &str, body: &str) -> String {
+    let header = match header {
+        "" => "<soapenv:Header/>".to_owned(),
+        content => format!("<soapenv:Header>{content}</soapenv:Header>"),
+    };
+    format!(
+        "<soapenv:Envelope xmlns:soapenv=\"{ENVELOPE_NAMESPACE}\">{header}\
+         <soapenv:Body{body_attributes}>{body}</soapenv:Body></soapenv:Envelope>"
+    )
+}
+
+pub(crate) fn is_uuid(text: &str) -> bool {
+    text.len() == 36 && text.parse::<gridpost_domain::MessageId>().is_ok()
+}

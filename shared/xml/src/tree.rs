@@ -1,0 +1,123 @@
+use std::fmt;
+
+use gridpost_domain::limits::MAX_DEPTH;
+use gridpost_domain::{Code, Problem};
+use serde::{Deserialize, Serialize};
+use uppsala::{NodeId, Parser, XmlError};
+
+/// Envelope, Body and a wrapper lie above a document of the greatest depth.
+const ENVELOPE_DEPTH: usize = 4;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ElementName {
+    pub xml_namespace: String,
+    pub local: String,
+}
+
+impl ElementName {
+    /// Reads `{xml-namespace}Local`, or a bare `Local`.
+    pub fn from_braces(text: &str) -> Self {
+        let (xml_namespace, local) = text.strip_prefix('{').and_then(|rest| rest.split_once('}')).unwrap_or(("", text));
+        Self { xml_namespace: xml_namespace.to_owned(), local: local.to_owned() }
+    }
+}
+
+impl fmt::Display for ElementName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.xml_namespace.as_str() {
+            "" => write!(formatter, "{}", self.local),
+            uri => write!(formatter, "{{{uri}}}{}", self.local),
+        }
+    }
+}
+
+/// A well-formed document, parsed once for the validator, XPath and the time series.
+pub struct Tree<'a> {
+    pub(crate) dom: uppsala::Document<'a>,
+    root: NodeId,
+    lines_before: usize,
+}
+
+impl<'a> Tree<'a> {
+    pub(crate) fn parse(text: &'a str, lines_before: usize) -> Result<Self, Problem> {
+        let parser = Parser::new().with_forbid_dtd(true).with_max_depth((MAX_DEPTH + ENVELOPE_DEPTH) as u32);
+        let mut dom = parser.parse(text).map_err(|error| malformed(error, lines_before))?;
+        dom.prepare_xpath();
+        let root = dom.document_element().ok_or_else(|| malformed(XmlError::UnexpectedEof, 0))?;
+        Ok(Self { dom, root, lines_before })
+    }
+
+    pub fn root_name(&self) -> ElementName {
+        let root = self.root();
+        ElementName { xml_namespace: root.xml_namespace().to_owned(), local: root.name().to_owned() }
+    }
+
+    pub(crate) fn root(&self) -> Element<'_> {
+        Element { tree: self, id: self.root }
+    }
+}
+
+fn malformed(error: XmlError, lines_before: usize) -> Problem {
+    let (line, reason) = match error {
+        XmlError::Parse(error) => (error.line, error.message),
+        XmlError::WellFormedness(error) => (error.line, error.message),
+        XmlError::Namespace(error) => (error.line, error.message),
+        other => (1, other.to_string()),
+    };
+    Problem::new(Code::NotWellFormed, format!("line {}: {reason}", line.max(1) + lines_before))
+}
+
+/// Navigation by local name, for the shapes that several XML namespaces share.
+#[derive(Clone, Copy)]
+pub(crate) struct Element<'t> {
+    pub tree: &'t Tree<'t>,
+    pub id: NodeId,
+}
+
+impl<'t> Element<'t> {
+    pub fn name(self) -> &'t str {
+        self.tree.dom.element_qname_parts(self.id).map_or("", |(_, _, local)| local)
+    }
+
+    pub fn xml_namespace(self) -> &'t str {
+        self.tree.dom.element_qname_parts(self.id).and_then(|(uri, _, _)| uri).unwrap_or("")
+    }
+
+    pub fn children(self) -> impl Iterator<Item = Element<'t>> {
+        let children = self.tree.dom.children_iter(self.id).map(move |id| Element { tree: self.tree, id });
+        children.filter(|child| !child.name().is_empty())
+    }
+
+    pub fn children_named(self, name: &'t str) -> impl Iterator<Item = Element<'t>> {
+        self.children().filter(move |child| child.name() == name)
+    }
+
+    pub fn child(self, name: &str) -> Option<Element<'t>> {
+        self.children().find(|child| child.name() == name)
+    }
+
+    /// This element and all below it, in document order.
+    pub fn descendants(self) -> Vec<Element<'t>> {
+        let below = self.tree.dom.descendants(self.id).into_iter().map(|id| Element { tree: self.tree, id });
+        std::iter::once(self).chain(below.filter(|node| !node.name().is_empty())).collect()
+    }
+
+    pub fn attribute(self, name: &str) -> Option<&'t str> {
+        self.tree.dom.get_attribute(self.id, name)
+    }
+
+    pub fn text(self) -> String {
+        self.tree.dom.text_content_deep(self.id).trim().to_owned()
+    }
+
+    /// The text at a path such as `Product/measureUnit`, unless it is missing or empty.
+    pub fn text_at(self, path: &str) -> Option<String> {
+        let element = path.split('/').try_fold(self, Element::child)?;
+        Some(element.text()).filter(|text| !text.is_empty())
+    }
+
+    /// The line in the payload as it was received. This counts from the start, so keep it for errors.
+    pub fn line(self) -> usize {
+        self.tree.dom.node_line(self.id) + self.tree.lines_before
+    }
+}
