@@ -1,0 +1,184 @@
+//! Certificates, keys and other secrets: where they come from, and the managed secrets that `apply` makes of them.
+
+use jiff::SignedDuration;
+use secrecy::SecretString;
+
+use super::section::Section;
+use super::{Context, Purpose};
+use crate::keys::{self, CertificateFacts, Identity, KeyError};
+use crate::report::Place;
+use crate::{IdentityRef, SecretRef, Severity, Trust};
+
+const SECRET_PREFIX: &str = "secretsmanager:";
+const PATH: &str = "a path in the folder, or \"secretsmanager:<name or ARN>\"";
+const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+/// The keys that name one identity, and the managed secret that it becomes.
+pub(super) struct IdentityKeys<'a> {
+    pub certificate: &'static str,
+    pub key: &'static str,
+    pub password_variable: Option<&'a str>,
+    pub secret_name: String,
+    pub is_for_signing: bool,
+}
+
+impl Context<'_> {
+    pub fn identity(&self, section: &mut Section<'_>, names: &IdentityKeys<'_>) -> Option<IdentityRef> {
+        let key_path: Option<String> = section.optional(names.key, PATH);
+        if key_path.is_some() {
+            section.demand(names.certificate, PATH);
+        }
+        let certificate_path: String = section.optional(names.certificate, PATH)?;
+        let (certificate_place, key_place) = (section.at(names.certificate), section.at(names.key));
+        let key_path = key_path.as_ref().unwrap_or(&certificate_path);
+        let managed = SecretRef::Managed(names.secret_name.clone());
+        let mut identity = IdentityRef {
+            certificate: external(&certificate_path, &certificate_place).unwrap_or(managed.clone()),
+            key: external(key_path, &key_place).unwrap_or(managed.clone()),
+            password: None,
+        };
+        if self.options.purpose == Purpose::Route {
+            return Some(identity);
+        }
+        let password = names.password_variable.and_then(|name| self.variable(name, &section.at("key_password_env")));
+        let read = |reference: &SecretRef, path: &str, place: &Place<'_>| match reference {
+            SecretRef::Managed(_) => self.folder.bytes(path, place).map(Some),
+            SecretRef::External(_) => Some(None),
+        };
+        let certificate = read(&identity.certificate, &certificate_path, &certificate_place);
+        let key =
+            if *key_path == certificate_path { certificate.clone() } else { read(&identity.key, key_path, &key_place) };
+        let (Some(certificate), Some(key)) = (certificate, key) else { return Some(identity) };
+        if let (None, Some(password)) = (&key, &password) {
+            identity.password = Some(self.keep(format!("{}-password", names.secret_name), password.clone().into()));
+        }
+        match self.bundle(certificate, key, password.as_deref(), names, &certificate_place) {
+            Ok(Some(pem)) => drop(self.keep(names.secret_name.clone(), pem)),
+            Ok(None) => {}
+            // The missing variable has been reported.
+            Err(KeyError::NeedsPassword) if names.password_variable.is_some() => {}
+            Err(error @ (KeyError::NoCertificate | KeyError::UnfitForSigning)) => {
+                certificate_place.error(format!("{certificate_path}: {error}"), remedy(&error, names));
+            }
+            Err(error) => key_place.error(format!("{key_path}: {error}"), remedy(&error, names)),
+        }
+        Some(identity)
+    }
+
+    /// The PEM text for whichever halves of an identity are files.
+    fn bundle(
+        &self,
+        certificate: Option<Vec<u8>>,
+        key: Option<Vec<u8>>,
+        password: Option<&str>,
+        names: &IdentityKeys<'_>,
+        place: &Place<'_>,
+    ) -> Result<Option<SecretString>, KeyError> {
+        Ok(match (certificate, key) {
+            (Some(certificate), Some(key)) => {
+                let identity = Identity::read(&certificate, &key, password)?;
+                self.check_validity(identity.leaf(), place, Severity::Error);
+                if names.is_for_signing {
+                    identity.signing_key()?;
+                }
+                Some(identity.to_pem())
+            }
+            (Some(certificate), None) => {
+                let chain = keys::read_chain(&certificate, password)?;
+                self.check_validity(&CertificateFacts::read(&chain[0])?, place, Severity::Error);
+                Some(keys::certificates_to_pem(&chain).into())
+            }
+            (None, Some(key)) => Some(keys::key_to_pem(&key, password)?),
+            (None, None) => None,
+        })
+    }
+
+    pub fn trust(&self, path: &str, place: &Place<'_>) -> Option<Trust> {
+        if let Some(secret) = external(path, place) {
+            return Some(Trust::Secret(secret));
+        }
+        if self.options.purpose == Purpose::Route {
+            return None;
+        }
+        let chain = keys::read_chain(&self.folder.bytes(path, place)?, None);
+        let chain =
+            chain.map_err(|error| place.error(format!("{path}: {error}"), "name a PEM or DER certificate")).ok()?;
+        // A bundle may keep an old certificate beside its successor.
+        let newest = chain.iter().flat_map(|der| CertificateFacts::read(der)).max_by_key(|facts| facts.not_after)?;
+        self.check_validity(&newest, place, Severity::Warning);
+        Some(Trust::Pem(keys::certificates_to_pem(&chain)))
+    }
+
+    pub fn certificate_authority(&self, section: &mut Section<'_>) -> Option<Trust> {
+        let path: String = section.optional("ca_cert_path", PATH)?;
+        self.trust(&path, &section.at("ca_cert_path"))
+    }
+
+    /// A receiver's secret. Its value is never repeated in a finding, in case someone wrote the secret itself.
+    pub fn secret(&self, section: &mut Section<'_>, key: &'static str, name_prefix: &str) -> Option<SecretRef> {
+        let place = section.at(key);
+        let value = section.take(key)?;
+        let text = value.as_str().unwrap_or_default().trim();
+        let Some(variable) = text.strip_prefix("env:") else {
+            let remedy = "set it to \"env:<VARIABLE>\" or \"secretsmanager:<name or ARN>\"";
+            return external(text, &place)
+                .or_else(|| place.refuse("a secret may not be written in the folder", remedy));
+        };
+        let value = self.variable(variable, &place).unwrap_or_default();
+        Some(self.keep(format!("{name_prefix}/{key}"), value.into()))
+    }
+
+    fn keep(&self, name: String, value: SecretString) -> SecretRef {
+        self.secrets.borrow_mut().insert(name.clone(), value);
+        SecretRef::Managed(name)
+    }
+
+    fn variable(&self, name: &str, place: &Place<'_>) -> Option<String> {
+        let value = (self.options.environment)(name).filter(|value| !value.is_empty());
+        let severity = match self.options.purpose {
+            Purpose::Route => return None,
+            Purpose::Check => Severity::Warning,
+            Purpose::Apply => Severity::Error,
+        };
+        if value.is_none() {
+            place.add(
+                severity,
+                format!("the environment variable {name} is not set"),
+                "set it before `gridpost apply`",
+            );
+        }
+        value
+    }
+
+    fn check_validity(&self, certificate: &CertificateFacts, place: &Place<'_>, when_expired: Severity) {
+        let CertificateFacts { subject, not_before, not_after, .. } = certificate;
+        let now = self.options.now;
+        if *not_after < now {
+            place.add(when_expired, format!("the certificate {subject} expired on {not_after}"), "renew it");
+        } else if *not_after < now + EXPIRY_WARNING {
+            place.warning(format!("the certificate {subject} expires on {not_after}"), "renew it before then");
+        } else if *not_before > now {
+            place.warning(format!("the certificate {subject} is not valid until {not_before}"), "apply it after that");
+        }
+    }
+}
+
+fn external(text: &str, place: &Place<'_>) -> Option<SecretRef> {
+    let name = text.strip_prefix(SECRET_PREFIX)?.trim();
+    // The name goes into an IAM policy, where `*` would grant more than was named.
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "/_+=.@-:!".contains(c)) {
+        place.error(format!("{name:?} is not the name or ARN of a secret"), "use letters, digits and /_+=.@-");
+    }
+    Some(SecretRef::External(name.to_owned()))
+}
+
+fn remedy(error: &KeyError, names: &IdentityKeys<'_>) -> String {
+    match error {
+        KeyError::NoCertificate => "name a PEM, DER, .p12 or .pfx file that holds the certificate".to_owned(),
+        KeyError::NoKey => format!("set `{}` to the file with the private key", names.key),
+        KeyError::NeedsPassword => "set `key_password_env` to the variable that holds the password".to_owned(),
+        KeyError::WrongPassword => "correct the variable that `key_password_env` names".to_owned(),
+        KeyError::Mismatch => "name the key that this certificate was requested with".to_owned(),
+        KeyError::UnsupportedKey | KeyError::UnfitForSigning => "export it again, or request another".to_owned(),
+    }
+}

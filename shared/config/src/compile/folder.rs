@@ -1,0 +1,101 @@
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use super::json;
+use super::section::Section;
+use crate::report::{Place, Report};
+use crate::text;
+
+pub(super) struct Folder<'a> {
+    root: PathBuf,
+    report: &'a Report,
+}
+
+impl<'a> Folder<'a> {
+    pub fn new(root: &Path, report: &'a Report) -> Self {
+        Self { root: root.to_owned(), report }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn place(&self, path: &str) -> Place<'a> {
+        self.report.file(path)
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.root.join(path).is_file()
+    }
+
+    /// The files of one kind in a directory, by the name before their extension.
+    pub fn list<Name: FromStr<Err: Display>>(&self, directory: &str, extension: &str) -> Vec<(Name, String)> {
+        let entries = match std::fs::read_dir(self.root.join(directory)) {
+            Ok(entries) => entries,
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Vec::new(),
+            Err(error) => {
+                self.place(directory).error(format!("cannot be read: {error}"), "make it a readable folder");
+                return Vec::new();
+            }
+        };
+        let mut names: Vec<String> =
+            entries.flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect();
+        names.sort();
+        let mut found = Vec::new();
+        for name in names.iter().filter(|name| !name.starts_with(['.', '~']) && !name.ends_with(".md")) {
+            let path = format!("{directory}/{name}");
+            let place = self.place(&path);
+            match name.rsplit_once('.').filter(|(_, ending)| ending.eq_ignore_ascii_case(extension)) {
+                None => {
+                    place.warning("this file is not read", format!("give it the ending .{extension}, or remove it"))
+                }
+                Some((stem, _)) => match stem.parse() {
+                    Ok(name) => found.push((name, path)),
+                    Err(error) => place.error(error, "rename the file"),
+                },
+            }
+        }
+        found
+    }
+
+    /// Reads a file, or reports at `named_at` why not.
+    pub fn bytes(&self, path: &str, named_at: &Place<'_>) -> Option<Vec<u8>> {
+        match std::fs::read(self.root.join(path.replace('\\', "/"))) {
+            Ok(bytes) => Some(bytes),
+            Err(error) => named_at.refuse(
+                format!("cannot read {path}: {error}"),
+                "add the file, or correct the path; it is relative to the configuration folder",
+            ),
+        }
+    }
+
+    pub fn text(&self, path: &str, named_at: &Place<'_>) -> Option<String> {
+        Some(text::decode(&self.bytes(path, named_at)?).replace("\r\n", "\n"))
+    }
+
+    pub fn json(&self, path: &str) -> Option<Section<'a>> {
+        let place = self.place(path);
+        match json::parse(&self.text(path, &place)?) {
+            Ok(value) => Section::new(value, place),
+            Err(error) => place.key(&format!("line {}", error.line())).refuse(
+                format!("not valid JSON: {error}"),
+                "correct it; JSON has straight double quotes, no comments and no comma after the last item",
+            ),
+        }
+    }
+
+    pub fn toml(&self, path: &str) -> Option<Section<'a>> {
+        let place = self.place(path);
+        let text = self.text(path, &place)?;
+        match toml::from_str(&text) {
+            Ok(value) => Section::new(value, place),
+            Err(error) => {
+                let offset = error.span().map_or(0, |span| span.start);
+                let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+                let remedy = "correct it; text goes in straight double quotes, and paths use /";
+                place.key(&format!("line {line}")).refuse(format!("not valid TOML: {}", error.message()), remedy)
+            }
+        }
+    }
+}

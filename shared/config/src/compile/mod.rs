@@ -1,0 +1,151 @@
+//! Reads a configuration folder. It goes on after a problem, so that one run reports them all.
+
+mod auth;
+mod config_sets;
+mod connections;
+mod credentials;
+mod folder;
+mod json;
+mod receivers;
+mod routes;
+mod schedules;
+mod section;
+mod service;
+mod settings;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use gridpost_domain::{NamespaceId, sha256_hex};
+use jiff::Timestamp;
+use secrecy::SecretString;
+
+use self::folder::Folder;
+use crate::report::{Report, suggest};
+use crate::{Config, Finding, Severity};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Certificates and secrets are not looked at.
+    Route,
+    /// A missing environment variable is a warning.
+    Check,
+    Apply,
+}
+
+pub struct Options<'a> {
+    pub purpose: Purpose,
+    pub now: Timestamp,
+    pub environment: &'a dyn Fn(&str) -> Option<String>,
+}
+
+pub struct Compiled {
+    pub config: Config,
+    /// Schema files by SHA-256.
+    pub files: BTreeMap<String, Arc<[u8]>>,
+    /// The values of the managed secrets.
+    pub secrets: BTreeMap<String, SecretString>,
+    /// For the namespaces that have a datasource file.
+    pub datasources: BTreeMap<NamespaceId, BTreeSet<String>>,
+    pub warnings: Vec<Finding>,
+}
+
+/// What every part of the compiler reads from and adds to.
+struct Context<'a> {
+    folder: Folder<'a>,
+    options: &'a Options<'a>,
+    secrets: RefCell<BTreeMap<String, SecretString>>,
+    /// `None` for a schema that did not compile, so that it is reported once.
+    schemas: RefCell<BTreeMap<String, Option<gridpost_xml::Schema>>>,
+}
+
+/// The things of one kind, by name. One that is there but broken is `None`: references to it are not dangling.
+type Declared<K, V> = BTreeMap<K, Option<V>>;
+
+fn intact<K: Ord, V>(declared: Declared<K, V>) -> BTreeMap<K, V> {
+    declared.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+/// Fails with every finding, errors first, if any of them is an error.
+pub fn compile(root: &Path, options: &Options<'_>) -> Result<Compiled, Vec<Finding>> {
+    let report = Report::default();
+    let compiled = read_folder(root, options, &report);
+    let findings = report.into_findings();
+    match compiled {
+        Some(compiled) if findings.iter().all(|finding| finding.severity == Severity::Warning) => {
+            Ok(Compiled { warnings: findings, ..compiled })
+        }
+        _ => Err(findings),
+    }
+}
+
+fn read_folder(root: &Path, options: &Options<'_>, report: &Report) -> Option<Compiled> {
+    if !root.is_dir() {
+        let place = report.file(&root.display().to_string());
+        return place.refuse("there is no such folder", "name the folder with service.toml, or run `gridpost init`");
+    }
+    let context = Context {
+        folder: Folder::new(root, report),
+        options,
+        secrets: RefCell::default(),
+        schemas: RefCell::default(),
+    };
+    let config_sets = config_sets::read_all(&context);
+    let connections = connections::read_all(&context);
+    let receivers = receivers::read_all(&context);
+    let (mut namespaces, tuning) = service::read(&context, &config_sets)?;
+    routes::read_all(&context, &mut namespaces, &config_sets, &receivers);
+    let schedules = schedules::read(&context, &namespaces, &connections, &config_sets);
+    let datasources = read_datasources(&context, &mut namespaces);
+
+    let (mut files, mut schemas) = (BTreeMap::new(), BTreeMap::new());
+    for (entry, schema) in intact(context.schemas.into_inner()) {
+        let mut digests = BTreeMap::new();
+        for (path, bytes) in schema.files() {
+            digests.insert(path.clone(), sha256_hex(bytes));
+            files.insert(sha256_hex(bytes), bytes.clone());
+        }
+        schemas.insert(entry, digests);
+    }
+    let config = Config {
+        namespaces: intact(namespaces),
+        connections: intact(connections),
+        schedules,
+        config_sets: config_sets.into_iter().filter_map(|(name, set)| Some((name, set?.into_model()))).collect(),
+        receivers: receivers.into_iter().filter_map(|(id, receiver)| Some((id, receiver?.model))).collect(),
+        schemas,
+        tuning,
+    };
+    Some(Compiled { config, files, secrets: context.secrets.into_inner(), datasources, warnings: Vec::new() })
+}
+
+fn read_datasources(
+    context: &Context<'_>,
+    namespaces: &mut Declared<NamespaceId, crate::Namespace>,
+) -> BTreeMap<NamespaceId, BTreeSet<String>> {
+    let mut sets: BTreeMap<NamespaceId, BTreeSet<String>> = BTreeMap::new();
+    for (id, path) in context.folder.list::<NamespaceId>("datasources", "csv") {
+        let place = context.folder.place(&path);
+        let Some(namespace) = namespaces.get_mut(&id) else {
+            let remedy = suggest(id.as_str(), namespaces.keys().map(NamespaceId::as_str), "add it or remove the file");
+            place.error(format!("namespace `{id}` is not in `ewx_namespaces`"), remedy);
+            continue;
+        };
+        let Some(bytes) = context.folder.bytes(&path, &place) else { continue };
+        let ids = crate::datasources::read_into(&place, &bytes);
+        for (other, other_ids) in &sets {
+            if let Some(shared) = ids.intersection(other_ids).next() {
+                let problem =
+                    format!("datasource {shared} also belongs to {other}, so whichever polls it gets its data");
+                place.warning(problem, "keep each datasource in one namespace");
+            }
+        }
+        if let Some(namespace) = namespace {
+            namespace.has_datasource_file = true;
+        }
+        sets.insert(id, ids);
+    }
+    sets
+}

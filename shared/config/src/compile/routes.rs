@@ -1,0 +1,149 @@
+use std::collections::BTreeSet;
+
+use gridpost_domain::limits::MAX_PAIRS;
+use gridpost_domain::{InterfaceId, MessageTypeName, NamespaceId, OnNoReceiver, Pair, Qos, ReceiverId};
+use gridpost_xml::XPaths;
+use serde_json::Value;
+
+use super::config_sets::{DeclaredSet, xpath};
+use super::receivers::DeclaredReceiver;
+use super::section::Section;
+use super::{Context, Declared};
+use crate::report::{Place, suggest};
+use crate::{Channel, Format, Namespace, Route};
+
+struct Scope<'a> {
+    namespace: &'a NamespaceId,
+    config_set: Option<&'a DeclaredSet>,
+    receivers: &'a Declared<ReceiverId, DeclaredReceiver>,
+}
+
+pub(super) fn read_all(
+    context: &Context<'_>,
+    namespaces: &mut Declared<NamespaceId, Namespace>,
+    config_sets: &Declared<String, DeclaredSet>,
+    receivers: &Declared<ReceiverId, DeclaredReceiver>,
+) {
+    let files = context.folder.list::<NamespaceId>("routes", "json");
+    let known = || namespaces.keys().map(NamespaceId::as_str);
+    for (id, path) in files.iter().filter(|(id, _)| !namespaces.contains_key(id)) {
+        let remedy = suggest(id.as_str(), known(), "list it in service.toml or remove the file");
+        context.folder.place(path).error(format!("namespace `{id}` is not in `ewx_namespaces`"), remedy);
+    }
+    for (id, receiver) in receivers {
+        let allowed = receiver.iter().flat_map(|receiver| receiver.model.allowed_namespaces.iter().flatten());
+        for unknown in allowed.filter(|namespace| !namespaces.contains_key(*namespace)) {
+            let place = context.folder.place(&format!("receivers/{id}.json")).key("allowed_namespaces");
+            place.error(format!("there is no namespace `{unknown}`"), suggest(unknown.as_str(), known(), "remove it"));
+        }
+    }
+    for (id, namespace) in namespaces {
+        let Some((_, path)) = files.iter().find(|(name, _)| name == id) else {
+            let place = context.folder.place(&format!("routes/{id}.json"));
+            place.error(format!("namespace `{id}` has no routes file"), "add it; {\"routes\": []} is enough");
+            continue;
+        };
+        let Some(mut file) = context.folder.json(path) else { continue };
+        let config_set = namespace.as_ref().and_then(|namespace| config_sets.get(&namespace.config_set)?.as_ref());
+        let scope = Scope { namespace: id, config_set, receivers };
+        let on_no_receiver = scope.read_policy(&mut file);
+        let routes: Vec<Route> = file.sections("routes").into_iter().filter_map(|it| scope.read_route(it)).collect();
+        scope.check_pair_counts(&routes, &file.at("routes"));
+        if let Some(namespace) = namespace {
+            namespace.routes = routes;
+            namespace.on_no_receiver = on_no_receiver.unwrap_or_default();
+        }
+    }
+}
+
+impl Scope<'_> {
+    fn read_policy(&self, file: &mut Section<'_>) -> Option<OnNoReceiver> {
+        let place = file.at("on_no_receiver");
+        match file.take("on_no_receiver")? {
+            value if value == "error" => Some(OnNoReceiver::Error),
+            value if value == "ignore" => Some(OnNoReceiver::Ignore),
+            value @ Value::Object(_) => self.read_pair(&mut Section::new(value, place)?).map(OnNoReceiver::SendTo),
+            value => place.refuse(
+                format!("{value} is not a policy"),
+                "set it to \"error\", \"ignore\" or {\"receiver\": …, \"interface\": …}",
+            ),
+        }
+    }
+
+    fn read_route(&self, mut entry: Section<'_>) -> Option<Route> {
+        let message_type: Option<MessageTypeName> = entry.required("message_type", "a type in the config set");
+        let pair = self.read_pair(&mut entry);
+        let Some(set) = self.config_set else {
+            entry.take("when");
+            return None;
+        };
+        let settings =
+            message_type.as_ref().and_then(|name| find_type(set, name, self.namespace, &entry.at("message_type")));
+        let prefixes = settings.and_then(|settings| settings.versions.first()).map(|version| &version.xml_namespaces);
+        let when = xpath(&mut entry, "when", &XPaths::new(prefixes.unwrap_or(&set.xml_namespaces)));
+        let (message_type, pair) = (message_type?, pair?);
+        let interface = self.receivers.get(&pair.receiver)?.as_ref()?.model.interfaces.get(&pair.interface)?;
+        let has_readings = settings?.versions.iter().all(|version| version.time_series.is_some());
+        if matches!(interface.format, Format::Csv { .. }) && !has_readings {
+            let problem = format!("{pair} takes readings as CSV, and `{message_type}` has none");
+            entry.at("interface").error(problem, "give the type a `time_series`, or use another format");
+        }
+        let is_unordered = matches!(&interface.channel, Channel::Sqs(queue) if !queue.name.ends_with(".fifo"));
+        if is_unordered && settings?.qos == Qos::ExactlyOnceInOrder {
+            let problem = format!("{pair} is a standard queue, which does not keep the order of `{message_type}`");
+            entry.at("interface").warning(problem, "use a FIFO queue, or sort by the `Gridpost-Sequence` attribute");
+        }
+        Some(Route { message_type, pair, when })
+    }
+
+    fn read_pair(&self, entry: &mut Section<'_>) -> Option<Pair> {
+        let receiver: Option<ReceiverId> = entry.required("receiver", "the name of a file in receivers/");
+        let interface: Option<InterfaceId> = entry.required("interface", "one of the receiver's interfaces");
+        let receiver = receiver?;
+        let Some(declared) = self.receivers.get(&receiver) else {
+            let known = self.receivers.keys().map(ReceiverId::as_str);
+            let remedy = suggest(receiver.as_str(), known, &format!("add receivers/{receiver}.json"));
+            return entry.at("receiver").refuse(format!("there is no receiver `{receiver}`"), remedy);
+        };
+        let (declared, interface) = (declared.as_ref()?, interface?);
+        if !declared.model.allows(self.namespace) {
+            let problem = format!("receiver `{receiver}` does not allow namespace `{}`", self.namespace);
+            entry.at("receiver").error(problem, "remove this, or add the namespace to its `allowed_namespaces`");
+        }
+        if !declared.interface_names.contains(&interface) {
+            let known = declared.interface_names.iter().map(InterfaceId::as_str);
+            let remedy = suggest(interface.as_str(), known, &format!("add it to receivers/{receiver}.json"));
+            return entry
+                .at("interface")
+                .refuse(format!("receiver `{receiver}` has no interface `{interface}`"), remedy);
+        }
+        Some(Pair { receiver, interface })
+    }
+
+    fn check_pair_counts(&self, routes: &[Route], place: &Place<'_>) {
+        for (name, settings) in self.config_set.iter().flat_map(|set| &set.message_types) {
+            let certain = routes.iter().filter(|route| route.message_type == *name && route.when.is_none());
+            let count = certain.map(|route| &route.pair).collect::<BTreeSet<_>>().len();
+            if count > MAX_PAIRS {
+                place.error(format!("`{name}` goes to {count} pairs"), format!("route it to at most {MAX_PAIRS}"));
+            } else if count > 1 && settings.as_ref().is_some_and(|settings| settings.qos == Qos::BestEffort) {
+                let problem = format!("`{name}` is BE and goes to {count} pairs, so such messages will fail");
+                place.warning(problem, "keep one route, add conditions, or make the type EO");
+            }
+        }
+    }
+}
+
+/// Reports a type that the namespace's config set does not have.
+pub(super) fn find_type<'s>(
+    set: &'s DeclaredSet,
+    name: &MessageTypeName,
+    namespace: &NamespaceId,
+    place: &Place<'_>,
+) -> Option<&'s crate::MessageType> {
+    let Some(settings) = set.message_types.get(name) else {
+        let remedy = suggest(name.as_str(), set.message_types.keys().map(MessageTypeName::as_str), "add it there");
+        return place.refuse(format!("the config set of `{namespace}` has no message type `{name}`"), remedy);
+    };
+    settings.as_ref()
+}

@@ -1,0 +1,162 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use gridpost_domain::{ConnectionId, MessageTypeName, NamespaceId};
+
+use super::config_sets::DeclaredSet;
+use super::routes::find_type;
+use super::section::Section;
+use super::{Context, Declared, service};
+use crate::report::{Place, suggest};
+use crate::{Connection, Fallback, Namespace, Schedule, ScheduledNamespace};
+
+const FILE: &str = "schedules/schedule_config.json";
+const TICK: Duration = Duration::from_secs(60);
+
+struct Scope<'a> {
+    context: &'a Context<'a>,
+    namespaces: &'a Declared<NamespaceId, Namespace>,
+    connections: &'a Declared<ConnectionId, Connection>,
+    config_sets: &'a Declared<String, DeclaredSet>,
+}
+
+pub(super) fn read(
+    context: &Context<'_>,
+    namespaces: &Declared<NamespaceId, Namespace>,
+    connections: &Declared<ConnectionId, Connection>,
+    config_sets: &Declared<String, DeclaredSet>,
+) -> Vec<Schedule> {
+    for (_, path) in context.folder.list::<String>("schedules", "json").iter().filter(|(_, path)| path != FILE) {
+        context.folder.place(path).error("this file is not read", format!("put every schedule in {FILE}"));
+    }
+    if !context.folder.has(FILE) {
+        if !connections.is_empty() {
+            context.folder.place(FILE).warning("it is missing, so no connection is polled", "add it");
+        }
+        return Vec::new();
+    }
+    let Some(mut file) = context.folder.json(FILE) else { return Vec::new() };
+    let scope = Scope { context, namespaces, connections, config_sets };
+    file.demand("schedules", "a list of schedule entries");
+    let mut schedules: Vec<Schedule> = Vec::new();
+    for entry in file.sections("schedules") {
+        let place = entry.at("id");
+        let Some(schedule) = scope.read_entry(entry) else { continue };
+        if schedules.iter().any(|earlier| earlier.id == schedule.id) {
+            place.error(format!("the id `{}` is used twice", schedule.id), "give each entry its own id");
+        }
+        schedules.push(schedule);
+    }
+    warn_of_shared_connections(&schedules, &file.at("schedules"));
+    schedules
+}
+
+impl Scope<'_> {
+    fn read_entry(&self, mut entry: Section<'_>) -> Option<Schedule> {
+        let id = entry.required("id", "a name for this entry");
+        let connection_id: Option<ConnectionId> = entry.required("connection_id", "the name of a file in connections/");
+        if let Some(name) = connection_id.as_ref().filter(|name| !self.connections.contains_key(*name)) {
+            let known = self.connections.keys().map(ConnectionId::as_str);
+            let remedy = suggest(name.as_str(), known, &format!("add connections/{name}.json"));
+            entry.at("connection_id").error(format!("there is no connection `{name}`"), remedy);
+        }
+        let connection = connection_id.as_ref().and_then(|name| self.connections.get(name)?.as_ref());
+        let every = entry.duration("every").unwrap_or(TICK);
+        if every < TICK {
+            entry.at("every").warning("the schedule fires only once a minute", "set it to \"1m\" or longer");
+        }
+        for key in ["message_types", "namespaces"] {
+            entry.demand_items(key);
+        }
+        let types = entry.list::<MessageTypeName>("message_types", "the name of a message type");
+        let polled = entry.sections("namespaces").into_iter().filter_map(|it| self.read_polled(it, connection, &types));
+        let namespaces = polled.collect();
+        let message_types = types.into_iter().map(|(name, _)| name).collect();
+        Some(Schedule { id: id?, connection: connection_id?, every, message_types, namespaces })
+    }
+
+    fn read_polled(
+        &self,
+        mut entry: Section<'_>,
+        connection: Option<&Connection>,
+        types: &[(MessageTypeName, Place<'_>)],
+    ) -> Option<ScheduledNamespace> {
+        entry.demand("namespace_id", "a namespace in `ewx_namespaces`");
+        let id = self.namespace_at(&mut entry, "namespace_id");
+        let verify = entry.flag("verify_fallback", false);
+        if verify && !entry.has("fallback_namespace_id") {
+            entry.at("verify_fallback").warning("there is no fallback to verify", "add one, or remove this");
+        }
+        let fallback = self.namespace_at(&mut entry, "fallback_namespace_id");
+        if fallback.is_some() && fallback == id {
+            entry.at("fallback_namespace_id").error("a namespace cannot be its own fallback", "name another");
+        }
+        let mut acknowledges = false;
+        for (name, place) in types {
+            let settings = id.as_ref().and_then(|id| find_type(self.set_of(id)?, name, id, place));
+            acknowledges |= settings.iter().flat_map(|it| &it.versions).any(|it| it.acknowledgement.is_some());
+            if let Some(fallback) = &fallback
+                && self.set_of(fallback).is_some_and(|set| !set.message_types.contains_key(name))
+            {
+                let problem = format!("the config set of fallback `{fallback}` has no message type `{name}`");
+                place.warning(problem, "add it there, or such messages fail when they fall back");
+            }
+        }
+        let id = id?;
+        if let Some((namespace, connection)) = self.namespaces.get(&id)?.as_ref().zip(connection) {
+            self.check_fit(&id, namespace, connection, acknowledges);
+        }
+        Some(ScheduledNamespace { namespace: id, fallback: fallback.map(|namespace| Fallback { namespace, verify }) })
+    }
+
+    fn check_fit(&self, id: &NamespaceId, namespace: &Namespace, connection: &Connection, acknowledges: bool) {
+        let block = self.context.folder.place(service::FILE).key("namespaces").key(id.as_str());
+        if namespace.client_identity.is_none() && connection.enabled && connection.url.scheme() == "https" {
+            let problem = format!("namespace `{id}` is polled, and has no client certificate");
+            block.key("client_cert_path").error(problem, "set `client_cert_path` and `client_key_path`");
+        }
+        match &namespace.source_ean {
+            None if acknowledges => block.key("source_ean").error(
+                format!("namespace `{id}` sends acknowledgements, and has no `source_ean`"),
+                "set it to the 13-digit EAN that they come from",
+            ),
+            Some(ean) if *ean != connection.receiver_ean => block.key("source_ean").warning(
+                format!("{ean} differs from its connection's `receiver_ean`, {}", connection.receiver_ean),
+                "make them the same, unless the hub expects this",
+            ),
+            _ => {}
+        }
+    }
+
+    fn namespace_at(&self, entry: &mut Section<'_>, key: &'static str) -> Option<NamespaceId> {
+        let id: NamespaceId = entry.optional(key, "a namespace in `ewx_namespaces`")?;
+        if !self.namespaces.contains_key(&id) {
+            let remedy =
+                suggest(id.as_str(), self.namespaces.keys().map(NamespaceId::as_str), "add it to service.toml");
+            return entry.at(key).refuse(format!("there is no namespace `{id}`"), remedy);
+        }
+        Some(id)
+    }
+
+    fn set_of(&self, namespace: &NamespaceId) -> Option<&DeclaredSet> {
+        self.config_sets.get(&self.namespaces.get(namespace)?.as_ref()?.config_set)?.as_ref()
+    }
+}
+
+fn warn_of_shared_connections(schedules: &[Schedule], place: &Place<'_>) {
+    let mut pollers: BTreeMap<&ConnectionId, Vec<&str>> = BTreeMap::new();
+    for schedule in schedules {
+        let names = pollers.entry(&schedule.connection).or_default();
+        for polled in &schedule.namespaces {
+            if !names.contains(&polled.namespace.as_str()) {
+                names.push(polled.namespace.as_str());
+            }
+        }
+    }
+    for (connection, names) in pollers.iter().filter(|(_, names)| names.len() > 1) {
+        place.warning(
+            format!("{} share connection `{connection}`: whichever lists a message first owns it", names.join(" and ")),
+            "give each its own connection, or poll one and make the other its fallback",
+        );
+    }
+}

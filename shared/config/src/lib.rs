@@ -1,0 +1,13 @@
+//! The configuration: its compiled form, and the one compiler that `check`, `route` and `apply` share.
+
+mod compile;
+pub mod datasources;
+pub mod keys;
+mod model;
+mod report;
+pub mod template;
+mod text;
+
+pub use compile::{Compiled, Options, Purpose, compile};
+pub use model::*;
+pub use report::{Finding, Severity};

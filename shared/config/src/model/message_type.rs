@@ -1,0 +1,88 @@
+use std::collections::BTreeMap;
+
+use gridpost_domain::{MessageTypeName, OnUnknownDatasource, Qos, QueueName};
+use gridpost_xml::acknowledgement::Style;
+use gridpost_xml::{ElementName, SeriesFormat, XmlNamespaces};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ConfigSet {
+    pub xml_namespaces: XmlNamespaces,
+    pub message_types: BTreeMap<MessageTypeName, MessageType>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MessageType {
+    /// The type's own root first, then its `versions`.
+    pub versions: Vec<TypeVersion>,
+    pub content_type: Option<String>,
+    pub qos: Qos,
+    pub on_unknown_datasource: OnUnknownDatasource,
+    pub time_zone: String,
+}
+
+/// All that depends on the schema version.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TypeVersion {
+    pub root: ElementName,
+    pub schema: String,
+    /// The config set's prefixes, with those that this version rebinds.
+    pub xml_namespaces: XmlNamespaces,
+    pub datasource: Option<String>,
+    pub queue_name: Option<QueueNameRule>,
+    pub fields: BTreeMap<String, String>,
+    pub time_series: Option<SeriesFormat>,
+    pub value_element: String,
+    pub acknowledgement: Option<AckSettings>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum QueueNameRule {
+    Xpath(String),
+    Fixed(QueueName),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AckSettings {
+    pub style: Style,
+    pub url: Option<Url>,
+    pub action: Option<String>,
+    pub content_type: Option<String>,
+    pub reference: Option<String>,
+}
+
+/// A message type, and the version of it that a document is in.
+#[derive(Debug, Clone, Copy)]
+pub struct TypeMatch<'a> {
+    pub name: &'a MessageTypeName,
+    pub settings: &'a MessageType,
+    pub version: &'a TypeVersion,
+}
+
+impl ConfigSet {
+    /// Finds a type by root element. Among types that share a root, `content_type` decides, and then `expected`.
+    pub fn find_type(
+        &self,
+        root: &ElementName,
+        content_type: Option<&str>,
+        expected: Option<&MessageTypeName>,
+    ) -> Option<TypeMatch<'_>> {
+        let claims = self.message_types.iter().filter_map(|(name, settings)| {
+            let version = settings.versions.iter().find(|version| version.root == *root)?;
+            Some(TypeMatch { name, settings, version })
+        });
+        claims.min_by_key(|claim| {
+            let own = claim.settings.content_type.as_deref();
+            (own.is_none() || own != content_type, Some(claim.name) != expected, own.is_some())
+        })
+    }
+
+    /// The type of that name, in the version with that root or else its first.
+    pub fn named_type(&self, name: &MessageTypeName, root: Option<&ElementName>) -> Option<TypeMatch<'_>> {
+        let (name, settings) = self.message_types.get_key_value(name)?;
+        let version = settings.versions.iter().find(|version| Some(&version.root) == root);
+        Some(TypeMatch { name, settings, version: version.or(settings.versions.first())? })
+    }
+}

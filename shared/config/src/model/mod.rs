@@ -1,0 +1,141 @@
+//! The compiled configuration. `apply` stores it as JSON, so a new field needs a serde default.
+
+mod connection;
+mod message_type;
+mod receiver;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use gridpost_domain::{ConnectionId, Ean13, MessageTypeName, NamespaceId, OnNoReceiver, Pair, ReceiverId};
+use serde::{Deserialize, Serialize};
+
+pub use self::connection::*;
+pub use self::message_type::*;
+pub use self::receiver::*;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Config {
+    pub namespaces: BTreeMap<NamespaceId, Namespace>,
+    pub connections: BTreeMap<ConnectionId, Connection>,
+    pub schedules: Vec<Schedule>,
+    pub config_sets: BTreeMap<String, ConfigSet>,
+    pub receivers: BTreeMap<ReceiverId, Receiver>,
+    /// For each schema that a type names: the path and SHA-256 of every file that it is made of.
+    pub schemas: BTreeMap<String, BTreeMap<String, String>>,
+    pub tuning: Tuning,
+}
+
+impl Config {
+    pub fn config_set_of(&self, namespace: &NamespaceId) -> Option<&ConfigSet> {
+        self.config_sets.get(&self.namespaces.get(namespace)?.config_set)
+    }
+
+    pub fn interface(&self, pair: &Pair) -> Option<(&Receiver, &Interface)> {
+        let receiver = self.receivers.get(&pair.receiver)?;
+        Some((receiver, receiver.interfaces.get(&pair.interface)?))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Namespace {
+    pub config_set: String,
+    pub source_ean: Option<Ean13>,
+    pub client_identity: Option<IdentityRef>,
+    pub signing_identity: Option<IdentityRef>,
+    pub submitters: Vec<String>,
+    pub routes: Vec<Route>,
+    pub on_no_receiver: OnNoReceiver,
+    /// Whether its datasources come from the folder, so that `apply` owns them.
+    pub has_datasource_file: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    pub message_type: MessageTypeName,
+    #[serde(flatten)]
+    pub pair: Pair,
+    pub when: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Schedule {
+    pub id: String,
+    pub connection: ConnectionId,
+    pub every: Duration,
+    pub message_types: Vec<MessageTypeName>,
+    pub namespaces: Vec<ScheduledNamespace>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ScheduledNamespace {
+    pub namespace: NamespaceId,
+    pub fallback: Option<Fallback>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fallback {
+    pub namespace: NamespaceId,
+    pub verify: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tuning {
+    pub inbound_to_outbound: InboundToOutbound,
+    pub inbound_parallel: u32,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { inbound_to_outbound: InboundToOutbound::Always, inbound_parallel: 8 }
+    }
+}
+
+/// When an EO message with one pair goes through its receiver's queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InboundToOutbound {
+    Always,
+    Never,
+    AfterFailure,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SecretRef {
+    /// Written by `apply`, at this name below the stack's.
+    Managed(String),
+    /// The name or ARN of a secret that someone else keeps.
+    External(String),
+}
+
+/// Where a certificate chain and its private key are kept. One secret may hold both.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IdentityRef {
+    pub certificate: SecretRef,
+    pub key: SecretRef,
+    pub password: Option<SecretRef>,
+}
+
+impl IdentityRef {
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
+        [&self.certificate, &self.key].into_iter().chain(&self.password)
+    }
+}
+
+/// Public certificates to trust.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trust {
+    Pem(String),
+    Secret(SecretRef),
+}
+
+impl Trust {
+    pub fn secret(&self) -> Option<&SecretRef> {
+        match self {
+            Self::Pem(_) => None,
+            Self::Secret(secret) => Some(secret),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use gridpost_domain::{InterfaceId, NamespaceId, RetryPolicy};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{IdentityRef, SecretRef, Trust};
+use crate::template::Escaping;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Receiver {
+    pub enabled: bool,
+    pub retry: RetryPolicy,
+    pub allowed_namespaces: Option<Vec<NamespaceId>>,
+    pub max_concurrency: u32,
+    pub interfaces: BTreeMap<InterfaceId, Interface>,
+}
+
+impl Receiver {
+    pub fn allows(&self, namespace: &NamespaceId) -> bool {
+        self.allowed_namespaces.as_ref().is_none_or(|allowed| allowed.contains(namespace))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Interface {
+    pub channel: Channel,
+    pub format: Format,
+    pub content_type: Option<String>,
+    /// A template, for the channels that write files.
+    pub file_name: Option<String>,
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Xml,
+    Json,
+    Csv { delimiter: u8 },
+    Template { path: String, source: String, escaping: Escaping },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Channel {
+    Http(Endpoint),
+    Soap { endpoint: Endpoint, action: String, signing_identity: Option<IdentityRef> },
+    S3(BucketTarget),
+    Sqs(QueueTarget),
+    Sftp(SftpTarget),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub url: Url,
+    pub headers: BTreeMap<String, String>,
+    pub ca: Option<Trust>,
+    pub client_identity: Option<IdentityRef>,
+    pub auth: Option<Auth>,
+    pub webhook_secret: Option<SecretRef>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Auth {
+    Basic { username: String, password: SecretRef },
+    Bearer { token: SecretRef },
+    Header { name: String, value: SecretRef },
+    Oauth2(OauthClient),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OauthClient {
+    pub token_url: Url,
+    pub client_id: String,
+    pub client_secret: SecretRef,
+    pub scope: Option<String>,
+    pub audience: Option<String>,
+    /// Some servers want the client's credentials in the form, not in a Basic header.
+    pub credentials_in_body: bool,
+}
+
+/// How to reach a bucket or a queue that is not in the stack's own account or region.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AwsAccess {
+    pub region: Option<String>,
+    pub role_arn: Option<String>,
+    pub external_id: Option<String>,
+    /// The customer-managed key that the target is encrypted with.
+    pub kms_key_arn: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BucketTarget {
+    pub bucket: String,
+    pub prefix: String,
+    pub access: AwsAccess,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct QueueTarget {
+    pub queue_url: Url,
+    pub account: String,
+    pub name: String,
+    pub access: AwsAccess,
+    /// Where bodies go that a queue message cannot hold.
+    pub large_bodies: Option<BucketTarget>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SftpTarget {
+    pub host: String,
+    pub port: u16,
+    pub username: String,
+    /// Public keys or `SHA256:` fingerprints, of which the server must show one.
+    pub host_keys: Vec<String>,
+    pub directory: String,
+    pub password: Option<SecretRef>,
+    pub private_key: Option<SecretRef>,
+}
+
+impl Channel {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Http(_) => "http",
+            Self::Soap { .. } => "soap",
+            Self::S3(_) => "s3",
+            Self::Sqs(_) => "sqs",
+            Self::Sftp(_) => "sftp",
+        }
+    }
+
+    pub fn secrets(&self) -> Vec<&SecretRef> {
+        match self {
+            Self::Http(endpoint) => endpoint.secrets(),
+            Self::Soap { endpoint, signing_identity, .. } => {
+                endpoint.secrets().into_iter().chain(signing_identity.iter().flat_map(IdentityRef::secrets)).collect()
+            }
+            Self::Sftp(target) => target.password.iter().chain(&target.private_key).collect(),
+            Self::S3(_) | Self::Sqs(_) => Vec::new(),
+        }
+    }
+}
+
+impl Endpoint {
+    fn secrets(&self) -> Vec<&SecretRef> {
+        let credential = self.auth.as_ref().map(|auth| match auth {
+            Auth::Basic { password: secret, .. } | Auth::Bearer { token: secret } => secret,
+            Auth::Header { value, .. } => value,
+            Auth::Oauth2(client) => &client.client_secret,
+        });
+        let identity = self.client_identity.iter().flat_map(IdentityRef::secrets);
+        identity.chain(credential).chain(&self.webhook_secret).chain(self.ca.as_ref().and_then(Trust::secret)).collect()
+    }
+}

@@ -1,0 +1,96 @@
+use std::cell::RefCell;
+use std::fmt;
+
+use serde::Serialize;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+/// One thing wrong with a configuration: where it is, and what to do about it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub file: String,
+    pub place: String,
+    pub problem: String,
+    pub remedy: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let severity = if self.severity == Severity::Error { "error" } else { "warning" };
+        let separator = if self.place.is_empty() { "" } else { ", " };
+        let Self { file, place, problem, remedy, .. } = self;
+        write!(formatter, "{severity}: {file}{separator}{place}: {problem}\n  remedy: {remedy}")
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Report(RefCell<Vec<Finding>>);
+
+impl Report {
+    pub fn file(&self, file: &str) -> Place<'_> {
+        Place { report: self, file: file.to_owned(), path: String::new() }
+    }
+
+    pub fn into_findings(self) -> Vec<Finding> {
+        let mut findings = self.0.into_inner();
+        findings.sort_by(|left, right| (left.severity, &left.file).cmp(&(right.severity, &right.file)));
+        findings.dedup();
+        findings
+    }
+}
+
+/// A spot in a file, such as `routes[2].receiver`, that findings can be pinned to.
+#[derive(Clone)]
+pub(crate) struct Place<'r> {
+    report: &'r Report,
+    file: String,
+    path: String,
+}
+
+impl Place<'_> {
+    pub fn key(&self, key: &str) -> Self {
+        let separator = if self.path.is_empty() { "" } else { "." };
+        Self { path: format!("{}{separator}{key}", self.path), ..self.clone() }
+    }
+
+    pub fn index(&self, index: usize) -> Self {
+        Self { path: format!("{}[{index}]", self.path), ..self.clone() }
+    }
+
+    pub fn error(&self, problem: impl fmt::Display, remedy: impl fmt::Display) {
+        self.add(Severity::Error, problem, remedy);
+    }
+
+    pub fn warning(&self, problem: impl fmt::Display, remedy: impl fmt::Display) {
+        self.add(Severity::Warning, problem, remedy);
+    }
+
+    /// Reports an error and gives up on the value.
+    pub fn refuse<T>(&self, problem: impl fmt::Display, remedy: impl fmt::Display) -> Option<T> {
+        self.error(problem, remedy);
+        None
+    }
+
+    pub fn add(&self, severity: Severity, problem: impl fmt::Display, remedy: impl fmt::Display) {
+        let (file, place) = (self.file.clone(), self.path.clone());
+        let finding = Finding { severity, file, place, problem: problem.to_string(), remedy: remedy.to_string() };
+        self.report.0.borrow_mut().push(finding);
+    }
+}
+
+/// Suggests the nearest known name, or else lists them.
+pub(crate) fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let distance = |name: &str| strsim::damerau_levenshtein(&wrong.trim().to_lowercase(), &name.to_lowercase());
+    match known.iter().min_by_key(|name| distance(name)) {
+        Some(nearest) if distance(nearest) <= 2 => format!("did you mean `{nearest}`? If not, {otherwise}"),
+        Some(_) if known.len() <= 24 => format!("{otherwise}, or use one of: {}", known.join(", ")),
+        _ => otherwise.to_owned(),
+    }
+}

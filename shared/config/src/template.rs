@@ -1,0 +1,140 @@
+//! The one way that templates run: strict about unknown names, limited in work, and escaping every value.
+
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior, Value};
+use serde::{Deserialize, Serialize};
+
+/// About a hundred instructions for each reading of the largest message.
+const FUEL: u64 = 60_000_000;
+const MAX_OUTPUT_BYTES: usize = 256 * 1024 * 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Escaping {
+    Xml,
+    /// `{{ value }}` writes a whole JSON value, quotes included.
+    Json,
+    /// `{{ value }}` writes a whole cell.
+    Csv,
+    Text,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("template {name}, line {line}: {reason}")]
+pub struct TemplateError {
+    name: String,
+    line: usize,
+    reason: String,
+}
+
+pub struct Template<'s> {
+    environment: Environment<'s>,
+    name: &'s str,
+}
+
+impl<'s> Template<'s> {
+    pub fn parse(name: &'s str, source: &'s str, escaping: Escaping) -> Result<Self, TemplateError> {
+        let mut environment = Environment::new();
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_fuel(Some(FUEL));
+        // Macros mark their output as safe only while some auto-escaping is on.
+        environment.set_auto_escape_callback(|_| minijinja::AutoEscape::Html);
+        environment.set_formatter(move |output, _state, value| Ok(output.write_str(&escaping.apply(value)?)?));
+        if escaping != Escaping::Xml {
+            environment.add_filter("join", join_as_text);
+        }
+        environment.add_template(name, source).map_err(|error| describe(name, &error))?;
+        Ok(Self { environment, name })
+    }
+
+    /// For adding filters and functions.
+    pub fn environment(&mut self) -> &mut Environment<'s> {
+        &mut self.environment
+    }
+
+    pub fn render(&self, context: Value) -> Result<String, TemplateError> {
+        let mut output = Limited(Vec::new());
+        let template = self.environment.get_template(self.name);
+        template
+            .and_then(|template| template.render_captured_to(context, &mut output).map(drop))
+            .map_err(|error| describe(self.name, &error))?;
+        Ok(String::from_utf8_lossy(&output.0).into_owned())
+    }
+}
+
+/// The variables of the templates for hub requests. Each has those that apply to it.
+#[derive(Default, Serialize)]
+pub struct HubRequest<'a> {
+    pub receiver_ean: &'a str,
+    pub message_type: &'a str,
+    pub message_types: Vec<&'a str>,
+    pub content_types: Vec<&'a str>,
+    pub id: &'a str,
+    /// Our own acknowledgement, which is XML already.
+    #[serde(skip)]
+    pub document: &'a str,
+}
+
+impl HubRequest<'_> {
+    pub fn render(&self, name: &str, source: &str) -> Result<String, TemplateError> {
+        let document = Value::from_safe_string(self.document.to_owned());
+        Template::parse(name, source, Escaping::Xml)?
+            .render(minijinja::context! { document, ..Value::from(Serde(self)) })
+    }
+}
+
+impl Escaping {
+    fn apply(self, value: &Value) -> Result<String, minijinja::Error> {
+        let text = if value.is_none() { String::new() } else { value.to_string() };
+        Ok(match self {
+            _ if value.is_safe() => text,
+            Self::Xml => gridpost_xml::escape(&text),
+            Self::Json => serde_json::to_string(value).map_err(|error| {
+                minijinja::Error::new(minijinja::ErrorKind::BadSerialization, "not a JSON value").with_source(error)
+            })?,
+            Self::Csv if text.contains([',', ';', '\t', '"', '\r', '\n']) => {
+                format!("\"{}\"", defuse_formula(&text).replace('"', "\"\""))
+            }
+            Self::Csv => defuse_formula(&text).into_owned(),
+            Self::Text => text,
+        })
+    }
+}
+
+/// The built-in `join` would escape for HTML and call the result safe.
+fn join_as_text(values: Vec<Value>, separator: Option<&str>) -> String {
+    values.iter().map(Value::to_string).collect::<Vec<_>>().join(separator.unwrap_or(""))
+}
+
+/// Keeps a spreadsheet from running a cell as a formula. Signed numbers stay numbers.
+pub fn defuse_formula(cell: &str) -> std::borrow::Cow<'_, str> {
+    let is_number = cell.parse::<f64>().is_ok_and(f64::is_finite);
+    let is_formula = cell.starts_with(['\t', '\r', '\n']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula && !is_number { format!("'{cell}").into() } else { cell.into() }
+}
+
+fn describe(name: &str, error: &minijinja::Error) -> TemplateError {
+    let mut reason = error.kind().to_string();
+    if let Some(detail) = error.detail() {
+        reason = format!("{reason}: {detail}");
+    }
+    if let Some(cause) = std::error::Error::source(error) {
+        reason = format!("{reason}: {cause}");
+    }
+    TemplateError { name: name.to_owned(), line: error.line().unwrap_or(1), reason }
+}
+
+struct Limited(Vec<u8>);
+
+impl std::io::Write for Limited {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if self.0.len() + bytes.len() > MAX_OUTPUT_BYTES {
+            return Err(std::io::Error::other(format!("the output passes {} MiB", MAX_OUTPUT_BYTES >> 20)));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
