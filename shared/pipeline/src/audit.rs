@@ -1,0 +1,151 @@
+//! Audit items, derived from the changes to the ledger, so that one exists for each committed step.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
+
+use futures::{StreamExt, TryStreamExt};
+use gridpost_domain::{MessageId, NamespaceId, PolledNamespace, sha256_hex};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::ledger::{Event, Message, Store};
+use crate::ports::{Blob, Blobs};
+use crate::{Result, StorageError, keys};
+
+const FORMAT_VERSION: u32 = 1;
+const PARALLEL_CALLS: usize = 16;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AuditItem {
+    pub format_version: u32,
+    /// The same each time that this event is written.
+    pub audit_id: Uuid,
+    pub message_id: MessageId,
+    pub parent_message_id: Option<MessageId>,
+    pub namespace_id: NamespaceId,
+    pub polled_namespace_id: PolledNamespace,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// A message before and after one commit. With no `before`, all of its history is written.
+pub struct Change {
+    pub before: Option<Message>,
+    pub after: Message,
+}
+
+/// Writes the items that these changes add, one object for each namespace and day. Returns how many.
+pub async fn write(store: &Store, bucket: &dyn Blobs, changes: &[Change]) -> Result<usize> {
+    let mut by_folder: BTreeMap<String, Vec<AuditItem>> = BTreeMap::new();
+    for Change { before, after } in changes {
+        let Some(namespace) = &after.audited_under else { continue };
+        // What was held back, or lies under another namespace, is written now: the resolved one has it all.
+        let events = match before.as_ref().filter(|before| before.audited_under == after.audited_under) {
+            None => store.whole_history(after).await?,
+            Some(before) => {
+                let last_written = before.history.last().map_or(0, |event| event.number);
+                after.history.iter().filter(|event| event.number > last_written).cloned().collect()
+            }
+        };
+        for event in events {
+            by_folder.entry(folder_of(namespace, event.at)).or_default().push(AuditItem {
+                format_version: FORMAT_VERSION,
+                audit_id: after.id.related(&format!("audit {}", event.number)),
+                message_id: after.id,
+                parent_message_id: after.parent,
+                namespace_id: namespace.clone(),
+                polled_namespace_id: after.polled.clone(),
+                event,
+            });
+        }
+    }
+    let objects = futures::stream::iter(&by_folder).map(|(folder, items)| write_object(bucket, folder, items));
+    objects.buffer_unordered(PARALLEL_CALLS).try_collect::<()>().await?;
+    Ok(by_folder.values().map(Vec::len).sum())
+}
+
+async fn write_object(bucket: &dyn Blobs, folder: &str, items: &[AuditItem]) -> Result<()> {
+    let mut lines = Vec::new();
+    for item in items {
+        serde_json::to_writer(&mut lines, item).expect("an audit item has only text keys");
+        lines.push(b'\n');
+    }
+    // Named by content, so that a repeated batch makes no second object; and by its last time, for `since`.
+    let last = items.iter().map(|item| item.event.at).max().unwrap_or_default();
+    let key = format!("{folder}{}-{}.jsonl", last.strftime("%H%M%S"), &sha256_hex(&lines)[..24]);
+    bucket.create(&key, Blob::new(lines, "application/x-ndjson")).await.map(drop)
+}
+
+fn folder_of(namespace: &NamespaceId, time: Timestamp) -> String {
+    format!("{}date={}/", keys::audit_of(namespace), time.strftime("%Y-%m-%d"))
+}
+
+/// The items in these objects that `keep` accepts, each once and oldest first.
+async fn read_objects(
+    bucket: &dyn Blobs,
+    keys: &[String],
+    keep: &dyn Fn(&AuditItem) -> bool,
+) -> Result<Vec<AuditItem>> {
+    let mut objects = futures::stream::iter(keys)
+        .map(async |key| bucket.get(key).await.map(|blob| (key, blob)))
+        .buffered(PARALLEL_CALLS);
+    let (mut items, mut seen) = (Vec::new(), BTreeSet::new());
+    while let Some((key, blob)) = objects.try_next().await? {
+        for item in serde_json::Deserializer::from_slice(&blob.map(|blob| blob.bytes).unwrap_or_default()).into_iter() {
+            let item: AuditItem = item.map_err(|error| StorageError::unreadable(key, error))?;
+            if keep(&item) && seen.insert(item.audit_id) {
+                items.push(item);
+            }
+        }
+    }
+    items.sort_by_key(|item| (item.event.at, item.parent_message_id, item.message_id, item.event.number));
+    Ok(items)
+}
+
+/// One namespace's items of one day.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Day {
+    pub date: Date,
+    folder: String,
+}
+
+impl Day {
+    /// The days on which a namespace has items, in order.
+    pub async fn all_of(bucket: &dyn Blobs, namespace: &NamespaceId) -> Result<Vec<Self>> {
+        let folders = bucket.folders(&keys::audit_of(namespace)).await?;
+        Ok(folders.into_iter().filter_map(|folder| Some(Self { date: value_in(&folder)?, folder })).collect())
+    }
+
+    pub async fn read(
+        &self,
+        bucket: &dyn Blobs,
+        since: Option<Timestamp>,
+        keep: &dyn Fn(&AuditItem) -> bool,
+    ) -> Result<Vec<AuditItem>> {
+        let after = match since.map(|since| (date_of(since).cmp(&self.date), since)) {
+            Some((Ordering::Greater, _)) => return Ok(Vec::new()),
+            Some((Ordering::Equal, since)) => format!("{}{}", self.folder, since.strftime("%H%M%S")),
+            _ => String::new(),
+        };
+        let keep = |item: &AuditItem| since.is_none_or(|since| item.event.at >= since) && keep(item);
+        read_objects(bucket, &bucket.list(&self.folder, &after).await?, &keep).await
+    }
+}
+
+pub fn date_of(time: Timestamp) -> Date {
+    TimeZone::UTC.to_datetime(time).date()
+}
+
+/// The namespaces that have audit items.
+pub async fn namespaces(bucket: &dyn Blobs) -> Result<Vec<NamespaceId>> {
+    Ok(bucket.folders(keys::AUDIT).await?.iter().filter_map(|folder| value_in(folder)).collect())
+}
+
+/// The value in a folder such as `…/date=2026-03-29/`.
+fn value_in<T: FromStr>(folder: &str) -> Option<T> {
+    folder.rsplit_once('=')?.1.trim_end_matches('/').parse().ok()
+}

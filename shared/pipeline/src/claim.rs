@@ -1,0 +1,112 @@
+//! Taking a message's job, and giving it back after a failure.
+
+use std::time::Duration;
+
+use gridpost_domain::{Code, Problem, RetryPolicy};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::ledger::{Claim, Happened, Job, Lease, Message, Step, Token, Transaction};
+use crate::{Invocation, Result};
+
+/// A parsed document takes about ten times its size in memory.
+const LARGE_PAYLOAD_BYTES: usize = 4 * 1024 * 1024;
+
+/// A message that this invocation holds the lease on.
+pub(crate) struct Claimed {
+    pub message: Message,
+    pub token: Token,
+    /// Made while its receiver counts as down, and so free.
+    pub is_probe: bool,
+}
+
+impl Invocation<'_> {
+    pub(crate) fn new_lease(&self) -> Lease {
+        Lease { token: self.store.clock.random(), until: self.lease_end() }
+    }
+}
+
+/// Bounds how many attempts run side by side.
+pub(crate) struct Slots {
+    semaphore: Semaphore,
+    count: u32,
+}
+
+impl Slots {
+    pub fn new(count: u32) -> Self {
+        Self { semaphore: Semaphore::new(count as usize), count }
+    }
+
+    /// A job whose last worker died runs alone, so that a poison message takes no other down with it.
+    pub async fn take(&self, job: &Job, message: Option<&Message>) -> SemaphorePermit<'_> {
+        let is_suspect = job.lease.is_some() || job.crashes > 0;
+        let is_large = message.and_then(|it| it.payload.as_ref()).is_some_and(|it| it.size > LARGE_PAYLOAD_BYTES);
+        let wanted = if is_suspect || is_large { self.count } else { 1 };
+        self.semaphore.acquire_many(wanted).await.expect("the semaphore is never closed")
+    }
+}
+
+impl Step {
+    pub(crate) fn failure_code(self) -> Code {
+        match self {
+            Self::Fetch => Code::FetchFailed,
+            Self::Process => Code::StorageUnavailable,
+            Self::Deliver => Code::DeliveryFailed,
+            Self::Acknowledge => Code::AckFailed,
+        }
+    }
+}
+
+/// Why a claim that was not taken ends the job.
+pub(crate) fn refusal(claim: Claim, step: Step) -> Option<Problem> {
+    match claim {
+        Claim::Taken => None,
+        Claim::Exhausted => Some(Problem::new(
+            step.failure_code(),
+            "no attempt is left, and the outcome of the last one may be unknown",
+        )),
+        Claim::Poisonous => Some(Problem::new(
+            Code::WorkerCrashed,
+            "the function died each time that it worked on this message; its log says why",
+        )),
+    }
+}
+
+impl Transaction<'_> {
+    /// Claims a message that is ready, or fails it if it has had its chances. Either way it is saved.
+    pub(crate) async fn claim(
+        &mut self,
+        mut message: Message,
+        lease: Lease,
+        allowance: Option<u32>,
+    ) -> Result<Option<Claimed>> {
+        if message.job.lease.is_some() {
+            let problem = Problem::new(Code::WorkerCrashed, "the worker stopped before it recorded an outcome");
+            message.note(self.now, Happened::attempt_failed(message.step(), message.job.attempts, &problem, None));
+        }
+        if let Some(problem) = refusal(message.job.claim(lease, allowance), message.step()) {
+            self.fail(&mut message, problem).await?;
+            self.save(message);
+            return Ok(None);
+        }
+        self.save(message.clone());
+        Ok(Some(Claimed { message, token: lease.token, is_probe: allowance.is_none() }))
+    }
+
+    /// After a failed attempt: waits for the next one, or fails the message if that was the last.
+    pub(crate) async fn retry_later(
+        &mut self,
+        message: &mut Message,
+        problem: Problem,
+        policy: &RetryPolicy,
+        retry_after: Option<Duration>,
+    ) -> Result<()> {
+        if message.job.spent >= policy.max_attempts {
+            message.note(self.now, Happened::attempt_failed(message.step(), message.job.attempts, &problem, None));
+            return self.fail(message, problem).await;
+        }
+        message.job.failures += 1;
+        let delay = policy.delay(message.job.failures, retry_after, self.store.clock.random());
+        self.wait(message, problem, self.now + delay);
+        Ok(())
+    }
+}

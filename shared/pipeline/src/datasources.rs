@@ -1,0 +1,148 @@
+//! Which datasources a namespace has.
+//!
+//! Each says in which configuration versions it counts. So `apply` can write a million of them one by one, and
+//! they all take effect when it moves the pointer.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt};
+use gridpost_config::datasources::MAX_ID_BYTES;
+use gridpost_domain::{NamespaceId, shard_of};
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::ledger::{Entity, Store};
+use crate::ports::Key;
+
+const SHARDS: u32 = 16;
+const WRITES_PER_COMMIT: usize = 100;
+const PARALLEL_COMMITS: usize = 8;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Datasource {
+    namespace: NamespaceId,
+    id: String,
+    from_version: u64,
+    until_version: Option<u64>,
+}
+
+impl Datasource {
+    fn counts_in(&self, version: u64) -> bool {
+        self.from_version <= version && self.until_version.is_none_or(|until| version < until)
+    }
+}
+
+fn partition(namespace: &NamespaceId, shard: u32) -> String {
+    format!("datasources#{namespace}#{shard}")
+}
+
+fn key_of(namespace: &NamespaceId, id: &str) -> Key {
+    Key { partition: partition(namespace, shard_of(id, SHARDS)), sort: id.to_owned() }
+}
+
+impl Entity for Datasource {
+    fn key(&self) -> Key {
+        key_of(&self.namespace, &self.id)
+    }
+}
+
+#[derive(Clone)]
+enum Edit {
+    Put(Datasource),
+    Delete(Key),
+}
+
+/// The writes that bring a namespace's datasources to a wanted set in the next version.
+pub struct Changes {
+    pub added: Vec<String>,
+    pub removed: Vec<String>,
+    edits: Vec<Edit>,
+}
+
+pub struct Datasources<'a> {
+    pub store: &'a Store,
+    pub namespace: &'a NamespaceId,
+}
+
+impl Datasources<'_> {
+    /// How many of these distinct ids the namespace has.
+    pub async fn count_known(&self, ids: &[String], version: u64) -> Result<usize> {
+        let keys: Vec<Key> =
+            ids.iter().filter(|id| id.len() <= MAX_ID_BYTES).map(|id| key_of(self.namespace, id)).collect();
+        let found: Vec<Option<Datasource>> = self.store.get_many(&keys).await?;
+        Ok(found.iter().flatten().filter(|datasource| datasource.counts_in(version)).count())
+    }
+
+    pub async fn list(&self, version: u64) -> Result<BTreeSet<String>> {
+        let mut ids = BTreeSet::new();
+        for shard in 0..SHARDS {
+            ids.extend(self.shard(shard).await?.into_iter().filter(|it| it.counts_in(version)).map(|it| it.id));
+        }
+        Ok(ids)
+    }
+
+    /// Takes effect at once, and can be repeated.
+    pub async fn add(&self, ids: impl Iterator<Item = String>, progress: &dyn Fn(usize)) -> Result<()> {
+        self.write(ids.map(|id| Edit::Put(self.counting_from(id, 0))), progress).await
+    }
+
+    pub async fn remove(&self, ids: &[String], progress: &dyn Fn(usize)) -> Result<()> {
+        self.write(ids.iter().map(|id| Edit::Delete(key_of(self.namespace, id))), progress).await
+    }
+
+    /// With no `wanted` set, it only undoes what an unfinished `apply` left behind.
+    pub async fn plan(&self, wanted: Option<&BTreeSet<String>>, current_version: u64) -> Result<Changes> {
+        let next_version = current_version + 1;
+        let mut changes = Changes { added: Vec::new(), removed: Vec::new(), edits: Vec::new() };
+        let mut absent: BTreeSet<&String> = wanted.into_iter().flatten().collect();
+        for shard in 0..SHARDS {
+            for stored in self.shard(shard).await? {
+                let counts_now = stored.counts_in(current_version);
+                let is_wanted = wanted.map_or(counts_now, |wanted| wanted.contains(&stored.id));
+                if counts_now {
+                    absent.remove(&stored.id);
+                    let until_version = (!is_wanted).then_some(next_version);
+                    changes.removed.extend(until_version.map(|_| stored.id.clone()));
+                    if stored.until_version != until_version {
+                        changes.edits.push(Edit::Put(Datasource { until_version, ..stored }));
+                    }
+                } else if !is_wanted {
+                    changes.edits.push(Edit::Delete(stored.key()));
+                }
+            }
+        }
+        changes.added = absent.into_iter().cloned().collect();
+        Ok(changes)
+    }
+
+    /// Writes the changes so that they count from `version` on.
+    pub async fn stage(&self, changes: &Changes, version: u64, progress: &dyn Fn(usize)) -> Result<()> {
+        let additions = changes.added.iter().map(|id| Edit::Put(self.counting_from(id.clone(), version)));
+        self.write(changes.edits.iter().cloned().chain(additions), progress).await
+    }
+
+    fn counting_from(&self, id: String, from_version: u64) -> Datasource {
+        Datasource { namespace: self.namespace.clone(), id, from_version, until_version: None }
+    }
+
+    async fn shard(&self, shard: u32) -> Result<Vec<Datasource>> {
+        self.store.all_in(partition(self.namespace, shard)).await
+    }
+
+    async fn write(&self, edits: impl Iterator<Item = Edit>, progress: &dyn Fn(usize)) -> Result<()> {
+        let commit = async |batch: Vec<Edit>| {
+            let written = self.store.transact(async |transaction| {
+                for edit in &batch {
+                    match edit {
+                        Edit::Put(datasource) => transaction.overwrite(datasource),
+                        Edit::Delete(key) => transaction.delete(key.clone()),
+                    }
+                }
+                Ok(batch.len())
+            });
+            written.await.map(progress)
+        };
+        let batches = futures::stream::iter(edits).chunks(WRITES_PER_COMMIT);
+        batches.map(commit).buffer_unordered(PARALLEL_COMMITS).try_collect().await
+    }
+}

@@ -1,0 +1,192 @@
+//! What becomes of a message. `process`, `ingest` and `gridpost route` all ask here, and nothing is written.
+
+mod classify;
+mod namespace;
+
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use gridpost_config::{Config, TypeMatch};
+use gridpost_domain::{Code, NamespaceId, Problem, Qos, ResolvedNamespace, Target, choose_targets};
+use gridpost_xml::{Document, ElementName, Payload, Schema, SchemaError, Tree, XPaths, signature};
+
+pub use self::classify::{Classification, Overrides, classify};
+use self::namespace::Resolution;
+use crate::ledger::Message;
+use crate::record::{Content, distinct_values, misconfigured};
+use crate::{Result, StorageError};
+
+/// What a decision needs beyond the configuration: the stack's storage, or a folder.
+#[async_trait(?Send)]
+pub trait Lookups {
+    /// How many of these distinct datasources the namespace has. A failed look-up is an error, never zero.
+    async fn count_datasources(&self, namespace: &NamespaceId, ids: &[String]) -> Result<usize>;
+    async fn schema(&self, path: &str) -> Result<Result<Rc<Schema>, SchemaError>>;
+}
+
+/// What was learned on the way, however far it got.
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub root: Option<ElementName>,
+    /// Set where the message came in under a type that does not claim its root.
+    pub reclassified: Option<Classification>,
+    pub datasources: Vec<String>,
+    /// With the reason, in words.
+    pub resolved: Option<(ResolvedNamespace, String)>,
+    pub validated_against: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    /// No targets means "store and acknowledge only".
+    Accepted { targets: Vec<Target>, content: Content },
+    /// Final, and the sender's to mend.
+    Rejected(Problem),
+    /// Ours or the operator's to mend.
+    Error(Problem),
+}
+
+enum Stop {
+    Rejected(Problem),
+    Error(Problem),
+    Storage(StorageError),
+}
+
+impl From<StorageError> for Stop {
+    fn from(error: StorageError) -> Self {
+        Self::Storage(error)
+    }
+}
+
+pub struct Case<'a> {
+    pub config: &'a Config,
+    pub lookups: &'a dyn Lookups,
+    pub message: &'a Message,
+    pub payload: Payload<'a>,
+    /// DER certificates. With none, no signature is asked for.
+    pub trusted_signers: &'a [Vec<u8>],
+}
+
+impl Case<'_> {
+    pub async fn decide(&self) -> Result<(Findings, Outcome)> {
+        let mut findings = Findings::default();
+        let outcome = match self.run_steps(&mut findings).await {
+            Ok((targets, content)) => Outcome::Accepted { targets, content },
+            Err(Stop::Rejected(problem)) => Outcome::Rejected(problem),
+            Err(Stop::Error(problem)) => Outcome::Error(problem),
+            Err(Stop::Storage(error)) => return Err(error),
+        };
+        Ok((findings, outcome))
+    }
+
+    async fn run_steps(&self, findings: &mut Findings) -> Result<(Vec<Target>, Content), Stop> {
+        let document = self.authentic_document()?;
+        let tree = document.parse().map_err(Stop::Rejected)?;
+        let root = findings.root.insert(tree.root_name());
+
+        let polled_type = type_in(self.config, &self.message.polled.0, root, self.message).map_err(Stop::Error)?;
+        if *polled_type.name != self.message.message_type {
+            findings.reclassified = Some(Classification::of(polled_type, Some(&tree), &Overrides::default()));
+        }
+        findings.datasources = datasources_of(&tree, polled_type).map_err(Stop::Error)?;
+
+        // An objection waits until the document is known to be valid, because an invalid one is rejected regardless.
+        let objection = match self.resolve_namespace(polled_type, &findings.datasources).await? {
+            Resolution::Resolved(namespace, reason) => {
+                findings.resolved = Some((namespace, reason));
+                None
+            }
+            Resolution::Objected(stop) => Some(stop),
+        };
+        let namespace = findings.resolved.as_ref().map_or(&self.message.polled.0, |(resolved, _)| &resolved.0);
+        let own_type = type_in(self.config, namespace, root, self.message).map_err(Stop::Error)?;
+
+        self.validate(&tree, own_type).await?;
+        findings.validated_against = Some(own_type.version.schema.clone());
+
+        let content =
+            Content::read(&tree, own_type, findings.datasources.clone()).map_err(|problem| match problem.code {
+                Code::InvalidSeries => Stop::Rejected(problem),
+                _ => Stop::Error(problem),
+            })?;
+        objection.map_or(Ok(()), Err)?;
+
+        let qos = findings.reclassified.as_ref().map_or(self.message.qos, |classification| classification.qos);
+        let targets = self.route(&tree, namespace, own_type, qos).map_err(Stop::Error)?;
+        Ok((targets, content))
+    }
+
+    fn authentic_document(&self) -> Result<Document, Stop> {
+        let document = Document::extract(self.payload);
+        let breaks_a_limit = document.as_ref().is_err_and(|problem| problem.code != Code::NotWellFormed);
+        if !self.trusted_signers.is_empty() && !breaks_a_limit {
+            signature::verify(self.payload, self.trusted_signers)
+                .map_err(|problem| Stop::Error(Problem { code: Code::BadSignature, ..problem }))?;
+        }
+        document.map_err(Stop::Rejected)
+    }
+
+    async fn validate(&self, tree: &Tree<'_>, found: TypeMatch<'_>) -> Result<(), Stop> {
+        let path = &found.version.schema;
+        let schema = self.lookups.schema(path).await?;
+        let schema =
+            schema.map_err(|error| Stop::Error(Problem::new(Code::BadConfiguration, format!("{path}: {error}"))))?;
+        schema.validate(tree).map_err(Stop::Rejected)
+    }
+
+    fn route(
+        &self,
+        tree: &Tree<'_>,
+        namespace: &NamespaceId,
+        found: TypeMatch<'_>,
+        qos: Qos,
+    ) -> Result<Vec<Target>, Problem> {
+        if let Some(pair) = self.message.replay.as_ref().and_then(|replay| replay.to.clone()) {
+            return Ok(vec![Target { pair, route: None }]);
+        }
+        let settings = self.config.namespaces.get(namespace).ok_or_else(|| unknown_namespace(namespace))?;
+        let xpaths = XPaths::new(&found.version.xml_namespaces);
+        let mut matched = Vec::new();
+        for (index, route) in settings.routes.iter().enumerate().filter(|(_, route)| route.message_type == *found.name)
+        {
+            if route.when.as_ref().map_or(Ok(true), |when| xpaths.is_true(tree, when)).map_err(misconfigured)? {
+                matched.push(Target { pair: route.pair.clone(), route: Some(index) });
+            }
+        }
+        choose_targets(matched, &settings.on_no_receiver, qos).map_err(|problem| {
+            Problem::new(problem.code, format!("{} (type {}, routes/{namespace}.json)", problem.detail, found.name))
+        })
+    }
+}
+
+/// Reads an accepted message again, under the configuration that accepted it.
+pub(crate) fn content_again(config: &Config, message: &Message, payload: Payload<'_>) -> Result<Content, Problem> {
+    let document = Document::extract(payload)?;
+    let tree = document.parse()?;
+    let root = tree.root_name();
+    let datasources = datasources_of(&tree, type_in(config, &message.polled.0, &root, message)?)?;
+    Content::read(&tree, type_in(config, message.namespace(), &root, message)?, datasources)
+}
+
+/// The message's type in a namespace's config set: the one of its name if that claims the root, or else another.
+pub fn type_in<'c>(
+    config: &'c Config,
+    namespace: &NamespaceId,
+    root: &ElementName,
+    message: &Message,
+) -> Result<TypeMatch<'c>, Problem> {
+    let set = config.config_set_of(namespace).ok_or_else(|| unknown_namespace(namespace))?;
+    let named = set.named_type(&message.message_type, Some(root)).filter(|found| found.version.root == *root);
+    let content_type = message.hub().and_then(|hub| hub.content_type.as_deref());
+    named.or_else(|| set.find_type(root, content_type, None)).ok_or_else(|| {
+        Problem::new(Code::UnknownMessageType, format!("no type in the config set of {namespace} has the root {root}"))
+    })
+}
+
+fn datasources_of(tree: &Tree<'_>, found: TypeMatch<'_>) -> Result<Vec<String>, Problem> {
+    found.version.datasource.as_ref().map_or(Ok(Vec::new()), |expression| distinct_values(tree, found, expression))
+}
+
+fn unknown_namespace(namespace: &NamespaceId) -> Problem {
+    Problem::new(Code::UnknownNamespace, format!("namespace {namespace} is not in the configuration"))
+}

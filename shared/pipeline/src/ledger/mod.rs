@@ -1,0 +1,18 @@
+//! What the ledger holds, and the transitions that keep it consistent.
+
+mod acknowledgement;
+mod history;
+mod index;
+mod job;
+mod lane;
+mod message;
+mod store;
+mod transitions;
+
+pub use acknowledgement::AckJob;
+pub use history::{Event, Happened, Step};
+pub use index::{Shelf, Summary};
+pub use job::{Claim, Job, Lease, Readiness, Token};
+pub use lane::{Lane, LaneName, Place};
+pub use message::{Decision, HubOrigin, Message, Origin, PayloadFacts, Replay, Stage, Via};
+pub use store::{Entity, FORMAT, Store, Transaction, decode};

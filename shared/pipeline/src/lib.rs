@@ -1,0 +1,27 @@
+//! The steps that a message goes through, written over traits so that the simulation runs the code that ships.
+//!
+//! The ledger is the truth. A queue message only says "look at this".
+
+mod acknowledge;
+pub mod audit;
+mod claim;
+pub mod datasources;
+pub mod decide;
+pub mod delivery;
+pub mod health;
+pub mod ingest;
+mod invocation;
+pub mod keys;
+pub mod ledger;
+pub mod operator;
+pub mod poll;
+pub mod ports;
+mod process;
+pub mod record;
+pub mod settings;
+pub mod sweep;
+pub mod worker;
+
+pub use invocation::{Invocation, Services, as_payload, until};
+pub use ports::{Result, StorageError};
+pub use process::trusted_certificates;

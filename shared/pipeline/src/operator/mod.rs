@@ -1,0 +1,13 @@
+//! What an operator does through the command and the console.
+
+mod mend;
+mod publish;
+mod queues;
+mod replay;
+mod search;
+
+pub use mend::{Cancellation, Mended, Operator};
+pub use publish::{ApplyLock, Publication};
+pub use queues::{QueueReport, stuck_queues};
+pub use replay::Replayed;
+pub use search::{Filter, Found, find, matching, search, summaries};

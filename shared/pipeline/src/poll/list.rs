@@ -1,0 +1,214 @@
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt};
+use gridpost_config::{Config, ConfigSet, Connection, Protocol, Schedule, ScheduledNamespace};
+use gridpost_domain::{ConnectionId, MessageId, MessageTypeName, NamespaceId, PolledNamespace, Qos, shorten};
+use gridpost_xml::soap::Listed;
+
+use super::{Mailbox, Visit};
+use crate::ledger::{HubOrigin, Message, Origin, Transaction};
+use crate::{Result, keys};
+
+/// Each new id is two writes, and a transaction holds a hundred.
+const IDS_PER_TRANSACTION: usize = 48;
+const MAX_HUB_ID_BYTES: usize = 1024;
+/// Recording stops here to leave time for fetching. Listing consumes nothing, so the rest is listed again.
+const RECORDING_PERCENT: i32 = 45;
+const FRUITLESS_LISTS_TO_WARN: u32 = 3;
+
+/// One list request that the schedule asks for.
+pub struct ListTask<'c> {
+    pub schedule: &'c Schedule,
+    pub connection: &'c Connection,
+    pub polled: &'c ScheduledNamespace,
+    pub config_set: &'c ConfigSet,
+    pub types: &'c [MessageTypeName],
+}
+
+impl<'c> ListTask<'c> {
+    /// In schedule order.
+    pub fn all(config: &'c Config) -> Vec<Self> {
+        let mut tasks = Vec::new();
+        for schedule in &config.schedules {
+            let Some(connection) = config.connections.get(&schedule.connection) else { continue };
+            let types_per_list = if connection.protocol == Protocol::ListGet { 1 } else { usize::MAX };
+            for polled in &schedule.namespaces {
+                let Some(config_set) = config.config_set_of(&polled.namespace) else { continue };
+                let lists = schedule.message_types.chunks(types_per_list);
+                tasks.extend(lists.map(|types| Self { schedule, connection, polled, config_set, types }));
+            }
+        }
+        tasks
+    }
+
+    pub fn connection_id(&self) -> &'c ConnectionId {
+        &self.schedule.connection
+    }
+
+    pub fn namespace(&self) -> &'c NamespaceId {
+        &self.polled.namespace
+    }
+
+    pub(super) fn key(&self) -> String {
+        let only_type = self.types.first().filter(|_| self.connection.protocol == Protocol::ListGet);
+        format!("{}/{}/{}", self.schedule.id, self.namespace(), only_type.map_or("", MessageTypeName::as_str))
+    }
+
+    pub fn types_with_content_types(&self) -> Vec<(&'c MessageTypeName, Option<&'c str>)> {
+        let content_type = |name| self.config_set.message_types.get(name)?.content_type.as_deref();
+        self.types.iter().map(|name| (name, content_type(name))).collect()
+    }
+
+    /// The type of a listed entry, if the schedule names it.
+    fn wanted_type(&self, entry: &Listed) -> Option<&'c MessageTypeName> {
+        let content_type = entry.content_type.as_deref();
+        if entry.root.is_none() && content_type.is_none() {
+            return self.types.first();
+        }
+        let by_root =
+            entry.root.as_ref().and_then(|root| self.config_set.find_type(root, content_type, self.types.first()));
+        match by_root {
+            Some(found) => self.types.iter().find(|name| *name == found.name),
+            None => self
+                .types_with_content_types()
+                .into_iter()
+                .find(|(_, own)| own.is_some() && *own == content_type)
+                .map(|(name, _)| name),
+        }
+    }
+}
+
+impl Visit<'_> {
+    pub(super) async fn list(&self, task: &ListTask<'_>, mailbox: &Mailbox) -> Result<()> {
+        let (connection_id, namespace) = (task.connection_id(), task.namespace());
+        let Ok(session) = self.session(connection_id, task.connection, namespace).await else { return Ok(()) };
+        let latest_arrival = self.invocation.lease_end();
+        if !self.begin_list(task, latest_arrival).await? {
+            return Ok(());
+        }
+        let timeout = self.invocation.call_timeout(task.connection.timeout);
+        let reply = session.list(&task.types_with_content_types(), timeout).await;
+        let times = (latest_arrival, self.invocation.now());
+        let listing = match reply {
+            Ok(listing) => listing,
+            Err(error) => {
+                let detail = format!("the list failed: {}", shorten(&error.detail, 600));
+                self.report.error(connection_id, namespace, detail.clone());
+                return self.end_list(task, times, |history| history.last_error = Some(detail.clone())).await;
+            }
+        };
+        if self.request.dry_run {
+            self.report.update(connection_id, namespace, |line| line.listed += listing.len());
+            return self.end_list(task, times, |_| {}).await;
+        }
+
+        let history = mailbox.history(task);
+        let mut wanted = self.wanted_entries(task, &listing);
+        let count_before = wanted.len();
+        if history.last_complete.is_some_and(|last| last + self.invocation.store.retention / 4 < times.1) {
+            wanted = self.without_expired(wanted).await?;
+        }
+        let (new, is_all_recorded) = self.record(task, &wanted).await?;
+        let is_complete = is_all_recorded && wanted.len() == count_before;
+        let fruitless = if new == 0 && !listing.is_empty() { history.fruitless + 1 } else { 0 };
+        self.report.update(connection_id, namespace, |line| {
+            line.listed += listing.len();
+            line.skipped += listing.len() - new;
+        });
+        if fruitless >= FRUITLESS_LISTS_TO_WARN {
+            let note = "warning: the list keeps returning only messages that we have or do not want; if the hub caps its lists, newer ones are hidden";
+            tracing::warn!(%connection_id, namespace_id = %namespace, "{note}");
+            self.report.note(task, note);
+        }
+        self.end_list(task, times, |history| {
+            history.last_success = Some(times.1);
+            history.last_scheduled_success = history
+                .last_success
+                .filter(|_| !self.request.force && is_all_recorded)
+                .or(history.last_scheduled_success);
+            history.last_complete = history.last_success.filter(|_| is_complete).or(history.last_complete);
+            history.last_error = None;
+            history.fruitless = fruitless;
+        })
+        .await
+    }
+
+    /// A new message for each entry that is for us, each once and in list order.
+    fn wanted_entries(&self, task: &ListTask<'_>, listing: &[Listed]) -> Vec<Message> {
+        let mut seen = BTreeSet::new();
+        let mut wanted = Vec::new();
+        for entry in listing.iter().filter(|entry| seen.insert(&entry.hub_id)) {
+            let Some(message_type) = task.wanted_type(entry) else { continue };
+            if entry.hub_id.len() > MAX_HUB_ID_BYTES {
+                let error = format!("the id {} is too long to be real, and was left", shorten(&entry.hub_id, 40));
+                self.report.error(task.connection_id(), task.namespace(), error);
+                continue;
+            }
+            let bounded = |text: &Option<String>| text.clone().filter(|text| text.len() <= MAX_HUB_ID_BYTES);
+            let origin = Origin::Hub(HubOrigin {
+                connection: task.connection_id().clone(),
+                hub_id: entry.hub_id.clone(),
+                inbound_source: task.connection.inbound_source.clone(),
+                content_type: bounded(&entry.content_type),
+                correlation_id: bounded(&entry.correlation_id),
+                sender: bounded(&entry.sender),
+            });
+            // The namespace comes from the request that listed the message, never from the message.
+            let (id, polled) =
+                (MessageId::from_hub(task.connection_id(), &entry.hub_id), PolledNamespace(task.namespace().clone()));
+            wanted.push(Message {
+                fallback: task.polled.fallback.clone(),
+                qos: task.config_set.message_types.get(message_type).map_or(Qos::ExactlyOnce, |settings| settings.qos),
+                ..Message::new(id, origin, polled, message_type.clone(), self.invocation.now())
+            });
+        }
+        wanted
+    }
+
+    /// After a long gap in polling, a message that the hub still lists may have left the ledger. Its payload has not.
+    async fn without_expired(&self, wanted: Vec<Message>) -> Result<Vec<Message>> {
+        let keep_if_alive = async |message: Message| {
+            let is_known = self.invocation.store.get::<Message>(Message::key_of(message.id)).await?.is_some();
+            let is_expired =
+                !is_known && self.invocation.services.data.written_at(&keys::payload(message.id)).await?.is_some();
+            Ok((!is_expired).then_some(message))
+        };
+        let kept = futures::stream::iter(wanted).map(keep_if_alive).buffered(32);
+        kept.try_filter_map(|message| std::future::ready(Ok(message))).try_collect().await
+    }
+
+    /// Records ids before any get, so that a crash cannot lose one. Returns how many were new, and whether it got through.
+    async fn record(&self, task: &ListTask<'_>, wanted: &[Message]) -> Result<(usize, bool)> {
+        let mut new = 0;
+        for batch in wanted.chunks(IDS_PER_TRANSACTION) {
+            if new > 0 && !self.invocation.is_within(RECORDING_PERCENT) {
+                self.report.note(task, "the rest of the list is left for the next poll");
+                return Ok((new, false));
+            }
+            let record_batch = async |transaction: &mut Transaction<'_>| {
+                transaction.prefetch(batch.iter().map(|message| Message::key_of(message.id))).await?;
+                let mut new = 0;
+                for message in batch {
+                    match transaction.get::<Message>(Message::key_of(message.id)).await? {
+                        Some(known) => keep_while_listed(transaction, known),
+                        None => {
+                            transaction.list_for_fetching(task.connection_id(), message.clone()).await?;
+                            new += 1;
+                        }
+                    }
+                }
+                Ok(new)
+            };
+            new += self.invocation.store.transact(record_batch).await?;
+        }
+        Ok((new, true))
+    }
+}
+
+fn keep_while_listed(transaction: &mut Transaction<'_>, mut message: Message) {
+    let retention = transaction.store.retention;
+    if message.keep_until.is_some_and(|keep_until| keep_until < transaction.now + retention / 2) {
+        message.keep_until = Some(transaction.now + retention);
+        transaction.save(message);
+    }
+}

@@ -1,0 +1,117 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use gridpost_config::{AckSettings, Channel, Connection, Interface, Namespace};
+use gridpost_domain::{MessageId, MessageTypeName, cause_chain};
+use gridpost_xml::soap::{Addressing, Listed};
+use jiff::Timestamp;
+
+use super::{Blob, StorageError};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Failure {
+    /// The other side did not take it, and may later.
+    Temporary,
+    /// The other side may have taken it.
+    UnknownOutcome,
+    /// Sending the same again will not help.
+    Permanent,
+    /// Our own storage or secrets failed, so nothing was tried.
+    NotAttempted,
+}
+
+/// A failed call to a hub or a receiver. The pipeline does all retrying.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{detail}")]
+pub struct CallError {
+    pub failure: Failure,
+    /// The whole chain of causes, as it goes into the ledger.
+    pub detail: String,
+    pub retry_after: Option<Duration>,
+    pub answer: Option<Box<Answer>>,
+}
+
+impl CallError {
+    pub fn new(failure: Failure, detail: impl Into<String>) -> Self {
+        Self { failure, detail: detail.into(), retry_after: None, answer: None }
+    }
+
+    pub fn wrong_courier(channel: &Channel) -> Self {
+        Self::new(Failure::Permanent, format!("this courier does not serve the channel {}", channel.name()))
+    }
+}
+
+impl From<StorageError> for CallError {
+    fn from(error: StorageError) -> Self {
+        Self::new(Failure::NotAttempted, cause_chain(&error))
+    }
+}
+
+/// What the other side said, up to a limit.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Answer {
+    /// For the audit: a status, or where the file lies.
+    pub summary: String,
+    pub status: Option<u16>,
+    pub content_type: Option<String>,
+    pub body: Bytes,
+    pub is_truncated: bool,
+}
+
+impl Answer {
+    pub fn summarised(summary: String) -> Self {
+        Self { summary, ..Self::default() }
+    }
+}
+
+#[async_trait(?Send)]
+pub trait Hub {
+    /// Loads the namespace's current certificates. Nothing is sent.
+    async fn open(&self, connection: &Connection, namespace: &Namespace) -> Result<Box<dyn HubSession>, CallError>;
+}
+
+/// One namespace at one hub. A Fault, an error page or a cut-off reply is an error in every call.
+#[async_trait(?Send)]
+pub trait HubSession {
+    /// Oldest first. Each type comes with its content type.
+    async fn list(
+        &self,
+        types: &[(&MessageTypeName, Option<&str>)],
+        timeout: Duration,
+    ) -> Result<Vec<Listed>, CallError>;
+    /// The response, byte for byte.
+    async fn get(&self, hub_id: &str, timeout: Duration) -> Result<Blob, CallError>;
+    /// The request that would carry an acknowledgement, so that it can be stored before it is sent.
+    fn wrap_acknowledgement(&self, document: &str, addressing: Addressing) -> Result<String, CallError>;
+    async fn acknowledge(
+        &self,
+        request: String,
+        settings: &AckSettings,
+        timeout: Duration,
+    ) -> Result<Answer, CallError>;
+    /// When the first of the namespace's certificates expires.
+    fn certificates_expire_at(&self) -> Option<Timestamp>;
+}
+
+pub struct Delivery<'a> {
+    pub message_id: MessageId,
+    pub interface: &'a Interface,
+    /// `Idempotency-Key` and the `Gridpost-` headers; printable ASCII.
+    pub headers: Vec<(&'static str, String)>,
+    /// Deliveries with the same group must stay in order.
+    pub order_group: String,
+    /// One safe path, relative to the channel's folder or prefix.
+    pub file_name: String,
+    pub body: Bytes,
+    pub content_type: String,
+    pub timeout: Duration,
+}
+
+#[async_trait(?Send)]
+pub trait Courier {
+    /// One attempt. `Ok` means that the receiver has it; a repeat must not leave a second file or object.
+    async fn deliver(&self, delivery: &Delivery<'_>) -> Result<Answer, CallError>;
+    /// Goes as far towards the receiver as it can without delivering anything, and says how far that was.
+    async fn probe(&self, interface: &Interface) -> Result<String, CallError>;
+}

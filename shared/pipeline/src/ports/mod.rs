@@ -1,0 +1,57 @@
+//! The seams between the pipeline and the world. Everything runs on one thread, so no future needs to be `Send`.
+
+mod calls;
+mod storage;
+
+use std::error::Error;
+
+use jiff::Timestamp;
+
+pub use self::calls::*;
+pub use self::storage::*;
+
+pub type Result<T, E = StorageError> = std::result::Result<T, E>;
+
+/// Trouble with our own storage. It never means "not found" or "duplicate".
+#[derive(Debug, thiserror::Error)]
+pub enum StorageError {
+    /// Someone else changed an item first. Nothing was written.
+    #[error("the ledger item kept changing")]
+    Conflict,
+    /// A write that ends this way may or may not have happened.
+    #[error("could not {action}")]
+    Unavailable { action: String, source: Box<dyn Error + Send + Sync> },
+    #[error("{what} cannot be read")]
+    Unreadable { what: String, source: Box<dyn Error + Send + Sync> },
+}
+
+impl StorageError {
+    pub fn unavailable(action: impl Into<String>, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::Unavailable { action: action.into(), source: source.into() }
+    }
+
+    pub fn unreadable(what: impl Into<String>, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::Unreadable { what: what.into(), source: source.into() }
+    }
+}
+
+/// Time and chance, which the simulation must control to replay a seed.
+pub trait Clock {
+    fn now(&self) -> Timestamp;
+    fn random(&self) -> u64;
+}
+
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    #[expect(clippy::disallowed_methods, reason = "the one place that reads the real time")]
+    fn now(&self) -> Timestamp {
+        let now = Timestamp::now();
+        Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
+    }
+
+    fn random(&self) -> u64 {
+        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+        high ^ low
+    }
+}
