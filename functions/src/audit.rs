@@ -1,0 +1,43 @@
+//! `audit`, which reads the ledger's stream. Any failure to write fails the whole batch, which then comes again.
+
+use gridpost_domain::cause_chain;
+use gridpost_pipeline::audit::{self, Change};
+use gridpost_pipeline::ledger::{Message, decode};
+use lambda_runtime::Error;
+use serde_json::{Value, json};
+
+use crate::App;
+use crate::metrics::Metric;
+
+fn message_in(image: &Value) -> gridpost_pipeline::Result<Option<Message>> {
+    if !image["pk"]["S"].as_str().is_some_and(Message::is_key) {
+        return Ok(None);
+    }
+    let attribute = |name: &str| image[name]["S"].as_str().or(image[name]["N"].as_str()).map(str::to_owned);
+    decode(&gridpost_aws::read_item(attribute)?).map(Some)
+}
+
+impl App {
+    pub(crate) async fn audit(&self, event: Value) -> Result<Value, Error> {
+        let (mut changes, mut skipped) = (Vec::new(), 0.0);
+        for record in event["Records"].as_array().ok_or("this is not a DynamoDB stream event")? {
+            let images = &record["dynamodb"];
+            match message_in(&images["NewImage"]) {
+                Ok(Some(after)) => {
+                    changes.push(Change { before: message_in(&images["OldImage"]).ok().flatten(), after })
+                }
+                Ok(None) => {}
+                // Failing on it would stop the audit of every other message for a day.
+                Err(error) => {
+                    tracing::error!(error = cause_chain(&error), "skipped a change; run `gridpost audit --rebuild`");
+                    skipped += 1.0;
+                }
+            }
+        }
+        let written = audit::write(&self.services.store, self.services.audit.as_ref(), &changes).await?;
+        if written > 0 || skipped > 0.0 {
+            self.publish(&[(Metric::AuditItems, written as f64), (Metric::AuditItemsSkipped, skipped)]);
+        }
+        Ok(json!({ "written": written }))
+    }
+}

@@ -1,0 +1,81 @@
+use std::fmt::Display;
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use gridpost_pipeline::decide::Overrides;
+use gridpost_pipeline::ingest::{Caller, Submission, SubmitError};
+use gridpost_pipeline::ports::Blob;
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+use super::response::ProblemDocument;
+
+/// Lambda's own limit on a request.
+const MAX_BODY_BYTES: usize = 6 * 1024 * 1024;
+const MAX_KEY_BYTES: usize = 256;
+
+fn malformed(detail: impl Display) -> ProblemDocument {
+    ProblemDocument::new(400, "bad_request", detail)
+}
+
+pub(super) fn read(event: &Value) -> Result<Submission, ProblemDocument> {
+    let context = &event["requestContext"];
+    // Through the URL, Lambda writes the event's outer keys, so only a direct invocation can name an operator.
+    let operator = event["gridpostOperator"].as_str().map(|name| Caller::Operator(name.to_owned()));
+    let application = context["authorizer"]["iam"]["userArn"].as_str().filter(|arn| !arn.is_empty());
+    let caller = application.map(|arn| Caller::Application(arn.to_owned())).or(operator);
+    let caller = caller.ok_or_else(|| ProblemDocument::new(403, "no_caller", "the request carries no IAM identity"))?;
+
+    let path = event["rawPath"].as_str().or(context["http"]["path"].as_str()).unwrap_or_default();
+    let ["", "namespaces", namespace, "messages"] = path.split('/').collect::<Vec<_>>()[..] else {
+        return Err(ProblemDocument::new(404, "not_found", "the only path is /namespaces/{namespace}/messages"));
+    };
+    if context["http"]["method"] != "POST" {
+        return Err(ProblemDocument::new(405, "method_not_allowed", "the only method is POST"));
+    }
+    let namespace = namespace.parse().map_err(|_| SubmitError::Forbidden)?;
+
+    let idempotency_key = header(event, "Idempotency-Key").map(str::to_owned);
+    if idempotency_key
+        .as_ref()
+        .is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES || key.contains(char::is_control))
+    {
+        return Err(malformed(format!("Idempotency-Key must be 1 to {MAX_KEY_BYTES} bytes of printable text")));
+    }
+    let overrides =
+        Overrides { qos: parsed(event, "Gridpost-Qos")?, queue_name: parsed(event, "Gridpost-Queue-Name")? };
+    let is_storable = |text: &&str| text.len() <= 200 && text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+    let (bytes, is_text) = body(event)?;
+    // Lambda has decoded a text body already, so its original charset no longer applies.
+    let content_type =
+        if is_text { Some("application/xml") } else { header(event, "Content-Type").filter(is_storable) };
+    let payload = Blob { bytes: bytes.into(), content_type: content_type.map(str::to_owned) };
+    Ok(Submission { caller, namespace, idempotency_key, overrides, payload })
+}
+
+fn header<'e>(event: &'e Value, wanted: &str) -> Option<&'e str> {
+    let (_, value) = event["headers"].as_object()?.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted))?;
+    value.as_str()
+}
+
+/// Percent-encoded, as in the headers that we send.
+fn parsed<T: FromStr<Err: Display>>(event: &Value, name: &str) -> Result<Option<T>, ProblemDocument> {
+    let Some(text) = header(event, name) else { return Ok(None) };
+    let text = percent_decode_str(text)
+        .decode_utf8()
+        .map_err(|_| malformed(format!("{name} is not percent-encoded UTF-8")))?;
+    text.parse().map(Some).map_err(|error| malformed(format!("{name}: {error}")))
+}
+
+/// The bytes, and whether they came as text.
+fn body(event: &Value) -> Result<(Vec<u8>, bool), ProblemDocument> {
+    let (text, is_text) = (event["body"].as_str().unwrap_or_default(), event["isBase64Encoded"] != true);
+    let bytes =
+        if is_text { text.into() } else { STANDARD.decode(text).map_err(|_| malformed("the body is not base64"))? };
+    match bytes.len() {
+        0 => Err(malformed("the body is empty")),
+        1..=MAX_BODY_BYTES => Ok((bytes, is_text)),
+        _ => Err(ProblemDocument::new(413, "too_large", "a request may be at most 6 MB")),
+    }
+}

@@ -1,0 +1,116 @@
+use std::fmt::Display;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use gridpost_domain::{Code, State, cause_chain};
+use gridpost_pipeline::ingest::{SubmitError, Submitted};
+use gridpost_pipeline::ledger::Message;
+use gridpost_pipeline::ports::Answer;
+use serde_json::{Value, json};
+
+/// RFC 9457, with our `code`.
+pub(super) struct ProblemDocument(Value);
+
+impl ProblemDocument {
+    pub fn new(status: u16, code: &str, detail: impl Display) -> Self {
+        let (kind, title) = (format!("urn:gridpost:problem:{code}"), code.replace('_', " "));
+        Self(json!({ "type": kind, "title": title, "status": status, "detail": detail.to_string(), "code": code }))
+    }
+
+    fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.0[name] = value.into();
+        self
+    }
+
+    pub fn into_response(self) -> Value {
+        let mut headers = json!({ "content-type": "application/problem+json" });
+        if self.0["status"] == 405 {
+            headers["allow"] = "POST".into();
+        }
+        json!({ "statusCode": self.0["status"], "headers": headers, "body": self.0.to_string(), "isBase64Encoded": false })
+    }
+}
+
+impl From<SubmitError> for ProblemDocument {
+    fn from(error: SubmitError) -> Self {
+        match &error {
+            SubmitError::Forbidden => Self::new(403, "forbidden", error),
+            SubmitError::MissingKey => Self::new(400, "idempotency_key_required", error),
+            SubmitError::KeyReused => Self::new(409, "idempotency_key_reused", error),
+            SubmitError::Unusable(problem) => {
+                let status = if problem.code == Code::UnknownMessageType { 422 } else { 400 };
+                Self::new(status, problem.code.as_str(), &problem.detail)
+            }
+            SubmitError::Storage(cause) => {
+                tracing::error!(error = cause_chain(cause), "could not take a submission");
+                Self::new(503, Code::StorageUnavailable.as_str(), "send it again with the same Idempotency-Key")
+            }
+        }
+    }
+}
+
+pub(super) fn for_outcome(submitted: Submitted) -> Result<Value, ProblemDocument> {
+    let (message, reply) = match submitted {
+        Submitted::Durable { message, is_repeat } => return Ok(receipt(202, &message, is_repeat)),
+        Submitted::Attempted { message, reply } => (message, reply),
+    };
+    let answer = match reply {
+        Some(Ok(answer)) if answer.status.is_some() => return Ok(passed_on(&message, &answer)),
+        Some(Ok(_)) => return Ok(receipt(200, &message, false)),
+        Some(Err(error)) => error.answer,
+        None if matches!(message.state, State::Delivered | State::Stored) => {
+            return Ok(receipt(200, &message, message.state == State::Delivered));
+        }
+        None => None,
+    };
+    let (status, code, detail) = match &message.problem {
+        _ if !message.state.is_final() && message.state != State::Failed => {
+            (504, "in_progress", "it is stored, and may still be sent once; ask again with the same Idempotency-Key")
+        }
+        Some(problem) => {
+            let status = match problem.code {
+                Code::DeliveryFailed => 502,
+                Code::ReceiverPaused | Code::StorageUnavailable | Code::WorkerCrashed => 503,
+                _ => 422,
+            };
+            (status, problem.code.as_str(), problem.detail.as_str())
+        }
+        None => (409, Code::Cancelled.as_str(), "an operator cancelled it"),
+    };
+    let problem = ProblemDocument::new(status, code, detail).with("message_id", message.id.to_string());
+    Err(match answer {
+        Some(answer) => {
+            problem.with("receiver_status", answer.status).with("receiver_body", String::from_utf8_lossy(&answer.body))
+        }
+        None => problem,
+    })
+}
+
+fn receipt(status: u16, message: &Message, is_repeat: bool) -> Value {
+    let body = json!({
+        "message_id": message.id,
+        "message_type": message.message_type,
+        "qos": message.qos,
+        "queue_name": message.queue_name,
+        "state": message.state,
+        "repeated": is_repeat,
+    });
+    let headers = json!({ "content-type": "application/json", "gridpost-message-id": message.id });
+    json!({ "statusCode": status, "headers": headers, "body": body.to_string(), "isBase64Encoded": false })
+}
+
+fn passed_on(message: &Message, answer: &Answer) -> Value {
+    let mut headers = json!({
+        "content-type": answer.content_type.as_deref().unwrap_or("application/octet-stream"),
+        "gridpost-message-id": message.id,
+        "gridpost-receiver-status": answer.status.unwrap_or_default().to_string(),
+    });
+    if answer.is_truncated {
+        headers["gridpost-answer-truncated"] = "true".into();
+    }
+    let (body, is_base64) = match std::str::from_utf8(&answer.body) {
+        Ok(text) => (text.to_owned(), false),
+        Err(_) => (STANDARD.encode(&answer.body), true),
+    };
+    json!({ "statusCode": 200, "headers": headers, "body": body, "isBase64Encoded": is_base64 })
+}

@@ -1,0 +1,28 @@
+//! `gridpost doctor` has `deliver` try a receiver, because only the function has the right role and network.
+
+use std::time::Duration;
+
+use gridpost_domain::Pair;
+use gridpost_pipeline::Invocation;
+use jiff::Timestamp;
+use lambda_runtime::Error;
+use serde_json::{Value, json};
+
+use crate::App;
+
+const LONGEST_PROBE: Duration = Duration::from_secs(10);
+
+impl App {
+    pub(crate) async fn probe(&self, mut event: Value, deadline: Timestamp) -> Result<Value, Error> {
+        let pair: Pair = serde_json::from_value(event["probe"].take())?;
+        let invocation = Invocation::begin(&self.services, deadline).await?;
+        let (_, interface) = invocation.config().interface(&pair).ok_or("there is no such interface")?;
+        let mut interface = interface.clone();
+        interface.timeout = interface.timeout.min(LONGEST_PROBE);
+        self.services.secrets.forget();
+        Ok(match self.services.courier_for(&interface.channel).probe(&interface).await {
+            Ok(detail) => json!({ "ok": true, "detail": detail }),
+            Err(error) => json!({ "ok": false, "detail": error.detail }),
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! `poll` and `sweep`, which the schedule invokes each minute.
+
+use gridpost_pipeline::Invocation;
+use gridpost_pipeline::health::{Backlog, Health};
+use gridpost_pipeline::poll::poll;
+use gridpost_pipeline::sweep::sweep;
+use jiff::Timestamp;
+use lambda_runtime::Error;
+use serde_json::{Value, json};
+
+use crate::App;
+use crate::metrics::Metric;
+
+/// The metrics count no further than this in each shard of the index, so that a backlog costs little to watch.
+const COUNTED_PER_SHARD: usize = 500;
+
+impl App {
+    pub(crate) async fn poll(&self, event: Value, deadline: Timestamp) -> Result<Value, Error> {
+        let request = if event.is_object() { serde_json::from_value(event)? } else { Default::default() };
+        let invocation = Invocation::begin(&self.services, deadline).await?;
+        let lines = poll(&invocation, &request).await;
+        let mut metrics = vec![
+            (Metric::MessagesFetched, lines.iter().map(|line| line.fetched as f64).sum()),
+            (Metric::PollErrors, lines.iter().map(|line| line.errors.len() as f64).sum()),
+        ];
+        if let Some(expiry) = lines.iter().filter_map(|line| line.certificate_expires_at).min() {
+            metrics
+                .push((Metric::CertificateDaysLeft, expiry.duration_since(invocation.now()).as_secs_f64() / 86_400.0));
+        }
+        self.publish(&metrics);
+        Ok(json!({ "polls": lines }))
+    }
+
+    pub(crate) async fn sweep(&self, deadline: Timestamp) -> Result<Value, Error> {
+        let invocation = Invocation::begin(&self.services, deadline).await?;
+        let (report, health) =
+            tokio::join!(sweep(&invocation), Health::read(&invocation.store, invocation.config(), COUNTED_PER_SHARD));
+        let (report, health) = (report?, health?);
+        let total = |count: fn(&Backlog) -> usize| health.namespaces.values().map(count).sum::<usize>() as f64;
+        let oldest = |age: fn(&Backlog) -> u64| health.namespaces.values().map(age).max().unwrap_or(0) as f64;
+        self.publish(&[
+            (Metric::Sweeps, 1.0),
+            (Metric::RingsRepeated, report.rung as f64),
+            (Metric::UnfinishedMessages, total(|it| it.queued + it.holding + it.waiting + it.failed)),
+            (Metric::FailedMessages, total(|it| it.failed)),
+            (Metric::OldestUnfinishedSeconds, oldest(|it| it.oldest_unfinished_seconds)),
+            (Metric::FailedAcknowledgements, total(|it| it.acknowledgements_failed)),
+            (Metric::OldestAcknowledgementSeconds, oldest(|it| it.oldest_acknowledgement_seconds)),
+            (
+                Metric::PollOverdueSeconds,
+                health.polls.iter().map(|poll| poll.overdue_seconds).max().unwrap_or(0) as f64,
+            ),
+            (Metric::ReceiversDown, health.receivers.iter().filter(|it| it.down_since.is_some()).count() as f64),
+        ]);
+        Ok(serde_json::to_value(report)?)
+    }
+}

@@ -1,0 +1,105 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_sdk_s3::Client;
+use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
+use aws_sdk_s3::operation::list_objects_v2::builders::ListObjectsV2FluentBuilder;
+use aws_sdk_s3::operation::put_object::builders::PutObjectFluentBuilder;
+use gridpost_pipeline::ports::{Blob, Blobs};
+use gridpost_pipeline::{Result, StorageError};
+use jiff::Timestamp;
+
+use crate::errors::{status_of, unavailable};
+
+/// The SDK's time-outs end with the headers.
+const BODY_TIMEOUT: Duration = Duration::from_secs(15);
+const CONFLICT_RETRIES: u32 = 3;
+
+pub struct Bucket {
+    client: Client,
+    name: String,
+    body_timeout: Duration,
+}
+
+impl Bucket {
+    pub fn new(client: Client, name: &str) -> Self {
+        Self { client, name: name.to_owned(), body_timeout: BODY_TIMEOUT }
+    }
+
+    pub fn with_body_timeout(self, body_timeout: Duration) -> Self {
+        Self { body_timeout, ..self }
+    }
+
+    fn put(&self, key: &str, blob: Blob) -> PutObjectFluentBuilder {
+        self.client.put_object().bucket(&self.name).key(key).set_content_type(blob.content_type).body(blob.bytes.into())
+    }
+
+    async fn pages(&self, request: ListObjectsV2FluentBuilder) -> Result<Vec<ListObjectsV2Output>> {
+        request.bucket(&self.name).into_paginator().send().try_collect().await.map_err(unavailable("list a bucket"))
+    }
+}
+
+#[async_trait(?Send)]
+impl Blobs for Bucket {
+    async fn create(&self, key: &str, blob: Blob) -> Result<bool> {
+        let mut conflicts = 0;
+        loop {
+            let Err(error) = self.put(key, blob.clone()).if_none_match("*").send().await else { return Ok(true) };
+            match status_of(&error) {
+                Some(412) => return Ok(false),
+                Some(409) if conflicts < CONFLICT_RETRIES => conflicts += 1,
+                _ => return Err(StorageError::unavailable(format!("write {key}"), error)),
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    async fn replace(&self, key: &str, blob: Blob) -> Result<()> {
+        self.put(key, blob).send().await.map(drop).map_err(unavailable(format!("write {key}")))
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Blob>> {
+        let action = format!("read {key}");
+        let object = match self.client.get_object().bucket(&self.name).key(key).send().await {
+            Ok(object) => object,
+            Err(error) if error.as_service_error().is_some_and(|error| error.is_no_such_key()) => return Ok(None),
+            Err(error) => return Err(StorageError::unavailable(action, error)),
+        };
+        let body =
+            tokio::time::timeout(self.body_timeout, object.body.collect()).await.map_err(unavailable(&action))?;
+        let bytes = body.map_err(unavailable(&action))?.into_bytes();
+        if object.content_length.is_some_and(|length| length != bytes.len() as i64) {
+            return Err(StorageError::unavailable(action, "the body was cut off"));
+        }
+        Ok(Some(Blob { bytes, content_type: object.content_type }))
+    }
+
+    async fn written_at(&self, key: &str) -> Result<Option<Timestamp>> {
+        match self.client.head_object().bucket(&self.name).key(key).send().await {
+            Ok(head) => {
+                Ok(Some(head.last_modified.and_then(|at| Timestamp::from_second(at.secs()).ok()).unwrap_or_default()))
+            }
+            Err(error) if status_of(&error) == Some(404) => Ok(None),
+            Err(error) => Err(StorageError::unavailable(format!("look for {key}"), error)),
+        }
+    }
+
+    async fn list(&self, prefix: &str, after: &str) -> Result<Vec<String>> {
+        let start_after = Some(after.to_owned()).filter(|after| !after.is_empty());
+        let pages = self.pages(self.client.list_objects_v2().prefix(prefix).set_start_after(start_after)).await?;
+        Ok(pages
+            .into_iter()
+            .flat_map(|page| page.contents.unwrap_or_default())
+            .filter_map(|object| object.key)
+            .collect())
+    }
+
+    async fn folders(&self, prefix: &str) -> Result<Vec<String>> {
+        let pages = self.pages(self.client.list_objects_v2().prefix(prefix).delimiter("/")).await?;
+        Ok(pages
+            .into_iter()
+            .flat_map(|page| page.common_prefixes.unwrap_or_default())
+            .filter_map(|it| it.prefix)
+            .collect())
+    }
+}

@@ -1,0 +1,154 @@
+//! The channels `s3` and `sqs`.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use aws_config::sts::AssumeRoleProvider;
+use aws_config::{Region, SdkConfig};
+use aws_sdk_s3::config::SharedCredentialsProvider;
+use gridpost_config::{AwsAccess, BucketTarget, Channel, Interface, QueueTarget};
+use gridpost_domain::sha256_hex;
+use gridpost_pipeline::ports::{Answer, CallError, Courier, Delivery, Failure};
+
+use crate::doorbell::text_attribute;
+use crate::errors::{call_error, status_of};
+
+/// Leaves room for the attributes in a queue that still has the older limit of 256 KiB.
+const LARGEST_INLINE_BODY: usize = 250 * 1024;
+const LARGEST_QUEUE_MESSAGE: usize = 1020 * 1024;
+
+#[derive(Clone)]
+struct Clients {
+    s3: aws_sdk_s3::Client,
+    sqs: aws_sdk_sqs::Client,
+}
+
+pub(crate) struct AwsCourier {
+    sdk: SdkConfig,
+    clients: RefCell<BTreeMap<AwsAccess, Clients>>,
+}
+
+impl AwsCourier {
+    pub fn new(sdk: &SdkConfig) -> Self {
+        Self { sdk: sdk.clone(), clients: RefCell::default() }
+    }
+
+    async fn clients(&self, access: &AwsAccess) -> Clients {
+        if let Some(clients) = self.clients.borrow().get(access) {
+            return clients.clone();
+        }
+        let mut sdk = self.sdk.to_builder();
+        if let Some(region) = &access.region {
+            sdk = sdk.region(Region::new(region.clone()));
+        }
+        if let Some(role) = &access.role_arn {
+            let mut provider = AssumeRoleProvider::builder(role).session_name("gridpost").configure(&self.sdk);
+            if let Some(external_id) = &access.external_id {
+                provider = provider.external_id(external_id);
+            }
+            sdk = sdk.credentials_provider(SharedCredentialsProvider::new(provider.build().await));
+        }
+        let sdk = sdk.build();
+        let clients = Clients { s3: aws_sdk_s3::Client::new(&sdk), sqs: aws_sdk_sqs::Client::new(&sdk) };
+        self.clients.borrow_mut().entry(access.clone()).or_insert(clients).clone()
+    }
+
+    /// Returns the object's key.
+    async fn put_object(&self, target: &BucketTarget, delivery: &Delivery<'_>) -> Result<String, CallError> {
+        let (s3, key) = (self.clients(&target.access).await.s3, format!("{}{}", target.prefix, delivery.file_name));
+        let mut put = s3.put_object().bucket(&target.bucket).key(&key).content_type(&delivery.content_type);
+        for (name, value) in &delivery.headers {
+            put = put.metadata(name.to_ascii_lowercase(), value);
+        }
+        let Err(error) = put.body(delivery.body.clone().into()).if_none_match("*").send().await else { return Ok(key) };
+        if status_of(&error) != Some(412) {
+            return Err(call_error(&error));
+        }
+        // It is ours from an earlier attempt, unless a template gave two messages one name.
+        let id = delivery.message_id.to_string();
+        if !key.contains(&id) {
+            let head =
+                s3.head_object().bucket(&target.bucket).key(&key).send().await.map_err(|error| call_error(&error))?;
+            if head.metadata.unwrap_or_default().get("idempotency-key") != Some(&id) {
+                return Err(CallError::new(Failure::Permanent, format!("{key} already holds another message")));
+            }
+        }
+        Ok(key)
+    }
+
+    async fn send_message(&self, target: &QueueTarget, delivery: &Delivery<'_>) -> Result<Answer, CallError> {
+        let permanent = |detail: String| CallError::new(Failure::Permanent, detail);
+        let limit = if target.large_bodies.is_some() { LARGEST_INLINE_BODY } else { LARGEST_QUEUE_MESSAGE };
+        let inline = std::str::from_utf8(&delivery.body).ok().filter(|body| (1..=limit).contains(&body.len()));
+        let (body, form) = match (inline, &target.large_bodies) {
+            (Some(body), _) => (body.to_owned(), "inline"),
+            (None, Some(bucket)) => {
+                let key = self.put_object(bucket, delivery).await?;
+                let (size, sha256) = (delivery.body.len(), sha256_hex(&delivery.body));
+                let reference =
+                    serde_json::json!({ "bucket": bucket.bucket, "key": key, "size": size, "sha256": sha256 });
+                (reference.to_string(), "s3")
+            }
+            (None, None) => {
+                let size = delivery.body.len();
+                return Err(permanent(format!(
+                    "a queue message cannot hold this body of {size} bytes; set `large_bodies`"
+                )));
+            }
+        };
+        let sqs = self.clients(&target.access).await.sqs;
+        let mut send = sqs.send_message().queue_url(target.queue_url.as_str()).message_body(body);
+        let own = [("Content-Type", delivery.content_type.as_str()), ("Gridpost-Body", form)];
+        for (name, value) in delivery.headers.iter().map(|(name, value)| (*name, value.as_str())).chain(own) {
+            send = send.message_attributes(name, text_attribute(value).map_err(|error| permanent(error.to_string()))?);
+        }
+        if target.name.ends_with(".fifo") {
+            send =
+                send.message_group_id(&delivery.order_group).message_deduplication_id(delivery.message_id.to_string());
+        }
+        let sent = send.send().await.map_err(|error| call_error(&error))?;
+        Ok(Answer::summarised(format!("SQS message {}", sent.message_id.unwrap_or_default())))
+    }
+}
+
+#[async_trait(?Send)]
+impl Courier for AwsCourier {
+    async fn deliver(&self, delivery: &Delivery<'_>) -> Result<Answer, CallError> {
+        let call = async {
+            match &delivery.interface.channel {
+                Channel::S3(target) => {
+                    let key = self.put_object(target, delivery).await?;
+                    Ok(Answer::summarised(format!("s3://{}/{key}", target.bucket)))
+                }
+                Channel::Sqs(target) => self.send_message(target, delivery).await,
+                other => Err(CallError::wrong_courier(other)),
+            }
+        };
+        let timed_out = |_| CallError::new(Failure::UnknownOutcome, format!("no answer within {:?}", delivery.timeout));
+        tokio::time::timeout(delivery.timeout, call).await.map_err(timed_out)?
+    }
+
+    /// The role may only write, and only a delivery tests that. This finds a wrong name or a role that refuses us.
+    async fn probe(&self, interface: &Interface) -> Result<String, CallError> {
+        let (outcome, status) = match &interface.channel {
+            Channel::S3(target) => {
+                let reply = self.clients(&target.access).await.s3.head_bucket().bucket(&target.bucket).send().await;
+                let status = reply.as_ref().err().and_then(status_of);
+                (reply.map(drop).map_err(|error| call_error(&error)), status)
+            }
+            Channel::Sqs(target) => {
+                let request = self.clients(&target.access).await.sqs.get_queue_url().queue_name(&target.name);
+                let reply = request.queue_owner_aws_account_id(&target.account).send().await;
+                (reply.map(drop).map_err(|error| call_error(&error)), None)
+            }
+            other => return Err(CallError::wrong_courier(other)),
+        };
+        match (outcome, status) {
+            (Ok(()), _) => Ok("it exists; only a delivery tests the right to write".to_owned()),
+            (_, Some(403)) => Ok("S3 answers; only a delivery tests the right to write".to_owned()),
+            (_, Some(404)) => Err(CallError::new(Failure::Permanent, "there is no such bucket")),
+            (Err(error), _) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+use std::rc::Rc;
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, ConfigLoader, SdkConfig};
+use gridpost_domain::{ReceiverId, digest_parts};
+use gridpost_pipeline::Services;
+use gridpost_pipeline::ledger::Store;
+use gridpost_pipeline::ports::{Courier, Hub, Queue, Secrets, SystemClock};
+
+use crate::courier::AwsCourier;
+use crate::{Bucket, Queues, SecretStore, Table};
+
+const MAX_QUEUE_NAME_LENGTH: usize = 80;
+
+/// The names in one deployed stack.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Resources {
+    pub stack: String,
+    pub table: String,
+    pub data_bucket: String,
+    pub audit_bucket: String,
+    pub inbound_queue_url: String,
+    pub retention: Duration,
+}
+
+impl Resources {
+    pub fn receiver_queue_name(&self, receiver: &ReceiverId) -> String {
+        let plain = format!("{}-receiver-{receiver}", self.stack);
+        let room = MAX_QUEUE_NAME_LENGTH - ".fifo".len();
+        if plain.len() <= room && !plain.contains('.') {
+            return format!("{plain}.fifo");
+        }
+        let start: String = plain.replace('.', "_").chars().take(room - 13).collect();
+        format!("{start}-{}.fifo", &digest_parts(&[receiver.as_str()])[..12])
+    }
+
+    pub fn queue_url(&self, queue: &Queue) -> String {
+        let (account_url, _) = self.inbound_queue_url.rsplit_once('/').unwrap_or_default();
+        match queue {
+            Queue::Inbound => self.inbound_queue_url.clone(),
+            Queue::Acknowledgements => format!("{account_url}/{}-acknowledgements.fifo", self.stack),
+            Queue::Receiver(receiver) => format!("{account_url}/{}", self.receiver_queue_name(receiver)),
+        }
+    }
+}
+
+/// The SDK's own read time-outs are minutes long, or absent.
+pub fn sdk_config() -> ConfigLoader {
+    let timeouts = TimeoutConfig::builder()
+        .connect_timeout(Duration::from_secs(3))
+        .operation_attempt_timeout(Duration::from_secs(10))
+        .operation_timeout(Duration::from_secs(20));
+    aws_config::defaults(BehaviorVersion::v2026_12_14())
+        .timeout_config(timeouts.build())
+        .retry_config(RetryConfig::standard().with_max_attempts(3).with_initial_backoff(Duration::from_millis(100)))
+}
+
+/// The parts that talk to the world outside AWS.
+pub type Network = (Rc<dyn Hub>, Rc<dyn Courier>);
+
+pub fn services(sdk: &SdkConfig, resources: &Resources, network: impl FnOnce(Rc<dyn Secrets>) -> Network) -> Services {
+    let s3 = aws_sdk_s3::Client::new(sdk);
+    let ledger = Table::new(aws_sdk_dynamodb::Client::new(sdk), &resources.table);
+    let doorbell = Queues::new(aws_sdk_sqs::Client::new(sdk), resources.clone());
+    let secrets: Rc<dyn Secrets> = Rc::new(SecretStore::new(sdk, &resources.stack));
+    let (hub, network_courier) = network(secrets.clone());
+    Services {
+        store: Store::new(Rc::new(ledger), Rc::new(doorbell), Rc::new(SystemClock), resources.retention),
+        data: Rc::new(Bucket::new(s3.clone(), &resources.data_bucket)),
+        audit: Rc::new(Bucket::new(s3, &resources.audit_bucket)),
+        secrets,
+        hub,
+        network_courier,
+        aws_courier: Rc::new(AwsCourier::new(sdk)),
+        settings: Default::default(),
+    }
+}

@@ -1,0 +1,135 @@
+//! The headers that prove to a receiver who is calling.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use aws_lc_rs::hmac;
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use gridpost_config::{Auth, OauthClient, SecretRef};
+use gridpost_domain::{MessageId, digest_parts, shorten};
+use gridpost_pipeline::ports::{CallError, Clock, SystemClock};
+use jiff::Timestamp;
+use reqwest::Client;
+use reqwest::header::HeaderValue;
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use crate::http::{self, MAX_ANSWER_BYTES};
+use crate::tls::Tls;
+
+const LONGEST_TOKEN_LIFE: u64 = 24 * 3600;
+const ASSUMED_TOKEN_LIFE: u64 = 300;
+
+#[derive(Default)]
+pub(crate) struct Authenticator {
+    tokens: RefCell<BTreeMap<String, (HeaderValue, Timestamp)>>,
+    /// Deliveries that start together ask for one token, not one each.
+    asking: Mutex<()>,
+}
+
+pub(crate) struct Context<'a> {
+    pub tls: &'a Tls,
+    pub client: &'a Client,
+    pub timeout: Duration,
+}
+
+fn sensitive(tls: &Tls, secret: &SecretRef, text: &str) -> Result<HeaderValue, CallError> {
+    let mut value = HeaderValue::from_str(text).map_err(|_| tls.unusable(secret, "it cannot stand in a header"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+impl Authenticator {
+    /// A token that was `refused` is not used again.
+    pub async fn header<'a>(
+        &self,
+        auth: &'a Auth,
+        context: &Context<'_>,
+        refused: Option<&HeaderValue>,
+    ) -> Result<(&'a str, HeaderValue), CallError> {
+        let tls = context.tls;
+        Ok(match auth {
+            Auth::Basic { username, password } => {
+                let pair = STANDARD.encode(format!("{username}:{}", tls.secret_text(password).await?));
+                ("Authorization", sensitive(tls, password, &format!("Basic {pair}"))?)
+            }
+            Auth::Bearer { token } => {
+                ("Authorization", sensitive(tls, token, &format!("Bearer {}", tls.secret_text(token).await?))?)
+            }
+            Auth::Header { name, value } => (name, sensitive(tls, value, &tls.secret_text(value).await?)?),
+            Auth::Oauth2(client) => ("Authorization", self.token(client, context, refused).await?),
+        })
+    }
+
+    async fn token(
+        &self,
+        oauth: &OauthClient,
+        context: &Context<'_>,
+        refused: Option<&HeaderValue>,
+    ) -> Result<HeaderValue, CallError> {
+        let secret = context.tls.secret_text(&oauth.client_secret).await?;
+        let (scope, audience) = (oauth.scope.as_deref().unwrap_or(""), oauth.audience.as_deref().unwrap_or(""));
+        let key = digest_parts(&[oauth.token_url.as_str(), &oauth.client_id, &secret, scope, audience]);
+        let _turn = self.asking.lock().await;
+        let cached = self.tokens.borrow().get(&key).cloned();
+        if let Some((token, _)) = cached.filter(|(token, until)| Some(token) != refused && *until > SystemClock.now()) {
+            return Ok(token);
+        }
+        let mut form = vec![("grant_type", "client_credentials"), ("scope", scope), ("audience", audience)];
+        let mut request = context.client.post(oauth.token_url.clone());
+        if oauth.credentials_in_body {
+            form.extend([("client_id", oauth.client_id.as_str()), ("client_secret", &secret)]);
+        } else {
+            // RFC 6749 wants both form-encoded inside the Basic header.
+            let encoded = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+            request = request.basic_auth(encoded(&oauth.client_id), Some(encoded(&secret)));
+        }
+        form.retain(|(_, value)| !value.is_empty());
+        let about_token = |error: CallError| CallError {
+            detail: format!("the token request failed: {}", error.detail),
+            answer: None,
+            ..error
+        };
+        let reply = http::send(context.tls, request.form(&form), context.timeout, MAX_ANSWER_BYTES)
+            .await
+            .map_err(about_token)?;
+        let grant: Value = serde_json::from_slice(&reply.answer.body).unwrap_or_default();
+        // Only the error's code is repeated, because the rest of such a reply may hold secrets.
+        let Some(token) = grant["access_token"].as_str().filter(|_| reply.status() == 200) else {
+            return Err(about_token(
+                reply.into_error(&shorten(grant["error"].as_str().unwrap_or("no access_token"), 60)),
+            ));
+        };
+        let life = grant["expires_in"].as_u64().or_else(|| grant["expires_in"].as_str()?.parse().ok());
+        let life = Duration::from_secs(life.unwrap_or(ASSUMED_TOKEN_LIFE).min(LONGEST_TOKEN_LIFE));
+        let token = sensitive(context.tls, &oauth.client_secret, &format!("Bearer {token}"))?;
+        self.tokens.borrow_mut().insert(key, (token.clone(), SystemClock.now() + life * 9 / 10));
+        Ok(token)
+    }
+}
+
+/// The three Standard Webhooks headers. The secret may hold several keys, for while one is being replaced.
+pub(crate) async fn webhook_headers(
+    tls: &Tls,
+    secret: &SecretRef,
+    id: MessageId,
+    body: &[u8],
+) -> Result<[(&'static str, String); 3], CallError> {
+    let timestamp = SystemClock.now().as_second();
+    let mut signatures = Vec::new();
+    for key in tls.secret_text(secret).await?.split_whitespace() {
+        let key = STANDARD_NO_PAD.decode(key.trim_start_matches("whsec_").trim_end_matches('='));
+        let key = key.map_err(|_| tls.unusable(secret, "it is not `whsec_` and base64"))?;
+        let mut signer = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, &key));
+        signer.update(format!("{id}.{timestamp}.").as_bytes());
+        signer.update(body);
+        signatures.push(format!("v1,{}", STANDARD.encode(signer.sign())));
+    }
+    Ok([
+        ("webhook-id", id.to_string()),
+        ("webhook-timestamp", timestamp.to_string()),
+        ("webhook-signature", signatures.join(" ")),
+    ])
+}

@@ -1,0 +1,123 @@
+//! The channels `http` and `soap`, and the way in to `sftp`.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use gridpost_config::{Channel, Endpoint, IdentityRef, Interface};
+use gridpost_pipeline::ports::{Answer, CallError, Courier, Delivery, Failure};
+use gridpost_xml::{Document, Payload};
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use tokio::time::Instant;
+
+use crate::auth::{Authenticator, Context, webhook_headers};
+use crate::http::{self, Exchange, MAX_ANSWER_BYTES, soap_action, soap_envelope};
+use crate::sftp;
+use crate::tls::Tls;
+
+pub(crate) struct NetworkCourier {
+    tls: Rc<Tls>,
+    authenticator: Authenticator,
+}
+
+struct Post<'a> {
+    body: Bytes,
+    content_type: &'a str,
+    soap_action: Option<&'a str>,
+}
+
+impl NetworkCourier {
+    pub fn new(tls: Rc<Tls>) -> Self {
+        Self { tls, authenticator: Authenticator::default() }
+    }
+
+    async fn probe_endpoint(&self, endpoint: &Endpoint, timeout: Duration) -> Result<String, CallError> {
+        let client = self.client_for(endpoint).await?;
+        let mut request = client.head(endpoint.url.clone());
+        if let Some(auth) = &endpoint.auth {
+            let context = Context { tls: &self.tls, client: &client, timeout };
+            let (name, value) = self.authenticator.header(auth, &context, None).await?;
+            request = request.header(name, value);
+        }
+        let reply = http::send(&self.tls, request, timeout, 0).await?;
+        match reply.status() {
+            401 | 502..=504 => Err(reply.into_error("in answer to a HEAD request")),
+            status => Ok(format!("reachable (HTTP {status} to a HEAD request)")),
+        }
+    }
+
+    async fn client_for(&self, endpoint: &Endpoint) -> Result<reqwest::Client, CallError> {
+        let identity = self.tls.identity(endpoint.client_identity.as_ref()).await?;
+        self.tls.client(endpoint.ca.as_ref(), identity.as_deref()).await
+    }
+
+    async fn post(&self, endpoint: &Endpoint, delivery: &Delivery<'_>, post: Post<'_>) -> Result<Exchange, CallError> {
+        let deadline = Instant::now() + delivery.timeout;
+        let time_left = || deadline.saturating_duration_since(Instant::now());
+        let client = self.client_for(endpoint).await?;
+        let mut headers: Vec<(&str, String)> = delivery.headers.clone();
+        headers.extend(endpoint.headers.iter().map(|(name, value)| (name.as_str(), value.clone())));
+        headers.extend(post.soap_action.map(|action| ("SOAPAction", soap_action(action))));
+        if let Some(secret) = &endpoint.webhook_secret {
+            headers.extend(webhook_headers(&self.tls, secret, delivery.message_id, &post.body).await?);
+        }
+        let send = async |credential: Option<(&str, HeaderValue)>| {
+            let mut request = client.post(endpoint.url.clone()).header(CONTENT_TYPE, post.content_type);
+            request = headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
+            request = credential.into_iter().fold(request, |request, (name, value)| request.header(name, value));
+            http::send(&self.tls, request.body(post.body.clone()), time_left(), MAX_ANSWER_BYTES).await
+        };
+        let Some(auth) = &endpoint.auth else { return send(None).await };
+        let context = || Context { tls: &self.tls, client: &client, timeout: time_left() };
+        let credential = self.authenticator.header(auth, &context(), None).await?;
+        let reply = send(Some(credential.clone())).await?;
+        if reply.status() != 401 {
+            return Ok(reply);
+        }
+        // The token may have been revoked, or the secret rotated. A 401 means that nothing was taken.
+        let renewed = self.authenticator.header(auth, &context(), Some(&credential.1)).await?;
+        if renewed == credential { Ok(reply) } else { send(Some(renewed)).await }
+    }
+
+    async fn envelope_for(&self, delivery: &Delivery<'_>, signer: Option<&IdentityRef>) -> Result<Bytes, CallError> {
+        let signer = self.tls.identity(signer).await?;
+        let document = Document::extract(Payload::new(&delivery.body));
+        let document = document.map_err(|problem| CallError::new(Failure::Permanent, problem.to_string()))?;
+        Ok(soap_envelope("", document.element(), signer.as_deref())?.into())
+    }
+}
+
+#[async_trait(?Send)]
+impl Courier for NetworkCourier {
+    async fn deliver(&self, delivery: &Delivery<'_>) -> Result<Answer, CallError> {
+        match &delivery.interface.channel {
+            Channel::Http(endpoint) => {
+                let post =
+                    Post { body: delivery.body.clone(), content_type: &delivery.content_type, soap_action: None };
+                self.post(endpoint, delivery, post).await?.by_status()
+            }
+            Channel::Soap { endpoint, action, signing_identity } => {
+                let body = self.envelope_for(delivery, signing_identity.as_ref()).await?;
+                let content_type = delivery.interface.content_type.as_deref().unwrap_or("text/xml; charset=utf-8");
+                self.post(endpoint, delivery, Post { body, content_type, soap_action: Some(action) })
+                    .await?
+                    .into_soap_receipt()
+            }
+            Channel::Sftp(target) => sftp::deliver(&self.tls, target, delivery).await,
+            other => Err(CallError::wrong_courier(other)),
+        }
+    }
+
+    async fn probe(&self, interface: &Interface) -> Result<String, CallError> {
+        match &interface.channel {
+            Channel::Http(endpoint) => self.probe_endpoint(endpoint, interface.timeout).await,
+            Channel::Soap { endpoint, signing_identity, .. } => {
+                self.tls.identity(signing_identity.as_ref()).await?;
+                self.probe_endpoint(endpoint, interface.timeout).await
+            }
+            Channel::Sftp(target) => sftp::probe(&self.tls, target, interface.timeout).await,
+            other => Err(CallError::wrong_courier(other)),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Sending one request, and what each way of failing means.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use gridpost_config::keys::Identity;
+use gridpost_domain::{cause_chain, shorten};
+use gridpost_pipeline::ports::{Answer, CallError, Clock, Failure, SystemClock};
+use gridpost_xml::soap::{self, Reply, classify_reply};
+use gridpost_xml::{Payload, signature};
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{RequestBuilder, Response};
+
+use crate::tls::{Tls, hint};
+
+/// How much of a receiver's or a hub's answer to a message is read.
+pub(crate) const MAX_ANSWER_BYTES: usize = 1024 * 1024;
+
+pub(crate) struct Exchange {
+    pub answer: Answer,
+    retry_after: Option<Duration>,
+    /// Why the body ended early, if it did.
+    broken_body: Option<String>,
+}
+
+pub(crate) async fn send(
+    tls: &Tls,
+    request: RequestBuilder,
+    timeout: Duration,
+    limit: usize,
+) -> Result<Exchange, CallError> {
+    let mut response = request.timeout(timeout).send().await.map_err(|error| {
+        let failure = match (error.is_builder(), error.is_connect()) {
+            (true, _) => Failure::Permanent,
+            (_, true) => Failure::Temporary,
+            _ => Failure::UnknownOutcome,
+        };
+        // A refused handshake may mean that the certificate has been rotated.
+        if !error.is_timeout() {
+            tls.secrets.forget();
+        }
+        CallError::new(failure, explain(error, timeout))
+    })?;
+    let header = |name| response.headers().get(name)?.to_str().ok().map(str::to_owned);
+    let (content_type, retry_after) =
+        (header(CONTENT_TYPE), header(RETRY_AFTER).and_then(|text| parse_retry_after(&text)));
+    let status = response.status();
+    if matches!(status.as_u16(), 401 | 403) {
+        tls.secrets.forget();
+    }
+    let mut body = Vec::new();
+    let outcome = read_up_to(&mut response, limit, &mut body).await;
+    let answer = Answer {
+        summary: format!("HTTP {}", status.as_u16()),
+        status: Some(status.as_u16()),
+        content_type: content_type.filter(|text| text.len() <= 200),
+        body: body.into(),
+        is_truncated: !matches!(outcome, Ok(true)),
+    };
+    Ok(Exchange { answer, retry_after, broken_body: outcome.err().map(|error| explain(error, timeout)) })
+}
+
+/// Returns whether that was all of it. The limit applies after decompression.
+async fn read_up_to(response: &mut Response, limit: usize, body: &mut Vec<u8>) -> reqwest::Result<bool> {
+    while let Some(chunk) = response.chunk().await? {
+        let room = limit - body.len();
+        body.extend_from_slice(&chunk[..chunk.len().min(room)]);
+        if chunk.len() > room {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn explain(error: reqwest::Error, timeout: Duration) -> String {
+    if error.is_timeout() {
+        return format!("timed out after {:.1} s", timeout.as_secs_f64());
+    }
+    // An address may carry a token in its query.
+    let causes = cause_chain(&error.without_url());
+    hint(&causes).map_or(causes.clone(), |hint| format!("{causes} (hint: {hint})"))
+}
+
+fn parse_retry_after(text: &str) -> Option<Duration> {
+    if let Ok(seconds) = text.trim().parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let at = httpdate::parse_http_date(text.trim()).ok()?.duration_since(UNIX_EPOCH).ok()?;
+    Some(at.saturating_sub(Duration::from_secs(SystemClock.now().as_second().try_into().ok()?)))
+}
+
+impl Exchange {
+    pub fn status(&self) -> u16 {
+        self.answer.status.unwrap_or_default()
+    }
+
+    fn is_success(&self) -> bool {
+        (200..300).contains(&self.status())
+    }
+
+    pub fn payload<'a>(&'a self, wrapper: Option<&'a str>) -> Payload<'a> {
+        Payload { bytes: &self.answer.body, content_type: self.answer.content_type.as_deref(), wrapper }
+    }
+
+    /// The status decides whether it is worth another try. A bad reply under a good status is.
+    pub fn into_error(self, what: &str) -> CallError {
+        let failure = match self.status() {
+            200..=299 => Failure::UnknownOutcome,
+            408 | 429 | 500.. => Failure::Temporary,
+            _ => Failure::Permanent,
+        };
+        let detail =
+            if what.is_empty() { self.answer.summary.clone() } else { format!("{}: {what}", self.answer.summary) };
+        CallError { failure, detail, retry_after: self.retry_after, answer: Some(Box::new(self.answer)) }
+    }
+
+    /// For plain HTTP, where the status says it all.
+    pub fn by_status(self) -> Result<Answer, CallError> {
+        if self.is_success() {
+            return Ok(self.answer);
+        }
+        let start = String::from_utf8_lossy(&self.answer.body[..self.answer.body.len().min(800)]);
+        let excerpt = shorten(&start.split_whitespace().collect::<Vec<_>>().join(" "), 200);
+        Err(self.into_error(&excerpt))
+    }
+
+    /// For a SOAP call that must bring something back.
+    pub fn into_soap_content(self, wrapper: Option<&str>) -> Result<Self, CallError> {
+        if let Some(reason) = self.broken_body.clone() {
+            return Err(self.into_error(&format!("the reply was cut off: {reason}")));
+        }
+        match classify_reply(self.payload(wrapper)) {
+            Reply::Content if self.is_success() => Ok(self),
+            other => Err(self.into_error(&format!("the reply is {}", other.describe()))),
+        }
+    }
+
+    /// For a SOAP call that hands something over. An empty reply will do; a Fault never does.
+    pub fn into_soap_receipt(self) -> Result<Answer, CallError> {
+        if let Some(reason) = self.broken_body.clone() {
+            return Err(self.into_error(&format!("the reply was cut off: {reason}")));
+        }
+        match classify_reply(self.payload(None)) {
+            Reply::CutOff if self.answer.is_truncated => self.by_status(),
+            reply @ (Reply::Fault(_) | Reply::HtmlPage | Reply::CutOff) => {
+                Err(self.into_error(&format!("the reply is {}", reply.describe())))
+            }
+            Reply::Content | Reply::EmptyBody | Reply::NotSoap => self.by_status(),
+        }
+    }
+}
+
+/// An envelope, signed if there is a signer.
+pub(crate) fn soap_envelope(header: &str, body: &str, signer: Option<&Identity>) -> Result<String, CallError> {
+    let Some(signer) = signer else { return Ok(soap::envelope(header, body)) };
+    let key = signer.signing_key().map_err(|error| CallError::new(Failure::NotAttempted, error.to_string()))?;
+    signature::signed_envelope(header, body, &key)
+        .map_err(|error| CallError::new(Failure::Permanent, cause_chain(&error)))
+}
+
+pub(crate) fn soap_action(action: &str) -> String {
+    format!("\"{}\"", action.trim_matches('"'))
+}

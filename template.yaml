@@ -1,0 +1,1076 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: gridpost, a message router for the energy market. `gridpost apply` adds the stack <name>-receivers.
+
+Parameters:
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+  LedgerRetentionDays:
+    Description: How long finished messages stay in the ledger. Unfinished ones never expire.
+    Type: Number
+    Default: 90
+    MinValue: 1
+  ObjectRetentionDays:
+    Description: How long payloads, records, acknowledgements and audit items stay in S3. 0 keeps them for ever.
+    Type: Number
+    Default: 0
+    MinValue: 0
+  LogRetentionDays:
+    Type: Number
+    Default: 90
+    AllowedValues: [7, 14, 30, 60, 90, 180, 365, 731, 1827, 3653]
+  KmsKeyArn:
+    Description: Your own key for the table, buckets, queues and secrets. Empty uses keys that AWS manages.
+    Type: String
+    Default: ""
+  AuditObjectLockDays:
+    Description: Object Lock on the audit bucket, which can never be turned off again. 0 leaves it off.
+    Type: Number
+    Default: 0
+    MinValue: 0
+  AuditObjectLockMode:
+    Type: String
+    Default: GOVERNANCE
+    AllowedValues: [GOVERNANCE, COMPLIANCE]
+  VpcSubnetIds:
+    Description: Comma-separated private subnets with a NAT gateway, for the functions that call hubs and receivers. Empty uses no VPC.
+    Type: String
+    Default: ""
+  VpcSecurityGroupIds:
+    Type: String
+    Default: ""
+  AlarmEmail:
+    Description: An address to subscribe to the alarm topic.
+    Type: String
+    Default: ""
+  OverdueSeconds:
+    Description: The age at which an unfinished message or acknowledgement raises its alarm.
+    Type: Number
+    Default: 3600
+    MinValue: 60
+  WorkerTimeoutSeconds:
+    Description: For process, deliver, ack and ingest. A crashed attempt is taken up again after about this long.
+    Type: Number
+    Default: 60
+    MinValue: 15
+    MaxValue: 900
+  VisibilityTimeoutSeconds:
+    Description: Keep it at six times WorkerTimeoutSeconds.
+    Type: Number
+    Default: 360
+    MinValue: 15
+  PollTimeoutSeconds:
+    Description: A poll starts calls during the first 55% of this.
+    Type: Number
+    Default: 90
+    MinValue: 15
+    MaxValue: 900
+  ProcessConcurrency:
+    Type: Number
+    Default: 20
+    MinValue: 2
+  Schedules:
+    Description: DISABLED stops the polls and sweeps of each minute.
+    Type: String
+    Default: ENABLED
+    AllowedValues: [ENABLED, DISABLED]
+
+Conditions:
+  HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
+  HasVpc: !Not [!Equals [!Ref VpcSubnetIds, ""]]
+  HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  ExpiresObjects: !Not [!Equals [!Ref ObjectRetentionDays, "0"]]
+  LocksAudit: !Not [!Equals [!Ref AuditObjectLockDays, "0"]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [!Ref Architecture]
+    Environment:
+      Variables:
+        GRIDPOST_STACK: !Ref AWS::StackName
+        GRIDPOST_TABLE: !Ref Ledger
+        GRIDPOST_DATA_BUCKET: !Ref DataBucket
+        GRIDPOST_AUDIT_BUCKET: !Ref AuditBucket
+        GRIDPOST_INBOUND_QUEUE_URL: !Ref InboundQueue
+        GRIDPOST_RETENTION_DAYS: !Ref LedgerRetentionDays
+
+Resources:
+  # ---------------------------------------------------------------- storage and queues
+
+  Ledger:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - { AttributeName: pk, AttributeType: S }
+        - { AttributeName: sk, AttributeType: S }
+        - { AttributeName: shelf, AttributeType: S }
+        - { AttributeName: spot, AttributeType: S }
+      KeySchema:
+        - { AttributeName: pk, KeyType: HASH }
+        - { AttributeName: sk, KeyType: RANGE }
+      GlobalSecondaryIndexes:
+        - IndexName: shelves
+          KeySchema:
+            - { AttributeName: shelf, KeyType: HASH }
+            - { AttributeName: spot, KeyType: RANGE }
+          Projection: { ProjectionType: INCLUDE, NonKeyAttributes: [summary] }
+      StreamSpecification: { StreamViewType: NEW_AND_OLD_IMAGES }
+      TimeToLiveSpecification: { AttributeName: expires_at, Enabled: true }
+      PointInTimeRecoverySpecification: { PointInTimeRecoveryEnabled: true }
+      SSESpecification:
+        SSEEnabled: true
+        SSEType: KMS
+        KMSMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+
+  DataBucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      VersioningConfiguration: { Status: Enabled }
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+          - BucketKeyEnabled: true
+            ServerSideEncryptionByDefault:
+              SSEAlgorithm: !If [HasKey, "aws:kms", AES256]
+              KMSMasterKeyID: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+      LifecycleConfiguration:
+        Rules:
+          - Id: expire-payloads
+            Prefix: payloads/
+            Status: !If [ExpiresObjects, Enabled, Disabled]
+            ExpirationInDays: !If [ExpiresObjects, !Ref ObjectRetentionDays, 36500]
+            NoncurrentVersionExpiration: { NoncurrentDays: 30 }
+          - Id: expire-records
+            Prefix: records/
+            Status: !If [ExpiresObjects, Enabled, Disabled]
+            ExpirationInDays: !If [ExpiresObjects, !Ref ObjectRetentionDays, 36500]
+            NoncurrentVersionExpiration: { NoncurrentDays: 30 }
+          - Id: expire-acknowledgements
+            Prefix: acknowledgements/
+            Status: !If [ExpiresObjects, Enabled, Disabled]
+            ExpirationInDays: !If [ExpiresObjects, !Ref ObjectRetentionDays, 36500]
+            NoncurrentVersionExpiration: { NoncurrentDays: 30 }
+
+  DataBucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      Bucket: !Ref DataBucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            Principal: "*"
+            Action: s3:*
+            Resource: [!GetAtt DataBucket.Arn, !Sub "${DataBucket.Arn}/*"]
+            Condition:
+              Bool: { "aws:SecureTransport": "false" }
+              # The emulator speaks plain HTTP on loopback. No real account has this number.
+              StringNotEquals: { "aws:PrincipalAccount": "000000000000" }
+
+  AuditBucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      VersioningConfiguration: { Status: Enabled }
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+          - BucketKeyEnabled: true
+            ServerSideEncryptionByDefault:
+              SSEAlgorithm: !If [HasKey, "aws:kms", AES256]
+              KMSMasterKeyID: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+      LifecycleConfiguration:
+        Rules:
+          - Id: expire-audit
+            Prefix: audit/
+            Status: !If [ExpiresObjects, Enabled, Disabled]
+            ExpirationInDays: !If [ExpiresObjects, !Ref ObjectRetentionDays, 36500]
+            NoncurrentVersionExpiration: { NoncurrentDays: 30 }
+      ObjectLockEnabled: !If [LocksAudit, true, !Ref AWS::NoValue]
+      ObjectLockConfiguration: !If
+        - LocksAudit
+        - ObjectLockEnabled: Enabled
+          Rule:
+            DefaultRetention: { Mode: !Ref AuditObjectLockMode, Days: !Ref AuditObjectLockDays }
+        - !Ref AWS::NoValue
+
+  AuditBucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      Bucket: !Ref AuditBucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            Principal: "*"
+            Action: s3:*
+            Resource: [!GetAtt AuditBucket.Arn, !Sub "${AuditBucket.Arn}/*"]
+            Condition:
+              Bool: { "aws:SecureTransport": "false" }
+              # The emulator speaks plain HTTP on loopback. No real account has this number.
+              StringNotEquals: { "aws:PrincipalAccount": "000000000000" }
+          # Object Lock alone does not stop delete markers.
+          - Effect: Deny
+            Principal: "*"
+            Action: [s3:DeleteObject, s3:DeleteObjectVersion]
+            Resource: !Sub ${AuditBucket.Arn}/*
+
+  InboundQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-integration-service-inbound.fifo
+      FifoQueue: true
+      DeduplicationScope: messageGroup
+      FifoThroughputLimit: perMessageGroupId
+      VisibilityTimeout: !Ref VisibilityTimeoutSeconds
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+
+  AcknowledgementQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-acknowledgements.fifo
+      FifoQueue: true
+      DeduplicationScope: messageGroup
+      FifoThroughputLimit: perMessageGroupId
+      VisibilityTimeout: !Ref VisibilityTimeoutSeconds
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+
+  LedgerPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Read and write the ledger, but leave the configuration and the datasources to operators.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem]
+            Resource: [!GetAtt Ledger.Arn, !Sub "${Ledger.Arn}/index/shelves"]
+          - Effect: Deny
+            Action: [dynamodb:PutItem, dynamodb:DeleteItem]
+            Resource: !GetAtt Ledger.Arn
+            Condition:
+              ForAnyValue:StringLike: { "dynamodb:LeadingKeys": ["config*", "datasources#*"] }
+
+  KeyPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasKey
+    Properties:
+      Description: Use the stack's KMS key through the services that store its data.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [kms:Decrypt, kms:GenerateDataKey]
+            Resource: !Ref KmsKeyArn
+            Condition:
+              StringLike: { "kms:ViaService": !Sub "*.${AWS::Region}.amazonaws.com" }
+
+  # ---------------------------------------------------------------- poll
+
+  PollFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: gridpost-functions }
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-poll
+      Description: Lists and fetches messages from the hubs.
+      CodeUri: functions
+      Role: !GetAtt PollRole.Arn
+      MemorySize: 1536
+      Timeout: !Ref PollTimeoutSeconds
+      VpcConfig: !If
+        - HasVpc
+        - { SubnetIds: !Split [",", !Ref VpcSubnetIds], SecurityGroupIds: !Split [",", !Ref VpcSecurityGroupIds] }
+        - !Ref AWS::NoValue
+      Environment:
+        Variables: { GRIDPOST_FUNCTION: poll }
+      EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
+      Events:
+        EveryMinute:
+          Type: ScheduleV2
+          Properties:
+            Name: !Sub ${AWS::StackName}-poll
+            ScheduleExpression: rate(1 minute)
+            State: !Ref Schedules
+            RetryPolicy: { MaximumRetryAttempts: 0 }
+
+  PollLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-poll
+      RetentionInDays: !Ref LogRetentionDays
+
+  PollRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      ManagedPolicyArns:
+        - !Ref LedgerPolicy
+        - !If [HasKey, !Ref KeyPolicy, !Ref AWS::NoValue]
+        - !If [HasVpc, !Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaENIManagementAccess", !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: poll
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt PollLogs.Arn
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject]
+                Resource: !Sub ${DataBucket.Arn}/payloads/*
+              - Effect: Allow
+                Action: s3:ListBucket # without it, a missing key reads as "denied"
+                Resource: !GetAtt DataBucket.Arn
+              - Effect: Allow
+                Action: sqs:SendMessage*
+                Resource: !GetAtt InboundQueue.Arn
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/hub/*
+
+  # ---------------------------------------------------------------- process
+
+  ProcessFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: gridpost-functions }
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-process
+      Description: Resolves, validates, persists, routes and branches.
+      CodeUri: functions
+      Role: !GetAtt ProcessRole.Arn
+      MemorySize: 1536
+      Timeout: !Ref WorkerTimeoutSeconds
+      VpcConfig: !If
+        - HasVpc
+        - { SubnetIds: !Split [",", !Ref VpcSubnetIds], SecurityGroupIds: !Split [",", !Ref VpcSecurityGroupIds] }
+        - !Ref AWS::NoValue
+      Environment:
+        Variables: { GRIDPOST_FUNCTION: process }
+      Events:
+        Rings:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt InboundQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: { MaximumConcurrency: !Ref ProcessConcurrency }
+
+  ProcessLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-process
+      RetentionInDays: !Ref LogRetentionDays
+
+  ProcessRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      ManagedPolicyArns:
+        - !Ref LedgerPolicy
+        - !If [HasKey, !Ref KeyPolicy, !Ref AWS::NoValue]
+        - !If [HasVpc, !Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaENIManagementAccess", !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: process
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt ProcessLogs.Arn
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub ${DataBucket.Arn}/payloads/*
+                  - !Sub ${DataBucket.Arn}/records/*
+                  - !Sub ${DataBucket.Arn}/config/*
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource:
+                  - !Sub ${DataBucket.Arn}/records/*
+                  - !Sub ${DataBucket.Arn}/set-aside/*
+              - Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
+                Resource: !GetAtt InboundQueue.Arn
+              - Effect: Allow
+                Action: sqs:SendMessage*
+                Resource:
+                  - !GetAtt AcknowledgementQueue.Arn
+                  - !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-receiver-*
+
+  # ---------------------------------------------------------------- deliver
+
+  DeliverFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: gridpost-functions }
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-deliver
+      Description: Delivers from the receivers' queues, which `gridpost apply` maps to it.
+      CodeUri: functions
+      Role: !GetAtt DeliverRole.Arn
+      MemorySize: 1536
+      Timeout: !Ref WorkerTimeoutSeconds
+      VpcConfig: !If
+        - HasVpc
+        - { SubnetIds: !Split [",", !Ref VpcSubnetIds], SecurityGroupIds: !Split [",", !Ref VpcSecurityGroupIds] }
+        - !Ref AWS::NoValue
+      Environment:
+        Variables: { GRIDPOST_FUNCTION: deliver }
+
+  DeliverLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-deliver
+      RetentionInDays: !Ref LogRetentionDays
+
+  DeliverRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      ManagedPolicyArns:
+        - !Ref LedgerPolicy
+        - !If [HasKey, !Ref KeyPolicy, !Ref AWS::NoValue]
+        - !If [HasVpc, !Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaENIManagementAccess", !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: deliver
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt DeliverLogs.Arn
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub ${DataBucket.Arn}/payloads/*
+                  - !Sub ${DataBucket.Arn}/records/*
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${DataBucket.Arn}/set-aside/*
+              - Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
+                Resource: !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-receiver-*
+
+  # ---------------------------------------------------------------- ack
+
+  AckFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: gridpost-functions }
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-ack
+      Description: Sends acknowledgements to the hubs.
+      CodeUri: functions
+      Role: !GetAtt AckRole.Arn
+      MemorySize: 1024
+      Timeout: !Ref WorkerTimeoutSeconds
+      VpcConfig: !If
+        - HasVpc
+        - { SubnetIds: !Split [",", !Ref VpcSubnetIds], SecurityGroupIds: !Split [",", !Ref VpcSecurityGroupIds] }
+        - !Ref AWS::NoValue
+      Environment:
+        Variables: { GRIDPOST_FUNCTION: ack }
+      Events:
+        Rings:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt AcknowledgementQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: { MaximumConcurrency: 2 }
+
+  AckLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-ack
+      RetentionInDays: !Ref LogRetentionDays
+
+  AckRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      ManagedPolicyArns:
+        - !Ref LedgerPolicy
+        - !If [HasKey, !Ref KeyPolicy, !Ref AWS::NoValue]
+        - !If [HasVpc, !Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaENIManagementAccess", !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: ack
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt AckLogs.Arn
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub ${DataBucket.Arn}/payloads/*
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource:
+                  - !Sub ${DataBucket.Arn}/acknowledgements/*
+                  - !Sub ${DataBucket.Arn}/set-aside/*
+              - Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
+                Resource: !GetAtt AcknowledgementQueue.Arn
+              - Effect: Allow
+                Action: secretsmanager:GetSecretValue
+                Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/hub/*
+
+  # ---------------------------------------------------------------- audit
+
+  AuditFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: gridpost-functions }
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-audit
+      Description: Writes audit items from the ledger's stream.
+      CodeUri: functions
+      Role: !GetAtt AuditRole.Arn
+      MemorySize: 512
+      Timeout: 60
+      Environment:
+        Variables: { GRIDPOST_FUNCTION: audit }
+      Events:
+        Changes:
+          Type: DynamoDB
+          Properties:
+            Stream: !GetAtt Ledger.StreamArn
+            StartingPosition: TRIM_HORIZON
+            BatchSize: 1000
+            MaximumBatchingWindowInSeconds: 5
+            BisectBatchOnFunctionError: true
+            FilterCriteria:
+              Filters:
+                - Pattern: '{"dynamodb": {"Keys": {"pk": {"S": [{"prefix": "message#"}]}}}}'
+
+  AuditLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-audit
+      RetentionInDays: !Ref LogRetentionDays
+
+  AuditRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      ManagedPolicyArns:
+        - !If [HasKey, !Ref KeyPolicy, !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: audit
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt AuditLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator, dynamodb:ListStreams]
+                Resource: !GetAtt Ledger.StreamArn
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !GetAtt Ledger.Arn
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${AuditBucket.Arn}/audit/*
+
+  # ---------------------------------------------------------------- sweep
+
+  SweepFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: gridpost-functions }
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-sweep
+      Description: Rings again for overdue work, and publishes the health metrics.
+      CodeUri: functions
+      Role: !GetAtt SweepRole.Arn
+      MemorySize: 512
+      Timeout: 60
+      Environment:
+        Variables: { GRIDPOST_FUNCTION: sweep }
+      EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
+      Events:
+        EveryMinute:
+          Type: ScheduleV2
+          Properties:
+            Name: !Sub ${AWS::StackName}-sweep
+            ScheduleExpression: rate(1 minute)
+            State: !Ref Schedules
+            RetryPolicy: { MaximumRetryAttempts: 0 }
+
+  SweepLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-sweep
+      RetentionInDays: !Ref LogRetentionDays
+
+  SweepRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      ManagedPolicyArns:
+        - !Ref LedgerPolicy
+        - !If [HasKey, !Ref KeyPolicy, !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: sweep
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt SweepLogs.Arn
+              - Effect: Allow
+                Action: [sqs:SendMessage*, sqs:GetQueueAttributes]
+                Resource:
+                  - !GetAtt InboundQueue.Arn
+                  - !GetAtt AcknowledgementQueue.Arn
+                  - !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-receiver-*
+
+  # ---------------------------------------------------------------- ingest
+
+  IngestFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: gridpost-functions }
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-ingest
+      Description: Takes messages from applications.
+      CodeUri: functions
+      Role: !GetAtt IngestRole.Arn
+      MemorySize: 1024
+      Timeout: !Ref WorkerTimeoutSeconds
+      VpcConfig: !If
+        - HasVpc
+        - { SubnetIds: !Split [",", !Ref VpcSubnetIds], SecurityGroupIds: !Split [",", !Ref VpcSecurityGroupIds] }
+        - !Ref AWS::NoValue
+      Environment:
+        Variables: { GRIDPOST_FUNCTION: ingest }
+      FunctionUrlConfig: { AuthType: AWS_IAM }
+
+  IngestLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-ingest
+      RetentionInDays: !Ref LogRetentionDays
+
+  IngestRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      ManagedPolicyArns:
+        - !Ref LedgerPolicy
+        - !If [HasKey, !Ref KeyPolicy, !Ref AWS::NoValue]
+        - !If [HasVpc, !Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaENIManagementAccess", !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: ingest
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt IngestLogs.Arn
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource:
+                  - !Sub ${DataBucket.Arn}/payloads/*
+                  - !Sub ${DataBucket.Arn}/records/*
+                  - !Sub ${DataBucket.Arn}/config/*
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource:
+                  - !Sub ${DataBucket.Arn}/payloads/*
+                  - !Sub ${DataBucket.Arn}/records/*
+              - Effect: Allow
+                Action: sqs:SendMessage*
+                Resource: !GetAtt InboundQueue.Arn
+
+  # ---------------------------------------------------------------- policies for people and applications
+
+  SubmitterPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Send messages through the function URL, and in no other way.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: lambda:InvokeFunctionUrl
+            Resource: !GetAtt IngestFunction.Arn
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !GetAtt IngestFunction.Arn
+            Condition:
+              Bool: { "lambda:InvokedViaFunctionUrl": "true" }
+
+  ReadOnlyPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Look at every namespace's messages, payloads and audit, and change nothing.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: cloudformation:DescribeStacks
+            Resource: !Ref AWS::StackId
+          - Effect: Allow
+            Action: [dynamodb:BatchGetItem, dynamodb:Query]
+            Resource: [!GetAtt Ledger.Arn, !Sub "${Ledger.Arn}/index/shelves"]
+          - Effect: Allow
+            Action: [s3:GetObject, s3:ListBucket]
+            Resource: [!GetAtt DataBucket.Arn, !Sub "${DataBucket.Arn}/*", !GetAtt AuditBucket.Arn, !Sub "${AuditBucket.Arn}/*"]
+
+  OperatorPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: With the read-only policy, run every gridpost command.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [dynamodb:PutItem, dynamodb:DeleteItem]
+            Resource: !GetAtt Ledger.Arn
+          - Effect: Allow
+            Action: s3:PutObject
+            Resource: [!Sub "${DataBucket.Arn}/config/*", !Sub "${AuditBucket.Arn}/audit/*"]
+          - Effect: Allow
+            Action: sqs:SendMessage*
+            Resource:
+              - !GetAtt InboundQueue.Arn
+              - !GetAtt AcknowledgementQueue.Arn
+              - !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-receiver-*
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: [!GetAtt PollFunction.Arn, !GetAtt DeliverFunction.Arn, !GetAtt IngestFunction.Arn]
+          - Effect: Allow
+            Action:
+              - secretsmanager:CreateSecret
+              - secretsmanager:DeleteSecret
+              - secretsmanager:DescribeSecret
+              - secretsmanager:GetSecretValue
+              - secretsmanager:PutSecretValue
+              - secretsmanager:RestoreSecret
+            Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/*
+          # The rest lets `apply` keep the receivers' stack.
+          - Effect: Allow
+            Action:
+              - cloudformation:CreateStack
+              - cloudformation:DeleteStack
+              - cloudformation:DescribeStackEvents
+              - cloudformation:DescribeStacks
+              - cloudformation:GetTemplate
+              - cloudformation:UpdateStack
+            Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}-receivers/*
+          - Effect: Allow
+            Action:
+              - sqs:CreateQueue
+              - sqs:DeleteQueue
+              - sqs:GetQueueAttributes
+              - sqs:GetQueueUrl
+              - sqs:ListQueueTags
+              - sqs:SetQueueAttributes
+              - sqs:TagQueue
+            Resource: !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-receiver-*
+          - Effect: Allow
+            Action: [lambda:CreateEventSourceMapping, lambda:DeleteEventSourceMapping, lambda:UpdateEventSourceMapping]
+            Resource: "*"
+            Condition:
+              ArnEquals: { "lambda:FunctionArn": !GetAtt DeliverFunction.Arn }
+          - Effect: Allow
+            Action: [lambda:GetEventSourceMapping, lambda:ListTags, lambda:TagResource]
+            Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:*
+          - Effect: Allow
+            Action:
+              - iam:CreatePolicy
+              - iam:CreatePolicyVersion
+              - iam:DeletePolicy
+              - iam:DeletePolicyVersion
+              - iam:GetPolicy
+              - iam:GetPolicyVersion
+              - iam:ListEntitiesForPolicy
+              - iam:ListPolicyVersions
+            Resource: !Sub arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${AWS::StackName}-receivers-*
+          - Effect: Allow
+            Action: [iam:AttachRolePolicy, iam:DetachRolePolicy]
+            Resource: [!GetAtt PollRole.Arn, !GetAtt ProcessRole.Arn, !GetAtt DeliverRole.Arn, !GetAtt AckRole.Arn, !GetAtt IngestRole.Arn]
+            Condition:
+              ArnLike: { "iam:PolicyARN": !Sub "arn:${AWS::Partition}:iam::${AWS::AccountId}:policy/${AWS::StackName}-receivers-*" }
+
+  # ---------------------------------------------------------------- being told
+
+  AlarmTopic:
+    Type: AWS::SNS::Topic
+    Properties:
+      TopicName: !Sub ${AWS::StackName}-alarms
+
+  AlarmSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasAlarmEmail
+    Properties:
+      TopicArn: !Ref AlarmTopic
+      Protocol: email
+      Endpoint: !Ref AlarmEmail
+
+  FailedMessagesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-failed-messages
+      AlarmDescription: A message needs an operator. See docs/runbook.md#failed-messages
+      Namespace: gridpost
+      MetricName: FailedMessages
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  OldMessageAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-old-message
+      AlarmDescription: A message has been unfinished for too long. See docs/runbook.md#old-message
+      Namespace: gridpost
+      MetricName: OldestUnfinishedSeconds
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: !Ref OverdueSeconds
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  OverdueAcknowledgementAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-overdue-acknowledgement
+      AlarmDescription: A sender has not been answered. See docs/runbook.md#overdue-acknowledgement
+      Namespace: gridpost
+      MetricName: OldestAcknowledgementSeconds
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: !Ref OverdueSeconds
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  NoSuccessfulPollAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-no-successful-poll
+      AlarmDescription: A connection is 15 minutes late with a successful poll. See docs/runbook.md#no-successful-poll
+      Namespace: gridpost
+      MetricName: PollOverdueSeconds
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 900
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  CertificateExpiryAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-certificate-expiry
+      AlarmDescription: A hub certificate expires within 30 days. See docs/runbook.md#certificate-expiry
+      Namespace: gridpost
+      MetricName: CertificateDaysLeft
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Minimum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: LessThanThreshold
+      Threshold: 30
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  AuditLagAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-audit-lag
+      AlarmDescription: The audit is 15 minutes behind the ledger. See docs/runbook.md#audit-lag
+      Namespace: AWS/Lambda
+      MetricName: IteratorAge
+      Dimensions: [{ Name: FunctionName, Value: !Ref AuditFunction }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 900000
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  SilentSweepAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-silent-sweep
+      AlarmDescription: No sweep has finished for ten minutes, so the other alarms are blind. See docs/runbook.md#silent-sweep
+      Namespace: gridpost
+      MetricName: Sweeps
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Traffic", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+            ["gridpost", "MessagesFetched", "Stack", "${AWS::StackName}"],
+            ["gridpost", "AuditItems", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Backlog", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
+            ["gridpost", "UnfinishedMessages", "Stack", "${AWS::StackName}"],
+            ["gridpost", "FailedMessages", "Stack", "${AWS::StackName}"],
+            ["gridpost", "FailedAcknowledgements", "Stack", "${AWS::StackName}"],
+            ["gridpost", "ReceiversDown", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Seconds behind", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
+            ["gridpost", "OldestUnfinishedSeconds", "Stack", "${AWS::StackName}"],
+            ["gridpost", "OldestAcknowledgementSeconds", "Stack", "${AWS::StackName}"],
+            ["gridpost", "PollOverdueSeconds", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Trouble", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+            ["gridpost", "PollErrors", "Stack", "${AWS::StackName}"],
+            ["gridpost", "RingsRepeated", "Stack", "${AWS::StackName}"],
+            ["gridpost", "RingsSetAside", "Stack", "${AWS::StackName}"],
+            ["gridpost", "AuditItemsSkipped", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Function errors", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-poll"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-process"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-deliver"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-ack"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-audit"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-sweep"],
+            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-ingest"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Certificate days left", "region": "${AWS::Region}", "stat": "Minimum", "metrics": [
+            ["gridpost", "CertificateDaysLeft", "Stack", "${AWS::StackName}"]]}}
+        ]}
+
+Outputs:
+  LedgerTable:
+    Value: !Ref Ledger
+  DataBucket:
+    Value: !Ref DataBucket
+  AuditBucket:
+    Value: !Ref AuditBucket
+  InboundQueueUrl:
+    Value: !Ref InboundQueue
+  LedgerRetentionDays:
+    Value: !Ref LedgerRetentionDays
+  VisibilityTimeoutSeconds:
+    Value: !Ref VisibilityTimeoutSeconds
+  PollRoleName:
+    Value: !Ref PollRole
+  ProcessRoleName:
+    Value: !Ref ProcessRole
+  DeliverRoleName:
+    Value: !Ref DeliverRole
+  AckRoleName:
+    Value: !Ref AckRole
+  IngestRoleName:
+    Value: !Ref IngestRole
+  IngestUrl:
+    Value: !GetAtt IngestFunctionUrl.FunctionUrl
+  AlarmTopicArn:
+    Value: !Ref AlarmTopic
+  SubmitterPolicyArn:
+    Value: !Ref SubmitterPolicy
+  ReadOnlyPolicyArn:
+    Value: !Ref ReadOnlyPolicy
+  OperatorPolicyArn:
+    Value: !Ref OperatorPolicy
+  KmsKeyArn:
+    Condition: HasKey
+    Value: !Ref KmsKeyArn
+  KeyPolicyArn:
+    Condition: HasKey
+    Value: !Ref KeyPolicy
