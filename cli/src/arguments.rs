@@ -1,0 +1,325 @@
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use gridpost_domain::{AckState, Code, MessageTypeName, NamespaceId, Pair, Qos, QueueName, ReceiverId, State};
+use gridpost_pipeline::operator::Filter;
+use gridpost_pipeline::ports::{Clock, SystemClock};
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+/// Configure, inspect and mend a gridpost stack.
+#[derive(Parser)]
+#[command(
+    name = "gridpost",
+    version,
+    after_help = "Exit status: 0 done, 1 the thing asked about failed, 2 wrong usage or configuration."
+)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The CloudFormation stack
+    #[arg(long, global = true, env = "GRIDPOST_STACK", default_value = "gridpost")]
+    pub stack: String,
+    /// An AWS profile, in place of AWS_PROFILE
+    #[arg(long, global = true)]
+    pub profile: Option<String>,
+    /// An AWS region, in place of AWS_REGION
+    #[arg(long, global = true)]
+    pub region: Option<String>,
+    /// One JSON object a line, and nothing else on standard output
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a starter configuration
+    Init { dir: PathBuf },
+    /// Report every problem in a configuration, offline
+    Check { dir: PathBuf },
+    /// Say where documents would go and why, offline
+    Route(RouteArguments),
+    /// Check a configuration, show the change, and publish it whole or not at all
+    Apply(ApplyArguments),
+    /// Poll the hubs now, within their limits
+    Poll {
+        /// Only this schedule entry
+        #[arg(long, value_name = "ID")]
+        schedule: Option<String>,
+    },
+    /// Send documents in, as an operator
+    Submit(SubmitArguments),
+    /// List messages and branches, oldest first
+    Messages(Filters),
+    /// Show one message: history, branches, attempts and acknowledgement
+    Show(ShowArguments),
+    /// List each queue that is stuck or has a backlog, and what blocks it
+    Queues,
+    /// Run failed or waiting messages and acknowledgements again
+    Retry(RetryArguments),
+    /// Give up unfinished messages, so that their queues move on
+    Cancel(CancelArguments),
+    /// Send finished messages again, as new messages
+    Replay(ReplayArguments),
+    /// Collect the proof of one message from S3
+    Evidence {
+        id: String,
+        /// A new or empty folder
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// Print audit items from S3, each once
+    Audit(AuditArguments),
+    /// Keep a namespace's datasources outside the configuration folder
+    #[command(subcommand)]
+    Datasources(DatasourceAction),
+    /// Health at a glance
+    Status,
+    /// Test certificates, hubs and receivers from the deployed functions
+    Doctor,
+    /// Serve the web console on this machine
+    Console {
+        /// By default, any free one
+        #[arg(long, default_value_t = 0, hide_default_value = true)]
+        port: u16,
+    },
+    /// Delete the functions and every queue, and keep the data
+    Teardown(TeardownArguments),
+    /// Print a completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct RouteArguments {
+    #[arg(long, value_name = "DIR")]
+    pub config: PathBuf,
+    /// The namespace that polled or submitted them
+    #[arg(long, value_name = "NS")]
+    pub namespace: NamespaceId,
+    #[arg(long, value_name = "NS")]
+    pub fallback: Option<NamespaceId>,
+    #[command(flatten)]
+    pub overrides: OverrideArguments,
+    /// Print what this receiver would get, and nothing else
+    #[arg(long, value_name = "RECEIVER/INTERFACE", value_parser = parse_pair)]
+    pub print: Option<Pair>,
+    /// Documents or SOAP envelopes
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct OverrideArguments {
+    /// BE, EO or EOIO, in place of the type's
+    #[arg(long, value_name = "Q")]
+    pub qos: Option<Qos>,
+    /// In place of the type's
+    #[arg(long, value_name = "N")]
+    pub queue_name: Option<QueueName>,
+}
+
+#[derive(Args)]
+pub struct ApplyArguments {
+    pub dir: PathBuf,
+    /// Show the change, and make none
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Go on although a connection looks renamed; whatever its hub still lists is then processed again
+    #[arg(long)]
+    pub allow_renamed_connection: bool,
+}
+
+#[derive(Args)]
+pub struct SubmitArguments {
+    #[arg(long, value_name = "NS")]
+    pub namespace: NamespaceId,
+    #[command(flatten)]
+    pub overrides: OverrideArguments,
+    /// The idempotency key; with several files, KEY/<path> for each. By default, a new one
+    #[arg(long, value_name = "KEY")]
+    pub id: Option<String>,
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Args, Default)]
+pub struct Filters {
+    #[arg(long, value_name = "NS")]
+    pub namespace: Option<NamespaceId>,
+    #[arg(long)]
+    pub state: Option<State>,
+    #[arg(long)]
+    pub code: Option<Code>,
+    #[arg(long = "type", value_name = "TYPE")]
+    pub message_type: Option<MessageTypeName>,
+    #[arg(long)]
+    pub receiver: Option<ReceiverId>,
+    #[arg(long)]
+    pub datasource: Option<String>,
+    /// pending, sent or failed
+    #[arg(long, value_name = "STATE")]
+    pub ack: Option<AckState>,
+    /// Received at or after: 2026-03-29, 2026-03-29T01:00:00Z, or an age such as 2h
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub since: Option<Timestamp>,
+    /// Received before
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub until: Option<Timestamp>,
+}
+
+impl From<Filters> for Filter {
+    fn from(
+        Filters { namespace, state, code, message_type, receiver, datasource, ack, since, until }: Filters,
+    ) -> Self {
+        let only_open = ack == Some(AckState::Pending);
+        Self { namespace, state, code, message_type, receiver, datasource, ack, since, until, only_open }
+    }
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// Our ids or the hub's; or use the filters
+    #[arg(value_name = "ID")]
+    pub ids: Vec<String>,
+    #[command(flatten)]
+    pub filters: Filters,
+}
+
+#[derive(Args)]
+pub struct ShowArguments {
+    /// Our id or the hub's
+    pub id: String,
+    /// Print the bytes that were received
+    #[arg(long, group = "part")]
+    pub payload: bool,
+    /// Print the JSON record
+    #[arg(long, group = "part")]
+    pub record: bool,
+    /// Print the acknowledgement that was sent
+    #[arg(long, group = "part")]
+    pub acknowledgement: bool,
+}
+
+#[derive(Args)]
+pub struct RetryArguments {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Settle the namespace of messages that are not yet routed
+    #[arg(long = "as", value_name = "NS")]
+    pub settle: Option<NamespaceId>,
+}
+
+#[derive(Args)]
+pub struct CancelArguments {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Send a negative acknowledgement; refused once a message is routed
+    #[arg(long)]
+    pub reject: bool,
+    /// Give up only an acknowledgement that has failed
+    #[arg(long, conflicts_with = "reject")]
+    pub acknowledgement: bool,
+    /// For the audit and, with --reject, for the sender
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ReplayArguments {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// To this pair, in place of today's routes
+    #[arg(long, value_name = "RECEIVER/INTERFACE", value_parser = parse_pair)]
+    pub to: Option<Pair>,
+    /// List them, and send nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Carry on with an earlier run: what it sent is not sent again
+    #[arg(long, value_name = "NAME")]
+    pub run: Option<String>,
+}
+
+#[derive(Args)]
+pub struct AuditArguments {
+    #[arg(long, value_name = "NS")]
+    pub namespace: NamespaceId,
+    /// Our id or the hub's
+    #[arg(long, value_name = "ID")]
+    pub message: Option<String>,
+    /// Its branches' items too
+    #[arg(long, requires = "message")]
+    pub with_branches: bool,
+    /// 2026-03-29, 2026-03-29T01:00:00Z, or an age such as 2h
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub since: Option<Timestamp>,
+    /// Write the items again from the ledger, for the messages received since --since
+    #[arg(long, conflicts_with = "message")]
+    pub rebuild: bool,
+}
+
+#[derive(Args)]
+pub struct InNamespace {
+    #[arg(long, value_name = "NS")]
+    pub namespace: NamespaceId,
+}
+
+#[derive(Subcommand)]
+pub enum DatasourceAction {
+    /// Add these ids
+    Add {
+        #[command(flatten)]
+        scope: InNamespace,
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Remove these ids
+    Remove {
+        #[command(flatten)]
+        scope: InNamespace,
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Add the ids in a CSV file; it can be run again if it is cut short
+    Import {
+        #[command(flatten)]
+        scope: InNamespace,
+        file: PathBuf,
+    },
+    /// Print every id
+    List(InNamespace),
+}
+
+#[derive(Args)]
+pub struct TeardownArguments {
+    /// Really do it
+    #[arg(long)]
+    pub yes: bool,
+    /// Even though messages are unfinished
+    #[arg(long)]
+    pub abandon_unfinished: bool,
+}
+
+fn parse_pair(text: &str) -> Result<Pair, String> {
+    let (receiver, interface) = text.split_once('/').ok_or("write it as RECEIVER/INTERFACE")?;
+    let explain = |error: gridpost_domain::InvalidName| error.to_string();
+    Ok(Pair { receiver: receiver.parse().map_err(explain)?, interface: interface.parse().map_err(explain)? })
+}
+
+/// A time with no offset is in UTC.
+pub fn parse_time(text: &str) -> Result<Timestamp, String> {
+    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    let ago = || SystemClock.now().checked_sub(humantime::parse_duration(text).ok()?).ok();
+    text.parse()
+        .ok()
+        .or_else(in_utc)
+        .or_else(ago)
+        .ok_or_else(|| format!("{text:?} is not a time; write 2026-03-29, 2026-03-29T01:00:00Z, or an age such as 2h"))
+}

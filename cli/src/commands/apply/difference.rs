@@ -1,0 +1,148 @@
+//! What an `apply` changes, in words.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
+
+use gridpost_config::{Config, Route};
+use gridpost_domain::{NamespaceId, sha256_hex};
+use gridpost_pipeline::datasources::Changes;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::grants::Grant;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Kind {
+    Added,
+    Removed,
+    Changed,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Change {
+    change: Kind,
+    what: String,
+}
+
+impl Change {
+    pub fn new(change: Kind, what: String) -> Self {
+        Self { change, what }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sign = match self.change {
+            Kind::Added => '+',
+            Kind::Removed => '-',
+            Kind::Changed => '~',
+        };
+        write!(formatter, "{sign} {}", self.what)
+    }
+}
+
+pub(super) fn between(old: &Config, new: &Config) -> Vec<Change> {
+    let (before, after) = (parts_of(old), parts_of(new));
+    let mut changes = Vec::new();
+    for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+        match (before.get(name), after.get(name)) {
+            (Some(before), Some(after)) => compare(name, "", before, after, &mut changes),
+            (None, _) => changes.push(Change::new(Kind::Added, name.clone())),
+            (_, None) => changes.push(Change::new(Kind::Removed, name.clone())),
+        }
+    }
+    for id in old.namespaces.keys().chain(new.namespaces.keys()).collect::<BTreeSet<_>>() {
+        let routes = |config: &Config| -> Vec<String> {
+            config.namespaces.get(id).iter().flat_map(|it| &it.routes).map(|route| describe_route(id, route)).collect()
+        };
+        let (before, after) = (routes(old), routes(new));
+        let differences = of_sets(&before.iter().cloned().collect(), &after.iter().cloned().collect());
+        if differences.is_empty() && before != after {
+            changes.push(Change::new(Kind::Changed, format!("the order of the routes of {id}")));
+        }
+        changes.extend(differences);
+    }
+    changes
+}
+
+pub(super) fn of_datasources(all: &BTreeMap<NamespaceId, Changes>) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for (namespace, Changes { added, removed, .. }) in all {
+        for (kind, ids) in
+            [(Kind::Added, added), (Kind::Removed, removed)].into_iter().filter(|(_, ids)| !ids.is_empty())
+        {
+            let (shown, more) = (ids[..ids.len().min(3)].join(", "), if ids.len() > 3 { ", …" } else { "" });
+            changes.push(Change::new(kind, format!("{} datasource(s) of {namespace}: {shown}{more}", ids.len())));
+        }
+    }
+    changes
+}
+
+pub(super) fn of_grants(old: &BTreeSet<Grant>, new: &BTreeSet<Grant>) -> Vec<Change> {
+    let describe = |it: &Grant| {
+        format!("IAM grant to {}: {} on {}", it.grantee.functions().join(", ").to_lowercase(), it.action, it.resource)
+    };
+    of_sets(&old.iter().map(describe).collect(), &new.iter().map(describe).collect())
+}
+
+fn of_sets(old: &BTreeSet<String>, new: &BTreeSet<String>) -> Vec<Change> {
+    let removed = old.difference(new).map(|what| Change::new(Kind::Removed, what.clone()));
+    removed.chain(new.difference(old).map(|what| Change::new(Kind::Added, what.clone()))).collect()
+}
+
+fn describe_route(namespace: &NamespaceId, route: &Route) -> String {
+    let condition = route.when.as_ref().map(|when| format!(" when {when}")).unwrap_or_default();
+    format!("route of {namespace}: {} to {}{condition}", route.message_type, route.pair)
+}
+
+/// The named things in a configuration. Routes are compared apart, as whole lines.
+fn parts_of(config: &Config) -> BTreeMap<String, Value> {
+    let mut parts = BTreeMap::from([("tuning".to_owned(), json!(config.tuning))]);
+    for (id, namespace) in &config.namespaces {
+        parts.insert(
+            format!("namespace {id}"),
+            json!(gridpost_config::Namespace { routes: Vec::new(), ..namespace.clone() }),
+        );
+    }
+    parts.extend(config.connections.iter().map(|(id, it)| (format!("connection {id}"), json!(it))));
+    parts.extend(config.schedules.iter().map(|it| (format!("schedule {}", it.id), json!(it))));
+    parts.extend(config.config_sets.iter().map(|(name, it)| (format!("config set {name}"), json!(it))));
+    parts.extend(config.receivers.iter().map(|(id, it)| (format!("receiver {id}"), json!(it))));
+    parts.extend(config.schemas.values().flatten().map(|(path, sha256)| (format!("file {path}"), json!(sha256[..12]))));
+    parts
+}
+
+fn compare(name: &str, path: &str, before: &Value, after: &Value, changes: &mut Vec<Change>) {
+    let is_group = |value: &Value| value.is_object() && value.get("nanos").is_none();
+    let below = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
+    let subject = if path.is_empty() { name.to_owned() } else { format!("{name}: {path}") };
+    match (before, after) {
+        _ if before == after => {}
+        (Value::Object(old), Value::Object(new)) if is_group(before) => {
+            for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+                compare(name, &below(key), &before[key], &after[key], changes);
+            }
+        }
+        (Value::Array(old), Value::Array(new)) if old.iter().chain(new).all(is_group) => {
+            for index in 0..old.len().max(new.len()) {
+                compare(name, &format!("{path}[{index}]"), &before[index], &after[index], changes);
+            }
+        }
+        (Value::Null, _) if is_group(after) => changes.push(Change::new(Kind::Added, subject)),
+        (_, Value::Null) if is_group(before) => changes.push(Change::new(Kind::Removed, subject)),
+        _ => changes.push(Change::new(Kind::Changed, format!("{subject}: {} -> {}", shown(before), shown(after)))),
+    }
+}
+
+fn shown(value: &Value) -> String {
+    match (serde_json::from_value::<Duration>(value.clone()), value) {
+        (Ok(duration), Value::Object(_)) => humantime::format_duration(duration).to_string(),
+        (_, Value::Null) => "(not set)".to_owned(),
+        (_, Value::String(text)) if text.len() > 200 || text.contains('\n') => {
+            format!("(text {})", &sha256_hex(text.as_bytes())[..8])
+        }
+        _ => value.to_string(),
+    }
+}

@@ -1,0 +1,130 @@
+//! Exactly what the functions may reach outside the stack.
+
+use std::collections::BTreeSet;
+
+use gridpost_config::{AwsAccess, BucketTarget, Channel, Config, IdentityRef, SecretRef, Trust};
+
+use crate::stack::Stack;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Grantee {
+    Senders,
+    HubCallers,
+    Verifier,
+}
+
+impl Grantee {
+    pub fn functions(self) -> &'static [&'static str] {
+        match self {
+            Self::Senders => &["Deliver", "Process", "Ingest"],
+            Self::HubCallers => &["Poll", "Ack"],
+            Self::Verifier => &["Process"],
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Grant {
+    pub grantee: Grantee,
+    pub action: &'static str,
+    pub resource: String,
+}
+
+pub(super) fn hub_secrets(config: &Config) -> impl Iterator<Item = &SecretRef> {
+    let identities = config.namespaces.values().flat_map(|it| it.client_identity.iter().chain(&it.signing_identity));
+    let trust = config.connections.values().flat_map(|it| it.ca.iter().chain(&it.trusted_signers));
+    identities.flat_map(IdentityRef::secrets).chain(trust.filter_map(Trust::secret))
+}
+
+pub(super) fn receiver_secrets(config: &Config) -> impl Iterator<Item = &SecretRef> {
+    config.receivers.values().flat_map(|it| it.interfaces.values()).flat_map(|it| it.channel.secrets())
+}
+
+/// The parts of an ARN that come from the stack's own.
+pub(super) struct Account<'a> {
+    pub partition: &'a str,
+    pub region: &'a str,
+    pub id: &'a str,
+}
+
+impl<'a> Account<'a> {
+    pub fn of(stack: &'a Stack) -> Self {
+        let part = |index| stack.arn.split(':').nth(index).unwrap_or_default();
+        Self { partition: part(1), region: part(3), id: part(4) }
+    }
+
+    pub fn arn(&self, service: &str, resource: &str) -> String {
+        format!("arn:{}:{service}:{}:{}:{resource}", self.partition, self.region, self.id)
+    }
+}
+
+struct Grants<'a> {
+    stack_name: &'a str,
+    account: Account<'a>,
+    all: BTreeSet<Grant>,
+}
+
+pub(super) fn needed_by(stack: &Stack, config: &Config) -> BTreeSet<Grant> {
+    let mut grants = Grants { stack_name: &stack.resources.stack, account: Account::of(stack), all: BTreeSet::new() };
+    // The template already lets the hub's callers read the secrets that `apply` keeps for them.
+    for secret in hub_secrets(config).filter(|secret| matches!(secret, SecretRef::External(_))) {
+        grants.secret(Grantee::HubCallers, secret);
+    }
+    for secret in config.connections.values().flat_map(|it| &it.trusted_signers).filter_map(Trust::secret) {
+        grants.secret(Grantee::Verifier, secret);
+    }
+    receiver_secrets(config).for_each(|secret| grants.secret(Grantee::Senders, secret));
+    for interface in config.receivers.values().flat_map(|it| it.interfaces.values()) {
+        match &interface.channel {
+            Channel::S3(target) => grants.bucket(target, interface.file_name.is_some()),
+            Channel::Sqs(target) => {
+                let region = target.access.region.as_deref().unwrap_or(grants.account.region);
+                let queue = Account { region, id: &target.account, ..grants.account }.arn("sqs", &target.name);
+                grants.target(&target.access, &["sqs:SendMessage", "sqs:GetQueueUrl"], &queue);
+                target.large_bodies.iter().for_each(|bucket| grants.bucket(bucket, false));
+            }
+            Channel::Http(_) | Channel::Soap { .. } | Channel::Sftp(_) => {}
+        }
+    }
+    grants.all
+}
+
+impl Grants<'_> {
+    fn add(&mut self, grantee: Grantee, action: &'static str, resource: &str) {
+        self.all.insert(Grant { grantee, action, resource: resource.to_owned() });
+    }
+
+    fn secret(&mut self, grantee: Grantee, secret: &SecretRef) {
+        let action = "secretsmanager:GetSecretValue";
+        let arn = match secret {
+            SecretRef::External(arn) if arn.starts_with("arn:") => {
+                self.add(grantee, action, arn);
+                arn.clone()
+            }
+            SecretRef::External(name) => self.account.arn("secretsmanager", &format!("secret:{name}")),
+            SecretRef::Managed(name) => {
+                self.account.arn("secretsmanager", &format!("secret:{}/{name}", self.stack_name))
+            }
+        };
+        // A secret's full ARN ends in six random characters.
+        self.add(grantee, action, &format!("{arn}-??????"));
+    }
+
+    /// With names from a template, an existing object must be read to tell whose it is.
+    fn bucket(&mut self, target: &BucketTarget, must_read: bool) {
+        let objects = format!("arn:{}:s3:::{}/{}*", self.account.partition, target.bucket, target.prefix);
+        let actions: &[&str] = if must_read { &["s3:PutObject", "s3:GetObject"] } else { &["s3:PutObject"] };
+        self.target(&target.access, actions, &objects);
+    }
+
+    fn target(&mut self, access: &AwsAccess, actions: &[&'static str], resource: &str) {
+        if let Some(role) = &access.role_arn {
+            return self.add(Grantee::Senders, "sts:AssumeRole", role);
+        }
+        actions.iter().for_each(|action| self.add(Grantee::Senders, action, resource));
+        if let Some(key) = &access.kms_key_arn {
+            self.add(Grantee::Senders, "kms:GenerateDataKey", key);
+            self.add(Grantee::Senders, "kms:Decrypt", key);
+        }
+    }
+}

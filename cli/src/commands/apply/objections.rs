@@ -1,0 +1,101 @@
+//! What `check` cannot know, because it depends on the stack.
+
+use anyhow::{Result, bail};
+use gridpost_config::{Channel, Config, SecretRef};
+use gridpost_pipeline::operator::{Filter, search};
+use gridpost_pipeline::poll::FetchEntry;
+
+use crate::Misuse;
+use crate::stack::Stack;
+
+/// A receiver that pointed at gridpost's own storage could forge records or audit items, or be handed a hub key.
+pub(super) fn refuse_own_resources(stack: &Stack, config: &Config) -> Result<()> {
+    let own = &stack.resources;
+    let hub_keys: Vec<&SecretRef> = config
+        .namespaces
+        .values()
+        .flat_map(|it| it.client_identity.iter().chain(&it.signing_identity))
+        .map(|it| &it.key)
+        .collect();
+    let is_own_secret = |secret: &SecretRef| match secret {
+        SecretRef::Managed(_) => false,
+        SecretRef::External(name) => {
+            name.rsplit(':').next().is_some_and(|name| name.starts_with(&format!("{}/hub/", own.stack)))
+        }
+    };
+    for (id, receiver) in &config.receivers {
+        for (name, interface) in &receiver.interfaces {
+            let (bucket, queue) = match &interface.channel {
+                Channel::S3(target) => (Some(target), None),
+                Channel::Sqs(target) => (target.large_bodies.as_ref(), Some(&target.name)),
+                _ => (None, None),
+            };
+            let own_queues = ["receiver-", "integration-service-inbound.fifo", "acknowledgements.fifo"];
+            let target = if bucket.is_some_and(|it| it.bucket == own.data_bucket || it.bucket == own.audit_bucket) {
+                "one of gridpost's own buckets"
+            } else if queue
+                .is_some_and(|queue| own_queues.iter().any(|it| queue.starts_with(&format!("{}-{it}", own.stack))))
+            {
+                "one of gridpost's own queues"
+            } else if interface
+                .channel
+                .secrets()
+                .into_iter()
+                .any(|secret| is_own_secret(secret) || hub_keys.contains(&secret))
+            {
+                "a secret that holds a hub key"
+            } else {
+                continue;
+            };
+            bail!(Misuse(format!("receivers/{id}.json, interfaces.{name} names {target}; give the receiver its own")));
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn refuse_harmful_removals(
+    stack: &Stack,
+    old: &Config,
+    new: &Config,
+    allow_rename: bool,
+) -> Result<()> {
+    for (id, connection) in old.connections.iter().filter(|(id, _)| !new.connections.contains_key(*id)) {
+        let mut added = new.connections.iter().filter(|(id, _)| !old.connections.contains_key(*id));
+        if let Some((twin, _)) =
+            added.find(|(_, other)| other.mailbox() == connection.mailbox()).filter(|_| !allow_rename)
+        {
+            bail!(Misuse(format!(
+                "connection `{twin}` looks like `{id}` renamed, which would give everything that the hub still lists a new id \
+                 and deliver it again; keep the old name, or pass --allow-renamed-connection"
+            )));
+        }
+        let unfetched = FetchEntry::all_of(stack.store(), id).await?.len();
+        if unfetched > 0 {
+            bail!(Misuse(format!(
+                "connection `{id}` still has {unfetched} message(s) to fetch; keep it until `gridpost queues` is clear"
+            )));
+        }
+    }
+    for (id, receiver) in &old.receivers {
+        let kept = new.receivers.get(id);
+        let is_removed = |interface: &_| kept.is_none_or(|kept| !kept.interfaces.contains_key(interface));
+        if kept.is_some() && !receiver.interfaces.keys().any(is_removed) {
+            continue;
+        }
+        let (filter, mut unfinished) =
+            (Filter { receiver: Some(id.clone()), only_open: true, ..Filter::default() }, Vec::new());
+        search(&stack.services, &filter, |page| {
+            let open = page.into_iter().filter(|message| !message.state.is_final()).filter_map(|message| message.pair);
+            unfinished.extend(open.filter(|pair| is_removed(&pair.interface)));
+        })
+        .await?;
+        if let Some(pair) = unfinished.first() {
+            bail!(Misuse(format!(
+                "receiver `{id}` has {} unfinished message(s), such as for {pair}, so that cannot be removed yet; remove only its \
+                 routes and let them finish, or run `gridpost cancel --receiver {id}`",
+                unfinished.len()
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+use anyhow::Result;
+use gridpost_domain::MessageId;
+use gridpost_pipeline::audit::{self, AuditItem, Change, Day};
+use gridpost_pipeline::operator::{Filter, matching, summaries};
+use serde_json::json;
+
+use crate::Verdict;
+use crate::arguments::AuditArguments;
+use crate::output::{Output, Progress, time};
+use crate::stack::Stack;
+use crate::view::describe;
+
+const CLOCK_SKEW: std::time::Duration = std::time::Duration::from_secs(300);
+
+pub async fn run(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Result<Verdict> {
+    let bucket = stack.services.audit.as_ref();
+    let days = Day::all_of(bucket, &arguments.namespace).await?;
+    if days.is_empty() {
+        stack.expect_namespace(&arguments.namespace).await?;
+    }
+    if arguments.rebuild {
+        return rebuild(out, stack, arguments).await;
+    }
+    let (mut wanted, mut since) = (None, arguments.since);
+    if let Some(id) = &arguments.message {
+        match (stack.message(id).await, id.parse::<MessageId>()) {
+            (Ok(message), _) => (wanted, since) = (Some(message.id), since.max(Some(message.received_at - CLOCK_SKEW))),
+            // The audit outlives the ledger.
+            (Err(_), Ok(id)) => wanted = Some(id),
+            (Err(error), _) => return Err(error),
+        }
+    }
+    let keep = |item: &AuditItem| {
+        wanted.is_none_or(|id| item.message_id == id || arguments.with_branches && item.parent_message_id == Some(id))
+    };
+    let mut rows = Vec::new();
+    for day in &days {
+        for item in day.read(bucket, since, &keep).await? {
+            out.json(&item);
+            let (event, details) = describe(&item.event.happened);
+            rows.extend((!out.is_json).then(|| [time(item.event.at), item.message_id.to_string(), event, details]));
+        }
+    }
+    if rows.is_empty() {
+        out.say("No audit items match. They follow the ledger by some seconds.");
+    } else {
+        out.table(["AT", "MESSAGE", "EVENT", "DETAILS"], rows);
+    }
+    Ok(Verdict::Good)
+}
+
+async fn rebuild(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Result<Verdict> {
+    let filter = Filter { namespace: Some(arguments.namespace.clone()), since: arguments.since, ..Filter::default() };
+    let candidates = summaries(stack.store(), &filter).await?;
+    let progress = Progress::new("Rebuilding", candidates.len());
+    let mut written = 0;
+    for page in candidates.chunks(500) {
+        let messages = matching(&stack.services, &filter, page).await?;
+        let changes: Vec<Change> = messages.into_iter().map(|after| Change { before: None, after }).collect();
+        written += audit::write(stack.store(), stack.services.audit.as_ref(), &changes).await?;
+        progress.advance(page.len());
+    }
+    out.json(&json!({ "messages": candidates.len(), "items": written }));
+    out.say(format!(
+        "Wrote {written} item(s) for {} message(s). Those that were already there keep their audit_id.",
+        candidates.len()
+    ));
+    Ok(Verdict::Good)
+}

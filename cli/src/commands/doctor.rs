@@ -1,0 +1,84 @@
+use anyhow::{Result, bail};
+use futures::StreamExt;
+use gridpost_domain::Pair;
+use gridpost_pipeline::poll::{PollLine, PollRequest};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+
+use super::poll;
+use crate::output::{Output, Progress};
+use crate::stack::Stack;
+use crate::{Misuse, Verdict};
+
+#[derive(Serialize)]
+struct Test {
+    test: &'static str,
+    subject: String,
+    /// `ok`, `warning`, `skipped` or `failed`.
+    outcome: &'static str,
+    detail: String,
+}
+
+pub async fn run(out: &Output, stack: &Stack) -> Result<Verdict> {
+    let settings = stack.settings().await?;
+    if settings.version == 0 {
+        bail!(Misuse("the stack has no configuration yet; run `gridpost apply DIR`".into()));
+    }
+    let pairs: Vec<Pair> = settings
+        .config
+        .receivers
+        .iter()
+        .flat_map(|(id, it)| {
+            it.interfaces.keys().map(|interface| Pair { receiver: id.clone(), interface: interface.clone() })
+        })
+        .collect();
+    let progress = Progress::new("Testing", pairs.len() + 1);
+    let lines = poll::invoke(stack, &PollRequest { force: true, schedule: None, dry_run: true }).await?;
+    let mut tests: Vec<Test> = lines.iter().flat_map(|line| hub_tests(line, stack.store().now())).collect();
+    progress.advance(1);
+    let probes = futures::stream::iter(&pairs).map(|pair| receiver_test(stack, pair)).buffered(4);
+    tests.extend(probes.inspect(|_| progress.advance(1)).collect::<Vec<_>>().await);
+    drop(progress);
+
+    tests.iter().for_each(|test| out.json(test));
+    let rows =
+        tests.iter().map(|it| [it.outcome.to_owned(), it.test.to_owned(), it.subject.clone(), it.detail.clone()]);
+    out.table(["OUTCOME", "TEST", "OF", "DETAILS"], rows);
+    Ok(Verdict::good_if(tests.iter().all(|test| test.outcome != "failed")))
+}
+
+fn hub_tests(line: &PollLine, now: Timestamp) -> Vec<Test> {
+    let certificate = line.certificate_expires_at.map(|expiry| {
+        let (outcome, verb) = match expiry.duration_since(now).as_hours() {
+            _ if expiry < now => ("failed", "expired on"),
+            ..720 => ("warning", "expires within 30 days, on"),
+            _ => ("ok", "is valid until"),
+        };
+        Test {
+            test: "certificate",
+            subject: line.namespace_id.to_string(),
+            outcome,
+            detail: format!("it {verb} {expiry}"),
+        }
+    });
+    let (outcome, detail) = match (line.errors.as_slice(), line.notes.as_slice()) {
+        ([], []) => ("ok", format!("it lists {} message(s)", line.listed)),
+        ([], notes) => ("skipped", notes.join("; ")),
+        (errors, _) => ("failed", errors.join("; ")),
+    };
+    let subject = format!("{} as {}", line.connection_id, line.namespace_id);
+    certificate.into_iter().chain([Test { test: "hub", subject, outcome, detail }]).collect()
+}
+
+async fn receiver_test(stack: &Stack, pair: &Pair) -> Test {
+    let reply = stack.invoke("deliver", &json!({ "probe": pair })).await;
+    let reply = reply.unwrap_or_else(|error| json!({ "detail": error.to_string() }));
+    let outcome = if reply["ok"] == true { "ok" } else { "failed" };
+    Test {
+        test: "receiver",
+        subject: pair.to_string(),
+        outcome,
+        detail: reply["detail"].as_str().unwrap_or_default().to_owned(),
+    }
+}

@@ -1,0 +1,48 @@
+use anyhow::Result;
+use gridpost_domain::shorten;
+use gridpost_pipeline::ledger::Message;
+use gridpost_pipeline::operator::{Filter, search};
+
+use crate::Verdict;
+use crate::arguments::Filters;
+use crate::output::{Output, or_dash, time};
+use crate::stack::Stack;
+use crate::view::{message_json, state_with_code};
+
+pub const HEADER: [&str; 9] = ["RECEIVED", "MESSAGE", "HUB ID", "NAMESPACE", "QOS", "TO", "STATE", "TRIES", "ACK"];
+
+pub fn row(message: &Message) -> [String; 9] {
+    let source = if message.parent.is_some() {
+        Some("(branch)".to_owned())
+    } else {
+        message.hub().map(|hub| shorten(&hub.hub_id, 36))
+    };
+    [
+        time(message.received_at),
+        message.id.to_string(),
+        or_dash(source),
+        message.namespace().to_string(),
+        message.qos.to_string(),
+        or_dash(message.pair.as_ref()),
+        state_with_code(message),
+        message.attempts().to_string(),
+        or_dash(message.ack),
+    ]
+}
+
+pub async fn run(out: &Output, stack: &Stack, filters: Filters) -> Result<Verdict> {
+    let filter = Filter::from(filters);
+    stack.expect_names_in(&filter).await?;
+    let mut rows = Vec::new();
+    search(&stack.services, &filter, |page| match out.is_json {
+        true => page.iter().for_each(|message| out.json(&message_json(message))),
+        false => rows.extend(page.iter().map(row)),
+    })
+    .await?;
+    if rows.is_empty() {
+        out.say("No messages match.");
+    } else {
+        out.table(HEADER, rows);
+    }
+    Ok(Verdict::Good)
+}

@@ -1,0 +1,17 @@
+pub mod apply;
+pub mod audit;
+pub mod check;
+pub mod datasources;
+pub mod doctor;
+pub mod evidence;
+pub mod init;
+pub mod mend;
+pub mod messages;
+pub mod poll;
+pub mod queues;
+pub mod replay;
+pub mod route;
+pub mod show;
+pub mod status;
+pub mod submit;
+pub mod teardown;

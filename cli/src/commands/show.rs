@@ -1,0 +1,113 @@
+use std::io::IsTerminal;
+
+use anyhow::{Context, Result};
+use base64::Engine;
+use gridpost_domain::{MessageId, State};
+use gridpost_pipeline::keys;
+use gridpost_pipeline::ledger::{Lane, Message};
+use gridpost_pipeline::operator::Found;
+use serde_json::{Value, json};
+
+use crate::Verdict;
+use crate::arguments::ShowArguments;
+use crate::output::{Output, or_dash, printable, time};
+use crate::stack::Stack;
+use crate::view::{describe, message_json, state_with_code};
+
+pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Result<Verdict> {
+    let message = stack.message(&arguments.id).await?;
+    let (part, key) = match arguments {
+        ShowArguments { payload: true, .. } => ("payload", Some(keys::payload(message.payload_id()))),
+        ShowArguments { record: true, .. } => ("record", message.record_key()),
+        ShowArguments { acknowledgement: true, .. } => {
+            ("acknowledgement", Some(keys::acknowledgement(message.parent.unwrap_or(message.id))))
+        }
+        _ => return overview(out, stack, message).await,
+    };
+    let blob = match key {
+        Some(key) => stack.services.data.get(&key).await?,
+        None => None,
+    };
+    let bytes = blob
+        .with_context(|| format!("message {} has no {part}; it is {}", message.id, state_with_code(&message)))?
+        .bytes;
+    if arguments.record {
+        out.bytes(&[&bytes[..], b"\n"].concat());
+    } else if out.is_json {
+        let base64 = base64::engine::general_purpose::STANDARD.encode(&bytes);
+        out.json(&json!({ "message_id": message.id, part: String::from_utf8_lossy(&bytes), "base64": base64 }));
+    } else if std::io::stdout().is_terminal() {
+        out.say(String::from_utf8_lossy(&bytes).replace('\t', "    "));
+    } else {
+        out.bytes(&bytes);
+    }
+    Ok(Verdict::Good)
+}
+
+/// The message at the head of the lane in which this one holds.
+pub async fn blocker_of(stack: &Stack, message: &Message) -> Result<Option<MessageId>> {
+    let Some(place) = message.place.as_ref().filter(|_| message.state == State::Holding) else { return Ok(None) };
+    let lane: Option<Lane> = stack.store().get(Lane::key_of(&place.lane)).await?;
+    Ok(lane.and_then(|lane| lane.head).filter(|head| *head != message.id))
+}
+
+async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Verdict> {
+    let Found { message, history, branches, ack } = Found::read(stack.store(), message).await?;
+    let blocker = blocker_of(stack, &message).await?;
+    let ack_problem = ack.as_ref().and_then(|ack| ack.problem.as_ref());
+    let mut line = message_json(&message);
+    line["blocked_by"] = json!(blocker);
+    line["history"] = json!(history);
+    line["branches"] = branches.iter().map(message_json).collect::<Value>();
+    line["ack_detail"] = json!(ack_problem.map(|problem| &problem.detail));
+    out.json(&line);
+
+    let polled = (*message.namespace() != message.polled.0).then(|| format!(" (polled as {})", message.polled.0));
+    let next_step = match message.state {
+        State::Failed => {
+            Some(format!("mend the cause and run `gridpost retry {0}`, or `gridpost cancel {0}`", message.id))
+        }
+        State::Waiting if !message.is_parked => message.job.due.map(|due| format!("another attempt at {}", time(due))),
+        _ => blocker.map(|id| format!("it follows {id}; see `gridpost show {id}`")),
+    };
+    let facts = [
+        ("Message", Some(message.id.to_string())),
+        ("Branch of", message.parent.map(|id| id.to_string())),
+        ("Replay of", message.replay.as_ref().map(|replay| replay.of.to_string())),
+        ("Hub id", message.hub().map(|hub| format!("{} on {}", hub.hub_id, hub.connection))),
+        ("Namespace", Some(format!("{}{}", message.namespace(), polled.unwrap_or_default()))),
+        ("Type", Some(format!("{}, {}", message.message_type, message.qos))),
+        ("Queue name", message.queue_name.as_ref().map(ToString::to_string)),
+        ("Datasources", Some(message.datasources.join(", ")).filter(|ids| !ids.is_empty())),
+        ("To", message.pair.as_ref().map(|pair| format!("{pair}, {} attempt(s)", message.attempts()))),
+        ("State", Some(state_with_code(&message))),
+        ("Because", message.problem.as_ref().map(|problem| problem.detail.clone())),
+        ("Next", next_step),
+        (
+            "Acknowledgement",
+            message.ack.map(|state| ack_problem.map_or(state.to_string(), |it| format!("{state}: {}", it.detail))),
+        ),
+    ];
+    for (name, value) in facts {
+        value.inspect(|value| out.say(format!("{name:<16} {}", printable(value))));
+    }
+    if !history.is_empty() {
+        out.say(" ");
+        let rows = history.iter().map(|event| (event.at, describe(&event.happened)));
+        out.table(["AT", "EVENT", "DETAILS"], rows.map(|(at, (name, details))| [time(at), name, details]));
+    }
+    if !branches.is_empty() {
+        out.say(" ");
+        let row = |it: &Message| {
+            [
+                it.id.to_string(),
+                or_dash(it.pair.as_ref()),
+                it.qos.to_string(),
+                state_with_code(it),
+                it.attempts().to_string(),
+            ]
+        };
+        out.table(["BRANCH", "TO", "QOS", "STATE", "TRIES"], branches.iter().map(row));
+    }
+    Ok(Verdict::Good)
+}

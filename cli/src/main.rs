@@ -1,0 +1,79 @@
+//! The `gridpost` command.
+
+mod arguments;
+mod commands;
+mod console;
+mod output;
+mod stack;
+mod view;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use crate::arguments::{Arguments, Command};
+use crate::commands::*;
+use crate::output::Output;
+use crate::stack::Stack;
+
+/// Whether the thing asked about went well: exit status 0 or 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Good,
+    Bad,
+}
+
+impl Verdict {
+    fn good_if(condition: bool) -> Self {
+        if condition { Self::Good } else { Self::Bad }
+    }
+}
+
+/// Wrong usage or configuration: exit status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Misuse(String);
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    match run(Arguments::parse()).await {
+        Ok(Verdict::Good) => ExitCode::SUCCESS,
+        Ok(Verdict::Bad) => ExitCode::from(1),
+        Err(error) => {
+            eprintln!("gridpost: {}", output::printable(&gridpost_domain::cause_chain(error.as_ref())));
+            ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
+        }
+    }
+}
+
+async fn run(Arguments { global, command }: Arguments) -> anyhow::Result<Verdict> {
+    let out = &Output { is_json: global.json };
+    let stack = async || Stack::connect(&global).await;
+    match command {
+        Command::Init { dir } => init::run(out, &dir),
+        Command::Check { dir } => check::run(out, &dir),
+        Command::Route(arguments) => route::run(out, &arguments).await,
+        Command::Apply(arguments) => apply::run(out, &global, &arguments).await,
+        Command::Poll { schedule } => poll::run(out, &stack().await?, schedule).await,
+        Command::Submit(arguments) => submit::run(out, &stack().await?, &arguments).await,
+        Command::Messages(filters) => messages::run(out, &stack().await?, filters).await,
+        Command::Show(arguments) => show::run(out, &stack().await?, &arguments).await,
+        Command::Queues => queues::run(out, &stack().await?).await,
+        Command::Retry(arguments) => mend::retry(out, &stack().await?, arguments).await,
+        Command::Cancel(arguments) => mend::cancel(out, &stack().await?, arguments).await,
+        Command::Replay(arguments) => replay::run(out, &stack().await?, arguments).await,
+        Command::Evidence { id, out: folder } => evidence::run(out, &stack().await?, &id, &folder).await,
+        Command::Audit(arguments) => audit::run(out, &stack().await?, &arguments).await,
+        Command::Datasources(action) => datasources::run(out, &stack().await?, action).await,
+        Command::Status => status::run(out, &stack().await?).await,
+        Command::Doctor => doctor::run(out, &stack().await?).await,
+        Command::Console { port } => console::serve(out, stack().await?, port).await,
+        Command::Teardown(arguments) => teardown::run(out, &stack().await?, &arguments).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "gridpost", &mut script);
+            out.bytes(&script);
+            Ok(Verdict::Good)
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Standard output: tables for people, or JSON lines for programs.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use comfy_table::Table;
+use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub struct Output {
+    pub is_json: bool,
+}
+
+impl Output {
+    /// A closed pipe, as after `| head`, ends the command quietly.
+    pub fn bytes(&self, bytes: &[u8]) {
+        let mut stdout = std::io::stdout().lock();
+        if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+            if error.kind() != std::io::ErrorKind::BrokenPipe {
+                eprintln!("gridpost: cannot write the output: {error}");
+                std::process::exit(1);
+            }
+            std::process::exit(141);
+        }
+    }
+
+    /// For people only.
+    pub fn say(&self, text: impl Display) {
+        if !self.is_json {
+            let lines: Vec<String> = text.to_string().lines().map(printable).collect();
+            self.bytes(format!("{}\n", lines.join("\n")).as_bytes());
+        }
+    }
+
+    /// For programs only.
+    pub fn json(&self, value: &impl Serialize) {
+        if self.is_json {
+            self.bytes(format!("{}\n", serde_json::to_string(value).expect("only text keys")).as_bytes());
+        }
+    }
+
+    pub fn table<const N: usize>(&self, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+        if self.is_json {
+            return;
+        }
+        let mut table = Table::new();
+        table.load_preset(comfy_table::presets::NOTHING).set_header(header);
+        table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+        table.column_iter_mut().for_each(|column| {
+            column.set_padding((0, 2));
+        });
+        self.say(table.trim_fmt());
+    }
+}
+
+/// A message's text must not steer the terminal.
+pub fn printable(text: &str) -> String {
+    let show = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(show).collect()
+}
+
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
+}
+
+pub fn time(at: Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M:%SZ").to_string()
+}
+
+pub fn age(seconds: u64) -> String {
+    match seconds {
+        0..120 => format!("{seconds}s"),
+        120..7200 => format!("{}m", seconds / 60),
+        7200..172_800 => format!("{}h", seconds / 3600),
+        _ => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// On standard error: a bar on a terminal, and elsewhere a line for each tenth of long work.
+pub struct Progress {
+    bar: ProgressBar,
+    what: &'static str,
+    total: u64,
+}
+
+impl Progress {
+    pub fn new(what: &'static str, total: usize) -> Self {
+        let style = ProgressStyle::with_template("{msg} {bar:30} {pos}/{len}, {eta} left").expect("a valid template");
+        Self { bar: ProgressBar::new(total as u64).with_style(style).with_message(what), what, total: total as u64 }
+    }
+
+    pub fn advance(&self, count: usize) {
+        let before = self.bar.position();
+        self.bar.inc(count as u64);
+        let done = self.bar.position();
+        if self.bar.is_hidden() && self.total >= 1000 && done * 10 / self.total > before * 10 / self.total {
+            eprintln!("{} {done}/{}", self.what, self.total);
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,179 @@
+//! Finding the deployed stack.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{Region, SdkConfig};
+use aws_sdk_cloudformation::error::ProvideErrorMetadata;
+use aws_sdk_sts::config::ProvideCredentials;
+use gridpost_aws::{Resources, describe};
+use gridpost_domain::NamespaceId;
+use gridpost_pipeline::Services;
+use gridpost_pipeline::ledger::{Message, Store};
+use gridpost_pipeline::operator::{Filter, find};
+use gridpost_pipeline::settings::{Pointer, Settings};
+use serde_json::Value;
+
+use crate::Misuse;
+use crate::arguments::Global;
+
+const LONGEST_INVOCATION: Duration = Duration::from_secs(15 * 60 + 10);
+
+pub struct Stack {
+    pub sdk: SdkConfig,
+    pub resources: Resources,
+    pub services: Services,
+    pub arn: String,
+    pub outputs: BTreeMap<String, String>,
+}
+
+/// `None` if there is no such stack.
+pub async fn describe_stack(sdk: &SdkConfig, name: &str) -> Result<Option<aws_sdk_cloudformation::types::Stack>> {
+    match aws_sdk_cloudformation::Client::new(sdk).describe_stacks().stack_name(name).send().await {
+        Ok(reply) => {
+            let is_there = |stack: &aws_sdk_cloudformation::types::Stack| {
+                stack.stack_status().is_some_and(|it| it.as_str() != "DELETE_COMPLETE")
+            };
+            Ok(reply.stacks.unwrap_or_default().into_iter().find(is_there))
+        }
+        Err(error) if error.message().is_some_and(|message| message.contains("does not exist")) => Ok(None),
+        Err(error) if error.code().is_some() => {
+            let remedy = "check your credentials, and that they have the stack's read-only policy";
+            bail!(Misuse(format!("AWS refused to describe the stack {name} ({}); {remedy}", describe(&error))))
+        }
+        Err(error) => {
+            let cause = anyhow::Error::new(error);
+            bail!(
+                "AWS cannot be reached ({}); check the network and AWS_ENDPOINT_URL, or run `make up`",
+                cause.root_cause()
+            )
+        }
+    }
+}
+
+impl Stack {
+    pub async fn connect(global: &Global) -> Result<Self> {
+        let mut loader = gridpost_aws::sdk_config();
+        if let Some(profile) = &global.profile {
+            loader = loader.profile_name(profile);
+        }
+        if let Some(region) = &global.region {
+            loader = loader.region(Region::new(region.clone()));
+        }
+        let sdk = loader.load().await;
+        let credentials = sdk.credentials_provider().context("no credentials provider")?;
+        if credentials.provide_credentials().await.is_err() {
+            bail!(Misuse("no usable AWS credentials were found; set AWS_PROFILE and sign in, or run `. .local/env` after `make up`".into()));
+        }
+        let region =
+            sdk.region().ok_or_else(|| Misuse("no AWS region is set; set AWS_REGION, or pass --region".into()))?;
+        let name = &global.stack;
+        let stack = describe_stack(&sdk, name).await?.ok_or_else(|| {
+            Misuse(format!("there is no stack `{name}` in {region}; name yours with --stack or GRIDPOST_STACK, or create it with `make deploy`"))
+        })?;
+        let outputs = stack.outputs.unwrap_or_default().into_iter().filter_map(|it| it.output_key.zip(it.output_value));
+        let outputs: BTreeMap<String, String> = outputs.collect();
+        let output = |key: &str| {
+            let missing = || {
+                Misuse(format!(
+                    "`{name}` is not a complete gridpost stack (it has no output {key}); name another with --stack"
+                ))
+            };
+            outputs.get(key).cloned().ok_or_else(missing)
+        };
+        let resources = Resources {
+            stack: name.clone(),
+            table: output("LedgerTable")?,
+            data_bucket: output("DataBucket")?,
+            audit_bucket: output("AuditBucket")?,
+            inbound_queue_url: output("InboundQueueUrl")?,
+            retention: Duration::from_secs(output("LedgerRetentionDays")?.parse::<u64>()? * 24 * 3600),
+        };
+        let services = gridpost_aws::services(&sdk, &resources, gridpost_transport::network);
+        Ok(Self { sdk, resources, services, arn: stack.stack_id.unwrap_or_default(), outputs })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.services.store
+    }
+
+    pub async fn settings(&self) -> Result<std::rc::Rc<Settings>> {
+        Ok(self.services.settings.current(self.store(), self.services.secrets.as_ref()).await?)
+    }
+
+    /// Who AWS says that we are, for the audit.
+    pub async fn operator(&self) -> Result<String> {
+        let identity = aws_sdk_sts::Client::new(&self.sdk).get_caller_identity().send().await;
+        identity
+            .map_err(|error| anyhow!("AWS does not say who you are: {}", describe(&error)))?
+            .arn
+            .context("no caller ARN")
+    }
+
+    /// Once only: a repeat could send a best-effort message twice.
+    pub async fn invoke(&self, function: &str, event: &Value) -> Result<Value> {
+        let config =
+            aws_sdk_lambda::config::Builder::from(&self.sdk).retry_config(RetryConfig::disabled()).timeout_config(
+                TimeoutConfig::builder()
+                    .operation_timeout(LONGEST_INVOCATION)
+                    .operation_attempt_timeout(LONGEST_INVOCATION)
+                    .read_timeout(LONGEST_INVOCATION)
+                    .build(),
+            );
+        let name = format!("{}-{function}", self.resources.stack);
+        let request = aws_sdk_lambda::Client::from_conf(config.build()).invoke().function_name(&name);
+        let reply = request.payload(event.to_string().into_bytes().into()).send().await;
+        let reply = reply.map_err(|error| anyhow!("could not invoke {name}: {}", describe(&error)))?;
+        let body: Value = serde_json::from_slice(reply.payload.as_ref().map_or(&[], AsRef::as_ref)).unwrap_or_default();
+        if reply.function_error.is_some() {
+            bail!(
+                "{name} failed: {}; its log is /aws/lambda/{name}",
+                body["errorMessage"].as_str().unwrap_or("no reason was given")
+            );
+        }
+        Ok(body)
+    }
+
+    pub async fn message(&self, id: &str) -> Result<Message> {
+        let mut found = find(self.store(), id.trim()).await?;
+        if found.len() > 1 {
+            let ids: Vec<String> = found.iter().map(|message| message.id.to_string()).collect();
+            bail!("several connections have a message `{id}`; use one of our ids: {}", ids.join(", "));
+        }
+        found.pop().with_context(|| {
+            format!("there is no message `{id}` in the ledger; look for it with `gridpost messages`, or try `gridpost evidence` if it is old")
+        })
+    }
+
+    /// A mistyped name would otherwise look like a quiet namespace.
+    pub async fn expect_namespace(&self, namespace: &NamespaceId) -> Result<()> {
+        expect_among("namespace", namespace, &Pointer::read(self.store()).await?.namespaces_ever)
+    }
+
+    pub async fn expect_names_in(&self, filter: &Filter) -> Result<()> {
+        let pointer = Pointer::read(self.store()).await?;
+        filter.namespace.iter().try_for_each(|name| expect_among("namespace", name, &pointer.namespaces_ever))?;
+        filter.receiver.iter().try_for_each(|name| expect_among("receiver", name, &pointer.receivers_ever))
+    }
+}
+
+pub fn expect_among<'a, T: PartialEq + std::fmt::Display + 'a>(
+    kind: &str,
+    name: &T,
+    known: impl IntoIterator<Item = &'a T>,
+) -> Result<()> {
+    let known: Vec<&T> = known.into_iter().collect();
+    if known.contains(&name) {
+        return Ok(());
+    }
+    let names: Vec<String> = known.iter().take(40).map(ToString::to_string).collect();
+    let remedy = if known.is_empty() {
+        "add it and run `gridpost apply`".to_owned()
+    } else {
+        format!("use one of: {}", names.join(", "))
+    };
+    bail!(Misuse(format!("there is no {kind} `{name}`; {remedy}")))
+}

@@ -1,0 +1,124 @@
+//! How messages and their events are presented, in the terminal and in the console.
+
+use gridpost_config::Config;
+use gridpost_domain::{NamespaceId, PlannedDelivery};
+use gridpost_pipeline::ledger::{Happened, Message, Step};
+use gridpost_pipeline::operator::QueueReport;
+use serde_json::{Value, json};
+
+use crate::output::{or_dash, time};
+
+/// The keys of `messages --json`.
+pub fn message_json(message: &Message) -> Value {
+    json!({
+        "message_id": message.id,
+        "parent_message_id": message.parent,
+        "hub_message_id": message.hub().map(|hub| &hub.hub_id),
+        "namespace_id": message.namespace(),
+        "message_type": message.message_type,
+        "qos": message.qos,
+        "queue_name": message.queue_name,
+        "receiver": message.pair.as_ref().map(|pair| &pair.receiver),
+        "interface": message.pair.as_ref().map(|pair| &pair.interface),
+        "state": message.state,
+        "code": message.problem.as_ref().map(|problem| problem.code),
+        "attempts": message.attempts(),
+        "ack": message.ack,
+        "detail": message.problem.as_ref().map(|problem| &problem.detail),
+        "received_at": message.received_at,
+        "polled_namespace_id": message.polled,
+        "connection_id": message.hub().map(|hub| &hub.connection),
+        "datasources": message.datasources,
+        "replay_of": message.replay.as_ref().map(|replay| replay.of),
+    })
+}
+
+pub fn state_with_code(message: &Message) -> String {
+    message
+        .problem
+        .as_ref()
+        .map_or(message.state.to_string(), |problem| format!("{} ({})", message.state, problem.code))
+}
+
+pub fn step_name(step: Step) -> &'static str {
+    match step {
+        Step::Fetch => "fetch",
+        Step::Process => "process",
+        Step::Deliver => "deliver",
+        Step::Acknowledge => "acknowledge",
+    }
+}
+
+/// The event's name, and its details in words.
+pub fn describe(happened: &Happened) -> (String, String) {
+    let name = json!(happened)["event"].as_str().unwrap_or_default().to_owned();
+    let details = match happened {
+        Happened::Received { size, sha256, inbound_source, submitted_by, .. } => {
+            let from = submitted_by.as_ref().unwrap_or(inbound_source);
+            format!("{size} bytes from {from}, SHA-256 {}…", sha256.get(..12).unwrap_or(sha256))
+        }
+        Happened::NamespaceResolved { reason } => reason.clone(),
+        Happened::Validated { schema, config_version } => format!("against {schema} (configuration {config_version})"),
+        Happened::Rejected(problem) => problem.to_string(),
+        Happened::Persisted { record_key } => record_key.clone(),
+        Happened::Routed { deliveries } => match deliveries.len() {
+            0 => "to no receiver".to_owned(),
+            1..=5 => {
+                format!("to {}", deliveries.iter().map(|it| it.target.pair.to_string()).collect::<Vec<_>>().join(", "))
+            }
+            count => format!("to {count} pairs"),
+        },
+        Happened::Delivered { pair, attempt, answer } => format!("to {pair} on attempt {attempt}: {answer}"),
+        Happened::AttemptFailed { step, attempt, detail, next_attempt_at, .. } => {
+            let next = next_attempt_at.map(|at| format!("; next at {}", time(at))).unwrap_or_default();
+            format!("{} attempt {attempt}: {detail}{next}", step_name(*step))
+        }
+        Happened::Failed { code, detail, .. } => format!("{code}: {detail}"),
+        Happened::Acknowledged { accepted, answer, .. } => {
+            format!("{}: {answer}", if *accepted { "positive" } else { "negative" })
+        }
+        Happened::Retried { operator, step, settled_namespace_id } => {
+            let settled =
+                settled_namespace_id.as_ref().map(|namespace| format!(", as {namespace}")).unwrap_or_default();
+            format!("{}, by {operator}{settled}", step_name(*step))
+        }
+        Happened::Cancelled { operator, step, reason } => {
+            format!(
+                "{}, by {operator}{}",
+                step_name(*step),
+                reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default()
+            )
+        }
+        Happened::Replayed { operator, original_message_id, replay_message_id } => {
+            format!("{original_message_id} as {replay_message_id}, by {operator}")
+        }
+    };
+    (name, details)
+}
+
+/// Why a delivery was planned. `config` is the version that decided it.
+pub fn why_routed(delivery: &PlannedDelivery, namespace: &NamespaceId, config: &Config, message: &Message) -> String {
+    let route =
+        delivery.target.route.and_then(|index| Some((index, config.namespaces.get(namespace)?.routes.get(index)?)));
+    let reason = match route {
+        Some((index, route)) => {
+            let condition = route.when.as_ref().map_or("no condition".to_owned(), |when| format!("when {when}"));
+            format!("routes/{namespace}.json routes[{index}], {condition}")
+        }
+        None if message.replay.as_ref().is_some_and(|replay| replay.to.is_some()) => "the replay named it".to_owned(),
+        None => "no route matched, and `on_no_receiver` names it".to_owned(),
+    };
+    let switch = if delivery.qos == message.qos { "" } else { "; EOIO, because its receiver gets several branches" };
+    format!("{reason}{switch}")
+}
+
+pub fn queue_title(report: &QueueReport) -> String {
+    let connection = or_dash(report.connection_id.as_ref());
+    let side = match (report.step, &report.receiver) {
+        (Step::Fetch, _) => return format!("fetch {} from {connection}", report.message_type),
+        (Step::Acknowledge, _) => return "acknowledgements".to_owned(),
+        (Step::Deliver, Some(receiver)) => format!("to {receiver}"),
+        _ => "inbound".to_owned(),
+    };
+    report.queue_name.as_ref().map_or(format!("{side} (no order)"), |name| format!("{side}: {name}"))
+}
