@@ -1,0 +1,68 @@
+//! `make demo`. With `--stay`, it opens the console and runs until it is interrupted.
+
+use gridpost_tests::example::{Example, MESSAGES};
+use gridpost_tests::server::RUNTIME;
+use serde_json::Value;
+
+const STORIES: [&str; 8] = [
+    "its metering point is 004's own",
+    "004 does not know its metering point",
+    "EO, with three routes:",
+    "EOIO; billing answers 503 once",
+    "held until the first was accepted",
+    "and this one until the second was",
+    "a quantity is not a number",
+    "no route wants it",
+];
+
+fn text<'a>(message: &'a Value, key: &str) -> &'a str {
+    message[key].as_str().unwrap_or("")
+}
+
+fn outcome(message: &Value) -> String {
+    match (text(message, "code"), text(message, "receiver")) {
+        ("", "") => text(message, "state").to_owned(),
+        ("", receiver) => format!("{} to {receiver}/{}", text(message, "state"), text(message, "interface")),
+        (code, _) => format!("{}: {code}", text(message, "state")),
+    }
+}
+
+fn main() {
+    // From here on Ctrl-C no longer ends us at once, so that the stack is always taken down.
+    let interrupted = RUNTIME.spawn(tokio::signal::ctrl_c());
+    println!("Starting a local AWS, and deploying template.yaml on it with `sam deploy`...");
+    let stays = std::env::args().any(|argument| argument == "--stay");
+    // The schedule's own poll would share the hub's two lists a minute with ours.
+    let example = Example::start("demo", if stays { &[] } else { &["Schedules=DISABLED"] });
+    example.post_messages();
+    println!(
+        "The sample hub holds {} messages for EAN 8716867000000, and demands a client certificate.",
+        MESSAGES.len()
+    );
+    println!("enrx_org_004 polls it, and falls back to enrx_org_006.\n\n$ gridpost apply examples/config");
+    println!("{}\n\n$ gridpost poll", example.stack.apply(&example.folder).lines().last().unwrap_or_default());
+    println!("{}", example.stack.run(&["poll"]).expect(0).stdout);
+    example.verify();
+
+    println!("{:<15}{:<14}{:<32}{:<5}WHY", "MESSAGE", "NAMESPACE", "OUTCOME", "ACK");
+    for ((name, ..), story) in MESSAGES.iter().zip(STORIES) {
+        let message = example.stack.show(name);
+        let code = example.acknowledgement_code(name).unwrap_or("-".to_owned());
+        println!("{name:<15}{:<14}{:<32}{code:<5}{story}", text(&message, "namespace_id"), outcome(&message));
+        for branch in message["branches"].as_array().into_iter().flatten() {
+            let why = if branch["qos"] == "EOIO" { "EOIO now: billing gets two" } else { "stays EO" };
+            println!("{:<29}{:<37}{why}", "  branch", outcome(branch));
+        }
+    }
+    let events = example.audit_events("enrx_org_006", &example.stack.show("2-falls-back"));
+    println!("\nThe audit of 2-falls-back lies under enrx_org_006 alone:\n  {}", events.join(", "));
+    println!("\nThe hub, the receivers and S3 all hold what they should.");
+
+    if stays {
+        println!("\nIn another shell:  . {}/env && gridpost queues", example.stack.folder().display());
+        println!("The configuration to change and apply is in {}", example.folder.root());
+        let mut console = example.stack.command(&["console"]).spawn().expect("the command is built");
+        let _ = RUNTIME.block_on(interrupted);
+        let _ = console.kill().and_then(|()| console.wait());
+    }
+}

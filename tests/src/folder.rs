@@ -1,0 +1,118 @@
+//! A copy of a configuration folder to change.
+
+use std::path::{Path, PathBuf};
+
+use gridpost_config::{Compiled, Finding, Options, Purpose, compile};
+use gridpost_pipeline::ports::{Clock, SystemClock};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::hub::SampleHub;
+use crate::pki::{Authority, Credential};
+use crate::project_root;
+
+pub struct Folder(TempDir);
+
+pub fn copy_tree(from: &Path, to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for entry in from.read_dir().unwrap().map(Result::unwrap) {
+        if entry.path().is_dir() {
+            copy_tree(&entry.path(), &to.join(entry.file_name()));
+        } else {
+            std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
+        }
+    }
+}
+
+impl Folder {
+    pub fn empty() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn copy_of(path: &str) -> Self {
+        let folder = Self::empty();
+        copy_tree(&project_root().join(path), folder.0.path());
+        folder
+    }
+
+    pub fn example() -> Self {
+        Self::copy_of("examples/config")
+    }
+
+    /// The example, pointed at a running hub and receiver, with a certificate for `enrx_org_004`.
+    pub fn example_for(authority: &Authority, hub: &SampleHub, receiver_url: &str) -> Self {
+        let folder = Self::example();
+        folder.write("certs/hub-ca.crt", &authority.root);
+        folder.write_credential("org4", &authority.issue("enrx_org_004"));
+        folder.replace(
+            "service.toml",
+            "\"secretsmanager:example/enrx_org_004\"",
+            "\"certs/org4.crt\"\nclient_key_path = \"certs/org4.key\"",
+        );
+        folder.replace("connections/mmc.json", "secretsmanager:example/hub-ca", "certs/hub-ca.crt");
+        folder.replace("connections/mmc.json", "https://localhost:8443", hub.url());
+        folder.replace("receivers/billing.json", "http://127.0.0.1:8080", receiver_url);
+        folder
+    }
+
+    pub fn root(&self) -> &str {
+        self.0.path().to_str().unwrap()
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.0.path().join(file)
+    }
+
+    pub fn read(&self, file: &str) -> String {
+        std::fs::read_to_string(self.path(file)).unwrap()
+    }
+
+    /// Returns the file's full path.
+    pub fn write(&self, file: &str, content: impl AsRef<[u8]>) -> String {
+        std::fs::create_dir_all(self.path(file).parent().unwrap()).unwrap();
+        std::fs::write(self.path(file), content).unwrap();
+        self.path(file).to_str().unwrap().to_owned()
+    }
+
+    pub fn remove(&self, file: &str) {
+        std::fs::remove_file(self.path(file)).unwrap();
+    }
+
+    pub fn write_credential(&self, name: &str, credential: &Credential) {
+        self.write(&format!("certs/{name}.crt"), &credential.chain);
+        self.write(&format!("certs/{name}.key"), &credential.key);
+    }
+
+    pub fn replace(&self, file: &str, old: &str, new: &str) {
+        assert!(self.read(file).contains(old), "{file} has no {old}");
+        self.write(file, self.read(file).replace(old, new));
+    }
+
+    /// Sets the value at a `/`-separated path in a JSON file.
+    pub fn set(&self, file: &str, path: &str, value: Value) {
+        let mut document: Value = serde_json::from_str(&self.read(file)).unwrap();
+        *path.split('/').fold(&mut document, |parent, key| match key.parse::<usize>() {
+            Ok(index) => &mut parent[index],
+            Err(_) => &mut parent[key],
+        }) = value;
+        self.write(file, format!("{document:#}"));
+    }
+
+    /// Makes these `(type, "receiver/interface")` the namespace's only routes.
+    pub fn route(&self, namespace: &str, routes: &[(&str, &str)]) {
+        let route = |(message_type, pair): &(&str, &str)| {
+            let (receiver, interface) = pair.split_once('/').unwrap();
+            json!({ "message_type": message_type, "receiver": receiver, "interface": interface })
+        };
+        self.write(
+            &format!("routes/{namespace}.json"),
+            json!({ "routes": routes.iter().map(route).collect::<Value>() }).to_string(),
+        );
+    }
+
+    /// As `apply` would, with `PASSWORD` as the only environment variable.
+    pub fn compile(&self) -> Result<Compiled, Vec<Finding>> {
+        let environment = |name: &str| (name == "PASSWORD").then(|| "sesame".to_owned());
+        compile(self.0.path(), &Options { purpose: Purpose::Apply, now: SystemClock.now(), environment: &environment })
+    }
+}

@@ -1,0 +1,188 @@
+//! A sample hub. It demands client certificates, and tells the two protocols apart by the request.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use gridpost_xml::soap::{Addressing, envelope};
+use gridpost_xml::{Document, ElementName, Parties, Payload, escape, signature};
+
+use crate::pki::{Authority, Credential};
+use crate::server::{Request, Response, Server};
+
+pub const HUB_NAMESPACE: &str = "http://sys.svc.tennet.nl/MMCHub/v1";
+pub const CORRELATION_ID: &str = "11111111-2222-4333-8444-555555555555";
+pub const CONTENT_TYPE: &str = "MEASUREMENTS";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Call {
+    List,
+    Get(String),
+    Acknowledgement,
+}
+
+struct Entry {
+    id: String,
+    root: ElementName,
+    element: String,
+}
+
+/// Turns the proper response into the one to send.
+type Script = Box<dyn FnMut(&Call, Response) -> Response + Send>;
+
+pub struct HubState {
+    entries: Vec<Entry>,
+    pub calls: Vec<(Call, Request, u16)>,
+    pub get_removes: bool,
+    pub get_delay: Duration,
+    pub signer: Option<Credential>,
+    gets_end_at: Vec<Instant>,
+    pub most_gets_at_once: usize,
+    script: Script,
+}
+
+pub struct SampleHub {
+    server: Server,
+    state: Arc<Mutex<HubState>>,
+}
+
+pub fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
+    Some(text.split_once(start)?.1.split_once(end)?.0)
+}
+
+pub fn fault(status: u16, text: &str) -> Response {
+    let fault = format!(
+        "<soapenv:Fault><faultcode>soapenv:Server</faultcode><faultstring>{text}</faultstring></soapenv:Fault>"
+    );
+    Response::new(status, envelope("", &fault))
+}
+
+impl SampleHub {
+    pub fn start(authority: &Authority) -> Self {
+        let state = Arc::new(Mutex::new(HubState {
+            entries: Vec::new(),
+            calls: Vec::new(),
+            get_removes: false,
+            get_delay: Duration::ZERO,
+            signer: None,
+            gets_end_at: Vec::new(),
+            most_gets_at_once: 0,
+            script: Box::new(|_, response| response),
+        }));
+        let shared = state.clone();
+        Self { server: Server::start(Some(authority), move |request| shared.lock().unwrap().answer(request)), state }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.server.url
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, HubState> {
+        self.state.lock().unwrap()
+    }
+
+    pub fn post(&self, id: &str, document: &str) {
+        let document = Document::extract(Payload::new(document.as_bytes())).unwrap();
+        let root = document.parse().unwrap().root_name();
+        self.state().entries.push(Entry { id: id.to_owned(), root, element: document.element().to_owned() });
+    }
+
+    pub fn misbehave(&self, script: impl FnMut(&Call, Response) -> Response + Send + 'static) {
+        self.state().script = Box::new(script);
+    }
+
+    pub fn requests(&self, is_wanted: impl Fn(&Call) -> bool) -> Vec<Request> {
+        self.state().calls.iter().filter(|(call, ..)| is_wanted(call)).map(|(_, request, _)| request.clone()).collect()
+    }
+
+    /// Those that it took.
+    pub fn acknowledgements(&self) -> Vec<Request> {
+        let state = self.state();
+        state
+            .calls
+            .iter()
+            .filter(|(call, _, status)| *call == Call::Acknowledgement && *status == 200)
+            .map(|it| it.1.clone())
+            .collect()
+    }
+}
+
+impl HubState {
+    fn answer(&mut self, request: Request) -> Response {
+        let text = request.text();
+        let body = text.split_once(":Body").map_or("", |(_, body)| body);
+        let (call, response) = if let Some(wanted) = between(body, "<RequestType>", "<") {
+            let ids = self.entries.iter().filter(|entry| entry.root.local == wanted);
+            let ids: String =
+                ids.map(|it| format!("<Message><CorrelationId>{}</CorrelationId></Message>", escape(&it.id))).collect();
+            (Call::List, self.reply("", &format!("<ListResponse xmlns=\"{HUB_NAMESPACE}\">{ids}</ListResponse>")))
+        } else if body.contains("<listMessageMetadataRequest") {
+            let entries: String = self.entries.iter().map(metadata).collect();
+            let list = format!(
+                "<listMessageMetadataResponse xmlns=\"{HUB_NAMESPACE}\">{entries}</listMessageMetadataResponse>"
+            );
+            (Call::List, self.reply("", &list))
+        } else if let Some(id) = between(body, "<CorrelationId>", "<").or(between(body, "<technicalMessageId>", "<")) {
+            (Call::Get(id.to_owned()), self.get(id, body.contains("<GetRequest")))
+        } else {
+            (
+                Call::Acknowledgement,
+                self.reply(
+                    "",
+                    &format!(
+                        "<Response xmlns=\"{HUB_NAMESPACE}\"><correlationId>{CORRELATION_ID}</correlationId></Response>"
+                    ),
+                ),
+            )
+        };
+        let response = (self.script)(&call, response);
+        if let (Call::Get(id), 200) = (&call, response.status) {
+            self.entries.retain(|entry| !self.get_removes || escape(&entry.id) != *id);
+        }
+        self.calls.push((call, request, response.status));
+        response
+    }
+
+    fn get(&mut self, id: &str, is_list_get: bool) -> Response {
+        let now = Instant::now();
+        self.gets_end_at.retain(|end| *end > now);
+        self.gets_end_at.push(now + self.get_delay);
+        self.most_gets_at_once = self.most_gets_at_once.max(self.gets_end_at.len());
+        let Some(entry) = self.entries.iter().find(|entry| escape(&entry.id) == id) else {
+            return fault(500, "no such message");
+        };
+        if is_list_get {
+            let wrapped = format!("<hub:GetResponse xmlns:hub=\"{HUB_NAMESPACE}\">{}</hub:GetResponse>", entry.element);
+            return self.reply("", &wrapped).after(self.get_delay);
+        }
+        let parties = Parties::read(Payload::new(entry.element.as_bytes()));
+        let addressing = Addressing {
+            technical_message_id: Some(entry.id.clone()),
+            correlation_id: Some(CORRELATION_ID.to_owned()),
+            sender_id: parties.sender.id.clone(),
+            receiver_id: parties.receiver.id,
+            carrier_id: parties.sender.id,
+            content_type: Some(CONTENT_TYPE.to_owned()),
+        };
+        self.reply(&addressing.to_header(), &entry.element).after(self.get_delay)
+    }
+
+    fn reply(&self, header: &str, body: &str) -> Response {
+        let text = match &self.signer {
+            Some(signer) => {
+                signature::signed_envelope(header, body, &signer.identity().signing_key().unwrap()).unwrap()
+            }
+            None => envelope(header, body),
+        };
+        Response::new(200, text).with("content-type", "text/xml; charset=utf-8")
+    }
+}
+
+fn metadata(entry: &Entry) -> String {
+    format!(
+        "<messageMetadata><technicalMessageId>{}</technicalMessageId><receivedTimestamp>2026-03-30T06:00:00Z</receivedTimestamp>\
+         <messageType>{}</messageType><contentType>{CONTENT_TYPE}</contentType><correlationId>{CORRELATION_ID}</correlationId>\
+         </messageMetadata>",
+        escape(&entry.id),
+        entry.root
+    )
+}

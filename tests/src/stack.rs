@@ -1,0 +1,247 @@
+//! A local AWS with the real functions deployed on it, and the `gridpost` command to drive it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use aws_config::{Region, SdkConfig};
+use aws_sdk_s3::config::Credentials;
+use gridpost_aws::Resources;
+use serde_json::{Value, json};
+
+use crate::folder::Folder;
+use crate::project_root;
+use crate::server::RUNTIME;
+
+/// A generous bound on a wait, not a measure of speed.
+const PATIENCE: Duration = Duration::from_secs(240);
+
+/// The tests sweep and poll by hand, and a short time-out makes a crashed attempt's lease end soon.
+pub const FOR_TESTS: [&str; 3] = ["Schedules=DISABLED", "WorkerTimeoutSeconds=20", "PollTimeoutSeconds=40"];
+
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.stdin(Stdio::null()).output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn expect(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    pub fn lines(&self) -> Vec<Value> {
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}")))
+            .collect()
+    }
+}
+
+/// One of the workspace's executables, which `make` has built.
+pub fn executable(name: &str) -> PathBuf {
+    let own = std::env::current_exe().unwrap();
+    own.ancestors()
+        .skip(1)
+        .take(2)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
+        .unwrap_or_else(|| panic!("run `make build` for {name}"))
+}
+
+/// The command, cut off from any AWS account that this machine may know.
+pub fn offline_gridpost() -> Command {
+    let mut command = Command::new(executable("gridpost"));
+    command
+        .env_clear()
+        .env("AWS_EC2_METADATA_DISABLED", "true")
+        .env("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+        .env("HOME", "/nonexistent");
+    command
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(2)));
+    }
+}
+
+/// It is taken down when it is dropped.
+pub struct LocalStack {
+    folder: PathBuf,
+    pub environment: BTreeMap<String, String>,
+    pub sdk: SdkConfig,
+}
+
+fn script(action: &str, folder: &Path) -> Command {
+    let mut command = Command::new("python3");
+    command.arg(project_root().join("scripts/local_stack.py")).arg(action).arg("--folder").arg(folder);
+    command
+}
+
+impl LocalStack {
+    /// Keeps its files, and its log, in `.local/<name>`.
+    pub fn up(name: &str, parameters: &[&str]) -> Self {
+        let folder = project_root().join(".local").join(name);
+        let mut up = script("up", &folder);
+        up.arg("--binary").arg(executable("gridpost-functions"));
+        Ran::of(up.args(parameters.iter().flat_map(|parameter| ["--parameter", parameter]))).expect(0);
+        let environment: BTreeMap<String, String> =
+            serde_json::from_slice(&std::fs::read(folder.join("env.json")).unwrap()).unwrap();
+        let sdk = RUNTIME.block_on(sdk_for(&environment["AWS_ENDPOINT_URL"]));
+        Self { folder, environment, sdk }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = offline_gridpost();
+        command.envs(&self.environment).args(arguments);
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        Ran::of(&mut self.command(arguments))
+    }
+
+    /// Runs a command that must succeed, with `--json`.
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Vec<Value> {
+        Ran::of(self.command(arguments).arg("--json")).expect(0).lines()
+    }
+
+    #[track_caller]
+    pub fn apply(&self, folder: &Folder) -> String {
+        self.run(&["apply", folder.root()]).expect(0).stdout
+    }
+
+    #[track_caller]
+    pub fn show(&self, id: &str) -> Value {
+        self.json(&["show", id]).remove(0)
+    }
+
+    #[track_caller]
+    pub fn await_state(&self, id: &str, state: &str) -> Value {
+        eventually(&format!("{id} to be {state}"), || Some(self.show(id)).filter(|message| message["state"] == state))
+    }
+
+    /// Waits until there are `count` messages, and none of them or their acknowledgements is being worked on.
+    #[track_caller]
+    pub fn settle(&self, count: usize) -> Vec<Value> {
+        let is_busy = |it: &Value| it["state"] == "queued" || it["state"] == "waiting" || it["ack"] == "pending";
+        let mut last = Vec::new();
+        eventually(&format!("{count} messages to settle"), || {
+            // A listing is no snapshot, so it must be the same twice.
+            let previous = std::mem::replace(&mut last, self.json(&["messages"]));
+            (previous == last && last.len() >= count && !last.iter().any(is_busy)).then(|| last.clone())
+        })
+    }
+
+    /// `None` if the function failed.
+    pub fn invoke(&self, function: &str, event: &Value) -> Option<Value> {
+        let timeouts = aws_config::timeout::TimeoutConfig::builder()
+            .operation_attempt_timeout(PATIENCE)
+            .operation_timeout(PATIENCE)
+            .read_timeout(PATIENCE);
+        let config = aws_sdk_lambda::config::Builder::from(&self.sdk).timeout_config(timeouts.build());
+        let request =
+            aws_sdk_lambda::Client::from_conf(config.build()).invoke().function_name(format!("gridpost-{function}"));
+        let reply = RUNTIME.block_on(request.payload(event.to_string().into_bytes().into()).send()).ok()?;
+        reply.function_error.is_none().then(|| serde_json::from_slice(reply.payload.unwrap().as_ref()).unwrap())
+    }
+
+    pub fn sweep(&self) -> Option<Value> {
+        self.invoke("sweep", &json!({}))
+    }
+
+    /// The processes that the emulator runs our functions in.
+    pub fn function_processes(&self) -> Vec<String> {
+        Ran::of(&mut script("functions", &self.folder)).expect(0).stdout.split_whitespace().map(str::to_owned).collect()
+    }
+
+    pub fn kill_functions(&self, processes: &[String]) {
+        Ran::of(Command::new("sh").arg("-c").arg(format!("kill -9 {}", processes.join(" "))));
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.join("emulator.log")).unwrap()
+    }
+
+    pub fn outputs(&self) -> BTreeMap<String, String> {
+        let request = aws_sdk_cloudformation::Client::new(&self.sdk).describe_stacks().stack_name("gridpost");
+        let stack = RUNTIME.block_on(request.send()).unwrap().stacks.unwrap().remove(0);
+        stack.outputs.unwrap().into_iter().filter_map(|it| it.output_key.zip(it.output_value)).collect()
+    }
+
+    pub fn resources(&self) -> Resources {
+        let outputs = self.outputs();
+        Resources {
+            stack: "gridpost".to_owned(),
+            table: outputs["LedgerTable"].clone(),
+            data_bucket: outputs["DataBucket"].clone(),
+            audit_bucket: outputs["AuditBucket"].clone(),
+            inbound_queue_url: outputs["InboundQueueUrl"].clone(),
+            retention: Duration::from_secs(90 * 24 * 3600),
+        }
+    }
+
+    pub fn create_bucket(&self, name: &str) {
+        let place = aws_sdk_s3::types::CreateBucketConfiguration::builder().location_constraint("eu-west-1".into());
+        let request = aws_sdk_s3::Client::new(&self.sdk).create_bucket().create_bucket_configuration(place.build());
+        RUNTIME.block_on(request.bucket(name).send()).unwrap();
+    }
+
+    pub fn objects(&self, bucket: &str, prefix: &str) -> BTreeMap<String, String> {
+        use gridpost_pipeline::ports::Blobs;
+        let bucket = gridpost_aws::Bucket::new(aws_sdk_s3::Client::new(&self.sdk), bucket);
+        let read = |key: String| {
+            let bytes = RUNTIME.block_on(bucket.get(&key)).unwrap().unwrap().bytes;
+            (key, String::from_utf8_lossy(&bytes).into_owned())
+        };
+        RUNTIME.block_on(bucket.list(prefix, "")).unwrap().into_iter().map(read).collect()
+    }
+
+    pub fn queue_urls(&self) -> Vec<String> {
+        RUNTIME
+            .block_on(aws_sdk_sqs::Client::new(&self.sdk).list_queues().send())
+            .unwrap()
+            .queue_urls
+            .unwrap_or_default()
+    }
+
+    pub fn put_secret(&self, name: &str, value: &str) {
+        let store = gridpost_aws::SecretStore::new(&self.sdk, "gridpost");
+        RUNTIME
+            .block_on(store.write(&gridpost_config::SecretRef::External(name.to_owned()), &value.into(), None))
+            .unwrap();
+    }
+}
+
+/// Dummy keys and a loopback address, so that nothing is looked up anywhere else.
+pub async fn sdk_for(endpoint: &str) -> SdkConfig {
+    let loader = gridpost_aws::sdk_config().endpoint_url(endpoint).region(Region::new("eu-west-1"));
+    loader.credentials_provider(Credentials::new("test", "test", None, None, "tests")).load().await
+}
+
+impl Drop for LocalStack {
+    fn drop(&mut self) {
+        Ran::of(&mut script("down", &self.folder));
+    }
+}
