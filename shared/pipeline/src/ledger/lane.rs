@@ -3,7 +3,7 @@
 use gridpost_domain::{ConnectionId, MessageId, NamespaceId, QueueName, ReceiverId, State, digest_parts};
 use serde::{Deserialize, Serialize};
 
-use super::{Entity, Message, Transaction, decode};
+use super::{Entity, Message, Store, Transaction, decode};
 use crate::ports::{Key, Query};
 use crate::{Result, StorageError};
 
@@ -58,6 +58,12 @@ impl Lane {
     pub fn key_of(id: &str) -> Key {
         Key::single(format!("lane#{id}"))
     }
+
+    /// The first messages behind the head, in order.
+    pub(crate) async fn successors(store: &Store, id: &str, limit: usize) -> Result<Vec<MessageId>> {
+        let entries = store.ledger.query(&Query::first(entries_of(id), limit)).await?;
+        entries.iter().map(|item| Ok(decode::<Entry>(item)?.message_id)).collect()
+    }
 }
 
 impl Entity for Lane {
@@ -66,9 +72,13 @@ impl Entity for Lane {
     }
 }
 
+fn entries_of(lane: &str) -> String {
+    format!("entries#{lane}")
+}
+
 impl Place {
     fn entry_key(&self) -> Key {
-        Key { partition: format!("entries#{}", self.lane), sort: format!("{:020}", self.sequence) }
+        Key { partition: entries_of(&self.lane), sort: format!("{:020}", self.sequence) }
     }
 }
 

@@ -30,6 +30,23 @@ pub struct QueueReport {
     pub lane: Option<String>,
 }
 
+impl QueueReport {
+    /// The first messages that wait for the blocker, in order.
+    pub async fn behind(&self, store: &Store, limit: usize) -> Result<Vec<Message>> {
+        let ids = match (&self.lane, self.step, &self.connection_id) {
+            (Some(lane), ..) => Lane::successors(store, lane, limit).await?,
+            (None, Step::Fetch, Some(connection)) => {
+                let entries = FetchEntry::all_of(store, connection).await?.into_iter();
+                let of_type = entries.filter(|entry| entry.message_type == self.message_type);
+                of_type.skip(1).take(limit).map(|entry| entry.message_id).collect()
+            }
+            _ => Vec::new(),
+        };
+        let keys: Vec<_> = ids.into_iter().map(Message::key_of).collect();
+        Ok(store.get_many(&keys).await?.into_iter().flatten().collect())
+    }
+}
+
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Group {
     Lane(String),

@@ -1,0 +1,87 @@
+//! Responses. Every value in a template is escaped, and the policy allows no script even if one were not.
+
+use anyhow::Result;
+use http_body_util::Full;
+use hyper::StatusCode;
+use hyper::body::Bytes;
+use hyper::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderValue, LOCATION};
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior};
+use serde_json::{Value, json};
+
+use crate::output;
+
+pub(super) type Response = hyper::Response<Full<Bytes>>;
+
+const PROTECTIONS: [(&str, &str); 4] = [
+    ("content-security-policy", "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'"),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+const TEMPLATES: [(&str, &str); 7] = [
+    ("layout.html", include_str!("templates/layout.html")),
+    ("parts.html", include_str!("templates/parts.html")),
+    ("error.html", include_str!("templates/error.html")),
+    ("overview.html", include_str!("templates/overview.html")),
+    ("search.html", include_str!("templates/search.html")),
+    ("message.html", include_str!("templates/message.html")),
+    ("queues.html", include_str!("templates/queues.html")),
+];
+
+pub(super) struct Pages(Environment<'static>);
+
+impl Pages {
+    pub fn new(base: &str, stack: &str) -> Result<Self> {
+        let mut environment = Environment::new();
+        environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+        environment.add_global("base", minijinja::Value::from_safe_string(base.to_owned()));
+        environment.add_global("stack", stack);
+        environment.add_filter("age", output::age);
+        environment.add_filter("time", |text: &str| text.parse().map_or(text.to_owned(), output::time));
+        for (name, source) in TEMPLATES {
+            environment.add_template(name, source)?;
+        }
+        Ok(Self(environment))
+    }
+
+    pub fn render(&self, status: StatusCode, template: &str, values: &Value) -> Result<Response> {
+        let html = self.0.get_template(template)?.render(minijinja::Value::from(Serde(values)))?;
+        Ok(response(status, "text/html; charset=utf-8", html))
+    }
+
+    pub fn error(&self, status: StatusCode, reason: &str) -> Response {
+        self.render(status, "error.html", &json!({ "reason": reason })).unwrap_or_else(|_| text(status, reason))
+    }
+}
+
+fn response(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    for (name, value) in PROTECTIONS.into_iter().chain([(CONTENT_TYPE.as_str(), content_type)]) {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+pub(super) fn text(status: StatusCode, text: &str) -> Response {
+    response(status, "text/plain; charset=utf-8", text.to_owned())
+}
+
+pub(super) fn stylesheet() -> Response {
+    response(StatusCode::OK, "text/css", include_str!("templates/style.css"))
+}
+
+pub(super) fn redirect(path: &str) -> Result<Response> {
+    let mut response = text(StatusCode::SEE_OTHER, "");
+    response.headers_mut().insert(LOCATION, path.parse()?);
+    Ok(response)
+}
+
+/// Never shown in the browser, where XML can hold a page.
+pub(super) fn download(file_name: &str, bytes: Bytes) -> Result<Response> {
+    let mut response = response(StatusCode::OK, "application/octet-stream", bytes);
+    response.headers_mut().insert(CONTENT_DISPOSITION, format!("attachment; filename=\"{file_name}\"").parse()?);
+    Ok(response)
+}
