@@ -37,11 +37,12 @@ pub struct Example {
 }
 
 pub fn acknowledgement_schema() -> Schema {
+    schema("MeasurementSeriesAcknowledgement.xsd")
+}
+
+pub fn schema(entry: &str) -> Schema {
     let schemas = project_root().join("examples/config/schemas");
-    Schema::compile("MeasurementSeriesAcknowledgement.xsd", move |file| {
-        Some(std::fs::read(schemas.join(file)).ok()?.into())
-    })
-    .unwrap()
+    Schema::compile(entry, move |file| Some(std::fs::read(schemas.join(file)).ok()?.into())).unwrap()
 }
 
 impl Example {
@@ -52,6 +53,13 @@ impl Example {
             (Folder::example_for(&authority, &hub, &billing.url("")), LocalStack::up(name, parameters));
         stack.create_bucket(ARCHIVE_BUCKET);
         Self { authority, hub, billing, folder, stack }
+    }
+
+    /// For a test that polls as often as it likes.
+    pub fn for_test(name: &str) -> Self {
+        let example = Self::start(name, &crate::stack::FOR_TESTS);
+        example.folder.set("connections/mmc.json", "max_lists_per_minute", 1000.into());
+        example
     }
 
     /// Billing refuses the first message of the EOIO run once, to show that the others wait for it.

@@ -8,11 +8,14 @@ pub mod example;
 pub mod folder;
 pub mod hub;
 pub mod pki;
+pub mod proxy;
 pub mod receiver;
 pub mod server;
 pub mod simulation;
+pub mod sshd;
 pub mod stack;
 pub mod twin;
+pub mod xmlsec;
 
 use std::path::{Path, PathBuf};
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -20,12 +20,16 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::pki::Authority;
 
+/// Like a real hub, the servers close a connection that stays idle.
+pub const IDLE_LIMIT: Duration = Duration::from_secs(3);
+
 /// The servers run here, so that the tests themselves can be plain blocking code.
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 #[derive(Debug, Clone)]
 pub struct Request {
     pub method: String,
+    /// With its query.
     pub path: String,
     pub headers: BTreeMap<String, String>,
     pub body: Bytes,
@@ -133,7 +137,7 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, client: Option<Strin
             let response = match body.collect().await {
                 Ok(body) => handler(Request {
                     method: head.method.to_string(),
-                    path: head.uri.path().to_owned(),
+                    path: head.uri.to_string(),
                     headers: head
                         .headers
                         .iter()
@@ -150,5 +154,10 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, client: Option<Strin
             Ok::<_, Infallible>(reply.body(Full::new(Bytes::from(response.body))).unwrap())
         }
     });
-    let _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
+    let mut http = hyper::server::conn::http1::Builder::new();
+    let _ = http
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_LIMIT)
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
 }

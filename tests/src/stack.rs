@@ -1,6 +1,6 @@
 //! A local AWS with the real functions deployed on it, and the `gridpost` command to drive it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -58,6 +58,13 @@ pub fn executable(name: &str) -> PathBuf {
         .unwrap_or_else(|| panic!("run `make build` for {name}"))
 }
 
+/// A script in `tests/peers`, run by the Python of one of the tool sets that `make test` installs.
+pub fn python(tools: &str, script: &str) -> Command {
+    let mut command = Command::new(project_root().join(".tools").join(tools).join("bin/python"));
+    command.arg(project_root().join("tests/peers").join(script));
+    command
+}
+
 /// The command, cut off from any AWS account that this machine may know.
 pub fn offline_gridpost() -> Command {
     let mut command = Command::new(executable("gridpost"));
@@ -67,6 +74,19 @@ pub fn offline_gridpost() -> Command {
         .env("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
         .env("HOME", "/nonexistent");
     command
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// A process of ours, which ends when this is dropped.
+pub struct Running(pub std::process::Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
 }
 
 #[track_caller]
@@ -180,8 +200,35 @@ impl LocalStack {
         Ran::of(Command::new("sh").arg("-c").arg(format!("kill -9 {}", processes.join(" "))));
     }
 
-    pub fn log(&self) -> String {
-        std::fs::read_to_string(self.folder.join("emulator.log")).unwrap()
+    pub fn variables_of(&self, function: &str) -> HashMap<String, String> {
+        let request = aws_sdk_lambda::Client::new(&self.sdk).get_function_configuration();
+        let reply = RUNTIME.block_on(request.function_name(format!("gridpost-{function}")).send());
+        reply.unwrap().environment.unwrap().variables.unwrap()
+    }
+
+    pub fn set_variable(&self, function: &str, name: &str, value: &str) {
+        let all = aws_sdk_lambda::types::Environment::builder().set_variables(Some(self.variables_of(function)));
+        let request = aws_sdk_lambda::Client::new(&self.sdk).update_function_configuration();
+        let request =
+            request.function_name(format!("gridpost-{function}")).environment(all.variables(name, value).build());
+        RUNTIME.block_on(request.send()).unwrap();
+    }
+
+    /// Runs `tests/peers/aws.py`, for the services that the workspace has no client for.
+    pub fn aws(&self, arguments: &[&str]) -> Value {
+        Ran::of(python("emulator", "aws.py").env_clear().envs(&self.environment).args(arguments))
+            .expect(0)
+            .lines()
+            .remove(0)
+    }
+
+    /// Sends a document in as `enrx_org_004`, and returns its id.
+    #[track_caller]
+    pub fn submit(&self, document: &str, flags: &[&str]) -> String {
+        let folder = Folder::empty();
+        let file = folder.write("message.xml", document);
+        let receipt = self.json(&[&["submit", "--namespace", "enrx_org_004", &file], flags].concat()).remove(0);
+        receipt["message_id"].as_str().unwrap().to_owned()
     }
 
     pub fn outputs(&self) -> BTreeMap<String, String> {

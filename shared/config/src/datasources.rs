@@ -118,12 +118,13 @@ fn clean(cell: &str) -> String {
     cell.trim_matches(['"', '\'']).trim().to_owned()
 }
 
-/// The delimiter that sets the heading apart, or else the most ids.
+/// The delimiter that sets the heading apart, or else an id in the most rows.
 fn delimiter_of(text: &str) -> u8 {
     let score = |delimiter: &u8| {
         let sample: Vec<Row> = rows(text, *delimiter).take(SAMPLE_ROWS).collect();
-        let cells = || sample.iter().flat_map(|row| &row.cells);
-        (cells().any(|cell| is_heading(cell)), cells().filter(|cell| looks_like_id(cell)).count())
+        let rows_with =
+            |is_it: fn(&str) -> bool| sample.iter().filter(|row| row.cells.iter().any(|cell| is_it(cell))).count();
+        (rows_with(is_heading) > 0, rows_with(looks_like_id))
     };
     // On a tie the last wins, and `;` keeps `8,7E+17` in one piece.
     b"|\t,;".iter().copied().max_by_key(score).unwrap_or(b',')

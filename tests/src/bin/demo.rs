@@ -2,6 +2,7 @@
 
 use gridpost_tests::example::{Example, MESSAGES};
 use gridpost_tests::server::RUNTIME;
+use gridpost_tests::stack::Running;
 use serde_json::Value;
 
 const STORIES: [&str; 8] = [
@@ -61,8 +62,7 @@ fn main() {
     if stays {
         println!("\nIn another shell:  . {}/env && gridpost queues", example.stack.folder().display());
         println!("The configuration to change and apply is in {}", example.folder.root());
-        let mut console = example.stack.command(&["console"]).spawn().expect("the command is built");
+        let _console = Running(example.stack.command(&["console"]).spawn().expect("the command is built"));
         let _ = RUNTIME.block_on(interrupted);
-        let _ = console.kill().and_then(|()| console.wait());
     }
 }

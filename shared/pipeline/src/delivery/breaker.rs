@@ -12,6 +12,7 @@ use crate::ports::Key;
 
 /// This many messages in a row must fail their first attempt. Repeats never count, so one bad message cannot do it.
 const FAILURES_TO_TRIP: usize = 3;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 const LONGEST_PROBE_WAIT: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -28,7 +29,7 @@ pub struct Outage {
     /// When another message may go as a probe.
     pub probe_at: Timestamp,
     probes: u32,
-    /// It keeps to its own schedule of retries, which finds the end of a short outage sooner than `sweep` would.
+    /// It keeps to its own schedule of retries for as long as that finds the end of the outage sooner than `sweep` would.
     scout: MessageId,
 }
 
@@ -61,9 +62,10 @@ impl Breaker {
         policy: &RetryPolicy,
     ) -> Result<Passage> {
         let mut breaker = Self::read(transaction, receiver).await?;
+        let is_quicker_than_sweep = policy.delay(message.job.failures + 1, None, 0) <= SWEEP_INTERVAL;
         match &mut breaker.outage {
             None => Ok(Passage::Open),
-            Some(outage) if outage.scout == message.id => Ok(Passage::Probe),
+            Some(outage) if outage.scout == message.id && is_quicker_than_sweep => Ok(Passage::Probe),
             Some(outage) if outage.probe_at > transaction.now => Ok(Passage::Barred),
             Some(outage) => {
                 outage.probes += 1;

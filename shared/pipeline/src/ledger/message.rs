@@ -279,6 +279,7 @@ impl Entity for Message {
     }
 
     fn expires_at(&self) -> Option<Timestamp> {
-        self.keep_until.filter(|_| self.state.is_final() && !self.owes_ack)
+        // With no payload in the bucket, this item is all that keeps a cancelled message from being fetched after all.
+        self.keep_until.filter(|_| self.state.is_final() && !self.owes_ack && self.payload.is_some())
     }
 }

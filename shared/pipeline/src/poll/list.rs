@@ -105,7 +105,8 @@ impl Visit<'_> {
         let history = mailbox.history(task);
         let mut wanted = self.wanted_entries(task, &listing);
         let count_before = wanted.len();
-        if history.last_complete.is_some_and(|last| last + self.invocation.store.retention / 4 < times.1) {
+        let last_complete = history.last_complete.or(history.first_wanted);
+        if last_complete.is_some_and(|last| last + self.invocation.store.retention / 4 < times.1) {
             wanted = self.without_expired(wanted).await?;
         }
         let (new, is_all_recorded) = self.record(task, &wanted).await?;

@@ -15,7 +15,7 @@ use gridpost_config::Connection;
 use gridpost_domain::{ConnectionId, NamespaceId, cause_chain};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::sync::{Mutex, Notify, Semaphore};
 
 pub use self::fetch_list::FetchEntry;
 pub use self::list::ListTask;
@@ -170,13 +170,14 @@ impl Visit<'_> {
         mailbox: &Mailbox,
     ) -> Result<()> {
         let fetcher = Mutex::new(fetch::Fetcher::new(self, id, connection));
-        let (lists_done, _) = watch::channel(0);
+        let lists_done: Vec<Notify> = turns.iter().map(|_| Notify::new()).collect();
         let list_and_fetch = async |(index, (task, not_before)): (usize, &&(&ListTask<'_>, Timestamp))| {
             tokio::time::sleep(until(self.invocation.now(), *not_before)).await;
-            let mut predecessors = lists_done.subscribe();
-            let _ = tokio::time::timeout(HEAD_START, predecessors.wait_for(|done| *done >= index)).await;
+            if let Some(predecessor) = lists_done[..index].last() {
+                let _ = tokio::time::timeout(HEAD_START, predecessor.notified()).await;
+            }
             let listed = self.list(task, mailbox).await;
-            lists_done.send_modify(|done| *done += 1);
+            lists_done[index].notify_one();
             fetcher.lock().await.fetch_pending().await.and(listed)
         };
         let outcomes = join_all(turns.iter().enumerate().map(list_and_fetch)).await;

@@ -1,0 +1,1 @@
+<Document><Series><mRID>s</mRID><curveType>A03</curveType><Period><timeInterval><start>2026-10-23T22:00Z</start><end>2026-10-26T23:00Z</end></timeInterval><resolution>P1D</resolution><Point><position>1</position><quantity>1.5</quantity></Point><Point><position>3</position></Point></Period></Series></Document>

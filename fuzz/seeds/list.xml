@@ -1,0 +1,1 @@
+<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Body><ListResponse><CorrelationId>1</CorrelationId></ListResponse><s:Fault><faultstring>x</faultstring></s:Fault></s:Body></s:Envelope>

@@ -1,0 +1,248 @@
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use gridpost_config::SecretRef;
+use gridpost_pipeline::audit::Change;
+use gridpost_pipeline::ledger::{Message, decode};
+use gridpost_pipeline::ports::*;
+use gridpost_pipeline::{Result, StorageError};
+use jiff::Timestamp;
+
+use super::{Fault, Operation, Process, Rung, State};
+
+fn trouble(fault: Fault) -> StorageError {
+    StorageError::unavailable("reach the twin", format!("{fault:?}"))
+}
+
+fn in_range<'a, T>(
+    map: &'a std::collections::BTreeMap<Key, T>,
+    query: &'a Query,
+) -> impl Iterator<Item = (&'a Key, &'a T)> {
+    let first = Key { partition: query.partition.clone(), sort: query.from.clone().unwrap_or_default() };
+    let is_within = |key: &Key| key.partition == query.partition && query.to.as_ref().is_none_or(|to| key.sort <= *to);
+    map.range(first..).take_while(move |(key, _)| is_within(key)).take(query.limit)
+}
+
+impl State {
+    fn commit(&mut self, writes: Vec<Write>, now: Timestamp) -> Result<()> {
+        assert!((1..=100).contains(&writes.len()), "a transaction of {} writes", writes.len());
+        let holds = |write: &Write| {
+            let (Write::Put(Item { key, .. }, expect) | Write::Delete(key, expect)) = write;
+            match expect {
+                Expect::Anything => true,
+                Expect::Absent => !self.items.contains_key(key),
+                Expect::Revision(revision) => self.items.get(key).is_some_and(|item| item.revision == *revision),
+            }
+        };
+        if !writes.iter().all(holds) {
+            return Err(StorageError::Conflict);
+        }
+        for write in writes {
+            match write {
+                Write::Put(item, _) => self.store(item.key.clone(), Some(item), now),
+                Write::Delete(key, _) => self.store(key, None, now),
+            }
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, key: Key, item: Option<Item>, now: Timestamp) {
+        let entry = item.as_ref().and_then(|item| item.index.clone()).map(|entry| (entry.key, entry.summary));
+        if let Some(item) = &item {
+            assert!(item.body.len() < 400_000, "an item of {} bytes", item.body.len());
+            if Message::is_key(&key.partition) {
+                self.watch(decode(item).unwrap(), self.items.contains_key(&key), now);
+            }
+        }
+        let old = match item {
+            Some(item) => self.items.insert(key, item),
+            None => self.items.remove(&key),
+        };
+        let lag = Duration::from_millis(if self.is_unruly { self.random.u64(..5000) } else { 0 });
+        self.index_lag.push_back((now + lag, old.and_then(|old| old.index).map(|entry| entry.key), entry));
+    }
+
+    /// Checks each change to a message as it is committed.
+    fn watch(&mut self, after: Message, exists: bool, now: Timestamp) {
+        let before = self.messages.insert(after.id, after.clone());
+        let mut broken = |rule: &str| self.violations.push(format!("{rule}: {}", after.id));
+        if let Some(before) = &before {
+            let is_claimed = after.job.lease.is_some() && after.job.lease != before.job.lease;
+            if !exists {
+                broken("it was made a second time");
+            } else if before.state.is_final() && after.state != before.state {
+                broken("it left a final state");
+            } else if is_claimed && after.queue().is_some() && before.job.due.is_none_or(|due| due > now) {
+                broken("it was attempted before it was due");
+            } else if is_claimed && before.job.is_running(now) {
+                broken("it was claimed under a live lease");
+            }
+        }
+        self.stream.push(Change { before, after });
+    }
+
+    pub fn expire(&mut self, now: Timestamp) {
+        let expired = self.items.values().filter(|item| item.expires_at.is_some_and(|at| at <= now));
+        for key in expired.map(|item| item.key.clone()).collect::<Vec<_>>() {
+            self.store(key, None, now);
+        }
+    }
+
+    pub fn put_ring(
+        &mut self,
+        queue: Queue,
+        body: String,
+        attributes: Vec<(&'static str, String)>,
+        visible_at: Timestamp,
+    ) {
+        self.rings_sent += 1;
+        self.rings.push(Rung { id: self.rings_sent, queue, body, attributes, visible_at });
+    }
+}
+
+#[async_trait(?Send)]
+impl Ledger for Process {
+    async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Item>>> {
+        assert_eq!(keys.iter().collect::<std::collections::BTreeSet<_>>().len(), keys.len(), "a key is repeated");
+        let is_lookup = keys.first().is_some_and(|key| key.partition.starts_with("datasources"));
+        let operation = if is_lookup { Operation::ReadDatasources } else { Operation::ReadLedger };
+        self.perform(operation, |state, _| keys.iter().map(|key| state.items.get(key).cloned()).collect())
+            .await
+            .map_err(trouble)
+    }
+
+    async fn query(&self, query: &Query) -> Result<Vec<Item>> {
+        let read = |state: &mut State, _| in_range(&state.items, query).map(|(_, item)| item.clone()).collect();
+        self.perform(Operation::ReadLedger, read).await.map_err(trouble)
+    }
+
+    async fn query_index(&self, query: &Query) -> Result<Vec<IndexEntry>> {
+        let read = |state: &mut State, now| {
+            while let Some((_, old, new)) = state.index_lag.pop_front_if(|(at, ..)| *at <= now) {
+                old.and_then(|key| state.index.remove(&key));
+                state.index.extend(new);
+            }
+            in_range(&state.index, query)
+                .map(|(key, summary)| IndexEntry { key: key.clone(), summary: summary.clone() })
+                .collect()
+        };
+        // Most shards are empty. If each could fail, hardly any sweep would get through.
+        if read(&mut self.shared.state.borrow_mut(), self.shared.now()) == Vec::<IndexEntry>::new() {
+            return Ok(Vec::new());
+        }
+        self.perform(Operation::ReadLedger, read).await.map_err(trouble)
+    }
+
+    async fn commit(&self, writes: Vec<Write>) -> Result<()> {
+        match self.perform(Operation::Commit, |state, now| state.commit(writes, now)).await {
+            Ok(outcome) => outcome,
+            Err(Fault::Conflict | Fault::RepeatedWrite) => Err(StorageError::Conflict),
+            Err(fault) => Err(trouble(fault)),
+        }
+    }
+}
+
+pub(super) struct Bucket {
+    pub process: Rc<Process>,
+    pub objects: fn(&mut State) -> &mut std::collections::BTreeMap<String, Blob>,
+}
+
+#[async_trait(?Send)]
+impl Blobs for Bucket {
+    async fn create(&self, key: &str, blob: Blob) -> Result<bool> {
+        let write = |state: &mut State, _| {
+            let is_new = !(self.objects)(state).contains_key(key);
+            (self.objects)(state).entry(key.to_owned()).or_insert(blob);
+            is_new
+        };
+        match self.process.perform(Operation::WriteBlob, write).await {
+            Err(Fault::RepeatedWrite) => Ok(false),
+            outcome => outcome.map_err(trouble),
+        }
+    }
+
+    async fn replace(&self, key: &str, blob: Blob) -> Result<()> {
+        let write = |state: &mut State, _| drop((self.objects)(state).insert(key.to_owned(), blob));
+        self.process.perform(Operation::WriteBlob, write).await.map_err(trouble)
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Blob>> {
+        self.process
+            .perform(Operation::ReadBlob, |state, _| (self.objects)(state).get(key).cloned())
+            .await
+            .map_err(trouble)
+    }
+
+    async fn written_at(&self, key: &str) -> Result<Option<Timestamp>> {
+        Ok(self.get(key).await?.map(|_| Timestamp::UNIX_EPOCH))
+    }
+
+    async fn list(&self, prefix: &str, after: &str) -> Result<Vec<String>> {
+        let read = |state: &mut State, _| {
+            (self.objects)(state)
+                .keys()
+                .filter(|key| key.starts_with(prefix) && key.as_str() > after)
+                .cloned()
+                .collect()
+        };
+        self.process.perform(Operation::ReadBlob, read).await.map_err(trouble)
+    }
+
+    async fn folders(&self, prefix: &str) -> Result<Vec<String>> {
+        let folder_of = |key: &String| Some(format!("{prefix}{}/", key[prefix.len()..].split_once('/')?.0));
+        let mut folders: Vec<String> = self.list(prefix, "").await?.iter().filter_map(folder_of).collect();
+        folders.dedup();
+        Ok(folders)
+    }
+}
+
+#[async_trait(?Send)]
+impl Doorbell for Process {
+    async fn ring(&self, rings: &[Ringing]) -> Result<()> {
+        let send = |state: &mut State, now: Timestamp| {
+            for ringing in rings {
+                if Some(&ringing.queue) == self.own_queue.as_ref() {
+                    state.violations.push(format!("a function rang its own queue, {:?}", ringing.queue));
+                }
+                let copies = if state.is_unruly { [0, 1, 1, 1, 1, 1, 2, 3][state.random.usize(..8)] } else { 1 };
+                for _ in 0..copies {
+                    let delay = Duration::from_millis(if state.is_unruly { state.random.u64(..3000) } else { 0 });
+                    let body = serde_json::to_string(&ringing.ring).unwrap();
+                    state.put_ring(ringing.queue.clone(), body, ringing.attributes.clone(), now + delay);
+                }
+            }
+            self.shared.bell.notify_one();
+        };
+        self.perform(Operation::Ring, send).await.map_err(trouble)
+    }
+
+    async fn postpone(&self, _: &Queue, receipt: &str, wait: Duration) -> Result<()> {
+        let postpone = |state: &mut State, now: Timestamp| {
+            let held = state.rings.iter_mut().filter(|rung| rung.id.to_string() == receipt);
+            held.for_each(|rung| rung.visible_at = now + Duration::from_secs(wait.as_secs_f64().ceil() as u64));
+            self.shared.bell.notify_one();
+        };
+        self.perform(Operation::Ring, postpone).await.map_err(trouble)
+    }
+
+    async fn backlog(&self, queue: &Queue) -> Result<u64> {
+        let count = |state: &mut State, now| {
+            state.rings.iter().filter(|it| it.queue == *queue && it.visible_at <= now).count() as u64
+        };
+        self.perform(Operation::Ring, count).await.map_err(trouble)
+    }
+}
+
+/// The twins' peers ask for no credentials.
+pub(super) struct NoSecrets;
+
+#[async_trait(?Send)]
+impl Secrets for NoSecrets {
+    async fn read(&self, secret: &SecretRef) -> Result<Bytes> {
+        Err(StorageError::unavailable(format!("read {secret:?}"), "there are no secrets"))
+    }
+
+    fn forget(&self) {}
+}

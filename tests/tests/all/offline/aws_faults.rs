@@ -1,0 +1,113 @@
+//! The AWS clients against answers that the emulator never gives.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::time::Duration;
+
+use aws_config::SdkConfig;
+use gridpost_aws::{Bucket, Queues, Resources, Table};
+use gridpost_pipeline::StorageError;
+use gridpost_pipeline::ports::{Blob, Blobs, Doorbell, Expect, Key, Ledger, Query, Queue, Ring, Ringing};
+use gridpost_tests::server::RUNTIME;
+use gridpost_tests::stack::sdk_for;
+use serde_json::{Value, json};
+
+enum Then {
+    Close,
+    Stall,
+}
+
+fn reply(status: u16, body: impl ToString) -> (String, Then) {
+    let body = body.to_string();
+    (format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len()), Then::Close)
+}
+
+/// Sends these bytes, one entry for each connection. Later connections get no answer.
+fn serving(script: Vec<(String, Then)>) -> SdkConfig {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let sdk = RUNTIME.block_on(sdk_for(&format!("http://{}", listener.local_addr().unwrap())));
+    std::thread::spawn(move || {
+        let (mut script, mut stalled) = (script.into_iter(), Vec::new());
+        for mut stream in listener.incoming().map(Result::unwrap) {
+            assert_ne!(stream.read(&mut [0; 65536]).unwrap(), 0);
+            stream.set_read_timeout(Some(Duration::from_millis(100))).unwrap();
+            let _rest_of_request = stream.read_to_end(&mut Vec::new());
+            let (bytes, then) = script.next().unwrap_or((String::new(), Then::Stall));
+            stream.write_all(bytes.as_bytes()).unwrap();
+            stalled.extend(matches!(then, Then::Stall).then_some(stream));
+        }
+    });
+    sdk
+}
+
+fn bucket(script: Vec<(String, Then)>) -> Bucket {
+    Bucket::new(aws_sdk_s3::Client::new(&serving(script)), "data").with_body_timeout(Duration::from_secs(1))
+}
+
+fn table(script: Vec<(String, Then)>) -> Table {
+    Table::new(aws_sdk_dynamodb::Client::new(&serving(script)), "ledger")
+}
+
+fn item(name: &str) -> Value {
+    json!({ "pk": { "S": name }, "sk": { "S": "-" }, "revision": { "S": "1" }, "format": { "N": "1" }, "body": { "S": "{}" } })
+}
+
+#[test]
+fn half_an_object_or_silence_is_an_error_and_never_an_object() {
+    let half = |then| vec![("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\n<a/>".to_owned(), then)];
+    for script in [half(Then::Close), half(Then::Stall), Vec::new()] {
+        assert!(matches!(RUNTIME.block_on(bucket(script).get("key")), Err(StorageError::Unavailable { .. })));
+    }
+}
+
+#[test]
+fn a_put_whose_reply_was_dropped_succeeds_on_412() {
+    let bucket = bucket(vec![(String::new(), Then::Close), reply(409, ""), reply(412, "")]);
+    assert!(!RUNTIME.block_on(bucket.create("key", Blob::new("<a/>", "text/xml"))).unwrap());
+}
+
+#[test]
+fn an_entry_that_sqs_rejects_inside_a_200_is_a_failed_ring() {
+    let sdk = serving(vec![reply(
+        200,
+        json!({ "Successful": [], "Failed": [{ "Id": "1", "SenderFault": false, "Code": "InternalError" }] }),
+    )]);
+    let resources = Resources {
+        stack: "gridpost".into(),
+        table: String::new(),
+        data_bucket: String::new(),
+        audit_bucket: String::new(),
+        inbound_queue_url: format!("{}/0/inbound.fifo", sdk.endpoint_url().unwrap()),
+        retention: Duration::ZERO,
+    };
+    let ringing = Ringing { queue: Queue::Inbound, ring: Ring::Lane("a".into()), attributes: Vec::new() };
+    let error = RUNTIME.block_on(Queues::new(aws_sdk_sqs::Client::new(&sdk), resources).ring(&[ringing])).unwrap_err();
+    assert!(gridpost_domain::cause_chain(&error).contains("InternalError"));
+}
+
+#[test]
+fn unprocessed_keys_and_an_empty_page_mean_ask_again() {
+    let rest = json!({ "ledger": { "Keys": [{ "pk": { "S": "a" }, "sk": { "S": "-" } }] } });
+    let first = reply(200, json!({ "Responses": { "ledger": [item("b")] }, "UnprocessedKeys": rest }));
+    let ledger =
+        table(vec![first, reply(200, json!({ "Responses": { "ledger": [item("a")] }, "UnprocessedKeys": {} }))]);
+    let found = RUNTIME.block_on(ledger.get(&["a", "b", "c"].map(|name| Key::single(name.into())))).unwrap();
+    assert_eq!(found.iter().map(Option::is_some).collect::<Vec<_>>(), [true, true, false]);
+
+    let empty = reply(200, json!({ "Items": [], "LastEvaluatedKey": { "pk": { "S": "a" } } }));
+    let ledger = table(vec![empty, reply(200, json!({ "Items": [item("a")] }))]);
+    assert_eq!(RUNTIME.block_on(ledger.query(&Query::first("a".into(), 5))).unwrap().len(), 1);
+}
+
+#[test]
+fn a_cancelled_transaction_is_a_conflict_only_if_it_says_so() {
+    for (code, is_conflict) in
+        [("ConditionalCheckFailed", true), ("TransactionConflict", true), ("ThrottlingError", false)]
+    {
+        let error = json!({ "__type": "TransactionCanceledException", "CancellationReasons": [{ "Code": "None" }, { "Code": code }] });
+        let writes =
+            ["a", "b"].map(|name| gridpost_pipeline::ports::Write::Delete(Key::single(name.into()), Expect::Absent));
+        let error = RUNTIME.block_on(table(vec![reply(400, error)]).commit(writes.to_vec())).unwrap_err();
+        assert_eq!(matches!(error, StorageError::Conflict), is_conflict, "{code}");
+    }
+}

@@ -1,0 +1,129 @@
+//! The real hub client against the sample hub, over mutual TLS.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use gridpost_config::SecretRef;
+use gridpost_pipeline::ports::{CallError, HubSession, Secrets};
+use gridpost_tests::documents::notice;
+use gridpost_tests::folder::Folder;
+use gridpost_tests::hub::{Call, SampleHub, fault};
+use gridpost_tests::pki::Authority;
+use gridpost_tests::server::{RUNTIME, Response};
+use gridpost_xml::soap::envelope;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const CONNECTION: &str = "connections/mmc.json";
+
+struct FolderSecrets(BTreeMap<String, SecretString>);
+
+#[async_trait(?Send)]
+impl Secrets for FolderSecrets {
+    async fn read(&self, secret: &SecretRef) -> gridpost_pipeline::Result<Bytes> {
+        let (SecretRef::Managed(name) | SecretRef::External(name)) = secret;
+        Ok(self.0[name].expose_secret().to_owned().into())
+    }
+
+    fn forget(&self) {}
+}
+
+fn connect(change: impl FnOnce(&Folder)) -> (SampleHub, Box<dyn HubSession>) {
+    let authority = Authority::new("CA");
+    let hub = SampleHub::start(&authority);
+    hub.post("a&b", &notice("n", "text"));
+    let folder = Folder::example_for(&authority, &hub, "http://127.0.0.1:9");
+    change(&folder);
+    let compiled = folder.compile().unwrap();
+    let (client, _) = gridpost_transport::network(Rc::new(FolderSecrets(compiled.secrets)));
+    let session = client.open(&compiled.config.connections["mmc"], &compiled.config.namespaces["enrx_org_004"]);
+    (hub, RUNTIME.block_on(session).unwrap())
+}
+
+fn list(session: &dyn HubSession) -> Result<Vec<String>, CallError> {
+    let listed = RUNTIME.block_on(session.list(&[(&"MeterNotice".parse().unwrap(), Some("NOTICES"))], TIMEOUT))?;
+    Ok(listed.into_iter().map(|entry| entry.hub_id).collect())
+}
+
+#[test]
+fn a_fault_an_error_page_or_a_cut_off_reply_is_neither_a_list_nor_a_message() {
+    let (hub, session) = connect(|_| {});
+    let spoilers: [(fn(Response) -> Response, &str); 7] = [
+        (|_| fault(200, "come back later"), "come back later"),
+        (|_| fault(500, "come back later"), "come back later"),
+        (|_| Response::new(200, "<!DOCTYPE html><html><body>Sign in<br></body></html>"), "an HTML page"),
+        (|proper| Response::new(200, &proper.body[..proper.body.len() - 5]), "cut off"),
+        (|_| Response::new(200, envelope("", "")), "no document"),
+        (|_| Response::new(200, ""), "not a SOAP envelope"),
+        (|proper| Response::new(302, proper.body).with("location", "/elsewhere"), "HTTP 302"),
+    ];
+    for (spoil, cause) in spoilers {
+        hub.misbehave(move |_, proper| spoil(proper));
+        for error in [list(&*session).unwrap_err(), RUNTIME.block_on(session.get("a&b", TIMEOUT)).unwrap_err()] {
+            assert!(error.detail.contains(cause), "{error}");
+        }
+    }
+    assert_eq!(hub.state().calls.len(), 2 * spoilers.len());
+}
+
+#[test]
+fn a_gzipped_reply_reads_the_same_and_a_cut_one_fails() {
+    let (hub, session) = connect(|_| {});
+    let get = || RUNTIME.block_on(session.get("a&b", TIMEOUT)).ok();
+    let plain = get().unwrap();
+    for (missing, expected) in [(0, Some(plain)), (6, None)] {
+        hub.misbehave(move |_, proper| {
+            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+            encoder.write_all(&proper.body).unwrap();
+            let body = encoder.finish().unwrap();
+            Response { body: body[..body.len() - missing].to_vec(), ..proper }.with("content-encoding", "gzip")
+        });
+        assert_eq!(get(), expected);
+    }
+}
+
+#[test]
+fn a_connection_that_the_hub_closed_between_two_polls_is_not_used_again() {
+    let (hub, session) = connect(|_| {});
+    for _ in 0..2 {
+        assert_eq!(list(&*session).unwrap(), ["a&b"]);
+        std::thread::sleep(gridpost_tests::server::IDLE_LIMIT * 2);
+    }
+    assert_eq!(hub.requests(|call| *call == Call::List).len(), 2);
+}
+
+#[test]
+fn every_assumed_name_of_a_list_can_be_changed() {
+    let (hub, session) = connect(|folder| {
+        folder.set(CONNECTION, "protocol", json!("mmc-hub"));
+        folder.write("templates/list.xml", "<ask for='{{ receiver_ean }}'>{{ content_types | join(',') }}</ask>");
+        let overrides = json!({
+            "list_template": "templates/list.xml", "list_action": "urn:ask", "http_content_type": "application/soap+xml",
+            "list_response_element": "answer", "list_entry_element": "row", "list_id_element": "key", "carrier_id": "8712345000004",
+        });
+        folder.set(CONNECTION, "overrides", overrides);
+    });
+    hub.misbehave(|_, _| {
+        Response::new(200, envelope("", "<answer><row><key>2</key></row><row><key>1</key></row></answer>"))
+    });
+    assert_eq!(list(&*session).unwrap(), ["2", "1"]);
+    let request = hub.requests(|_| true).remove(0);
+    assert_eq!([request.header("soapaction"), request.header("content-type")], ["\"urn:ask\"", "application/soap+xml"]);
+    for part in
+        ["<ask for='8716867000000'>NOTICES</ask>", "<receiverId>8716867000000</receiverId><carrierId>8712345000004<"]
+    {
+        assert!(request.text().contains(part), "{}", request.text());
+    }
+}
+
+#[test]
+fn a_hub_that_we_do_not_trust_is_explained() {
+    let (hub, session) = connect(|folder| drop(folder.write("certs/hub-ca.crt", Authority::new("Other").root)));
+    assert!(list(&*session).unwrap_err().detail.contains("ca_cert_path"));
+    assert!(hub.state().calls.is_empty());
+}

@@ -1,0 +1,60 @@
+//! The real pipeline over the in-memory twins.
+
+mod delivery;
+mod operators;
+mod polling;
+mod routing;
+mod simulation;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use gridpost_domain::{Code, MessageId, RetryPolicy, State};
+use gridpost_tests::simulation::note;
+use gridpost_tests::twin::{Reply, World};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// A valid message with a datasource of namespace `a`.
+fn post(world: &World, root: &str, queue: &str, to: &str) -> MessageId {
+    world.post("a", root, note(root, &["a1"], queue, to, "1"))
+}
+
+fn standing(world: &World, id: MessageId) -> (State, Option<Code>) {
+    let message = world.message(id);
+    (message.state, message.problem.map(|problem| problem.code))
+}
+
+fn calls(world: &World) -> Vec<MessageId> {
+    world.state().deliveries.iter().map(|call| call.message_id).collect()
+}
+
+fn arrivals(world: &World) -> Vec<MessageId> {
+    world.state().deliveries.iter().filter(|call| call.landed_at.is_some()).map(|call| call.message_id).collect()
+}
+
+fn reason_codes(world: &World, id: MessageId) -> Vec<String> {
+    let state = world.state();
+    let own = state.acknowledgements.iter().filter(|ack| ack.message_id == id);
+    own.map(|ack| gridpost_tests::hub::between(&ack.document, "<code>", "<").unwrap().to_owned()).collect()
+}
+
+/// The receiver gives this reply to the first `times` calls for one message.
+fn reply_to(world: &World, id: MessageId, reply: Reply, mut times: u32) {
+    world.state().receiver = Box::new(move |call, _| {
+        let is_spoiled = call.message_id == id && times > 0;
+        times -= u32::from(is_spoiled);
+        if is_spoiled { reply } else { Reply::Accept }
+    });
+}
+
+async fn allow_attempts(world: &Rc<World>, max_attempts: u32) {
+    let retry = RetryPolicy { max_attempts, first_delay: Duration::from_secs(1), max_delay: Duration::from_secs(4) };
+    world.configure(|config| config.receivers.values_mut().for_each(|receiver| receiver.retry = retry)).await;
+}
+
+/// One poll and whatever its rings set off, with no sweep to help.
+async fn poll_and_wait(world: &Rc<World>, seconds: u64) {
+    world.poll(true).await;
+    tokio::time::sleep(Duration::from_secs(seconds)).await;
+}
