@@ -782,7 +782,7 @@ Resources:
         Statement:
           - Effect: Allow
             Action: cloudformation:DescribeStacks
-            Resource: !Ref AWS::StackId
+            Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
           - Effect: Allow
             Action: [dynamodb:BatchGetItem, dynamodb:Query]
             Resource: [!GetAtt Ledger.Arn, !Sub "${Ledger.Arn}/index/shelves"]

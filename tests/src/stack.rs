@@ -214,7 +214,7 @@ impl LocalStack {
         RUNTIME.block_on(request.send()).unwrap();
     }
 
-    /// Runs `tests/peers/aws.py`, for the services that the workspace has no client for.
+    /// Runs `tests/peers/aws.py`, for what the workspace's own clients cannot do.
     pub fn aws(&self, arguments: &[&str]) -> Value {
         Ran::of(python("emulator", "aws.py").env_clear().envs(&self.environment).args(arguments))
             .expect(0)

@@ -11,14 +11,14 @@ use gridpost_xml::Reading;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-const BARS: usize = 48;
+const BARS: usize = 60;
 const BAR_HEIGHT: f64 = 60.0;
 const PLOT_WIDTH: f64 = 1000.0;
 const PLOT_HEIGHT: f64 = 200.0;
 /// As many as the stylesheet has colours.
 const MAX_LINES: usize = 6;
 
-/// Messages over time, in bars that end at round times.
+/// Messages over time, in bars that stay the same from one look to the next.
 pub(super) struct Traffic {
     pub start: Timestamp,
     bar: Duration,

@@ -13,14 +13,14 @@ use super::page::Response;
 use super::{Console, Fields};
 use crate::commands::status::attention;
 
-/// Each with the minutes in one of its bars. The first is the default.
-const PERIODS: [(&str, u64); 3] = [("24 hours", 30), ("48 minutes", 1), ("8 days", 240)];
+/// Each with the minutes in one of its bars. The second is the default.
+const PERIODS: [(&str, u64); 3] = [("1 hour", 1), ("24 hours", 24), ("7 days", 168)];
 
 impl Console {
     pub(super) async fn overview(&self, query: &Fields) -> Result<Response> {
         let (store, settings) = (self.stack.store(), self.stack.settings().await?);
         let chosen = PERIODS.into_iter().find(|(name, _)| query.get("period").is_some_and(|wanted| wanted == name));
-        let (period, minutes) = chosen.unwrap_or(PERIODS[0]);
+        let (period, minutes) = chosen.unwrap_or(PERIODS[1]);
         let traffic = Traffic::ending_at(store.now(), Duration::from_secs(60 * minutes));
         let recent = Filter { since: Some(traffic.start), ..Filter::default() };
         let (health, recent) =

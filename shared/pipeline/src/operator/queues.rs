@@ -50,7 +50,8 @@ impl QueueReport {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Group {
     Lane(String),
-    Unordered(NamespaceId, Option<ReceiverId>),
+    /// One for each cause, because no message here blocks another and so none stands for the rest.
+    Unordered(NamespaceId, Option<ReceiverId>, Option<Code>),
     Acknowledgements(NamespaceId),
 }
 
@@ -66,7 +67,7 @@ pub async fn stuck_queues(store: &Store) -> Result<Vec<QueueReport>> {
                 (None, _) => continue,
                 _ if summary.is_acknowledgement() => Group::Acknowledgements(summary.namespace.clone()),
                 (_, Some(lane)) => Group::Lane(lane.clone()),
-                (_, None) => Group::Unordered(summary.namespace.clone(), summary.receiver.clone()),
+                (_, None) => Group::Unordered(summary.namespace.clone(), summary.receiver.clone(), summary.code),
             };
             groups.entry(group).or_default().push(summary);
         }

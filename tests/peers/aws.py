@@ -1,0 +1,65 @@
+"""Sets up and reads the local stack's IAM, mappings and logs. Each command prints one JSON value."""
+
+import json
+import sys
+
+import boto3
+
+OTHER_ACCOUNT = "111111111111"
+
+
+def policy(statement):
+    return json.dumps({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", **statement}]})
+
+
+def user(name, *policy_arns):
+    iam = boto3.client("iam")
+    iam.create_user(UserName=name)
+    for arn in policy_arns:
+        iam.attach_user_policy(UserName=name, PolicyArn=arn)
+    key = iam.create_access_key(UserName=name)["AccessKey"]
+    return {"AWS_ACCESS_KEY_ID": key["AccessKeyId"], "AWS_SECRET_ACCESS_KEY": key["SecretAccessKey"]}
+
+
+def other_account():
+    """The emulator takes a key of twelve digits as the owner of that account."""
+    return boto3.Session(aws_access_key_id=OTHER_ACCOUNT, aws_secret_access_key="test")
+
+
+def partner():
+    """A bucket, a queue and a role that may write to both."""
+    iam, s3, sqs = (other_account().client(name) for name in ("iam", "s3", "sqs"))
+    s3.create_bucket(Bucket="partner", CreateBucketConfiguration={"LocationConstraint": "eu-west-1"})
+    trust = {
+        "Action": "sts:AssumeRole",
+        "Principal": {"AWS": "arn:aws:iam::000000000000:root"},
+        "Condition": {"StringEquals": {"sts:ExternalId": "agreed"}},
+    }
+    role = iam.create_role(RoleName="inbox", AssumeRolePolicyDocument=policy(trust))["Role"]
+    writing = policy({"Action": ["s3:PutObject", "sqs:SendMessage"], "Resource": "*"})
+    iam.put_role_policy(RoleName="inbox", PolicyName="write", PolicyDocument=writing)
+    return {"role_arn": role["Arn"], "queue_url": sqs.create_queue(QueueName="partner")["QueueUrl"]}
+
+
+def partner_holds(queue_url):
+    objects = other_account().client("s3").list_objects_v2(Bucket="partner").get("Contents", [])
+    messages = other_account().client("sqs").receive_message(QueueUrl=queue_url).get("Messages", [])
+    return {"keys": [item["Key"] for item in objects], "bodies": [message["Body"] for message in messages]}
+
+
+def delete_mappings():
+    client = boto3.client("lambda")
+    for mapping in client.list_event_source_mappings()["EventSourceMappings"]:
+        client.delete_event_source_mapping(UUID=mapping["UUID"])
+
+
+def logs():
+    client = boto3.client("logs")
+    groups = [group["logGroupName"] for group in client.describe_log_groups()["logGroups"]]
+    pages = (page for name in groups for page in client.get_paginator("filter_log_events").paginate(logGroupName=name))
+    return [event["message"] for page in pages for event in page["events"]]
+
+
+if __name__ == "__main__":
+    commands = {command.__name__: command for command in (user, partner, partner_holds, delete_mappings, logs)}
+    print(json.dumps(commands[sys.argv[1]](*sys.argv[2:])))

@@ -1,0 +1,88 @@
+"""Uses the console in headless Chromium as an operator would. Arguments: its address, and a folder for screenshots."""
+
+import shutil
+import sys
+
+from playwright.sync_api import expect, sync_playwright
+
+url, screenshots = sys.argv[1:]
+MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
+
+
+def shoot(page, name):
+    page.screenshot(path=f"{screenshots}/{name}.png", full_page=True)
+
+
+def find(page, message_id):
+    page.get_by_label("Message id").fill(message_id)
+    page.keyboard.press("Enter")
+
+
+def overview_and_search(page):
+    expect(page.get_by_text("enrx_org_004 has 3 failed message(s)")).to_be_visible()
+    expect(page.locator(".traffic a")).not_to_have_count(0)
+    shoot(page, "overview")
+    page.get_by_role("link", name="3 failed").click()
+    expect(page.locator("tr .state")).to_have_text(["failed"] * 3)
+    page.get_by_role("combobox", name="state").select_option("any")
+    page.get_by_label("datasource").fill("871687120000020019")
+    page.get_by_label("since").fill("1h")
+    page.get_by_role("button", name="Search").click()
+    expect(page.locator("tr .state")).to_have_text(["delivered"] * 3)
+    shoot(page, "search")
+    page.get_by_label("until").fill("tomorrowish")
+    page.get_by_role("button", name="Search").click()
+    expect(page.get_by_role("alert")).to_contain_text("is not a time")
+
+
+def message_pages(page):
+    find(page, "3-branches")
+    expect(page.locator(".tree b")).to_have_text(["billing/notices", "billing/documents", "archive/raw"])
+    expect(page.locator(".tree li").first).to_contain_text("routes[1], when")
+    shoot(page, "branches")
+    find(page, "2-falls-back")
+    expect(page.get_by_text("this is its fallback").first).to_be_visible()
+    expect(page.locator(".plot path")).to_have_count(1)
+    expect(page.locator("pre").last).to_contain_text("<code>000</code>")
+    find(page, "1-stays")
+    expect(page.locator(".event").first).to_have_text("received")
+    shoot(page, "message")
+    find(page, "markup")
+    expect(page.locator("dd", has_text=MARKUP)).to_have_count(1)
+    expect(page.locator("img, script")).to_have_count(0)
+    find(page, MARKUP)
+    expect(page.locator(".notice")).to_contain_text(f"no message {MARKUP}")
+
+
+def queues(page):
+    page.get_by_role("link", name="Queues").click()
+    blocked = page.locator(".card", has_text="to billing: 871687120000020002")
+    expect(blocked).to_contain_text(f"HTTP 400: {MARKUP}")
+    expect(blocked.locator("tr .state")).to_have_text(["holding"] * 2)
+    shoot(page, "queues")
+    blocked.get_by_role("button", name="Retry").click()
+    expect(page.get_by_role("status")).to_contain_text("queued again")
+    unrouted = page.locator(".card", has_text="no_receiver")
+    unrouted.get_by_text("Cancel…").click()
+    unrouted.get_by_label("Reason", exact=True).fill("not ours")
+    unrouted.get_by_label("Tell the sender").check()
+    unrouted.get_by_role("button", name="Give it up for good").click()
+    expect(page.get_by_role("status")).to_contain_text("a negative acknowledgement follows")
+
+
+with sync_playwright() as playwright:
+    browser = playwright.chromium.launch(
+        executable_path=shutil.which("google-chrome") or shutil.which("chromium"),
+        args=["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+    )
+    expect.set_options(timeout=60_000)
+    page = browser.new_page(viewport={"width": 1200, "height": 600})
+    requests, complaints = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.goto(url)
+    overview_and_search(page)
+    message_pages(page)
+    queues(page)
+    assert all(request.startswith(url) for request in requests), requests
+    assert not complaints, complaints

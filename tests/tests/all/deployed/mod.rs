@@ -1,0 +1,40 @@
+//! The real binaries, deployed from `template.yaml`. Each test has an emulator of its own.
+
+mod authentication;
+mod channels;
+mod console;
+mod contract;
+mod events;
+mod hub;
+mod ingest;
+mod main_job;
+mod runbook;
+
+use gridpost_tests::example::Example;
+use serde_json::{Value, json};
+
+const MEASUREMENTS: &str = "MeasurementSeriesNotification";
+const CONNECTION: &str = "connections/mmc.json";
+
+/// Makes each of these a receiver with the one interface `in`, and routes a type to all of them.
+fn route_to(example: &Example, message_type: &str, receivers: &[(&str, Value)]) {
+    for (name, interface) in receivers {
+        let receiver = json!({ "retry": { "first_delay": "1s" }, "interfaces": { "in": interface } });
+        example.folder.write(&format!("receivers/{name}.json"), receiver.to_string());
+    }
+    let pairs: Vec<String> = receivers.iter().map(|(name, _)| format!("{name}/in")).collect();
+    example.folder.route("enrx_org_004", &pairs.iter().map(|pair| (message_type, pair.as_str())).collect::<Vec<_>>());
+}
+
+fn column<'a>(lines: &'a [Value], key: &str) -> Vec<&'a str> {
+    lines.iter().map(|line| line[key].as_str().unwrap_or("-")).collect()
+}
+
+fn text<'a>(line: &'a Value, key: &str) -> &'a str {
+    line[key].as_str().unwrap_or_else(|| panic!("no {key} in {line}"))
+}
+
+fn with(mut object: Value, more: Value) -> Value {
+    object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    object
+}
