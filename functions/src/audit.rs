@@ -1,6 +1,9 @@
 //! `audit`, which reads the ledger's stream. Any failure to write fails the whole batch, which then comes again.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use gridpost_domain::cause_chain;
+use gridpost_pipeline::StorageError;
 use gridpost_pipeline::audit::{self, Change};
 use gridpost_pipeline::ledger::{Message, decode};
 use lambda_runtime::Error;
@@ -14,7 +17,9 @@ fn message_in(image: &Value) -> gridpost_pipeline::Result<Option<Message>> {
         return Ok(None);
     }
     let attribute = |name: &str| image[name]["S"].as_str().or(image[name]["N"].as_str()).map(str::to_owned);
-    decode(&gridpost_aws::read_item(attribute)?).map(Some)
+    let packed = image["packed"]["B"].as_str().map(|text| STANDARD.decode(text)).transpose();
+    let packed = packed.map_err(|error| StorageError::unreadable("a stream record", error))?;
+    decode(&gridpost_aws::read_item(packed.as_deref(), attribute)?).map(Some)
 }
 
 impl App {

@@ -12,6 +12,7 @@ use gridpost_pipeline::{Result, StorageError};
 use jiff::Timestamp;
 
 use crate::errors::unavailable;
+use crate::packing::{pack, unpack};
 
 type Attributes = HashMap<String, AttributeValue>;
 
@@ -37,7 +38,10 @@ fn item_attributes(item: Item) -> Attributes {
     let mut set = |name: &str, value| attributes.insert(name.to_owned(), value);
     set("revision", AttributeValue::S(item.revision));
     set("format", AttributeValue::N(item.format.to_string()));
-    set("body", AttributeValue::S(item.body));
+    match pack(&item.body) {
+        Some(packed) => set("packed", AttributeValue::B(packed.into())),
+        None => set("body", AttributeValue::S(item.body)),
+    };
     if let Some(entry) = item.index {
         set("shelf", AttributeValue::S(entry.key.partition));
         set("spot", AttributeValue::S(entry.key.sort));
@@ -49,13 +53,20 @@ fn item_attributes(item: Item) -> Attributes {
     attributes
 }
 
-/// Builds an item from its text and number attributes, whether they come from the table or from its stream.
-pub fn read_item(mut attribute: impl FnMut(&str) -> Option<String>) -> Result<Item> {
+fn item_from(mut attributes: Attributes) -> Result<Item> {
+    let packed = attributes.remove("packed");
+    read_item(packed.as_ref().and_then(|value| Some(value.as_b().ok()?.as_ref())), taking_from(attributes))
+}
+
+/// Builds an item from its one binary attribute and the others, whether they come from the table or from its stream.
+pub fn read_item(packed: Option<&[u8]>, mut attribute: impl FnMut(&str) -> Option<String>) -> Result<Item> {
+    let unpacked = packed.map(unpack).transpose().map_err(|error| StorageError::unreadable("a ledger item", error))?;
     let index = read_entry(&mut attribute);
     let expires_at = attribute("expires_at").and_then(|seconds| Timestamp::from_second(seconds.parse().ok()?).ok());
-    let mut read = || {
+    let read = || {
         let key = Key { partition: attribute("pk")?, sort: attribute("sk")? };
-        let (revision, format, body) = (attribute("revision")?, attribute("format")?.parse().ok()?, attribute("body")?);
+        let (revision, format, body) =
+            (attribute("revision")?, attribute("format")?.parse().ok()?, unpacked.or_else(|| attribute("body"))?);
         Some(Item { key, revision, format, body, index: None, expires_at })
     };
     let item = read().ok_or_else(|| StorageError::unreadable("a ledger item", "an attribute is missing"))?;
@@ -109,7 +120,7 @@ impl Table {
             let reply = self.client.batch_get_item().request_items(&self.name, wanted).send().await;
             let reply = reply.map_err(unavailable("read the ledger"))?;
             for attributes in reply.responses.into_iter().flat_map(HashMap::into_values).flatten() {
-                items.push(read_item(taking_from(attributes))?);
+                items.push(item_from(attributes)?);
             }
             match reply.unprocessed_keys.unwrap_or_default().into_values().find(|rest| !rest.keys.is_empty()) {
                 Some(rest) => wanted = rest,
@@ -202,7 +213,7 @@ impl Ledger for Table {
     }
 
     async fn query(&self, query: &Query) -> Result<Vec<Item>> {
-        self.pages(query, None).await?.into_iter().map(|attributes| read_item(taking_from(attributes))).collect()
+        self.pages(query, None).await?.into_iter().map(item_from).collect()
     }
 
     async fn query_index(&self, query: &Query) -> Result<Vec<IndexEntry>> {

@@ -5,6 +5,7 @@ mod courier;
 mod doorbell;
 mod errors;
 mod ledger;
+mod packing;
 mod secrets;
 mod stack;
 

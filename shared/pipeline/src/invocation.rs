@@ -50,10 +50,11 @@ pub fn as_payload<'a>(blob: &'a Blob, wrapper: Option<&'a str>) -> Payload<'a> {
 }
 
 /// One run of a function: one version of the configuration, and a deadline.
+#[derive(Clone)]
 pub struct Invocation<'a> {
     pub services: &'a Services,
     pub settings: Rc<Settings>,
-    /// Like the services' own, but silent towards the queue that this invocation is reading.
+    /// Like the services' own, but with a memory, and silent towards the queue that this invocation is reading.
     pub store: Store,
     started_at: Timestamp,
     deadline: Timestamp,
@@ -63,7 +64,7 @@ impl<'a> Invocation<'a> {
     pub async fn begin(services: &'a Services, deadline: Timestamp) -> Result<Self> {
         let started_at = services.store.now();
         let settings = services.settings.current(&services.store, services.secrets.as_ref()).await?;
-        Ok(Self { services, settings, store: services.store.clone(), started_at, deadline })
+        Ok(Self { services, settings, store: services.store.remembering(), started_at, deadline })
     }
 
     pub(crate) fn reading(&self, queue: &Queue) -> Self {

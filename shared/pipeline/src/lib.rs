@@ -14,6 +14,7 @@ mod invocation;
 pub mod keys;
 pub mod ledger;
 pub mod operator;
+mod outbox;
 pub mod poll;
 pub mod ports;
 mod process;

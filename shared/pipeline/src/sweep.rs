@@ -29,6 +29,10 @@ pub struct SweepReport {
 }
 
 pub async fn sweep(invocation: &Invocation<'_>) -> Result<SweepReport> {
+    invocation.with_outbox(ring_and_wake).await
+}
+
+async fn ring_and_wake(invocation: &Invocation<'_>) -> Result<SweepReport> {
     let store = &invocation.store;
     let overdue = store.browse(&Shelf::Due, (None, Some(store.now())), ENTRIES_PER_SHARD).await?;
     let mut report = SweepReport { overdue: overdue.len(), ..SweepReport::default() };
@@ -61,14 +65,15 @@ fn logged<T>(result: Result<T>) -> Option<T> {
     result.inspect_err(|error| tracing::warn!(error = cause_chain(error), "could not sweep an item")).ok()
 }
 
+/// Returns whether the item was overdue.
 async fn ring_again(invocation: &Invocation<'_>, summary: &Summary) -> Result<bool> {
     let ring_acknowledgement = async |transaction: &mut Transaction<'_>| {
         let Some(mut ack) = transaction.get::<AckJob>(AckJob::key_of(summary.id)).await? else { return Ok(false) };
         let is_overdue = ack.job.take_sweep(transaction.now);
         if is_overdue {
             transaction.ring(ack.ringing());
-            transaction.put(&ack);
         }
+        transaction.put(&ack);
         Ok(is_overdue)
     };
     let ring_message = async |transaction: &mut Transaction<'_>| {
@@ -76,6 +81,10 @@ async fn ring_again(invocation: &Invocation<'_>, summary: &Summary) -> Result<bo
             return Ok(false);
         };
         if !message.job.take_sweep(transaction.now) {
+            // Saving moves its entry on to the time at which it will be.
+            if message.job.sweep_at.is_some() {
+                transaction.save(message);
+            }
             return Ok(false);
         }
         // A removed receiver has no queue to ring. `process` takes the message, and fails it if that is still so.

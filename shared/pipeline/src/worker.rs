@@ -8,8 +8,8 @@ use tracing::Instrument;
 use crate::claim::{Claimed, Slots};
 use crate::delivery::{self, Attempted};
 use crate::invocation::until;
-use crate::ledger::{AckJob, Job, Lane, Message, Readiness, Stage, Transaction};
-use crate::ports::{Answer, Blob, CallError, Queue, Ring};
+use crate::ledger::{AckJob, Entity, Job, Lane, Message, Readiness, Stage, Transaction};
+use crate::ports::{Answer, Blob, CallError, Key, Queue, Ring};
 use crate::{Invocation, Result, acknowledge, keys, process, sweep};
 
 const PARALLEL_ATTEMPTS: u32 = 5;
@@ -51,8 +51,11 @@ pub(crate) struct Worker<'a> {
 
 /// The order of a batch does not matter, because the ledger keeps order. So no ring waits for another.
 pub async fn answer_batch(invocation: &Invocation<'_>, queue: &Queue, batch: &[QueueMessage]) -> BatchOutcome {
-    let worker = Worker::new(invocation, queue);
-    let answers = futures::future::join_all(batch.iter().map(|message| worker.answer(message))).await;
+    let answer_all = async |invocation: &Invocation<'_>| {
+        let worker = Worker::new(invocation, queue);
+        futures::future::join_all(batch.iter().map(|message| worker.answer(message))).await
+    };
+    let answers = invocation.with_outbox(answer_all).await;
     let mut outcome = BatchOutcome::default();
     for (message, next) in batch.iter().zip(answers) {
         match next {
@@ -108,8 +111,9 @@ impl<'a> Worker<'a> {
 
     /// Works on whatever the ring points at until nothing there is ready, or time is up.
     async fn drain(&self, ring: &Ring) -> Result<Next> {
+        let mut is_first_look = true;
         loop {
-            let (job, message) = self.look_at(ring).await?;
+            let (job, message) = self.look_at(ring, std::mem::take(&mut is_first_look)).await?;
             let now = self.invocation.now();
             match job.readiness(now) {
                 Readiness::Idle => return Ok(Next::Done),
@@ -135,20 +139,25 @@ impl<'a> Worker<'a> {
     }
 
     /// The job behind a ring. One that is not this queue's to do counts as idle.
-    async fn look_at(&self, ring: &Ring) -> Result<(Job, Option<Message>)> {
-        let store = &self.invocation.store;
+    async fn look_at(&self, ring: &Ring, is_first: bool) -> Result<(Job, Option<Message>)> {
         let id = match ring {
             Ring::Acknowledgement(id) if self.queue == Queue::Acknowledgements => {
-                let ack: Option<AckJob> = store.get(AckJob::key_of(*id)).await?;
+                let ack: Option<AckJob> = self.read(AckJob::key_of(*id), is_first).await?;
                 return Ok((ack.map(|ack| ack.job).unwrap_or_default(), None));
             }
             Ring::Acknowledgement(_) => None,
             Ring::Message(id) => Some(*id),
-            Ring::Lane(lane) => store.get::<Lane>(Lane::key_of(lane)).await?.and_then(|lane| lane.head),
+            Ring::Lane(lane) => self.read::<Lane>(Lane::key_of(lane), is_first).await?.and_then(|lane| lane.head),
         };
         let Some(id) = id else { return Ok((Job::default(), None)) };
-        let message = store.get(Message::key_of(id)).await?.filter(|message| self.is_ours(message));
+        let message = self.read(Message::key_of(id), is_first).await?.filter(|message| self.is_ours(message));
         Ok((message.as_ref().map(|message| message.job.clone()).unwrap_or_default(), message))
+    }
+
+    /// After an attempt our own last write will do, because whoever changes more brings a ring of their own.
+    async fn read<T: Entity>(&self, key: Key, is_first_look: bool) -> Result<Option<T>> {
+        let store = &self.invocation.store;
+        if is_first_look { store.get(key).await } else { store.recall(key).await }
     }
 
     fn is_ours(&self, message: &Message) -> bool {
@@ -159,7 +168,7 @@ impl<'a> Worker<'a> {
     async fn attempt(&self, seen: &Message) -> Result<bool> {
         let (invocation, lease) = (&self.invocation, self.invocation.new_lease());
         let claim = async |transaction: &mut Transaction<'_>| {
-            let latest: Option<Message> = transaction.get(Message::key_of(seen.id)).await?;
+            let latest = transaction.latest(seen).await?;
             let Some(message) = latest.filter(|message| self.is_ours(message)) else { return Ok(None) };
             if message.job.is_held_by(lease.token) {
                 let is_probe = message.job.spent == seen.job.spent;

@@ -227,6 +227,9 @@ pub async fn calm(world: &Rc<World>) -> Result<(), String> {
             state.hub.iter().all(|entry| state.messages.contains_key(&entry.message_id))
         };
         if open.is_empty() && is_all_known {
+            // A poll that died left its list for the next one to tidy.
+            world.jump(Duration::from_secs(120)).await;
+            world.poll(false).await;
             settle_audit(world, false).await;
             return Ok(());
         }
@@ -255,7 +258,7 @@ async fn mend(world: &World, message: &Message) {
 fn is_beyond_retrying(world: &World, message: &Message) -> bool {
     let state = world.state();
     let code = message.problem.as_ref().unwrap().code;
-    if let Stage::Fetch(_) = message.stage {
+    if message.stage == Stage::Fetch {
         // Only a get that removed the message, and whose reply never reached the bucket, is beyond help.
         let is_gone = state.hub.iter().any(|entry| entry.message_id == message.id && entry.is_gone);
         return is_gone && !state.data.contains_key(&gridpost_pipeline::keys::payload(message.id));

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use gridpost_config::{Channel, Config, SecretRef};
 use gridpost_pipeline::operator::{Filter, search};
-use gridpost_pipeline::poll::FetchEntry;
+use gridpost_pipeline::poll::waiting_to_be_fetched;
 
 use crate::Misuse;
 use crate::stack::Stack;
@@ -69,7 +69,7 @@ pub(super) async fn refuse_harmful_removals(
                  and deliver it again; keep the old name, or pass --allow-renamed-connection"
             )));
         }
-        let unfetched = FetchEntry::all_of(stack.store(), id).await?.len();
+        let unfetched = waiting_to_be_fetched(stack.store(), id).await?.len();
         if unfetched > 0 {
             bail!(Misuse(format!(
                 "connection `{id}` still has {unfetched} message(s) to fetch; keep it until `gridpost queues` is clear"

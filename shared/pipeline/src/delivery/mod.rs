@@ -121,6 +121,7 @@ pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: &Claimed) -> R
     tracing::info!(%pair, attempt = claimed.message.job.attempts, delivered = reply.is_ok(), "attempted a delivery");
 
     let record_outcome = async |transaction: &mut Transaction<'_>| {
+        transaction.prefetch([Message::key_of(claimed.message.id), Breaker::key_of(&pair.receiver)]).await?;
         let Some(mut message) = transaction.claimed(&claimed.message, claimed.token).await? else { return Ok(false) };
         let breaker = Breaker::read(transaction, &pair.receiver).await?;
         let mut receiver_is_back = false;

@@ -5,15 +5,16 @@ use gridpost_domain::{Code, MessageId, MessageTypeName, NamespaceId, ReceiverId,
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AckJob, Message, Store};
+use super::{AckJob, Message, Stage, Store};
 use crate::ports::{IndexEntry, Key, Query, Queue};
 use crate::{Result, StorageError};
 
+const DUE: &str = "due#";
 const PAGE_ENTRIES: usize = 2000;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Shelf {
-    /// Has a due time; in the order in which `sweep` must look.
+    /// Has a due time; in the order in which `sweep` looks, which may be early.
     Due,
     /// Waits for its receiver; longest first.
     Parked(ReceiverId),
@@ -62,7 +63,11 @@ impl Summary {
             state: message.state,
             code: message.problem.as_ref().map(|problem| problem.code),
             receiver: message.pair.as_ref().map(|pair| pair.receiver.clone()),
-            datasources: (message.datasources.len() <= 4).then(|| message.datasources.clone()),
+            // Left out until the next write, a moment later, which changes the entry anyway.
+            datasources: match (&message.stage, message.state) {
+                (Stage::CarryOut(_), State::Queued) => Some(Vec::new()),
+                _ => (message.datasources.len() <= 4).then(|| message.datasources.clone()),
+            },
             queue: message.queue(),
             lane: message.place.as_ref().map(|place| place.lane.clone()),
             is_branch: message.parent.is_some(),
@@ -86,7 +91,7 @@ impl Shelf {
 
     fn partition(&self, shard: u32) -> String {
         match self {
-            Self::Due => format!("due#{shard}"),
+            Self::Due => format!("{DUE}{shard}"),
             Self::Parked(receiver) => format!("parked#{receiver}#{shard}"),
             Self::Held => format!("held#{shard}"),
             Self::Failed => format!("failed#{shard}"),
@@ -107,6 +112,17 @@ impl Shelf {
 
 fn sortable(time: Timestamp) -> String {
     format!("{:015}", time.as_millisecond().max(0))
+}
+
+/// A move in the index costs two writes. So a due item keeps a spot that only makes `sweep` look early, and not yet.
+pub(super) fn in_old_spot(new: IndexEntry, old: Option<&IndexEntry>, now: Timestamp) -> IndexEntry {
+    let will_do = |old: &&IndexEntry| {
+        old.key.partition == new.key.partition && (sortable(now)..new.key.sort.clone()).contains(&old.key.sort)
+    };
+    match old.filter(|old| old.key.partition.starts_with(DUE)).filter(will_do) {
+        Some(old) => IndexEntry { key: old.key.clone(), ..new },
+        None => new,
+    }
 }
 
 pub(super) fn of_message(message: &Message) -> IndexEntry {

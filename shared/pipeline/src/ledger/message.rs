@@ -90,8 +90,8 @@ pub struct PayloadFacts {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
-    /// At this position in its connection's fetch list.
-    Fetch(u64),
+    /// In its connection's fetch list.
+    Fetch,
     Process,
     CarryOut(Decision),
     Deliver(Via),
@@ -224,7 +224,7 @@ impl Message {
     /// Whose worker does the next step. `poll` has no queue.
     pub fn queue(&self) -> Option<Queue> {
         match (&self.stage, &self.pair) {
-            (Stage::Fetch(_) | Stage::Done, _) => None,
+            (Stage::Fetch | Stage::Done, _) => None,
             (Stage::Deliver(Via::ReceiverQueue), Some(pair)) => Some(Queue::Receiver(pair.receiver.clone())),
             _ => Some(Queue::Inbound),
         }

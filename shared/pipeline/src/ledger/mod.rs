@@ -6,6 +6,7 @@ mod index;
 mod job;
 mod lane;
 mod message;
+mod recent;
 mod store;
 mod transitions;
 

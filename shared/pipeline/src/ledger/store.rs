@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::recent::Recent;
 use crate::ports::{Clock, Doorbell, Expect, IndexEntry, Item, Key, Ledger, Query, Queue, Ringing, Write};
 use crate::{Result, StorageError};
 
@@ -46,11 +47,17 @@ pub struct Store {
     /// How long finished messages stay.
     pub retention: Duration,
     own_queue: Option<Queue>,
+    recent: Option<Rc<Recent>>,
 }
 
 impl Store {
     pub fn new(ledger: Rc<dyn Ledger>, doorbell: Rc<dyn Doorbell>, clock: Rc<dyn Clock>, retention: Duration) -> Self {
-        Self { ledger, doorbell, clock, retention, own_queue: None }
+        Self { ledger, doorbell, clock, retention, own_queue: None, recent: None }
+    }
+
+    /// For one invocation.
+    pub(crate) fn remembering(&self) -> Self {
+        Self { recent: Some(Rc::default()), ..self.clone() }
     }
 
     /// Lambda cuts a chain of invocations through one queue, so a worker carries on with such work itself.
@@ -67,7 +74,27 @@ impl Store {
     }
 
     pub async fn get_many<T: Entity>(&self, keys: &[Key]) -> Result<Vec<Option<T>>> {
-        self.ledger.get(keys).await?.iter().map(|item| item.as_ref().map(decode).transpose()).collect()
+        self.read(keys).await?.iter().map(|item| item.as_ref().map(decode).transpose()).collect()
+    }
+
+    /// As this invocation last saw it, if it did. Only for choosing what to try next.
+    pub(crate) async fn recall<T: Entity>(&self, key: Key) -> Result<Option<T>> {
+        match self.remembered(&key) {
+            Some(item) => item.as_ref().map(decode).transpose(),
+            None => self.get(key).await,
+        }
+    }
+
+    fn remembered(&self, key: &Key) -> Option<Option<Item>> {
+        self.recent.as_ref()?.get(key)
+    }
+
+    async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Item>>> {
+        let items = self.ledger.get(keys).await?;
+        if let Some(recent) = &self.recent {
+            keys.iter().zip(&items).for_each(|(key, item)| recent.note_read(key, item));
+        }
+        Ok(items)
     }
 
     /// Everything in a partition, in order.
@@ -92,7 +119,7 @@ impl Store {
     pub async fn transact<T>(&self, change: impl AsyncFn(&mut Transaction<'_>) -> Result<T>) -> Result<T> {
         let (mut conflicts, mut outages) = (0, 0);
         loop {
-            let error = match self.try_once(&change).await {
+            let error = match self.try_once(&change, conflicts + outages == 0).await {
                 Ok(outcome) => return Ok(outcome),
                 Err(error) => error,
             };
@@ -106,7 +133,11 @@ impl Store {
         }
     }
 
-    async fn try_once<T>(&self, change: &impl AsyncFn(&mut Transaction<'_>) -> Result<T>) -> Result<T> {
+    async fn try_once<T>(
+        &self,
+        change: &impl AsyncFn(&mut Transaction<'_>) -> Result<T>,
+        may_guess: bool,
+    ) -> Result<T> {
         let mut transaction = Transaction {
             store: self,
             now: self.now(),
@@ -114,18 +145,26 @@ impl Store {
             read: BTreeMap::new(),
             writes: BTreeMap::new(),
             rings: Vec::new(),
+            guessed: may_guess.then(Vec::new),
         };
         let outcome = change(&mut transaction).await?;
-        let Transaction { revision, writes, mut rings, .. } = transaction;
+        let Transaction { revision, writes, mut rings, guessed, .. } = transaction;
+        // No condition would check a guess that is not written.
+        if guessed.iter().flatten().any(|key| !writes.contains_key(key)) {
+            return Err(StorageError::Conflict);
+        }
         let witness = writes.iter().find(|(_, write)| matches!(write, Write::Put(..))).map(|(key, _)| key.clone());
         if !writes.is_empty()
-            && let Err(error) = self.ledger.commit(writes.into_values().collect()).await
+            && let Err(error) = self.ledger.commit(writes.values().cloned().collect()).await
         {
             // The reply may have been lost, or the SDK's own repeat may have tripped over the first try.
             let stored = self.ledger.get(witness.as_slice()).await?;
             if !stored.iter().flatten().any(|item| item.revision == revision) {
                 return Err(error);
             }
+        }
+        if let Some(recent) = &self.recent {
+            writes.into_values().for_each(|write| recent.note_write(write));
         }
         rings.retain(|ringing| Some(&ringing.queue) != self.own_queue.as_ref());
         if !rings.is_empty()
@@ -145,6 +184,8 @@ pub struct Transaction<'a> {
     read: BTreeMap<Key, Option<Item>>,
     writes: BTreeMap<Key, Write>,
     rings: Vec<Ringing>,
+    /// What was taken from memory in place of a read. `None` where that is not allowed.
+    guessed: Option<Vec<Key>>,
 }
 
 impl Transaction<'_> {
@@ -154,7 +195,7 @@ impl Transaction<'_> {
         unread.sort();
         unread.dedup();
         if !unread.is_empty() {
-            let items = self.store.ledger.get(&unread).await?;
+            let items = self.store.read(&unread).await?;
             self.read.extend(unread.into_iter().zip(items));
         }
         Ok(())
@@ -169,6 +210,17 @@ impl Transaction<'_> {
                 self.read.get(&key).and_then(Option::as_ref).map(decode).transpose()
             }
         }
+    }
+
+    /// Like `get`, for an item that is about to be `put` and that nobody else is likely to have changed.
+    pub(crate) async fn get_to_change<T: Entity>(&mut self, key: Key) -> Result<Option<T>> {
+        if let Some(guessed) = self.guessed.as_mut().filter(|_| !self.read.contains_key(&key))
+            && let Some(item) = self.store.remembered(&key)
+        {
+            guessed.push(key.clone());
+            self.read.insert(key.clone(), item);
+        }
+        self.get(key).await
     }
 
     /// Replaces the item that was read, or creates one that must not exist yet.
@@ -192,12 +244,14 @@ impl Transaction<'_> {
     }
 
     fn write(&mut self, entity: &impl Entity, expect: Expect) {
+        let key = entity.key();
+        let old_entry = self.read.get(&key).and_then(|item| item.as_ref()?.index.as_ref());
         let item = Item {
-            key: entity.key(),
+            key,
             revision: self.revision.clone(),
             format: FORMAT,
             body: serde_json::to_string(entity).expect("entities have only text keys"),
-            index: entity.index(),
+            index: entity.index().map(|entry| super::index::in_old_spot(entry, old_entry, self.now)),
             expires_at: entity.expires_at(),
         };
         self.writes.insert(item.key.clone(), Write::Put(item, expect));

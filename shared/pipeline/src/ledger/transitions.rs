@@ -10,7 +10,7 @@ use crate::Result;
 impl Message {
     pub fn step(&self) -> Step {
         match self.stage {
-            Stage::Fetch(_) => Step::Fetch,
+            Stage::Fetch => Step::Fetch,
             Stage::Process | Stage::CarryOut(_) => Step::Process,
             Stage::Deliver(_) | Stage::Done => Step::Deliver,
         }
@@ -31,8 +31,13 @@ impl Message {
 impl Transaction<'_> {
     /// The message, if this claim still holds it. Every write after a claim goes through here.
     pub(crate) async fn claimed(&mut self, message: &Message, token: Token) -> Result<Option<Message>> {
-        let latest: Option<Message> = self.get(Message::key_of(message.id)).await?;
-        Ok(latest.filter(|latest| latest.job.is_held_by(token)))
+        Ok(self.latest(message).await?.filter(|latest| latest.job.is_held_by(token)))
+    }
+
+    /// For a message that is about to be saved. Only its acknowledgement is likely to have changed it meanwhile.
+    pub(crate) async fn latest(&mut self, seen: &Message) -> Result<Option<Message>> {
+        let key = Message::key_of(seen.id);
+        if seen.owes_ack { self.get(key).await } else { self.get_to_change(key).await }
     }
 
     pub(crate) fn make_due(&mut self, message: &mut Message) {

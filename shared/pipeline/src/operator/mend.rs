@@ -128,7 +128,6 @@ impl Operator<'_> {
                     transaction.owe_acknowledgement(&mut message, self.config, None, Some(&rejection));
                 }
                 let is_answered = cancellation.reject && message.owes_ack;
-                transaction.leave_fetch_list(&message);
                 let problem = message.problem.clone();
                 transaction.finish(&mut message, State::Cancelled, problem).await?;
                 transaction.save(message);

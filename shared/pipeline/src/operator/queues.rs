@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::ledger::{AckJob, Lane, Message, Shelf, Step, Store, Summary};
-use crate::poll::FetchEntry;
+use crate::poll::waiting_to_be_fetched;
 use crate::settings::Pointer;
 use crate::{Result, until};
 
@@ -36,9 +36,8 @@ impl QueueReport {
         let ids = match (&self.lane, self.step, &self.connection_id) {
             (Some(lane), ..) => Lane::successors(store, lane, limit).await?,
             (None, Step::Fetch, Some(connection)) => {
-                let entries = FetchEntry::all_of(store, connection).await?.into_iter();
-                let of_type = entries.filter(|entry| entry.message_type == self.message_type);
-                of_type.skip(1).take(limit).map(|entry| entry.message_id).collect()
+                let waiting = waiting_to_be_fetched(store, connection).await?.into_iter();
+                return Ok(waiting.filter(|it| it.message_type == self.message_type).skip(1).take(limit).collect());
             }
             _ => Vec::new(),
         };
@@ -113,16 +112,15 @@ async fn read_each(store: &Store, ids: impl Iterator<Item = MessageId>) -> Resul
 }
 
 async fn fetch_queues(store: &Store, pointer: &Pointer) -> Result<Vec<QueueReport>> {
-    let mut heads: Vec<(MessageId, u64)> = Vec::new();
+    let mut reports = Vec::new();
     for connection in &pointer.connections_ever {
-        let mut by_type: BTreeMap<MessageTypeName, (MessageId, u64)> = BTreeMap::new();
-        for entry in FetchEntry::all_of(store, connection).await? {
-            by_type.entry(entry.message_type).or_insert((entry.message_id, 0)).1 += 1;
+        let mut by_type: BTreeMap<MessageTypeName, (Message, u64)> = BTreeMap::new();
+        for message in waiting_to_be_fetched(store, connection).await? {
+            by_type.entry(message.message_type.clone()).or_insert((message, 0)).1 += 1;
         }
-        heads.extend(by_type.into_values());
+        reports.extend(by_type.values().map(|(head, depth)| report(store, head, *depth)));
     }
-    let messages = read_each(store, heads.iter().map(|(id, _)| *id)).await?;
-    Ok(heads.iter().filter_map(|(id, depth)| Some(report(store, messages.get(id)?, *depth))).collect())
+    Ok(reports)
 }
 
 fn report(store: &Store, head: &Message, depth: u64) -> QueueReport {

@@ -8,7 +8,8 @@ use gridpost_config::Connection;
 use gridpost_domain::{Code, ConnectionId, MessageId, NamespaceId, Problem, State, cause_chain, sha256_hex};
 use tracing::Instrument;
 
-use super::{FetchEntry, STARTING_PERCENT, Visit};
+use super::fetch_list::{FetchEntry, FetchPage, Progress};
+use super::{STARTING_PERCENT, Visit};
 use crate::claim::Claimed;
 use crate::decide::{Overrides, classify};
 use crate::invocation::as_payload;
@@ -27,33 +28,27 @@ pub(super) struct Fetcher<'a> {
     visit: &'a Visit<'a>,
     connection_id: &'a ConnectionId,
     connection: &'a Connection,
-    tried: RefCell<BTreeSet<MessageId>>,
+    /// Of each message that this poll has tried or admitted.
+    learned: RefCell<BTreeMap<MessageId, Progress>>,
     failures_in_a_row: RefCell<BTreeMap<NamespaceId, u32>>,
-    pending: RefCell<BTreeMap<MessageId, NamespaceId>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Progress {
-    NotFetched,
-    Fetched,
-    /// Admitted or cancelled. A message never comes back to the list.
-    Left,
+    entries: Vec<FetchEntry>,
 }
 
 impl<'a> Fetcher<'a> {
     pub fn new(visit: &'a Visit<'a>, connection_id: &'a ConnectionId, connection: &'a Connection) -> Self {
-        let (tried, failures_in_a_row, pending) = Default::default();
-        Self { visit, connection_id, connection, tried, failures_in_a_row, pending }
+        let (learned, failures_in_a_row, entries) = Default::default();
+        Self { visit, connection_id, connection, learned, failures_in_a_row, entries }
     }
 
     pub async fn fetch_pending(&mut self) -> Result<()> {
         if self.visit.request.dry_run {
             return Ok(());
         }
-        let entries = FetchEntry::all_of(&self.visit.invocation.store, self.connection_id).await?;
-        self.pending.replace(entries.iter().map(|entry| (entry.message_id, entry.namespace.clone())).collect());
+        let store = &self.visit.invocation.store;
+        let pages = FetchPage::all_of(store, self.connection_id).await?;
+        self.entries = pages.iter().flat_map(|page| page.entries.clone()).collect();
         let this = &*self;
-        let (ordered, unordered): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.is_ordered);
+        let (ordered, unordered): (Vec<_>, Vec<_>) = this.entries.iter().partition(|entry| entry.is_ordered);
         let (sender, mut fetched) = futures::channel::mpsc::unbounded();
         let fetch_ordered = futures::stream::iter(ordered)
             .map(async |entry| Ok((entry, this.fetch(entry).await)))
@@ -75,12 +70,17 @@ impl<'a> Fetcher<'a> {
             this.fetch(entry).await;
         });
         let _ = futures::join!(fetch_ordered, admit_in_order, fetch_unordered);
+        let learned = self.learned.borrow().clone();
+        for page in &pages {
+            page.tidy(store, &learned).await?;
+        }
         Ok(())
     }
 
     pub fn report_pending(&self) {
-        for namespace in self.pending.borrow().values() {
-            self.visit.report.update(self.connection_id, namespace, |line| line.pending += 1);
+        let learned = self.learned.borrow();
+        for entry in self.entries.iter().filter(|entry| learned.get(&entry.message_id) != Some(&Progress::Left)) {
+            self.visit.report.update(self.connection_id, &entry.namespace, |line| line.pending += 1);
         }
     }
 
@@ -94,26 +94,25 @@ impl<'a> Fetcher<'a> {
     }
 
     async fn fetch(&self, entry: &FetchEntry) -> Progress {
-        if entry.is_fetched {
-            return Progress::Fetched;
+        let known = self.learned.borrow().get(&entry.message_id).copied();
+        if let Some(progress) = known.or(entry.is_fetched.then_some(Progress::Fetched)) {
+            return progress;
         }
-        if !self.may_start(entry) || !self.tried.borrow_mut().insert(entry.message_id) {
+        if !self.may_start(entry) {
             return Progress::NotFetched;
         }
         let progress = self.try_fetch(entry).await.unwrap_or_else(|error| {
             self.complain(entry, cause_chain(&error));
             Progress::NotFetched
         });
-        if progress == Progress::Left {
-            self.pending.borrow_mut().remove(&entry.message_id);
-        }
+        self.learned.borrow_mut().insert(entry.message_id, progress);
         progress
     }
 
     async fn try_fetch(&self, entry: &FetchEntry) -> Result<Progress> {
         let invocation = self.visit.invocation;
-        let seen: Option<Message> = invocation.store.get(Message::key_of(entry.message_id)).await?;
-        let Some(seen) = seen.filter(|message| matches!(message.stage, Stage::Fetch(_))) else {
+        let seen: Option<Message> = invocation.store.recall(Message::key_of(entry.message_id)).await?;
+        let Some(seen) = seen.filter(|message| message.stage == Stage::Fetch) else {
             return Ok(Progress::Left);
         };
         if !self.is_ready(&seen) {
@@ -124,17 +123,15 @@ impl<'a> Fetcher<'a> {
             return Ok(Progress::NotFetched);
         }
         let lease = invocation.new_lease();
-        let claim =
-            async |transaction: &mut Transaction<'_>| match transaction.get::<Message>(Message::key_of(seen.id)).await?
-            {
-                Some(message) if message.job.is_held_by(lease.token) => {
-                    Ok(Some(Claimed { message, token: lease.token, is_probe: false }))
-                }
-                Some(message) if self.is_ready(&message) => {
-                    transaction.claim(message, lease, Some(self.connection.retry.max_attempts)).await
-                }
-                _ => Ok(None),
-            };
+        let claim = async |transaction: &mut Transaction<'_>| match transaction.latest(&seen).await? {
+            Some(message) if message.job.is_held_by(lease.token) => {
+                Ok(Some(Claimed { message, token: lease.token, is_probe: false }))
+            }
+            Some(message) if self.is_ready(&message) => {
+                transaction.claim(message, lease, Some(self.connection.retry.max_attempts)).await
+            }
+            _ => Ok(None),
+        };
         let Some(claimed) = invocation.store.transact(claim).await? else { return Ok(Progress::NotFetched) };
         let obtained = self.obtain(entry, &claimed.message).instrument(span_of(&seen)).await;
         if obtained.is_ok() {
@@ -150,7 +147,7 @@ impl<'a> Fetcher<'a> {
 
     fn is_ready(&self, message: &Message) -> bool {
         let now = self.visit.invocation.now();
-        matches!(message.stage, Stage::Fetch(_))
+        message.stage == Stage::Fetch
             && match message.job.readiness(now) {
                 Readiness::Idle => false,
                 Readiness::NotBefore(_) => self.visit.request.force && !message.job.is_running(now),
@@ -216,11 +213,7 @@ impl<'a> Fetcher<'a> {
             if entry.is_ordered {
                 (message.state, message.problem) = (State::Holding, None);
                 message.job.stop();
-                let mut fetched = entry.clone();
-                fetched.is_fetched = true;
-                transaction.overwrite(&fetched);
             } else {
-                transaction.leave_fetch_list(&message);
                 transaction.admit(&mut message, &invocation.config().tuning).await?;
             }
             transaction.save(message);
@@ -254,18 +247,17 @@ impl<'a> Fetcher<'a> {
             return false;
         }
         let admit = async |transaction: &mut Transaction<'_>| {
-            let message: Option<Message> = transaction.get(Message::key_of(entry.message_id)).await?;
-            let Some(mut message) = message.filter(|message| matches!(message.stage, Stage::Fetch(_))) else {
+            let message: Option<Message> = transaction.get_to_change(Message::key_of(entry.message_id)).await?;
+            let Some(mut message) = message.filter(|message| message.stage == Stage::Fetch) else {
                 return Ok(());
             };
-            transaction.leave_fetch_list(&message);
             transaction.admit(&mut message, &invocation.config().tuning).await?;
             transaction.save(message);
             Ok(())
         };
         match invocation.store.transact(admit).await {
             Ok(()) => {
-                self.pending.borrow_mut().remove(&entry.message_id);
+                self.learned.borrow_mut().insert(entry.message_id, Progress::Left);
                 true
             }
             Err(error) => {

@@ -1,4 +1,8 @@
 //! A connection's listed messages that have not yet gone on to `process`, in list order.
+//!
+//! The list only fixes the order. It is tidied once a poll, so each message's own stage says whether it still counts.
+
+use std::collections::BTreeMap;
 
 use gridpost_domain::limits::MAX_PAIRS;
 use gridpost_domain::{ConnectionId, MessageId, MessageTypeName, NamespaceId, Qos};
@@ -8,16 +12,30 @@ use crate::Result;
 use crate::ledger::{Entity, Message, Stage, Store, Transaction};
 use crate::ports::Key;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct FetchEntry {
-    connection: ConnectionId,
-    position: u64,
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct FetchEntry {
     pub message_id: MessageId,
     pub namespace: NamespaceId,
     pub message_type: MessageTypeName,
     pub is_ordered: bool,
     /// Fetched ahead, and waiting for the messages of its type before it.
     pub is_fetched: bool,
+}
+
+/// The messages that one transaction recorded.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct FetchPage {
+    connection: ConnectionId,
+    first_position: u64,
+    pub entries: Vec<FetchEntry>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Progress {
+    NotFetched,
+    Fetched,
+    /// Admitted or cancelled. A message never comes back to the list.
+    Left,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,13 +48,9 @@ fn partition(connection: &ConnectionId) -> String {
     format!("fetch#{connection}")
 }
 
-fn entry_key(connection: &ConnectionId, position: u64) -> Key {
-    Key { partition: partition(connection), sort: format!("{position:020}") }
-}
-
-impl Entity for FetchEntry {
+impl Entity for FetchPage {
     fn key(&self) -> Key {
-        entry_key(&self.connection, self.position)
+        Key { partition: partition(&self.connection), sort: format!("{:020}", self.first_position) }
     }
 }
 
@@ -46,40 +60,73 @@ impl Entity for Counter {
     }
 }
 
-impl FetchEntry {
+impl FetchPage {
     pub async fn all_of(store: &Store, connection: &ConnectionId) -> Result<Vec<Self>> {
         store.all_in(partition(connection)).await
     }
+
+    /// Writes down what a poll has learned, so that the next one need not read these messages again.
+    pub async fn tidy(&self, store: &Store, learned: &BTreeMap<MessageId, Progress>) -> Result<()> {
+        let updated = |page: &Self| -> Vec<FetchEntry> {
+            let update = |entry: &FetchEntry| match learned.get(&entry.message_id) {
+                Some(Progress::Left) => None,
+                Some(Progress::Fetched) => Some(FetchEntry { is_fetched: true, ..entry.clone() }),
+                Some(Progress::NotFetched) | None => Some(entry.clone()),
+            };
+            page.entries.iter().filter_map(update).collect()
+        };
+        if updated(self) == self.entries {
+            return Ok(());
+        }
+        let tidy = async |transaction: &mut Transaction<'_>| {
+            let Some(page) = transaction.get::<Self>(self.key()).await? else { return Ok(()) };
+            match updated(&page) {
+                entries if entries.is_empty() => transaction.delete(page.key()),
+                entries => transaction.put(&Self { entries, ..page }),
+            }
+            Ok(())
+        };
+        store.transact(tidy).await
+    }
+}
+
+/// The messages of a connection that wait to be fetched or to move on, in list order.
+pub async fn waiting_to_be_fetched(store: &Store, connection: &ConnectionId) -> Result<Vec<Message>> {
+    let pages = FetchPage::all_of(store, connection).await?;
+    let entries = pages.iter().flat_map(|page| &page.entries);
+    let keys: Vec<Key> = entries.map(|entry| Message::key_of(entry.message_id)).collect();
+    Ok(store.get_many::<Message>(&keys).await?.into_iter().flatten().filter(|it| it.stage == Stage::Fetch).collect())
 }
 
 impl Transaction<'_> {
-    pub(super) async fn list_for_fetching(&mut self, connection: &ConnectionId, mut message: Message) -> Result<()> {
+    pub(super) async fn list_for_fetching(&mut self, connection: &ConnectionId, messages: Vec<Message>) -> Result<()> {
+        if messages.is_empty() {
+            return Ok(());
+        }
         let first = Counter { connection: connection.clone(), last_position: 0 };
         let mut counter: Counter = self.get(first.key()).await?.unwrap_or(first);
-        counter.last_position += 1;
-        let position = counter.last_position;
-        self.put(&counter);
-        self.put(&FetchEntry {
+        let mut page = FetchPage {
             connection: connection.clone(),
-            position,
-            message_id: message.id,
-            namespace: message.polled.0.clone(),
-            message_type: message.message_type.clone(),
-            is_ordered: message.qos == Qos::ExactlyOnceInOrder,
-            is_fetched: false,
-        });
-        message.stage = Stage::Fetch(position);
-        // Leaves room for its branches to be listed right after it.
-        message.ordinal = position * (MAX_PAIRS as u64 + 1);
-        self.make_due(&mut message);
-        self.save(message);
-        Ok(())
-    }
-
-    /// Call it before the message changes stage.
-    pub(crate) fn leave_fetch_list(&mut self, message: &Message) {
-        if let (Stage::Fetch(position), Some(hub)) = (&message.stage, message.hub()) {
-            self.delete(entry_key(&hub.connection, *position));
+            first_position: counter.last_position + 1,
+            entries: Vec::new(),
+        };
+        for mut message in messages {
+            counter.last_position += 1;
+            page.entries.push(FetchEntry {
+                message_id: message.id,
+                namespace: message.polled.0.clone(),
+                message_type: message.message_type.clone(),
+                is_ordered: message.qos == Qos::ExactlyOnceInOrder,
+                is_fetched: false,
+            });
+            message.stage = Stage::Fetch;
+            // Leaves room for its branches to be listed right after it.
+            message.ordinal = counter.last_position * (MAX_PAIRS as u64 + 1);
+            self.make_due(&mut message);
+            self.save(message);
         }
+        self.put(&counter);
+        self.put(&page);
+        Ok(())
     }
 }

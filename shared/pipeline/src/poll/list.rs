@@ -9,8 +9,8 @@ use super::{Mailbox, Visit};
 use crate::ledger::{HubOrigin, Message, Origin, Transaction};
 use crate::{Result, keys};
 
-/// Each new id is two writes, and a transaction holds a hundred.
-const IDS_PER_TRANSACTION: usize = 48;
+/// A transaction holds a hundred writes, and the fetch list takes two.
+const IDS_PER_TRANSACTION: usize = 98;
 const MAX_HUB_ID_BYTES: usize = 1024;
 /// Recording stops here to leave time for fetching. Listing consumes nothing, so the rest is listed again.
 const RECORDING_PERCENT: i32 = 45;
@@ -188,17 +188,15 @@ impl Visit<'_> {
             }
             let record_batch = async |transaction: &mut Transaction<'_>| {
                 transaction.prefetch(batch.iter().map(|message| Message::key_of(message.id))).await?;
-                let mut new = 0;
+                let mut unknown = Vec::new();
                 for message in batch {
                     match transaction.get::<Message>(Message::key_of(message.id)).await? {
                         Some(known) => keep_while_listed(transaction, known),
-                        None => {
-                            transaction.list_for_fetching(task.connection_id(), message.clone()).await?;
-                            new += 1;
-                        }
+                        None => unknown.push(message.clone()),
                     }
                 }
-                Ok(new)
+                let count = unknown.len();
+                transaction.list_for_fetching(task.connection_id(), unknown).await.map(|()| count)
             };
             new += self.invocation.store.transact(record_batch).await?;
         }

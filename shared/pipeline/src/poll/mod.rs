@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, Notify, Semaphore};
 
-pub use self::fetch_list::FetchEntry;
+pub use self::fetch_list::waiting_to_be_fetched;
 pub use self::list::ListTask;
 pub use self::mailbox::Mailbox;
 use crate::claim::Slots;
@@ -107,6 +107,10 @@ struct Visit<'a> {
 }
 
 pub async fn poll(invocation: &Invocation<'_>, request: &PollRequest) -> Vec<PollLine> {
+    invocation.with_outbox(async |invocation| visit_mailboxes(invocation, request).await).await
+}
+
+async fn visit_mailboxes(invocation: &Invocation<'_>, request: &PollRequest) -> Vec<PollLine> {
     let report = Report::default();
     let mut tasks = ListTask::all(invocation.config());
     tasks.retain(|task| request.schedule.as_ref().is_none_or(|wanted| *wanted == task.schedule.id));

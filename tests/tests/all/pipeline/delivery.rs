@@ -262,23 +262,3 @@ fn in_mode_0_a_failed_message_frees_its_inbound_queue_and_there_are_as_many_as_c
         assert!(ids.iter().all(|id| standing(world, *id).0 == State::Failed));
     });
 }
-
-#[test]
-fn the_calls_to_aws_for_one_message_stay_within_their_budget() {
-    for (root, commits) in [("Plain", 9), ("Ordered", 10)] {
-        run(1, async |world| {
-            let count = async |messages: usize| {
-                for number in 0..messages {
-                    post(world, root, &number.to_string(), "x");
-                }
-                world.state().get_removes = true;
-                world.state().operations.clear();
-                poll_and_wait(world, 70).await;
-                [Operation::Commit, Operation::WriteBlob, Operation::Ring]
-                    .map(|kind| world.state().operations.iter().filter(|it| **it == kind).count())
-            };
-            let (one, eleven) = (count(1).await, count(11).await);
-            assert_eq!([0, 1, 2].map(|kind| (eleven[kind] - one[kind]) / 10), [commits, 3, 2]);
-        });
-    }
-}

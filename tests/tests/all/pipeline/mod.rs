@@ -1,5 +1,6 @@
 //! The real pipeline over the in-memory twins.
 
+mod calls;
 mod delivery;
 mod operators;
 mod polling;

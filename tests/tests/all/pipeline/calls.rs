@@ -1,0 +1,40 @@
+//! What a message costs, in calls to AWS.
+
+use gridpost_tests::twin::{Operation, Reply, run};
+
+use super::{poll_and_wait, post, reply_to};
+
+const KINDS: [Operation; 5] =
+    [Operation::ReadLedger, Operation::ReadDatasources, Operation::Commit, Operation::ReadBlob, Operation::WriteBlob];
+
+/// The calls of each kind, and then the rings, that a hundred more messages in a poll take.
+fn calls_for_100(root: &str, held: usize) -> (Vec<usize>, usize) {
+    run(1, async |world| {
+        world.state().get_removes = true;
+        let backlog: Vec<_> = (0..held).map(|_| post(world, "Ordered", "stuck", "z")).collect();
+        reply_to(world, backlog[0], Reply::Refuse, 1);
+        world.run_minutes(3).await;
+        let count = async |messages: usize| {
+            (0..messages).for_each(|number| _ = post(world, root, &number.to_string(), "x"));
+            world.state().operations.clear();
+            poll_and_wait(world, 70).await;
+            world.state().operations.clone()
+        };
+        let (few, many) = (count(1).await, count(101).await);
+        let more = |kind: Operation| {
+            many.iter().filter(|it| **it == kind).count() - few.iter().filter(|it| **it == kind).count()
+        };
+        (KINDS.map(more).to_vec(), more(Operation::Ring))
+    })
+}
+
+#[test]
+fn a_message_takes_the_same_few_calls_whatever_backlog_is_held() {
+    for (root, expected) in [("Plain", [9, 1, 9, 3, 3]), ("Ordered", [14, 1, 10, 3, 3])] {
+        for held in [10, 100] {
+            let (calls, rings) = calls_for_100(root, held);
+            assert_eq!(calls.iter().map(|count| count / 100).collect::<Vec<_>>(), expected, "{root}: {calls:?}");
+            assert!(rings < 100, "{rings} calls to ring");
+        }
+    }
+}
