@@ -97,6 +97,8 @@ Globals:
         GRIDPOST_AUDIT_BUCKET: !Ref AuditBucket
         GRIDPOST_INBOUND_QUEUE_URL: !Ref InboundQueue
         GRIDPOST_RETENTION_DAYS: !Ref LedgerRetentionDays
+        # Never set on AWS. `sam local invoke` passes on only those of the shell's variables that are named here.
+        AWS_ENDPOINT_URL: !Ref AWS::NoValue
 
 Resources:
   # ---------------------------------------------------------------- storage and queues

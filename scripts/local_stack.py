@@ -25,7 +25,7 @@ REGION = "eu-west-1"
 # A checkout runs what cargo built; the archive from `make dist` brings its own binaries.
 IS_ARCHIVE = (ROOT / "bin").is_dir()
 BINARIES = ROOT / "bin" if IS_ARCHIVE else ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
-FUNCTIONS = ROOT / "functions" / "bootstrap" if IS_ARCHIVE else BINARIES / "gridpost-functions"
+FUNCTIONS = BINARIES / "gridpost-functions"
 
 
 def client_environment(folder: Path, port: int) -> dict[str, str]:
@@ -121,9 +121,20 @@ def deploy(folder: Path, port: int, binary: Path, parameters: list[str]) -> None
         sys.exit(f"{result.stderr[-2000:]}\nsam deploy failed; see {folder / 'deploy.log'}")
 
 
+def function_variables(folder: Path, port: int) -> dict[str, str]:
+    """What all deployed functions share, which `sam local invoke` then takes from the shell."""
+    script = "import boto3, json, sys; print(json.dumps(boto3.client('lambda').get_function_configuration(FunctionName=sys.argv[1])))"
+    command = [str(TOOLS / "emulator" / "bin" / "python"), "-c", script, f"{STACK}-poll"]
+    environment = {**inherited_environment(), **client_environment(folder, port)}
+    reply = json.loads(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
+    variables: dict[str, str] = reply["Environment"]["Variables"]
+    return {name: value for name, value in variables.items() if name != "GRIDPOST_FUNCTION"}
+
+
 def write_shell_environment(folder: Path, port: int) -> None:
+    variables = {**function_variables(folder, port), **client_environment(folder, port)}
     lines = ["unset AWS_PROFILE AWS_SESSION_TOKEN"]
-    lines += [f"export {name}={shlex.quote(value)}" for name, value in client_environment(folder, port).items()]
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
     # Last on the path, so that the tools' own Python does not replace the user's.
     lines.append(f'export PATH={shlex.quote(str(BINARIES))}:"$PATH":{shlex.quote(str(TOOLS / "sam" / "bin"))}')
     (folder / "env").write_text("\n".join(lines) + "\n")
@@ -154,7 +165,9 @@ def process_table() -> dict[int, int]:
 
 def start_time(pid: int) -> str:
     command = ["ps", "-o", "lstart=", "-p", str(pid)]
-    return subprocess.run(command, env={**os.environ, "TZ": "UTC", "LC_ALL": "C"}, capture_output=True, text=True, check=False).stdout
+    return subprocess.run(
+        command, env={**os.environ, "TZ": "UTC", "LC_ALL": "C"}, capture_output=True, text=True, check=False
+    ).stdout
 
 
 def descendants(root: int) -> list[int]:

@@ -1,5 +1,6 @@
 use anyhow::{Result, bail};
 use futures::StreamExt;
+use gridpost_config::Config;
 use gridpost_domain::Pair;
 use gridpost_pipeline::poll::{PollLine, PollRequest};
 use jiff::Timestamp;
@@ -37,7 +38,7 @@ pub async fn run(out: &Output, stack: &Stack) -> Result<Verdict> {
     let lines = poll::invoke(stack, &PollRequest { force: true, schedule: None, dry_run: true }).await?;
     let mut tests: Vec<Test> = lines.iter().flat_map(|line| hub_tests(line, stack.store().now())).collect();
     progress.advance(1);
-    let probes = futures::stream::iter(&pairs).map(|pair| receiver_test(stack, pair)).buffered(4);
+    let probes = futures::stream::iter(&pairs).map(|pair| receiver_test(stack, &settings.config, pair)).buffered(4);
     tests.extend(probes.inspect(|_| progress.advance(1)).collect::<Vec<_>>().await);
     drop(progress);
 
@@ -71,14 +72,12 @@ fn hub_tests(line: &PollLine, now: Timestamp) -> Vec<Test> {
     certificate.into_iter().chain([Test { test: "hub", subject, outcome, detail }]).collect()
 }
 
-async fn receiver_test(stack: &Stack, pair: &Pair) -> Test {
+async fn receiver_test(stack: &Stack, config: &Config, pair: &Pair) -> Test {
+    let test = |outcome, detail: &str| Test { test: "receiver", subject: pair.to_string(), outcome, detail: detail.to_owned() };
+    if config.interface(pair).is_some_and(|(receiver, _)| !receiver.enabled) {
+        return test("skipped", "it is paused");
+    }
     let reply = stack.invoke("deliver", &json!({ "probe": pair })).await;
     let reply = reply.unwrap_or_else(|error| json!({ "detail": error.to_string() }));
-    let outcome = if reply["ok"] == true { "ok" } else { "failed" };
-    Test {
-        test: "receiver",
-        subject: pair.to_string(),
-        outcome,
-        detail: reply["detail"].as_str().unwrap_or_default().to_owned(),
-    }
+    test(if reply["ok"] == true { "ok" } else { "failed" }, reply["detail"].as_str().unwrap_or_default())
 }
