@@ -1,7 +1,8 @@
-//! Test support: a sample hub and receivers, the local stack, in-memory twins, the simulation and the chaos run.
+//! Test support: a sample hub and receivers, the local stack, in-memory twins, the simulation, chaos and the benchmark.
 
 #![expect(clippy::unwrap_used, reason = "test support may panic")]
 
+pub mod bench;
 pub mod chaos;
 pub mod documents;
 pub mod example;
@@ -19,6 +20,9 @@ pub mod xmlsec;
 
 use std::path::{Path, PathBuf};
 
+/// The checkout, or the unpacked archive that this program is in.
 pub fn project_root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().to_owned()
+    let program = std::env::current_exe().unwrap();
+    let in_archive = program.parent().filter(|folder| folder.ends_with("bin"));
+    in_archive.unwrap_or(Path::new(env!("CARGO_MANIFEST_DIR"))).parent().unwrap().to_owned()
 }

@@ -73,7 +73,12 @@ fn hub_tests(line: &PollLine, now: Timestamp) -> Vec<Test> {
 }
 
 async fn receiver_test(stack: &Stack, config: &Config, pair: &Pair) -> Test {
-    let test = |outcome, detail: &str| Test { test: "receiver", subject: pair.to_string(), outcome, detail: detail.to_owned() };
+    let test = |outcome, detail: &str| Test {
+        test: "receiver",
+        subject: pair.to_string(),
+        outcome,
+        detail: detail.to_owned(),
+    };
     if config.interface(pair).is_some_and(|(receiver, _)| !receiver.enabled) {
         return test("skipped", "it is paused");
     }

@@ -10,6 +10,7 @@ use gridpost_domain::{ConnectionId, NamespaceId, ReceiverId};
 use gridpost_xml::{Schema, SchemaError};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 
 use crate::ledger::{Entity, Store};
 use crate::ports::{Key, Secrets};
@@ -127,8 +128,9 @@ impl SettingsCache {
 type SchemaIdentity = (String, BTreeMap<String, String>);
 
 /// Compiled schemas by content, so that a new configuration compiles only those that changed.
+/// The lock makes a batch's messages wait for one compilation, where each would otherwise start its own.
 #[derive(Default)]
-pub struct SchemaCache(RefCell<BTreeMap<SchemaIdentity, Rc<Schema>>>);
+pub struct SchemaCache(Mutex<BTreeMap<SchemaIdentity, Rc<Schema>>>);
 
 impl SchemaCache {
     pub async fn get(
@@ -138,7 +140,8 @@ impl SchemaCache {
         read_file: impl AsyncFn(&str) -> Result<Arc<[u8]>>,
     ) -> Result<Result<Rc<Schema>, SchemaError>> {
         let identity = (path.to_owned(), config.schemas.get(path).cloned().unwrap_or_default());
-        if let Some(schema) = self.0.borrow().get(&identity) {
+        let mut cache = self.0.lock().await;
+        if let Some(schema) = cache.get(&identity) {
             return Ok(Ok(schema.clone()));
         }
         let mut files = BTreeMap::new();
@@ -146,7 +149,6 @@ impl SchemaCache {
             files.insert(file.clone(), read_file(sha256).await?);
         }
         Ok(Schema::compile(path, move |file| files.get(file).cloned()).map(|schema| {
-            let mut cache = self.0.borrow_mut();
             if cache.len() >= MAX_COMPILED_SCHEMAS {
                 cache.pop_first();
             }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod delivery;
+mod formats;
 mod operators;
 mod polling;
 mod routing;

@@ -1,0 +1,91 @@
+"""gridpost's ledger items, as far as the baseline needs them."""
+
+import hashlib
+import json
+import os
+import secrets
+import zlib
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import boto3
+
+TABLE = os.environ["GRIDPOST_TABLE"]
+DICTIONARY = (Path(__file__).parents[2] / "shared/aws/src/dictionary.txt").read_bytes()
+
+dynamodb = boto3.client("dynamodb")
+
+
+@dataclass
+class Item:
+    key: str
+    body: dict
+    revision: str | None = None
+    spot: str | None = None
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def shard_of(text: str) -> int:
+    data = text.encode()
+    return int.from_bytes(hashlib.sha256(len(data).to_bytes(8) + data).digest()[:4]) % 16
+
+
+def decode(attributes: dict) -> Item:
+    packed = attributes.get("packed")
+    text = zlib.decompressobj(-15, DICTIONARY).decompress(packed["B"]) if packed else attributes["body"]["S"]
+    return Item(
+        attributes["pk"]["S"], json.loads(text), attributes["revision"]["S"], attributes.get("spot", {}).get("S")
+    )
+
+
+def get(*keys: tuple[str, str]) -> list[Item]:
+    wanted = {TABLE: {"Keys": [{"pk": {"S": pk}, "sk": {"S": sk}} for pk, sk in keys], "ConsistentRead": True}}
+    items = []
+    while wanted:
+        reply = dynamodb.batch_get_item(RequestItems=wanted)
+        items += map(decode, reply["Responses"].get(TABLE, []))
+        wanted = reply.get("UnprocessedKeys")
+    return items
+
+
+def query(partition: str) -> list[Item]:
+    pages = dynamodb.get_paginator("query").paginate(
+        TableName=TABLE,
+        KeyConditionExpression="pk = :pk",
+        ExpressionAttributeValues={":pk": {"S": partition}},
+        ConsistentRead=True,
+    )
+    return [decode(attributes) for page in pages for attributes in page["Items"]]
+
+
+def put_request(item: Item, summary: dict, revision: str) -> dict:
+    if item.spot is None:
+        sweep_at = datetime.fromisoformat(item.body["job"]["sweep_at"])
+        item.spot = f"{int(sweep_at.timestamp() * 1000):015}#{summary['id']}a"
+    compressor = zlib.compressobj(6, wbits=-15, zdict=DICTIONARY)
+    texts = {"pk": item.key, "sk": "-", "revision": revision, "spot": item.spot, "summary": compact(summary)}
+    attributes = {name: {"S": text} for name, text in texts.items()} | {
+        "shelf": {"S": f"due#{shard_of(summary['id'])}"},
+        "format": {"N": "1"},
+        "packed": {"B": compressor.compress(compact(item.body).encode()) + compressor.flush()},
+    }
+    if item.revision is None:
+        return {"TableName": TABLE, "Item": attributes, "ConditionExpression": "attribute_not_exists(pk)"}
+    condition = {"ConditionExpression": "revision = :r", "ExpressionAttributeValues": {":r": {"S": item.revision}}}
+    return {"TableName": TABLE, "Item": attributes, **condition}
+
+
+def commit(*writes: tuple[Item, dict]) -> None:
+    """Writes items with their index summaries, provided that nobody has changed them."""
+    revision = secrets.token_hex(8)
+    requests = [put_request(item, summary, revision) for item, summary in writes]
+    if len(requests) == 1:
+        dynamodb.put_item(**requests[0])
+    else:
+        dynamodb.transact_write_items(TransactItems=[{"Put": request} for request in requests])
+    for item, _ in writes:
+        item.revision = revision

@@ -1,0 +1,131 @@
+//! `process` beside the Python baseline. Both work on the same messages, which are put back before each round.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use gridpost_domain::MessageId;
+use gridpost_pipeline::ledger::{AckJob, Message, decode};
+use gridpost_pipeline::ports::{Expect, Item, Ledger, Queue, Write};
+use serde_json::{Value, json};
+
+use super::Figure;
+use super::function::Function;
+use super::rig::{Rig, SMALL};
+use crate::project_root;
+use crate::server::RUNTIME;
+
+const ROUNDS: usize = 9;
+
+/// Messages that have been fetched and not yet processed.
+struct Batch<'a> {
+    rig: &'a Rig,
+    table: gridpost_aws::Table,
+    ids: Vec<MessageId>,
+    items: Vec<Item>,
+    event: Value,
+}
+
+impl<'a> Batch<'a> {
+    fn fetch(rig: &'a Rig, count: usize, bytes: usize) -> Self {
+        let ids = rig.post(0..count, bytes);
+        rig.function("poll").invoke(&json!({ "force": true }));
+        let table =
+            gridpost_aws::Table::new(aws_sdk_dynamodb::Client::new(&rig.example.stack.sdk), &rig.resources.table);
+        let mut batch = Self { rig, table, ids, items: Vec::new(), event: rig.receive(&Queue::Inbound).unwrap() };
+        batch.items = batch.read();
+        batch
+    }
+
+    fn read(&self) -> Vec<Item> {
+        let keys: Vec<_> = self.ids.iter().copied().map(Message::key_of).collect();
+        RUNTIME.block_on(self.table.get(&keys)).unwrap().into_iter().flatten().collect()
+    }
+
+    /// Puts the messages back, and returns all that two correct runs must agree on.
+    fn undo(&self) -> Value {
+        let (stack, bucket) = (&self.rig.example.stack, &self.rig.resources.data_bucket);
+        let mut records = Vec::new();
+        for (key, text) in stack.objects(bucket, "records/") {
+            records.push(serde_json::from_str::<Value>(&text).unwrap());
+            RUNTIME
+                .block_on(aws_sdk_s3::Client::new(&stack.sdk).delete_object().bucket(bucket).key(key).send())
+                .unwrap();
+        }
+        assert_eq!(records.len(), self.ids.len());
+        let standing = |item: &Item| {
+            let message: Message = decode(item).unwrap();
+            let events: Vec<_> = message.history.iter().map(|event| &event.happened).collect();
+            json!([message.stage, message.pair, message.ack, events, item.index.as_ref().unwrap().summary])
+        };
+        let mut calls = self.rig.usage().calls;
+        // We also ring after each second, so the number depends on the emulator's speed.
+        assert!(calls.remove("SendMessageBatch") >= Some(2));
+        let outcome = json!([records, self.read().iter().map(standing).collect::<Value>(), calls]);
+        let acknowledgements = self.ids.iter().map(|id| Write::Delete(AckJob::key_of(*id), Expect::Anything));
+        let messages = self.items.iter().map(|item| Write::Put(item.clone(), Expect::Anything));
+        RUNTIME.block_on(self.table.commit(messages.chain(acknowledgements).collect())).unwrap();
+        outcome
+    }
+
+    /// The CPU for one message, in each round after a first that warms up, for each of the two.
+    fn measure(&self, functions: &[Function; 2]) -> [Vec<f64>; 2] {
+        let mut times = [Vec::new(), Vec::new()];
+        for round in 0..=ROUNDS {
+            let [ours, theirs] = [0, 1].map(|side| {
+                let (before, _) = (functions[side].cpu_ms(), self.rig.usage());
+                functions[side].invoke(&self.event);
+                times[side].extend((round > 0).then(|| (functions[side].cpu_ms() - before) / self.ids.len() as f64));
+                self.undo()
+            });
+            assert!(ours[0] == theirs[0], "the records differ");
+            assert_eq!(ours[1], theirs[1], "the ledger differs");
+            assert!(round == 0 || ours[2] == theirs[2], "the calls differ: {} and {}", ours[2], theirs[2]);
+        }
+        times
+    }
+}
+
+fn launch(rig: &Rig, side: usize) -> Function {
+    let mut python = Command::new(project_root().join(".tools/baseline/bin/python"));
+    python.current_dir(project_root().join("tests/baseline")).args(["-m", "awslambdaric", "process.handler"]);
+    if side == 0 { rig.function("process") } else { rig.launch("process", &mut python) }
+}
+
+pub fn run(binary: &Path) -> Vec<Figure> {
+    let rig = Rig::start(binary);
+    rig.use_qos("EO");
+    let functions = [0, 1].map(|side| launch(&rig, side));
+    let [ours, theirs] = Batch::fetch(&rig, 10, SMALL).measure(&functions);
+    let [our_peak, their_peak] = functions.each_ref().map(Function::peak_memory_mb);
+    let mut figures = vec![
+        Figure::new("CPU ms per 40 KB message in process", ours).beside(theirs, 3),
+        Figure::new("Peak MB of process at 40 KB", [our_peak]).beside([their_peak], 2),
+    ];
+    for (name, bytes) in [("1.2 MB", 1_200_000), ("12 MB", 12_000_000)] {
+        let functions = [0, 1].map(|side| launch(&rig, side));
+        let [ours, theirs] = Batch::fetch(&rig, 1, bytes).measure(&functions);
+        let [our_peak, their_peak] = functions.each_ref().map(Function::peak_memory_mb);
+        figures.push(Figure::new(format!("CPU ms per {name} message in process"), ours).beside(theirs, 1));
+        figures.push(Figure {
+            goal: None,
+            ..Figure::new(format!("Peak MB of process at {name}"), [our_peak]).beside([their_peak], 1)
+        });
+    }
+
+    let first = Batch::fetch(&rig, 1, SMALL);
+    let cold_start = |side| {
+        let (started, function) = (Instant::now(), launch(&rig, side));
+        function.invoke(&first.event);
+        let times = (started.elapsed().as_secs_f64() * 1e3, function.cpu_ms());
+        first.undo();
+        times
+    };
+    let (ours, theirs): (Vec<_>, Vec<_>) = (0..ROUNDS).map(|_| (cold_start(0), cold_start(1))).unzip();
+    figures.push(Figure::new("Cold start, CPU ms", ours.iter().map(|it| it.1)).beside(theirs.iter().map(|it| it.1), 5));
+    figures.push(
+        Figure::new("Cold start, ms with the emulator's", ours.iter().map(|it| it.0))
+            .beside(theirs.iter().map(|it| it.0), 5),
+    );
+    figures
+}

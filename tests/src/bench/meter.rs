@@ -1,0 +1,101 @@
+//! Counts the calls to AWS, and works out their billed units from the items that pass.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::server::{Request, Response};
+
+#[derive(Debug, Default, Clone)]
+pub struct Usage {
+    pub calls: BTreeMap<String, usize>,
+    pub table_writes: f64,
+    pub index_writes: f64,
+    pub reads: f64,
+    pub s3_puts: f64,
+    pub s3_gets: f64,
+    pub sqs_requests: f64,
+    pub largest_message_item: usize,
+}
+
+#[derive(Default)]
+pub struct Meter {
+    pub usage: Usage,
+    /// What the ledger's stream would carry.
+    pub stream: Vec<Value>,
+    items: BTreeMap<String, Value>,
+}
+
+/// Names and values, as DynamoDB counts them.
+fn size(item: &Value) -> usize {
+    let of = |value: &Value| match (value["S"].as_str(), value["B"].as_str(), value["N"].as_str()) {
+        (Some(text), ..) => text.len(),
+        (_, Some(base64), _) => base64.trim_end_matches('=').len() * 3 / 4,
+        (.., number) => number.unwrap().len().div_ceil(2) + 1,
+    };
+    item.as_object().into_iter().flatten().map(|(name, value)| name.len() + of(value)).sum()
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn units(bytes: usize, unit: usize) -> f64 {
+    bytes.div_ceil(unit).max(1) as f64
+}
+
+impl Meter {
+    pub fn note(&mut self, request: &Request, response: &Response) {
+        let target = request.header("x-amz-target");
+        let operation = target.rsplit_once('.').map_or(request.method.as_str(), |(_, name)| name);
+        *self.usage.calls.entry(operation.to_owned()).or_default() += 1;
+        let parse = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).unwrap();
+        let is_done = response.status == 200;
+        match operation {
+            _ if target.starts_with("AmazonSQS") => self.usage.sqs_requests += units(request.body.len(), 65_536),
+            "PUT" => self.usage.s3_puts += 1.0,
+            "GET" | "HEAD" => self.usage.s3_gets += 1.0,
+            "PutItem" | "DeleteItem" => self.write(&parse(&request.body), 1.0, is_done),
+            "TransactWriteItems" => {
+                for action in list(&parse(&request.body)["TransactItems"]) {
+                    self.write(action.get("Put").unwrap_or(&action["Delete"]), 2.0, is_done);
+                }
+            }
+            "BatchGetItem" => {
+                let (asked, answer) = (parse(&request.body), parse(&response.body));
+                for (table, wanted) in asked["RequestItems"].as_object().unwrap() {
+                    let found = list(&answer["Responses"][table]);
+                    let missing = (list(&wanted["Keys"]).len() - found.len()) as f64;
+                    self.usage.reads += missing + found.iter().map(|item| units(size(item), 4096)).sum::<f64>();
+                }
+            }
+            "Query" => {
+                let factor = if parse(&request.body)["ConsistentRead"] == true { 1.0 } else { 0.5 };
+                self.usage.reads += factor * units(list(&parse(&response.body)["Items"]).iter().map(size).sum(), 4096);
+            }
+            "GetSecretValue" => {}
+            other => panic!("the meter has no price for {other}"),
+        }
+    }
+
+    /// A write whose condition fails is billed too.
+    fn write(&mut self, action: &Value, factor: f64, is_done: bool) {
+        let (new, keys) = (&action["Item"], action.get("Key").unwrap_or(&action["Item"]));
+        let key = format!("{}{}", keys["pk"]["S"], keys["sk"]["S"]);
+        let old = self.items.get(&key).cloned().unwrap_or_default();
+        self.usage.table_writes += factor * units(size(&old).max(size(new)), 1024);
+        if !is_done {
+            return;
+        }
+        self.usage.index_writes += if (&old["shelf"], &old["spot"]) == (&new["shelf"], &new["spot"]) {
+            f64::from(old["summary"] != new["summary"])
+        } else {
+            f64::from(old["shelf"].is_object()) + f64::from(new["shelf"].is_object())
+        };
+        if key.starts_with("\"message#") {
+            self.usage.largest_message_item = self.usage.largest_message_item.max(size(new));
+            self.stream.push(json!({ "dynamodb": { "OldImage": old, "NewImage": new } }));
+        }
+        self.items.insert(key, new.clone());
+    }
+}

@@ -1,0 +1,60 @@
+//! What an earlier release stored must open whole. The files in `tests/fixtures/format-1` never change.
+
+use gridpost_domain::State;
+use gridpost_pipeline::audit::Day;
+use gridpost_pipeline::ledger::Message;
+use gridpost_pipeline::ports::{Blob, Expect, IndexEntry, Item, Key, Queue, Write};
+use gridpost_pipeline::record::Record;
+use gridpost_tests::twin::{World, run};
+use serde::de::DeserializeOwned;
+
+use super::{HOUR, arrivals, post, standing};
+
+fn rows<T: DeserializeOwned>(lines: &str) -> Vec<T> {
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+async fn restore(world: &World) {
+    type Row = (String, String, String, Option<(String, String, String)>);
+    for (partition, sort, body, index) in rows::<Row>(include_str!("../../../fixtures/format-1/ledger.jsonl")) {
+        let index = index.map(|(partition, sort, summary)| IndexEntry { key: Key { partition, sort }, summary });
+        let item =
+            Item { key: Key { partition, sort }, revision: "1".into(), format: 1, body, index, expires_at: None };
+        world.services.store.ledger.commit(vec![Write::Put(item, Expect::Anything)]).await.unwrap();
+    }
+    for (key, text) in rows::<(String, String)>(include_str!("../../../fixtures/format-1/objects.jsonl")) {
+        let bucket = if key.starts_with("audit/") { &world.services.audit } else { &world.services.data };
+        bucket.create(&key, Blob::new(text, "text/xml")).await.unwrap();
+    }
+}
+
+#[test]
+fn a_ledger_in_format_1_runs_to_its_end() {
+    run(1, async |world| {
+        // A failed head, its successor, one that branched for a receiver that is busy, and one still to be fetched.
+        let ids = [("Ordered", "x"), ("Ordered", "x"), ("Plain", "xz"), ("Ordered", "x")]
+            .map(|(root, to)| post(world, root, "p", to));
+        restore(world).await;
+        let (audit, data) = (world.services.audit.as_ref(), world.state().data.clone());
+        let day = Day::all_of(audit, &"a".parse().unwrap()).await.unwrap().remove(0);
+        let lines: usize =
+            world.state().audit.values().map(|blob| blob.bytes.split(|byte| *byte == b'\n').count() - 1).sum();
+        assert_eq!(day.read(audit, None, &|_| true).await.unwrap().len(), lines);
+        let records = data.iter().filter(|(key, _)| key.starts_with("records/"));
+        assert_eq!(records.filter(|(_, blob)| serde_json::from_slice::<Record>(&blob.bytes).is_ok()).count(), 3);
+
+        world.jump(HOUR).await;
+        for (queue, body) in rows::<(Queue, String)>(include_str!("../../../fixtures/format-1/rings.jsonl")) {
+            world.ring(queue, &body);
+        }
+        world.as_operator("ann", async |it| it.retry(ids[0], None).await).await;
+        world.run_minutes(3).await;
+        let in_order: Vec<_> = arrivals(world).into_iter().filter(|id| ids.contains(id)).collect();
+        assert_eq!(
+            (in_order, arrivals(world).len(), standing(world, ids[2]).0),
+            (vec![ids[0], ids[1], ids[3]], 4, State::Branched)
+        );
+        assert!(world.state().messages.values().all(|it: &Message| it.state.is_final() && !it.owes_ack));
+        assert!(!world.state().data.keys().any(|key| key.starts_with("set-aside/")));
+    });
+}
