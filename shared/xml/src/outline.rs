@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gridpost_domain::limits::MAX_DEPTH;
+use gridpost_domain::limits::{MAX_ATTRIBUTES, MAX_DEPTH};
 use gridpost_domain::{Code, Problem};
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
@@ -34,10 +34,16 @@ enum Role {
     Other,
 }
 
+struct Open {
+    role: Role,
+    declarations_before: usize,
+    /// Its own and its ancestors'.
+    attributes: usize,
+}
+
 struct Outline<'a> {
     custom_wrapper: Option<&'a str>,
-    /// The open elements, each with the number of declarations in scope before it.
-    open: Vec<(Role, usize)>,
+    open: Vec<Open>,
     declarations: Vec<Declaration>,
     current: Option<(Candidate, usize)>,
     found: Vec<Candidate>,
@@ -86,14 +92,22 @@ impl Outline<'_> {
             let detail = format!("line {}: elements nest more than {MAX_DEPTH} deep", line_at(text, start));
             return Err(Problem::new(Code::TooDeep, detail));
         }
-        let in_scope = self.declarations.len();
+        let own_attributes = tag.attributes().with_checks(false).take(MAX_ATTRIBUTES + 1).count();
+        let attributes = own_attributes + self.open.last().map_or(0, |parent| parent.attributes);
+        if attributes > MAX_ATTRIBUTES {
+            let line = line_at(text, start);
+            let detail =
+                format!("line {line}: an element and its ancestors have more than {MAX_ATTRIBUTES} attributes");
+            return Err(Problem::new(Code::TooLarge, detail));
+        }
+        let declarations_before = self.declarations.len();
         if let Some((candidate, _)) = &mut self.current {
             candidate.has_children = true;
-            self.open.push((Role::Other, in_scope));
+            self.open.push(Open { role: Role::Other, declarations_before, attributes });
             return Ok(());
         }
         let own = declarations_of(tag);
-        let parent = self.open.last().map(|(role, _)| *role);
+        let parent = self.open.last().map(|parent| parent.role);
         let local = local_name(tag);
         let role = match parent {
             None if is_envelope(tag) => Role::Envelope,
@@ -116,13 +130,13 @@ impl Outline<'_> {
             self.current = Some((candidate, self.open.len()));
         }
         self.declarations.extend(own);
-        self.open.push((role, in_scope));
+        self.open.push(Open { role, declarations_before, attributes });
         Ok(())
     }
 
     fn leave(&mut self, end: usize) {
-        let Some((role, in_scope)) = self.open.pop() else { return };
-        self.declarations.truncate(in_scope);
+        let Some(Open { role, declarations_before, .. }) = self.open.pop() else { return };
+        self.declarations.truncate(declarations_before);
         // A wrapper may hold plain values, such as the id that was asked for, beside the document.
         if role == Role::Candidate
             && let Some((mut candidate, _)) = self.current.take()

@@ -63,12 +63,19 @@ fn each_limit_and_fault_has_its_code() {
         notice("n", "").replace("<Source>", &manifest)
     };
     let sized = |bytes: usize| notice("n", "") + &" ".repeat(bytes - notice("n", "").len());
+    // The root has one.
+    let with_attributes = |count: usize| {
+        let attributes: String = (1..count).map(|number| format!(" a{number}=''")).collect();
+        notice("n", "").replace("<Source>", &format!("<Manifest{attributes}/><Source>"))
+    };
     let entity = format!("<!DOCTYPE a [<!ENTITY e SYSTEM \"file://{}\">]>", folder.path("service.toml").display());
     let cases = [
         (nested(128), None),
         (envelope("", &nested(128)[DECLARATION.len()..]), None),
         (nested(129), Some("too_deep")),
         (nested(1_000_000), Some("too_deep")),
+        (with_attributes(1024), None),
+        (with_attributes(1025), Some("too_large")),
         (sized(MAX_MESSAGE_BYTES), None),
         (sized(MAX_MESSAGE_BYTES + 1), Some("too_large")),
         (notice("n", "&e;").replace(DECLARATION, &entity), Some("dtd_forbidden")),
