@@ -47,6 +47,9 @@ def message_pages(page):
     find(page, "1-stays")
     expect(page.locator(".event").first).to_have_text("received")
     shoot(page, "message")
+    page.screenshot(
+        path=f"{screenshots}/readme.png", full_page=True, clip={"x": 0, "y": 0, "width": 1200, "height": 920}
+    )
     find(page, "markup")
     expect(page.locator("dd", has_text=MARKUP)).to_have_count(1)
     expect(page.locator("img, script")).to_have_count(0)

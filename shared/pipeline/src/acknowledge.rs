@@ -18,7 +18,11 @@ pub(crate) async fn attempt(invocation: &Invocation<'_>, id: MessageId) -> Resul
     let lease = invocation.new_lease();
     let policy_of = |message: &Message| connection_of(invocation, message).map(|it| it.retry).unwrap_or_default();
     let claim = async |transaction: &mut Transaction<'_>| {
-        let Some((mut ack, message)) = read(transaction, id).await? else { return Ok(None) };
+        let Some((mut ack, message)) = read(transaction, id).await? else {
+            // Its message has been deleted by hand. Left in place, it would be due for ever.
+            transaction.delete(AckJob::key_of(id));
+            return Ok(None);
+        };
         if !ack.job.is_held_by(lease.token) {
             if ack.job.readiness(transaction.now) != Readiness::Ready {
                 return Ok(None);

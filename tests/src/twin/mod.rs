@@ -55,6 +55,8 @@ pub struct Rung {
     pub visible_at: Timestamp,
 }
 
+/// When it shows, the entry that goes, and the one that comes.
+type IndexChange = (Timestamp, Option<Key>, Option<(Key, String)>);
 type FaultScript = Box<dyn FnMut(Operation, &mut fastrand::Rng) -> Option<Fault>>;
 type ReceiverScript = Box<dyn FnMut(&ReceiverCall, &mut fastrand::Rng) -> Reply>;
 
@@ -69,7 +71,7 @@ pub struct State {
 
     pub items: BTreeMap<Key, Item>,
     index: BTreeMap<Key, String>,
-    index_lag: std::collections::VecDeque<(Timestamp, Option<Key>, Option<(Key, String)>)>,
+    index_lag: std::collections::VecDeque<IndexChange>,
     pub stream: Vec<gridpost_pipeline::audit::Change>,
     /// The last version of each message, even after it has expired.
     pub messages: BTreeMap<MessageId, Message>,

@@ -78,6 +78,8 @@ impl State {
                 broken("it was attempted before it was due");
             } else if is_claimed && before.job.is_running(now) {
                 broken("it was claimed under a live lease");
+            } else if after.state == gridpost_domain::State::Cancelled && before.job.is_running(now) {
+                broken("it was cancelled while a call could still land");
             }
         }
         self.stream.push(Change { before, after });
@@ -86,6 +88,10 @@ impl State {
     pub fn expire(&mut self, now: Timestamp) {
         let expired = self.items.values().filter(|item| item.expires_at.is_some_and(|at| at <= now));
         for key in expired.map(|item| item.key.clone()).collect::<Vec<_>>() {
+            let is_needed = |it: Message| it.owes_ack || it.place.is_some() || !it.state.is_final();
+            if Message::is_key(&key.partition) && is_needed(decode(&self.items[&key]).unwrap()) {
+                self.violations.push(format!("it expired while it was still needed: {}", key.partition));
+            }
             self.store(key, None, now);
         }
     }

@@ -59,5 +59,6 @@ fn the_sample_events_carry_a_message_through_every_function() {
         ["received", "namespace_resolved", "validated", "persisted", "routed", "delivered", "acknowledged"]
     );
     assert_eq!(invoke(stack, "audit")["written"], 7);
+    assert_eq!(stack.objects(&stack.resources().audit_bucket, "audit/namespace=enrx_org_004/").len(), 2);
     assert_eq!(events().len(), 7);
 }

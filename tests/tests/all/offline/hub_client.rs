@@ -53,7 +53,8 @@ fn list(session: &dyn HubSession) -> Result<Vec<String>, CallError> {
 #[test]
 fn a_fault_an_error_page_or_a_cut_off_reply_is_neither_a_list_nor_a_message() {
     let (hub, session) = connect(|_| {});
-    let spoilers: [(fn(Response) -> Response, &str); 7] = [
+    type Spoiler = fn(Response) -> Response;
+    let spoilers: [(Spoiler, &str); 7] = [
         (|_| fault(200, "come back later"), "come back later"),
         (|_| fault(500, "come back later"), "come back later"),
         (|_| Response::new(200, "<!DOCTYPE html><html><body>Sign in<br></body></html>"), "an HTML page"),

@@ -1,6 +1,6 @@
 use gridpost_domain::{AckState, Pair};
 use gridpost_pipeline::datasources::Datasources;
-use gridpost_pipeline::ledger::Happened;
+use gridpost_pipeline::ledger::{AckJob, Happened, Message};
 use gridpost_pipeline::operator::{ApplyLock, Cancellation, Mended, Publication, Replayed, stuck_queues};
 use gridpost_pipeline::settings::Pointer;
 use gridpost_tests::twin::{Fault, Operation, run};
@@ -156,6 +156,19 @@ fn a_failed_acknowledgement_keeps_its_message_and_is_retried_with_the_same_bytes
         let state = world.state();
         let kept = &state.data[&gridpost_pipeline::keys::acknowledgement(id)].bytes;
         assert_eq!(state.acknowledgements.iter().filter(|ack| ack.document.as_bytes() == kept).count(), 5);
+    });
+}
+
+#[test]
+fn an_acknowledgement_whose_message_was_deleted_by_hand_is_dropped() {
+    run(1, async |world| {
+        let id = post(world, "Plain", "", "x");
+        world.state().faults = Box::new(|operation, _| (operation == Operation::Acknowledge).then_some(Fault::Refuse));
+        poll_and_wait(world, 2).await;
+        world.state().items.remove(&Message::key_of(id));
+        tokio::time::sleep(Duration::from_secs(30)).await;
+        let state = world.state();
+        assert!(state.rings.is_empty() && !state.items.contains_key(&AckJob::key_of(id)));
     });
 }
 
