@@ -77,9 +77,16 @@ Parameters:
     Default: ENABLED
     AllowedValues: [ENABLED, DISABLED]
 
+Rules:
+  VpcIsWhole:
+    RuleCondition: !Not [!Equals [!Ref VpcSubnetIds, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref VpcSecurityGroupIds, ""]]
+        AssertDescription: VpcSubnetIds needs VpcSecurityGroupIds.
+
 Conditions:
   HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
-  HasVpc: !Not [!Equals [!Ref VpcSubnetIds, ""]]
+  HasVpc: !And [!Not [!Equals [!Ref VpcSubnetIds, ""]], !Not [!Equals [!Ref VpcSecurityGroupIds, ""]]]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   ExpiresObjects: !Not [!Equals [!Ref ObjectRetentionDays, "0"]]
   LocksAudit: !Not [!Equals [!Ref AuditObjectLockDays, "0"]]

@@ -123,8 +123,9 @@ def deploy(folder: Path, port: int, binary: Path, parameters: list[str]) -> None
 
 def function_variables(folder: Path, port: int) -> dict[str, str]:
     """What all deployed functions share, which `sam local invoke` then takes from the shell."""
-    script = "import boto3, json, sys; print(json.dumps(boto3.client('lambda').get_function_configuration(FunctionName=sys.argv[1])))"
-    command = [str(TOOLS / "emulator" / "bin" / "python"), "-c", script, f"{STACK}-poll"]
+    # Only the emulator's Python has boto3.
+    call = f"boto3.client('lambda').get_function_configuration(FunctionName='{STACK}-poll')"
+    command = [str(TOOLS / "emulator" / "bin" / "python"), "-c", f"import boto3, json; print(json.dumps({call}))"]
     environment = {**inherited_environment(), **client_environment(folder, port)}
     reply = json.loads(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
     variables: dict[str, str] = reply["Environment"]["Variables"]

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use gridpost_config::keys::Identity;
@@ -10,7 +11,10 @@ use gridpost_config::{IdentityRef, SecretRef, Trust};
 use gridpost_domain::{cause_chain, digest_parts, sha256_hex};
 use gridpost_pipeline::ports::{CallError, Failure, Secrets};
 use gridpost_pipeline::trusted_certificates;
-use reqwest::{Certificate, Client};
+use reqwest::Client;
+use rustls::sign::SingleCertAndKey;
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
 use secrecy::ExposeSecret;
 
 /// A pooled connection dies unnoticed while a function is frozen, so none is kept across a pause.
@@ -75,28 +79,32 @@ impl Tls {
         if let Some(client) = self.clients.borrow().get(&cache_key) {
             return Ok(client.clone());
         }
-        let client = build(&roots, pem).map_err(|error| {
-            CallError::new(Failure::NotAttempted, format!("cannot set up TLS: {}", cause_chain(&error)))
+        let client = build(&roots, identity).map_err(|error| {
+            CallError::new(Failure::NotAttempted, format!("cannot set up TLS: {}", cause_chain(error.as_ref())))
         })?;
         Ok(remember(&self.clients, cache_key, client))
     }
 }
 
-fn build(roots: &[Vec<u8>], identity_pem: Option<&str>) -> reqwest::Result<Client> {
-    let mut builder = Client::builder()
+fn build(roots: &[Vec<u8>], identity: Option<&Identity>) -> Result<Client, Box<dyn std::error::Error>> {
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let mut trusted = RootCertStore::empty();
+    roots.iter().try_for_each(|der| trusted.add(der.as_slice().into()))?;
+    let tls = if roots.is_empty() { tls.with_platform_verifier()? } else { tls.with_root_certificates(trusted) };
+    // reqwest's own way to set a client certificate refuses one of X.509 version 1.
+    let tls = match identity {
+        Some(identity) => tls.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.for_tls()))),
+        None => tls.with_no_client_auth(),
+    };
+    let builder = Client::builder()
+        .tls_backend_preconfigured(tls)
         .user_agent(concat!("gridpost/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .no_proxy()
         .pool_idle_timeout(IDLE_TIMEOUT);
-    if !roots.is_empty() {
-        builder =
-            builder.tls_certs_only(roots.iter().map(|der| Certificate::from_der(der)).collect::<Result<Vec<_>, _>>()?);
-    }
-    if let Some(pem) = identity_pem {
-        builder = builder.identity(reqwest::Identity::from_pem(pem.as_bytes())?);
-    }
-    builder.build()
+    Ok(builder.build()?)
 }
 
 /// What to do about the TLS failures that operators meet.

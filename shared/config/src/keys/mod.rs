@@ -2,6 +2,8 @@
 
 mod private_key;
 
+use std::sync::Arc;
+
 use gridpost_xml::signature::SigningKey;
 use jiff::Timestamp;
 use p12_keystore::{KeyStore, Pkcs12ImportPolicy};
@@ -35,7 +37,7 @@ pub enum KeyError {
 pub struct Identity {
     chain: Vec<Vec<u8>>,
     key_pem: SecretString,
-    is_rsa: bool,
+    signer: Arc<dyn rustls::sign::SigningKey>,
     leaf: CertificateFacts,
 }
 
@@ -55,22 +57,22 @@ impl Identity {
         let provider = rustls::crypto::aws_lc_rs::default_provider();
         let der = PrivateKeyDer::try_from(key.contents().to_vec()).map_err(|_| KeyError::UnsupportedKey)?;
         let signer = provider.key_provider.load_private_key(der).map_err(|_| KeyError::UnsupportedKey)?;
-        let matches = |certificate: &Vec<u8>| {
-            CertifiedKey::new(vec![CertificateDer::from(certificate.clone())], signer.clone()).keys_match().is_ok()
-        };
+        // The TLS library's own comparison refuses X.509 version 1, which `openssl x509 -req` has long made.
+        let public_key = signer.public_key().ok_or(KeyError::UnsupportedKey)?.to_vec();
+        let matches =
+            |der: &Vec<u8>| X509Certificate::from_der(der).is_ok_and(|(_, it)| it.public_key().raw == public_key);
         // Some authorities hand out the chain root first.
         let leaf = chain.iter().position(matches).ok_or(KeyError::Mismatch)?;
         chain[..=leaf].reverse();
-        Ok(Self {
-            leaf: CertificateFacts::read(&chain[0])?,
-            chain,
-            key_pem: pem::encode(&key).into(),
-            is_rsa: signer.algorithm() == rustls::SignatureAlgorithm::RSA,
-        })
+        Ok(Self { leaf: CertificateFacts::read(&chain[0])?, chain, key_pem: pem::encode(&key).into(), signer })
     }
 
     pub fn leaf(&self) -> &CertificateFacts {
         &self.leaf
+    }
+
+    pub fn for_tls(&self) -> CertifiedKey {
+        CertifiedKey::new(self.chain.iter().cloned().map(CertificateDer::from).collect(), self.signer.clone())
     }
 
     /// The chain and the unencrypted key, as one PEM text.
@@ -79,7 +81,8 @@ impl Identity {
     }
 
     pub fn signing_key(&self) -> Result<SigningKey<'_>, KeyError> {
-        let identifier = self.leaf.key_identifier.as_deref().filter(|_| self.is_rsa);
+        let identifier =
+            self.leaf.key_identifier.as_deref().filter(|_| self.signer.algorithm() == rustls::SignatureAlgorithm::RSA);
         let subject_key_identifier = identifier.ok_or(KeyError::UnfitForSigning)?;
         Ok(SigningKey { pkcs8_pem: self.key_pem.expose_secret(), subject_key_identifier })
     }

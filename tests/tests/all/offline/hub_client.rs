@@ -1,7 +1,8 @@
 //! The real hub client against the sample hub, over mutual TLS.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,8 +13,9 @@ use gridpost_pipeline::ports::{CallError, HubSession, Secrets};
 use gridpost_tests::documents::notice;
 use gridpost_tests::folder::Folder;
 use gridpost_tests::hub::{Call, SampleHub, fault};
-use gridpost_tests::pki::Authority;
+use gridpost_tests::pki::{Authority, Credential};
 use gridpost_tests::server::{RUNTIME, Response};
+use gridpost_tests::stack::{Ran, Running, free_port};
 use gridpost_xml::soap::envelope;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
@@ -127,4 +129,38 @@ fn a_hub_that_we_do_not_trust_is_explained() {
     let (hub, session) = connect(|folder| drop(folder.write("certs/hub-ca.crt", Authority::new("Other").root)));
     assert!(list(&*session).unwrap_err().detail.contains("ca_cert_path"));
     assert!(hub.state().calls.is_empty());
+}
+
+#[test]
+fn a_client_certificate_of_version_1_is_shown_to_the_hub() {
+    let (authority, peer, port) = (Authority::new("CA"), Folder::empty(), free_port());
+    peer.write("server.pem", authority.issue("hub").bundle());
+    let openssl = |arguments: &str| {
+        let mut command = Command::new("openssl");
+        command.current_dir(peer.root()).args(arguments.split(' '));
+        command
+    };
+    Ran::of(&mut openssl("req -newkey rsa:2048 -nodes -keyout a.key -out a.csr -subj /CN=old")).expect(0);
+    Ran::of(&mut openssl("x509 -req -in a.csr -signkey a.key -days 99 -out a.crt")).expect(0);
+    // The sample hub's own TLS library takes no such certificate.
+    let mut server = openssl(&format!(
+        "s_server -accept 127.0.0.1:{port} -cert server.pem -cert_chain server.pem -CAfile a.crt -Verify 1 -verify_return_error"
+    ));
+    let mut server =
+        Running(server.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    let mut lines = BufReader::new(server.0.stdout.take().unwrap()).lines().map_while(Result::ok);
+    assert!(lines.any(|line| line.starts_with("ACCEPT")));
+
+    let (_, session) = connect(|folder| {
+        folder.write("certs/hub-ca.crt", &authority.root);
+        folder.write_credential("org4", &Credential { chain: peer.read("a.crt"), key: peer.read("a.key") });
+        folder.set(CONNECTION, "url", json!(format!("https://127.0.0.1:{port}/")));
+    });
+    let hang_up_on_a_request = std::thread::spawn(move || {
+        let heard = lines.find(|line| line.starts_with("POST /") || line.starts_with("ERROR"));
+        drop(server);
+        heard
+    });
+    list(&*session).unwrap_err();
+    assert_eq!(hang_up_on_a_request.join().unwrap().as_deref(), Some("POST / HTTP/1.1"));
 }
