@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use gridpost_config::Connection;
 use gridpost_domain::{Code, ConnectionId, MessageId, NamespaceId, Problem, State, cause_chain, sha256_hex};
 use tracing::Instrument;
@@ -20,6 +20,7 @@ use crate::{Result, keys};
 
 /// How far fetching may run ahead of a slow get.
 const FETCH_AHEAD: usize = 64;
+const PARALLEL_PAGES: usize = 8;
 const ADMITTING_PERCENT: i32 = 90;
 /// After this many failed gets in a row the hub is left alone, so that the rest keep their attempts.
 const FAILURES_TO_STOP: u32 = 10;
@@ -71,10 +72,8 @@ impl<'a> Fetcher<'a> {
         });
         let _ = futures::join!(fetch_ordered, admit_in_order, fetch_unordered);
         let learned = self.learned.borrow().clone();
-        for page in &pages {
-            page.tidy(store, &learned).await?;
-        }
-        Ok(())
+        let tidied = futures::stream::iter(&pages).map(|page| page.tidy(store, &learned));
+        tidied.buffer_unordered(PARALLEL_PAGES).try_collect().await
     }
 
     pub fn report_pending(&self) {

@@ -5,6 +5,7 @@ use gridpost_config::{Config, ConfigSet, Connection, Protocol, Schedule, Schedul
 use gridpost_domain::{ConnectionId, MessageId, MessageTypeName, NamespaceId, PolledNamespace, Qos, shorten};
 use gridpost_xml::soap::Listed;
 
+use super::fetch_list::FetchPage;
 use super::{Mailbox, Visit};
 use crate::ledger::{HubOrigin, Message, Origin, Transaction};
 use crate::{Result, keys};
@@ -109,8 +110,15 @@ impl Visit<'_> {
         if last_complete.is_some_and(|last| last + self.invocation.store.retention / 4 < times.1) {
             wanted = self.without_expired(wanted).await?;
         }
+        let are_all_alive = wanted.len() == count_before;
+        // A backlog is listed again each minute, and its pages cost far less to read than its messages.
+        if wanted.len() > IDS_PER_TRANSACTION {
+            let pages = FetchPage::all_of(&self.invocation.store, connection_id).await?;
+            let recorded: BTreeSet<_> = pages.iter().flat_map(|page| &page.entries).map(|it| it.message_id).collect();
+            wanted.retain(|message| !recorded.contains(&message.id));
+        }
         let (new, is_all_recorded) = self.record(task, &wanted).await?;
-        let is_complete = is_all_recorded && wanted.len() == count_before;
+        let is_complete = is_all_recorded && are_all_alive;
         let fruitless = if new == 0 && !listing.is_empty() { history.fruitless + 1 } else { 0 };
         self.report.update(connection_id, namespace, |line| {
             line.listed += listing.len();

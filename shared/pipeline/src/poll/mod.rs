@@ -165,7 +165,7 @@ impl Visit<'_> {
         outcomes.into_iter().collect()
     }
 
-    /// Lists in schedule order, and fetches after each list, so that a silent one holds up nothing.
+    /// Lists in schedule order, and fetches at once and after each list, so that a silent one holds up nothing.
     async fn poll_connection(
         &self,
         id: &ConnectionId,
@@ -184,13 +184,11 @@ impl Visit<'_> {
             lists_done[index].notify_one();
             fetcher.lock().await.fetch_pending().await.and(listed)
         };
-        let outcomes = join_all(turns.iter().enumerate().map(list_and_fetch)).await;
-        let mut fetcher = fetcher.into_inner();
-        if turns.is_empty() {
-            fetcher.fetch_pending().await?;
-        }
-        fetcher.report_pending();
-        outcomes.into_iter().collect()
+        let fetch_left_over = async { fetcher.lock().await.fetch_pending().await };
+        let (left_over, outcomes) =
+            futures::join!(fetch_left_over, join_all(turns.iter().enumerate().map(list_and_fetch)));
+        fetcher.into_inner().report_pending();
+        outcomes.into_iter().chain([left_over]).collect()
     }
 
     async fn session(&self, connection_id: &ConnectionId, connection: &Connection, namespace: &NamespaceId) -> Session {
