@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Figure;
 use super::meter::Usage;
-use super::rig::{Chain, Rig, SMALL};
+use super::rig::{Rig, SMALL};
 
 const WAVE: usize = 100;
 const WAVES: usize = 3;
@@ -50,11 +50,6 @@ pub fn run(binary: &Path) -> Vec<Figure> {
         for (index, (part, _)) in waves[0].iter().enumerate() {
             figures.push(Figure::new(format!("  {name}: {part}"), waves.iter().map(|parts| parts[index].1)));
         }
-    }
-    let messages = (3 * (WAVES * WAVE + 1)) as f64;
-    for (role, function) in Chain::ROLES.iter().zip(&chain.0) {
-        figures
-            .push(Figure::new(format!("CPU ms per message in {role}, over all waves"), [function.cpu_ms() / messages]));
     }
     figures.push(Figure::new("Bytes in the largest message item", [largest as f64]));
 

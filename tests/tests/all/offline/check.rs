@@ -1,3 +1,4 @@
+use gridpost_tests::documents::{METER, notice};
 use gridpost_tests::folder::Folder;
 use serde_json::json;
 
@@ -98,4 +99,26 @@ fn a_schema_reaches_nothing_outside_the_folder() {
         let finding = folder.compile().err().unwrap().remove(0);
         assert!(finding.problem.contains("does not compile") && finding.problem.contains("Header.xsd"), "{finding}");
     }
+}
+
+#[test]
+fn every_interface_in_the_manual_passes_check_and_its_template_runs() {
+    let (manual, folder) = (include_str!("../../../../docs/receivers.md"), Folder::example());
+    let blocks = |language: &'static str| manual.split("```").filter_map(move |block| block.strip_prefix(language));
+    let auths = manual.split('`').filter(|text| text.starts_with("{ \"type\""));
+    let with_auth =
+        auths.map(|auth| format!("{{ \"channel\": \"http\", \"url\": \"https://a.example\", \"auth\": {auth} }}"));
+    let interfaces: Vec<String> = blocks("json").skip(1).map(str::to_owned).chain(with_auth).collect();
+    assert_eq!(interfaces.len(), 12);
+    for (number, interface) in interfaces.iter().enumerate() {
+        folder.set(BILLING, &format!("interfaces/n{number}"), serde_json::from_str(interface).unwrap());
+    }
+    folder.write("receivers/whole.json", blocks("json").next().unwrap());
+    folder.write("templates/notice.json.j2", blocks("jinja").next().unwrap());
+    gridpost(&["check", folder.root()]).expect(0);
+    let printed = super::route_with(&folder, notice("n", "a \"b\""), &["--print", "billing/notices"]).expect(0).stdout;
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&printed).unwrap(),
+        json!({ "meter": METER, "texts": ["a \"b\""] })
+    );
 }
