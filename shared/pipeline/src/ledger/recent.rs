@@ -13,7 +13,7 @@ const MAX_ITEMS: usize = 1024;
 pub(super) struct Recent(RefCell<BTreeMap<Key, Option<Item>>>);
 
 impl Recent {
-    /// `Some(None)` if the item was absent.
+    /// `Some(None)` if this invocation deleted the item.
     pub fn get(&self, key: &Key) -> Option<Option<Item>> {
         self.0.borrow().get(key).cloned()
     }
@@ -22,9 +22,10 @@ impl Recent {
     pub fn note_read(&self, key: &Key, item: &Option<Item>) {
         let differs = self.0.borrow().get(key).map(|known| known != item);
         match differs {
-            None => self.keep(key.clone(), item.clone()),
+            None if item.is_some() => self.keep(key.clone(), item.clone()),
             Some(true) => drop(self.0.borrow_mut().remove(key)),
-            Some(false) => {}
+            // An absent item may be in a commit whose reply has not come, and must not pass for one that is gone.
+            None | Some(false) => {}
         }
     }
 

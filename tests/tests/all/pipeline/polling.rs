@@ -133,3 +133,18 @@ fn a_message_that_is_listed_for_ever_is_fetched_once_and_warned_about() {
         });
     }
 }
+
+#[test]
+fn a_message_that_was_recorded_just_before_an_outage_is_still_fetched() {
+    run(1, async |world| {
+        world.configure(|config| config.connections.get_mut("second").unwrap().enabled = false).await;
+        let id = post(world, "Ordered", "p", "x");
+        // After the list: the recording's reply is lost, and so is every read that could tell that it worked.
+        let mut script = vec![(Operation::List, None), (Operation::Commit, Some(Fault::LoseReply))];
+        script.extend([(Operation::ReadLedger, Some(Fault::Refuse)); 4]);
+        script.reverse();
+        world.state().faults = Box::new(move |operation, _| script.pop_if(|(next, _)| *next == operation)?.1);
+        world.run_minutes(3).await;
+        assert_eq!(arrivals(world), [id]);
+    });
+}
