@@ -173,6 +173,6 @@ impl Attempt<'_> {
     }
 
     fn next_probe(&self, transaction: &Transaction<'_>, probes: u32) -> Timestamp {
-        transaction.now + self.policy.delay(probes + 1, None, transaction.store.clock.random()).min(LONGEST_PROBE_WAIT)
+        transaction.now + self.policy.delay(probes + 1, None, transaction.random).min(LONGEST_PROBE_WAIT)
     }
 }

@@ -81,7 +81,7 @@ impl Transaction<'_> {
             return self.fail(message, problem).await;
         }
         message.job.failures += 1;
-        let delay = policy.delay(message.job.failures, retry_after, self.store.clock.random());
+        let delay = policy.delay(message.job.failures, retry_after, self.random);
         self.wait(message, problem, self.now + delay);
         Ok(())
     }

@@ -10,6 +10,7 @@ mod storm;
 pub mod story;
 pub mod twin;
 
+use std::hash::Hasher;
 use std::ops::Range;
 
 pub use self::calm::calm;
@@ -31,7 +32,7 @@ pub fn simulate(seed: u64) -> Report {
         let state = world.state();
         broken.extend(broken_promises(&state));
         let calls: Vec<_> = state.deliveries.iter().map(|it| (it.at, it.message_id)).collect();
-        let trace = format!("{} {calls:?}", state.operations.len());
+        let trace = format!("{} {} {calls:?}", state.trace.finish(), state.operations.len());
         Report {
             broken,
             fingerprint: gridpost_domain::sha256_hex(trace.as_bytes()),

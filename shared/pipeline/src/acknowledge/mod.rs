@@ -120,7 +120,7 @@ fn note_failure(
         return fail(transaction, ack, message, problem);
     }
     ack.job.failures += 1;
-    let due = now + policy.delay(ack.job.failures, error.retry_after, transaction.store.clock.random());
+    let due = now + policy.delay(ack.job.failures, error.retry_after, transaction.random);
     message.note(now, Happened::attempt_failed(Step::Acknowledge, ack.job.attempts, &problem, Some(due)));
     ack.job.schedule(now, due);
     ack.problem = Some(problem);

@@ -145,10 +145,12 @@ impl Store {
         change: &impl AsyncFn(&mut Transaction<'_>) -> Result<T>,
         may_guess: bool,
     ) -> Result<T> {
+        let random = self.clock.random();
         let mut transaction = Transaction {
             store: self,
             now: self.now(),
-            revision: format!("{:016x}", self.clock.random()),
+            random,
+            revision: format!("{random:016x}"),
             read: BTreeMap::new(),
             writes: BTreeMap::new(),
             rings: Vec::new(),
@@ -191,6 +193,7 @@ impl Store {
 pub struct Transaction<'a> {
     pub store: &'a Store,
     pub now: Timestamp,
+    pub(crate) random: u64,
     revision: String,
     read: BTreeMap<Key, Option<Item>>,
     writes: BTreeMap<Key, Write>,

@@ -42,7 +42,7 @@ impl Operator<'_> {
             };
             let (now, mut done) = (transaction.now, Vec::new());
             if let Some(choice) = choice
-                && let Some(reason) = self.objection_to(choice, &message, version).await?
+                && let Some(reason) = self.objection_to(choice, &message, version, now).await?
             {
                 return Ok(Mended::Refused(reason));
             }
@@ -75,11 +75,17 @@ impl Operator<'_> {
     }
 
     /// `process` asks again with all the datasources, which may not even have been read yet.
-    async fn objection_to(&self, choice: Choice<'_>, message: &Message, version: u64) -> Result<Option<String>> {
+    async fn objection_to(
+        &self,
+        choice: Choice<'_>,
+        message: &Message,
+        version: u64,
+        now: jiff::Timestamp,
+    ) -> Result<Option<String>> {
         if !is_open_to_choice(message) {
             let is_another = choice.namespace != message.namespace();
             return Ok(is_another.then(|| format!("its namespace is settled as {}", message.namespace())));
-        } else if message.job.is_running(self.store.now()) {
+        } else if message.job.is_running(now) {
             return Ok(Some(UNDER_WAY.to_owned()));
         } else if choice.is_forced || message.datasources.is_empty() {
             return Ok(None);

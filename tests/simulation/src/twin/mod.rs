@@ -10,6 +10,7 @@ mod world;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
+use std::hash::DefaultHasher;
 use std::time::Duration;
 
 use gridpost_domain::MessageId;
@@ -57,6 +58,8 @@ pub struct State {
     pub lives: Vec<Life>,
 
     pub items: BTreeMap<Key, Item>,
+    /// Of every write so far, so that two builds can be held to the same run.
+    pub trace: DefaultHasher,
     pub index: BTreeMap<Key, String>,
     index_lag: VecDeque<IndexChange>,
     pub stream: Vec<gridpost_pipeline::audit::Change>,
@@ -98,6 +101,7 @@ impl State {
             operations: Vec::new(),
             lives: Vec::new(),
             items: BTreeMap::new(),
+            trace: DefaultHasher::new(),
             index: BTreeMap::new(),
             index_lag: VecDeque::new(),
             stream: Vec::new(),

@@ -1,5 +1,6 @@
 //! The ledger, the buckets and the queues.
 
+use std::hash::Hash;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -53,6 +54,8 @@ impl State {
 
     fn store(&mut self, key: Key, item: Option<Item>, now: Timestamp) {
         let entry = item.as_ref().and_then(|item| item.index.clone()).map(|entry| (entry.key, entry.summary));
+        let spot = entry.as_ref().map(|(key, summary)| (&key.partition, &key.sort, summary));
+        (now, &key.partition, &key.sort, spot, item.as_ref().map(|it| (&it.body, it.expires_at))).hash(&mut self.trace);
         if let Some(item) = &item {
             assert!(item.body.len() < 400_000, "an item of {} bytes", item.body.len());
             if Message::is_key(&key.partition) {
@@ -84,6 +87,7 @@ impl State {
         visible_at: Timestamp,
     ) {
         self.rings_sent += 1;
+        (&body, &attributes, visible_at).hash(&mut self.trace);
         self.rings.push(Rung { id: self.rings_sent, queue, body, attributes, visible_at });
     }
 }

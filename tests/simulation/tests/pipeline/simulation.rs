@@ -2,6 +2,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use gridpost_domain::digest_parts;
 use gridpost_simulation::twin::{self, Fault, Operation};
 use gridpost_simulation::{Report, broken_promises, calm, note, seeds, simulate};
 
@@ -26,7 +27,8 @@ fn every_promise_holds_for_every_seed() {
     assert!(examples.is_empty(), "replay one with SEEDS=<seed>:\n{}", examples.join("\n"));
     let total = |count: fn(&Report) -> usize| reports.iter().map(|(_, report)| count(report)).sum::<usize>();
     let (documents, deliveries) = (total(|it| it.documents), total(|it| it.deliveries));
-    println!("{} seeds, {documents} documents, {deliveries} calls to receivers", reports.len());
+    let fingerprint = digest_parts(&Vec::from_iter(reports.iter().map(|(_, report)| report.fingerprint.as_str())));
+    println!("{} seeds, {documents} documents, {deliveries} calls to receivers, trace {fingerprint}", reports.len());
     assert!(deliveries * 2 >= documents, "hardly anything was delivered");
     assert!(reports.len() < 2000 || reports.iter().any(|(_, report)| report.documents > 200));
 }
