@@ -16,7 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 COPY = ROOT / ".local" / "mutants"
-SOURCE = Path("shared/pipeline/src")
+SOURCE = Path("shared")
 SWITCH = """
 pub(crate) fn is_mutant(number: usize) -> bool {
     static CHOSEN: std::sync::LazyLock<Option<usize>> =
@@ -69,8 +69,9 @@ def build(sources: dict[str, str]) -> str:
     (COPY / "Cargo.toml").write_text(manifest)
     for file, text in sources.items():
         (COPY / SOURCE / file).write_text(text)
-    library = COPY / SOURCE / "lib.rs"
-    library.write_text("#![allow(warnings)]\n" + library.read_text() + SWITCH)
+    for crate in {Path(file).parts[0] for file in sources}:
+        library = COPY / SOURCE / crate / "src/lib.rs"
+        library.write_text("#![allow(warnings)]\n" + library.read_text() + SWITCH)
     command = ["cargo", "test", "--release", "-p", "gridpost-simulation", "--test", "pipeline", "--no-run"]
     command += ["--message-format=json-render-diagnostics"]
     environment = {"CARGO_TARGET_DIR": str(ROOT / "target"), **os.environ}

@@ -1,20 +1,24 @@
 //! The vocabulary of gridpost and the rules that need no I/O.
 
 mod digest;
+mod element;
 mod ids;
 pub mod limits;
 mod namespace;
 mod printable;
 mod retry;
 mod routing;
+mod rules;
 mod state;
 
 pub use digest::{digest_parts, sha256_hex, shard_of};
+pub use element::ElementName;
 pub use ids::{
     ConnectionId, Ean13, InterfaceId, InvalidName, MessageId, MessageTypeName, NamespaceId, QueueName, ReceiverId,
 };
-pub use namespace::{OnUnknownDatasource, PolledNamespace, Presence, ResolvedNamespace};
+pub use namespace::{Fallback, OnUnknownDatasource, PolledNamespace, Presence, ResolvedNamespace};
 pub use printable::{printable, printable_json};
 pub use retry::RetryPolicy;
 pub use routing::{OnNoReceiver, Pair, PlannedDelivery, Qos, Target, choose_targets, plan_deliveries};
+pub use rules::{InboundToOutbound, Rules, Terms, Tuning};
 pub use state::{AckState, Code, Problem, State, cause_chain, shorten};

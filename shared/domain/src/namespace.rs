@@ -12,6 +12,12 @@ pub struct PolledNamespace(pub NamespaceId);
 #[serde(transparent)]
 pub struct ResolvedNamespace(pub NamespaceId);
 
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fallback {
+    pub namespace: NamespaceId,
+    pub verify: bool,
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OnUnknownDatasource {

@@ -6,15 +6,14 @@ use std::str::FromStr;
 
 use futures::{StreamExt, TryStreamExt};
 use gridpost_domain::{MessageId, NamespaceId, PolledNamespace, sha256_hex};
+use gridpost_ledger::{Draft, Entity, Event, Key, Message, Result, StorageError, keys};
+use gridpost_runtime::Store;
+use gridpost_runtime::ports::{Blob, Blobs};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-
-use crate::ledger::{Entity, Event, Message, Store, Transaction};
-use crate::ports::{Blob, Blobs, Key};
-use crate::{Result, StorageError, keys};
 
 const FORMAT_VERSION: u32 = 1;
 const PARALLEL_CALLS: usize = 16;
@@ -46,11 +45,11 @@ impl Heartbeat {
     pub const PARTITION: &str = "heartbeat";
 
     pub async fn send(store: &Store) -> Result<()> {
-        let beat = async |transaction: &mut Transaction<'_>| {
-            transaction.overwrite(&Self {});
+        let beat = |draft: &mut Draft| {
+            draft.overwrite(&Self {});
             Ok(())
         };
-        store.transact(beat).await
+        store.apply(beat).await
     }
 }
 

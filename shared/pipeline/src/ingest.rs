@@ -1,17 +1,14 @@
 //! Messages that applications send to us.
 
+use gridpost_decide::{Overrides, identify};
 use gridpost_domain::{MessageId, NamespaceId, PolledNamespace, Problem, Qos, ResolvedNamespace, sha256_hex};
+use gridpost_ledger::{Message, Origin, PayloadFacts, Queue, StorageError, commands, keys};
+use gridpost_runtime::ports::{Answer, Blob, CallError};
+use gridpost_runtime::settings::Pointer;
+use gridpost_runtime::{Invocation, as_payload};
 
-use crate::breaker::Peer;
-use crate::decide::{Overrides, identify};
-use crate::invocation::as_payload;
-use crate::ledger::{Message, Origin, PayloadFacts, Transaction};
-use crate::ports::{Answer, Blob, CallError, Queue};
-use crate::settings::Pointer;
-use crate::sweep::logged;
-use crate::wake::wake_parked;
-use crate::worker::{WOKEN_ON_RECOVERY, Worker};
-use crate::{Invocation, StorageError, keys};
+use crate::wake::{logged, wake_recovered};
+use crate::worker::Worker;
 
 pub enum Caller {
     /// Came through the function URL as this IAM principal, and must be among the namespace's `submitters`.
@@ -107,18 +104,9 @@ pub async fn submit(invocation: &Invocation<'_>, submission: Submission) -> Resu
     if is_stored && has_expired(invocation, &new).await? {
         return Ok(Submitted::Expired(new));
     }
-    let enter = async |transaction: &mut Transaction<'_>| {
-        if let Some(known) = transaction.get::<Message>(Message::key_of(id)).await? {
-            return Ok((known, true));
-        }
-        let mut message = new.clone();
-        transaction.admit(&mut message, &config.tuning).await?;
-        transaction.save(message.clone());
-        Ok((message, false))
-    };
     // This invocation does a BE message's work itself, so `process` must not be rung for it.
     let store = if is_best_effort { invocation.store.never_ringing(&Queue::Inbound) } else { invocation.store.clone() };
-    let (message, is_repeat) = store.transact(enter).await?;
+    let (message, is_repeat) = store.apply(|draft| commands::submit(draft, config, &new)).await?;
     if message.payload != new.payload {
         return Err(SubmitError::KeyReused);
     }
@@ -128,9 +116,8 @@ pub async fn submit(invocation: &Invocation<'_>, submission: Submission) -> Resu
     let attempted = Worker::new(invocation, &Queue::Inbound).send_now(id).await?;
     let message = store.get(Message::key_of(id)).await?.unwrap_or(message);
     // A backlog that can move again is other tenants' too, and is left to the queues' workers.
-    if let Some(pair) = message.pair.clone().filter(|_| attempted.as_ref().is_some_and(|it| it.receiver_is_back)) {
-        let peer = Peer::Interface(pair);
-        let wake = async |it: &Invocation<'_>| logged(wake_parked(&it.store, &peer, WOKEN_ON_RECOVERY).await);
+    if let Some(peer) = attempted.as_ref().and_then(|it| it.recovered.as_ref()) {
+        let wake = async |it: &Invocation<'_>| logged(wake_recovered(&it.store, peer).await);
         let _ = tokio::time::timeout(invocation.working_time(), invocation.with_outbox(wake)).await;
     }
     Ok(Submitted::Attempted { message, reply: attempted.map(|attempted| attempted.reply) })

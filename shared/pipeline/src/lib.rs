@@ -1,33 +1,27 @@
-//! The steps that a message goes through, written over traits so that the simulation runs the code that ships.
+//! The functions' steps, written over traits so that the simulation runs the code that ships.
 //!
-//! The ledger is the truth. A queue message only says "look at this".
+//! The ledger is the truth. A queue message only says "look at this". The crates below are all reachable from here.
 
-mod acknowledge;
 pub mod audit;
-mod breaker;
-mod claim;
-pub mod datasources;
-pub mod decide;
-pub mod delivery;
-pub mod health;
+mod deliver;
 pub mod ingest;
-mod invocation;
-pub mod keys;
-pub mod ledger;
-mod lookups;
-pub mod operator;
-mod outbox;
-mod pace;
-pub mod poll;
-pub mod ports;
 mod process;
-pub mod record;
-pub mod settings;
-mod slots;
 pub mod sweep;
 mod wake;
 pub mod worker;
 
-pub use invocation::{Invocation, Services, as_payload, until};
-pub use ports::{Result, StorageError};
-pub use process::trusted_certificates;
+pub use gridpost_decide::{self as decide, record};
+pub use gridpost_hub as poll;
+pub use gridpost_ledger::{Result, StorageError, keys, until};
+pub use gridpost_operator::{self as operator, health};
+pub use gridpost_runtime::{Invocation, Services, as_payload, datasources, ports, settings, trusted_certificates};
+
+pub mod ledger {
+    pub use gridpost_ledger::*;
+    pub use gridpost_runtime::{ApplyLock, Store, Transaction};
+}
+
+pub mod delivery {
+    pub use gridpost_decide::{Rendered, Sources, render};
+    pub use gridpost_ledger::Breaker;
+}

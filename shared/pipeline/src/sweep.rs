@@ -4,21 +4,20 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use futures::StreamExt;
-use gridpost_domain::cause_chain;
+use gridpost_hub::fail_orphans;
+use gridpost_ledger::commands::ring_again;
+use gridpost_ledger::{Queue, Result, Shelf, Summary};
+use gridpost_runtime::Invocation;
 use serde::Serialize;
 
-use crate::ledger::{AckJob, Message, Shelf, Stage, Summary, Transaction, Via};
-use crate::ports::Queue;
 pub use crate::wake::wake_receivers;
-use crate::{Invocation, Result, poll};
+use crate::wake::{PARALLEL_WRITES, RINGS_FOR_AN_IDLE_QUEUE, logged};
 
-pub(crate) const RINGS_FOR_AN_IDLE_QUEUE: usize = 5000;
 /// A queue with a backlog probably still holds the first rings, so only a few are repeated.
 const RINGS_FOR_A_BUSY_QUEUE: usize = 50;
 const BUSY_BACKLOG: u64 = 100;
 /// Of each queue. With sixteen shards that is more than it gets rings.
 const ENTRIES_PER_SHARD: usize = 400;
-pub(crate) const PARALLEL_WRITES: usize = 16;
 const WORKING_PERCENT: i32 = 60;
 
 #[derive(Debug, Default, Clone, PartialEq, Eq, Serialize)]
@@ -35,7 +34,7 @@ pub async fn sweep(invocation: &Invocation<'_>) -> Result<SweepReport> {
         let wake = async { wake_receivers(&invocation.store, invocation.config()).await.map(|count| woken.set(count)) };
         let all = async {
             let (rings, wakes, orphans) =
-                futures::join!(ring_overdue(invocation, &overdue, &rung), wake, poll::fail_orphans(invocation));
+                futures::join!(ring_overdue(invocation, &overdue, &rung), wake, fail_orphans(invocation));
             rings.and(wakes).and(orphans)
         };
         tokio::time::timeout(invocation.working_time(), all).await.unwrap_or(Ok(()))
@@ -45,7 +44,7 @@ pub async fn sweep(invocation: &Invocation<'_>) -> Result<SweepReport> {
 }
 
 async fn ring_overdue(invocation: &Invocation<'_>, found: &Cell<usize>, rung: &Cell<usize>) -> Result<()> {
-    let store = &invocation.store;
+    let (store, rules) = (&invocation.store, (invocation.config(), invocation.settings.version));
     let overdue = store.browse(&Shelf::Due, (None, Some(store.now())), ENTRIES_PER_SHARD).await?;
     found.set(overdue.len());
     let mut by_queue: BTreeMap<Queue, Vec<Summary>> = BTreeMap::new();
@@ -64,53 +63,9 @@ async fn ring_overdue(invocation: &Invocation<'_>, found: &Cell<usize>, rung: &C
     chosen.sort_by_key(|(turn, _)| *turn);
     futures::stream::iter(&chosen)
         .take_while(|_| std::future::ready(invocation.is_within(WORKING_PERCENT)))
-        .map(|(_, summary)| ring_again(invocation, summary))
+        .map(|(_, summary)| store.apply(move |draft| ring_again(draft, rules, summary)))
         .buffer_unordered(PARALLEL_WRITES)
         .for_each(async |outcome| rung.set(rung.get() + usize::from(logged(outcome).unwrap_or(false))))
         .await;
     Ok(())
-}
-
-/// One item's trouble must not keep the others from being swept.
-pub(crate) fn logged<T>(result: Result<T>) -> Option<T> {
-    result.inspect_err(|error| tracing::warn!(error = cause_chain(error), "could not sweep an item")).ok()
-}
-
-/// Returns whether the item was overdue.
-async fn ring_again(invocation: &Invocation<'_>, summary: &Summary) -> Result<bool> {
-    let ring_acknowledgement = async |transaction: &mut Transaction<'_>| {
-        let Some(mut ack) = transaction.get::<AckJob>(AckJob::key_of(summary.id)).await? else { return Ok(false) };
-        let is_overdue = ack.job.take_sweep(transaction.now);
-        if is_overdue {
-            transaction.ring(ack.ringing());
-        }
-        transaction.put(&ack);
-        Ok(is_overdue)
-    };
-    let ring_message = async |transaction: &mut Transaction<'_>| {
-        let Some(mut message) = transaction.get::<Message>(Message::key_of(summary.id)).await? else {
-            return Ok(false);
-        };
-        if !message.job.take_sweep(transaction.now) {
-            // Saving moves its entry on to the time at which it will be.
-            if message.job.sweep_at.is_some() {
-                transaction.save(message);
-            }
-            return Ok(false);
-        }
-        // A removed receiver has no queue to ring. `process` takes the message, and fails it if that is still so.
-        if let Some(Queue::Receiver(receiver)) = message.queue()
-            && !invocation.config().receivers.contains_key(&receiver)
-            && !invocation.is_behind(message.config_version)
-        {
-            message.stage = Stage::Deliver(Via::Process);
-        }
-        transaction.ring_for(&message);
-        transaction.save(message);
-        Ok(true)
-    };
-    match summary.is_acknowledgement() {
-        true => invocation.store.transact(ring_acknowledgement).await,
-        false => invocation.store.transact(ring_message).await,
-    }
 }

@@ -2,15 +2,15 @@
 
 use futures::StreamExt;
 use gridpost_config::Config;
-use gridpost_domain::{MessageId, Pair, State};
+use gridpost_domain::{MessageId, Pair, cause_chain};
+use gridpost_ledger::{Breaker, Peer, Result, Ring, Shelf, commands};
+use gridpost_runtime::Store;
+use gridpost_runtime::settings::Pointer;
 
-use crate::Result;
-use crate::breaker::{Breaker, Peer};
-use crate::ledger::{AckJob, Message, Shelf, Store, Transaction};
-use crate::ports::Ring;
-use crate::settings::Pointer;
-use crate::sweep::{PARALLEL_WRITES, RINGS_FOR_AN_IDLE_QUEUE, logged};
-
+pub(crate) const RINGS_FOR_AN_IDLE_QUEUE: usize = 5000;
+pub(crate) const PARALLEL_WRITES: usize = 16;
+/// How much parked work a worker wakes when its peer is back. `sweep` wakes the rest.
+const WOKEN_ON_RECOVERY: usize = 200;
 const PARALLEL_SHELVES: usize = 8;
 
 /// Wakes the work of every peer that is neither paused nor down, and one probe for each that is down.
@@ -46,48 +46,23 @@ async fn share_of(store: &Store, peer: Option<Peer>) -> Result<usize> {
 }
 
 /// Returns the rings of what it woke, longest parked first.
-pub(crate) async fn wake_parked(store: &Store, peer: &Peer, limit: usize) -> Result<Vec<Ring>> {
-    match peer {
-        Peer::Interface(pair) => {
-            wake_section(store, &Shelf::Parked(pair.receiver.clone()), pair.interface.as_str(), limit).await
-        }
-        Peer::Hub(connection) => wake_section(store, &Shelf::ParkedAcknowledgements, connection.as_str(), limit).await,
-    }
+pub(crate) async fn wake_recovered(store: &Store, peer: &Peer) -> Result<Vec<Ring>> {
+    let (shelf, section) = match peer {
+        Peer::Interface(pair) => (Shelf::Parked(pair.receiver.clone()), pair.interface.as_str()),
+        Peer::Hub(connection) => (Shelf::ParkedAcknowledgements, connection.as_str()),
+    };
+    wake_section(store, &shelf, section, WOKEN_ON_RECOVERY).await
 }
 
 async fn wake_section(store: &Store, shelf: &Shelf, section: &str, limit: usize) -> Result<Vec<Ring>> {
     let parked = if limit == 0 { Vec::new() } else { store.browse_section(shelf, section, limit).await? };
-    let wake = async |id: MessageId| {
-        let unpark = async |transaction: &mut Transaction<'_>| match shelf {
-            Shelf::ParkedAcknowledgements => unpark_acknowledgement(transaction, id).await,
-            _ => unpark_message(transaction, id).await,
-        };
-        logged(store.transact(unpark).await).flatten()
-    };
+    let command = if *shelf == Shelf::ParkedAcknowledgements { commands::wake_acknowledgement } else { commands::wake };
+    let wake = async |id: MessageId| logged(store.apply(|draft| command(draft, id)).await).flatten();
     let woken = futures::stream::iter(&parked).map(|summary| wake(summary.id)).buffered(PARALLEL_WRITES);
     Ok(woken.filter_map(std::future::ready).collect().await)
 }
 
-async fn unpark_message(transaction: &mut Transaction<'_>, id: MessageId) -> Result<Option<Ring>> {
-    let message: Option<Message> = transaction.get(Message::key_of(id)).await?;
-    let Some(mut message) = message.filter(|message| message.is_parked) else { return Ok(None) };
-    let not_before = message.job.due.filter(|due| *due > transaction.now);
-    transaction.make_due(&mut message);
-    if let Some(due) = not_before {
-        message.state = State::Waiting;
-        message.job.schedule(transaction.now, due);
-    }
-    let ring = message.ring();
-    transaction.save(message);
-    Ok(Some(ring))
-}
-
-async fn unpark_acknowledgement(transaction: &mut Transaction<'_>, id: MessageId) -> Result<Option<Ring>> {
-    let ack: Option<AckJob> = transaction.get(AckJob::key_of(id)).await?;
-    let Some(mut ack) = ack.filter(|ack| ack.is_parked) else { return Ok(None) };
-    ack.is_parked = false;
-    ack.job.schedule(transaction.now, ack.job.due.unwrap_or_default().max(transaction.now));
-    transaction.ring(ack.ringing());
-    transaction.put(&ack);
-    Ok(Some(Ring::Acknowledgement(id)))
+/// One item's trouble must not keep the others from being swept.
+pub(crate) fn logged<T>(result: Result<T>) -> Option<T> {
+    result.inspect_err(|error| tracing::warn!(error = cause_chain(error), "could not sweep an item")).ok()
 }

@@ -5,18 +5,20 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use gridpost_domain::{MessageId, RetryPolicy, cause_chain, digest_parts};
+use gridpost_domain::{MessageId, cause_chain, digest_parts};
+use gridpost_hub::acknowledge;
+use gridpost_ledger::commands::claim;
+use gridpost_ledger::{
+    AckJob, Entity, Job, Key, Lane, Message, Peer, Queue, Readiness, Result, Ring, Stage, keys, until,
+};
+use gridpost_runtime::ports::Blob;
+use gridpost_runtime::{CLOSING_TIME, Invocation, Slots, span_of};
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 
-use crate::breaker::Peer;
-use crate::claim::Claimed;
-use crate::delivery::{self, Attempted};
-use crate::invocation::{CLOSING_TIME, until};
-use crate::ledger::{AckJob, Entity, Job, Lane, Message, Readiness, Stage, Transaction};
-use crate::ports::{Blob, Key, Queue, Ring};
-use crate::slots::Slots;
-use crate::{Invocation, Result, acknowledge, keys, process, wake};
+use crate::deliver::{self, Attempted};
+use crate::process;
+use crate::wake::wake_recovered;
 
 const SLOTS: u32 = 10;
 /// Half the slots, so that a peer that hangs leaves room for the others in the batch.
@@ -24,8 +26,6 @@ const ATTEMPTS_PER_PEER: usize = 5;
 /// Attempts start only in this first part of an invocation, so that each gets its whole time-out.
 const STARTING_PERCENT: i32 = 25;
 const WAIT_AFTER_TROUBLE: Duration = Duration::from_secs(10);
-/// How much parked work a worker wakes when its peer is back. `sweep` wakes the rest.
-pub(crate) const WOKEN_ON_RECOVERY: usize = 200;
 
 pub struct QueueMessage {
     pub id: String,
@@ -176,15 +176,14 @@ impl<'a> Worker<'a> {
                 return Ok(Next::After(Duration::ZERO));
             }
             let recovered = match &work {
-                Work::Acknowledgement(ack) => acknowledge::attempt(&self.invocation, ack).await?,
+                Work::Acknowledgement(ack) => acknowledge(&self.invocation, ack).await?,
                 Work::Message(message) => {
-                    let attempted = self.attempt(message).instrument(span_of(message)).await?;
-                    work.peer().filter(|_| attempted.is_some_and(|it| it.receiver_is_back))
+                    self.attempt(message).instrument(span_of(message)).await?.and_then(|it| it.recovered)
                 }
             };
             drop(permits);
             if let Some(peer) = recovered {
-                let woken = wake::wake_parked(&self.invocation.store, &peer, WOKEN_ON_RECOVERY).await?;
+                let woken = wake_recovered(&self.invocation.store, &peer).await?;
                 futures::future::join_all(woken.iter().map(|ring| Box::pin(self.drain(ring)))).await;
             }
         }
@@ -223,29 +222,12 @@ impl<'a> Worker<'a> {
 
     /// Does the message's next step. Only a delivery has something to return.
     async fn attempt(&self, seen: &Message) -> Result<Option<Attempted>> {
-        let (invocation, lease) = (&self.invocation, self.invocation.new_lease());
-        let claim = async |transaction: &mut Transaction<'_>| {
-            let latest = transaction.latest(seen).await?;
-            let Some(message) = latest.filter(|message| self.is_ours(message)) else { return Ok(None) };
-            if message.job.is_held_by(lease.token) {
-                let is_probe = message.job.spent == seen.job.spent;
-                return Ok(Some(Claimed { message, token: lease.token, is_probe }));
-            }
-            match message.stage {
-                _ if message.job.readiness(transaction.now) != Readiness::Ready => Ok(None),
-                _ if invocation.is_behind(message.config_version) => Ok(None),
-                Stage::Deliver(_) => delivery::claim(invocation.config(), transaction, message, lease).await,
-                _ => transaction.claim(message, lease, Some(RetryPolicy::default().max_attempts)).await,
-            }
-        };
-        let Some(claimed) = invocation.store.transact(claim).await? else { return Ok(None) };
+        let (invocation, bid) = (&self.invocation, self.invocation.bid(Some(self.queue.clone())));
+        let claimed = invocation.store.apply(|draft| claim(draft, invocation.config(), &bid, seen)).await?;
+        let Some(claimed) = claimed else { return Ok(None) };
         match claimed.message.stage {
-            Stage::Deliver(_) => delivery::attempt(invocation, &claimed).await.map(Some),
+            Stage::Deliver(_) => deliver::attempt(invocation, &claimed).await.map(Some),
             _ => process::attempt(invocation, claimed).await.map(|()| None),
         }
     }
-}
-
-pub(crate) fn span_of(message: &Message) -> tracing::Span {
-    tracing::info_span!("message", message_id = %message.id, namespace_id = %message.namespace())
 }

@@ -7,7 +7,11 @@ mod receiver;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use gridpost_domain::{ConnectionId, Ean13, MessageTypeName, NamespaceId, OnNoReceiver, Pair, ReceiverId};
+use gridpost_domain::{
+    Code, ConnectionId, Ean13, ElementName, MessageTypeName, NamespaceId, OnNoReceiver, Pair, Problem, ReceiverId,
+    RetryPolicy, Rules, Terms,
+};
+pub use gridpost_domain::{Fallback, InboundToOutbound, Tuning};
 use serde::{Deserialize, Serialize};
 
 pub use self::connection::*;
@@ -40,6 +44,41 @@ impl Config {
     pub fn interface(&self, pair: &Pair) -> Option<(&Receiver, &Interface)> {
         let receiver = self.receivers.get(&pair.receiver)?;
         Some((receiver, receiver.interfaces.get(&pair.interface)?))
+    }
+}
+
+impl Rules for Config {
+    type Ack = AckSettings;
+
+    fn tuning(&self) -> &Tuning {
+        &self.tuning
+    }
+
+    fn destination(&self, pair: &Pair, namespace: &NamespaceId) -> Result<Terms, Problem> {
+        let unknown = || Problem::new(Code::UnknownReceiver, format!("{pair} is not in the configuration"));
+        let (receiver, _) = self.interface(pair).ok_or_else(unknown)?;
+        if !receiver.allows(namespace) {
+            let detail = format!("receiver {} does not allow namespace {namespace}", pair.receiver);
+            return Err(Problem::new(Code::NamespaceNotAllowed, detail));
+        }
+        Ok(Terms { retry: receiver.retry, is_paused: !receiver.enabled })
+    }
+
+    fn allows(&self, receiver: &ReceiverId, namespace: &NamespaceId) -> Option<bool> {
+        Some(self.receivers.get(receiver)?.allows(namespace))
+    }
+
+    fn hub_retry(&self, connection: &ConnectionId) -> Option<RetryPolicy> {
+        Some(self.connections.get(connection)?.retry)
+    }
+
+    fn acknowledgement(
+        &self,
+        polled: &NamespaceId,
+        name: &MessageTypeName,
+        root: Option<&ElementName>,
+    ) -> Option<&AckSettings> {
+        self.config_set_of(polled)?.named_type(name, root)?.version.acknowledgement.as_ref()
     }
 }
 
@@ -77,33 +116,6 @@ pub struct Schedule {
 pub struct ScheduledNamespace {
     pub namespace: NamespaceId,
     pub fallback: Option<Fallback>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fallback {
-    pub namespace: NamespaceId,
-    pub verify: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Tuning {
-    pub inbound_to_outbound: InboundToOutbound,
-    pub inbound_parallel: u32,
-}
-
-impl Default for Tuning {
-    fn default() -> Self {
-        Self { inbound_to_outbound: InboundToOutbound::Always, inbound_parallel: 8 }
-    }
-}
-
-/// When an EO message with one pair goes through its receiver's queue.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum InboundToOutbound {
-    Always,
-    Never,
-    AfterFailure,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

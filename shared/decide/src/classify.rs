@@ -1,0 +1,71 @@
+use gridpost_config::{Config, ConfigSet, QueueNameRule, TypeMatch};
+use gridpost_domain::{Code, ElementName, MessageTypeName, NamespaceId, Problem, Qos};
+use gridpost_ledger::{Classification, Message, Overrides};
+use gridpost_xml::{Document, Payload, Tree};
+
+use crate::record::distinct_values;
+
+/// Goes by the root element, and says why where that gives no type or no queue name.
+pub fn identify(
+    set: &ConfigSet,
+    payload: Payload<'_>,
+    listed_content_type: Option<&str>,
+    expected: Option<&MessageTypeName>,
+    overrides: &Overrides,
+) -> Result<Classification, Problem> {
+    let document = Document::extract(payload)?;
+    let tree = document.parse()?;
+    let (root, content_type) =
+        (tree.root_name(), listed_content_type.or(document.addressing().content_type.as_deref()));
+    let unknown = || Problem::new(Code::UnknownMessageType, format!("no message type has the root {root}"));
+    classification_of(set.find_type(&root, content_type, expected).ok_or_else(unknown)?, Some(&tree), overrides)
+}
+
+/// As [`identify`], but a document that it cannot place counts as `expected`.
+pub fn classify(
+    set: &ConfigSet,
+    payload: Payload<'_>,
+    listed_content_type: Option<&str>,
+    expected: Option<&MessageTypeName>,
+    overrides: &Overrides,
+) -> Option<Classification> {
+    let identified = identify(set, payload, listed_content_type, expected, overrides);
+    identified.ok().or_else(|| classification_of(set.named_type(expected?, None)?, None, overrides).ok())
+}
+
+pub fn classification_of(
+    found: TypeMatch<'_>,
+    tree: Option<&Tree<'_>>,
+    overrides: &Overrides,
+) -> Result<Classification, Problem> {
+    let qos = overrides.qos.unwrap_or(found.settings.qos);
+    let queue_name = match (&overrides.queue_name, &found.version.queue_name, tree) {
+        _ if qos != Qos::ExactlyOnceInOrder => None,
+        (Some(name), ..) | (None, Some(QueueNameRule::Fixed(name)), _) => Some(name.clone()),
+        (None, Some(QueueNameRule::Xpath(expression)), Some(tree)) => {
+            let only = <[String; 1]>::try_from(distinct_values(tree, found, expression)?).ok();
+            only.and_then(|[name]| name.parse().ok()).or_else(|| Some(found.name.into()))
+        }
+        _ => Some(found.name.into()),
+    };
+    Ok(Classification { message_type: found.name.clone(), qos, queue_name })
+}
+
+/// The message's type in a namespace's config set: the one of its name if that claims the root, or else another.
+pub fn type_in<'c>(
+    config: &'c Config,
+    namespace: &NamespaceId,
+    root: &ElementName,
+    message: &Message,
+) -> Result<TypeMatch<'c>, Problem> {
+    let set = config.config_set_of(namespace).ok_or_else(|| unknown_namespace(namespace))?;
+    let named = set.named_type(&message.message_type, Some(root)).filter(|found| found.version.root == *root);
+    let content_type = message.hub().and_then(|hub| hub.content_type.as_deref());
+    named.or_else(|| set.find_type(root, content_type, None)).ok_or_else(|| {
+        Problem::new(Code::UnknownMessageType, format!("no type in the config set of {namespace} has the root {root}"))
+    })
+}
+
+pub(crate) fn unknown_namespace(namespace: &NamespaceId) -> Problem {
+    Problem::new(Code::UnknownNamespace, format!("namespace {namespace} is not in the configuration"))
+}

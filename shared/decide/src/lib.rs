@@ -1,0 +1,18 @@
+//! What becomes of a message, and what its receivers get. `process`, `ingest` and `gridpost route` all ask here.
+
+mod case;
+mod classify;
+mod namespace;
+mod owners;
+pub mod record;
+mod render;
+mod steps;
+mod templates;
+
+pub use case::{Case, Lookups, Outcome};
+pub use classify::{classification_of, classify, identify, type_in};
+pub use gridpost_ledger::commands::Findings;
+pub use gridpost_ledger::{Classification, Overrides};
+pub use owners::Owners;
+pub use render::{Rendered, Sources, headers, needs, render};
+pub use steps::content_again;

@@ -1,0 +1,113 @@
+//! The JSON form of a message, which is stored under its resolved namespace and sent as the format `json`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gridpost_config::TypeMatch;
+use gridpost_domain::limits::MAX_RECORD_BYTES;
+use gridpost_domain::{
+    Code, ConnectionId, MessageId, MessageTypeName, NamespaceId, PolledNamespace, Problem, Qos, QueueName,
+};
+use gridpost_ledger::Message;
+use gridpost_xml::{Reading, SeriesOptions, Tree, XPathError, XPaths, read_series_as};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// What is read from the document itself.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Content {
+    pub datasources: Vec<String>,
+    pub fields: BTreeMap<String, Option<String>>,
+    pub readings: Vec<Reading>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub format_version: u32,
+    pub message_id: MessageId,
+    pub replay_of: Option<MessageId>,
+    pub hub_message_id: Option<String>,
+    pub connection_id: Option<ConnectionId>,
+    pub inbound_source: String,
+    pub namespace_id: NamespaceId,
+    pub polled_namespace_id: PolledNamespace,
+    pub message_type: MessageTypeName,
+    pub qos: Qos,
+    pub queue_name: Option<QueueName>,
+    pub received_at: Timestamp,
+    pub payload_sha256: Option<String>,
+    pub datasources: Vec<String>,
+    pub fields: BTreeMap<String, Option<String>>,
+    pub readings: Vec<Reading>,
+}
+
+impl Record {
+    pub fn new(message: &Message, content: Content) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            message_id: message.id,
+            replay_of: message.replay.as_ref().map(|replay| replay.of),
+            hub_message_id: message.hub().map(|hub| hub.hub_id.clone()),
+            connection_id: message.hub().map(|hub| hub.connection.clone()),
+            inbound_source: message.inbound_source().to_owned(),
+            namespace_id: message.namespace().clone(),
+            polled_namespace_id: message.polled.clone(),
+            message_type: message.message_type.clone(),
+            qos: message.qos,
+            queue_name: message.queue_name.clone(),
+            received_at: message.received_at,
+            payload_sha256: message.payload.as_ref().map(|payload| payload.sha256.clone()),
+            datasources: content.datasources,
+            fields: content.fields,
+            readings: content.readings,
+        }
+    }
+
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a record has only text keys")
+    }
+}
+
+impl Content {
+    pub(crate) fn read(tree: &Tree<'_>, found: TypeMatch<'_>, datasources: Vec<String>) -> Result<Self, Problem> {
+        let version = found.version;
+        let xpaths = XPaths::new(&version.xml_namespaces);
+        let mut fields = BTreeMap::new();
+        for (name, expression) in &version.fields {
+            fields.insert(name.clone(), xpaths.first_value(tree, expression).map_err(misconfigured)?);
+        }
+        let mut readings = Vec::new();
+        if let Some(format) = version.time_series {
+            let time_zone = TimeZone::get(&found.settings.time_zone)
+                .map_err(|error| Problem::new(Code::BadConfiguration, error.to_string()))?;
+            let options = SeriesOptions { format, time_zone, value_element: &version.value_element };
+            readings = read_series_as(tree, &options, &version.series, &xpaths)?;
+        }
+        let content = Self { datasources, fields, readings };
+        if content.size() > MAX_RECORD_BYTES {
+            let detail = format!("its record would be larger than the limit of {} MiB", MAX_RECORD_BYTES >> 20);
+            return Err(Problem::new(Code::TooLarge, detail));
+        }
+        Ok(content)
+    }
+
+    /// About what it takes as JSON. Until it is written out, readings share their labels.
+    pub fn size(&self) -> usize {
+        let texts = self.datasources.iter().chain(self.fields.values().flatten());
+        texts.map(String::len).chain(self.readings.iter().map(Reading::json_size)).sum()
+    }
+}
+
+/// The values that an XPath selects, trimmed, each once and in document order. Empty ones do not count.
+pub(crate) fn distinct_values(tree: &Tree<'_>, found: TypeMatch<'_>, expression: &str) -> Result<Vec<String>, Problem> {
+    let values = XPaths::new(&found.version.xml_namespaces).values(tree, expression).map_err(misconfigured)?;
+    let mut seen = BTreeSet::new();
+    let trimmed = values.iter().map(|value| value.trim());
+    Ok(trimmed.filter(|value| !value.is_empty() && seen.insert(*value)).map(str::to_owned).collect())
+}
+
+pub(crate) fn misconfigured(error: XPathError) -> Problem {
+    Problem::new(Code::BadConfiguration, error.to_string())
+}

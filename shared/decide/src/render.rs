@@ -1,0 +1,134 @@
+//! What a receiver gets: the body in its format, the headers, and a file name. A message's text stays text in each.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use gridpost_config::template::{Escaping, defuse_formula};
+use gridpost_config::{Config, Format, Interface};
+use gridpost_ledger::Message;
+use gridpost_xml::{Document, Payload, Reading};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use crate::record::Record;
+use crate::templates;
+
+const NOT_IN_HEADERS: &AsciiSet = &CONTROLS.add(b'%');
+
+/// The stored forms of a message, as far as the interface needs them.
+pub struct Sources<'a> {
+    pub payload: Option<Payload<'a>>,
+    pub record: Option<Bytes>,
+}
+
+pub struct Rendered {
+    pub body: Bytes,
+    pub content_type: String,
+    pub file_name: String,
+}
+
+impl Sources<'_> {
+    fn document(&self) -> Result<Document, String> {
+        Document::extract(self.payload.ok_or("the payload is missing")?).map_err(|problem| problem.to_string())
+    }
+
+    fn record_json(&self) -> Result<&Bytes, String> {
+        self.record.as_ref().ok_or_else(|| "the record is missing".to_owned())
+    }
+
+    fn record(&self) -> Result<Record, String> {
+        serde_json::from_slice(self.record_json()?).map_err(|error| format!("the record cannot be read: {error}"))
+    }
+}
+
+/// Whether it needs the payload, and whether the record.
+pub fn needs(interface: &Interface) -> (bool, bool) {
+    let needs_payload = matches!(interface.format, Format::Xml | Format::Template { .. });
+    (needs_payload, interface.format != Format::Xml || interface.file_name.is_some())
+}
+
+/// An error here is permanent, and names the cause.
+pub fn render(
+    config: &Config,
+    message: &Message,
+    interface: &Interface,
+    sources: &Sources<'_>,
+) -> Result<Rendered, String> {
+    let (body, kind) = match &interface.format {
+        Format::Xml => (sources.document()?.to_file().into(), Escaping::Xml),
+        Format::Json => (sources.record_json()?.clone(), Escaping::Json),
+        Format::Csv { delimiter } => (
+            readings_as_csv(config, &sources.record()?, *delimiter).map_err(|error| error.to_string())?.into(),
+            Escaping::Csv,
+        ),
+        Format::Template { path, source, escaping } => {
+            let template = (path.as_str(), source.as_str(), *escaping);
+            (templates::body(config, message, template, sources.document()?, sources.record()?)?.into(), *escaping)
+        }
+    };
+    let (content_type, extension) = match kind {
+        Escaping::Xml => ("application/xml", "xml"),
+        Escaping::Json => ("application/json", "json"),
+        Escaping::Csv => ("text/csv; charset=utf-8", "csv"),
+        Escaping::Text => ("text/plain; charset=utf-8", "txt"),
+    };
+    let file_name = match &interface.file_name {
+        Some(source) => templates::file_name(message, source, extension, sources.record()?)?,
+        None => format!("{}.{extension}", message.id),
+    };
+    Ok(Rendered { body, content_type: interface.content_type.clone().unwrap_or(content_type.to_owned()), file_name })
+}
+
+pub fn headers(message: &Message) -> Vec<(&'static str, String)> {
+    let headers = [
+        ("Idempotency-Key", Some(message.id.to_string())),
+        ("Gridpost-Namespace", Some(message.namespace().to_string())),
+        ("Gridpost-Message-Type", Some(message.message_type.to_string())),
+        ("Gridpost-Qos", Some(message.qos.to_string())),
+        ("Gridpost-Parent-Id", message.parent.map(|id| id.to_string())),
+        ("Gridpost-Queue-Name", message.queue_name.as_ref().map(|name| header_text(name.as_str()))),
+        ("Gridpost-Sequence", message.sequence().map(|sequence| sequence.to_string())),
+        ("Gridpost-Replay-Of", message.replay.as_ref().map(|replay| replay.of.to_string())),
+    ];
+    headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+fn header_text(text: &str) -> String {
+    let encoded = utf8_percent_encode(text, NOT_IN_HEADERS).to_string();
+    // HTTP drops the spaces at either end of a value.
+    if encoded.trim() == encoded { encoded } else { encoded.replace(' ', "%20") }
+}
+
+/// The same for each message of a type, whatever its version and however few its readings.
+fn further_columns<'a>(config: &'a Config, record: &'a Record) -> BTreeSet<&'a String> {
+    let settings =
+        config.config_set_of(&record.namespace_id).and_then(|set| set.message_types.get(&record.message_type));
+    let configured = settings.into_iter().flat_map(|it| &it.versions).flat_map(|it| it.series.series_fields.keys());
+    configured.chain(record.readings.first().into_iter().flat_map(|reading| reading.labels.fields.keys())).collect()
+}
+
+fn readings_as_csv(config: &Config, record: &Record, delimiter: u8) -> Result<Vec<u8>, csv::Error> {
+    let further = further_columns(config, record);
+    let mut writer =
+        csv::WriterBuilder::new().delimiter(delimiter).terminator(csv::Terminator::CRLF).from_writer(Vec::new());
+    writer.write_record(Reading::KEYS.into_iter().chain(further.iter().map(|name| name.as_str())))?;
+    for reading in &record.readings {
+        let (labels, start, end) = (&reading.labels, Some(reading.start.to_string()), Some(reading.end.to_string()));
+        let cells = [
+            &labels.series,
+            &labels.datasource,
+            &start,
+            &end,
+            &reading.quantity,
+            &labels.unit,
+            &labels.product,
+            &labels.business_type,
+            &labels.direction,
+            &reading.quality,
+        ];
+        let cells = cells.into_iter().chain(further.iter().map(|name| labels.fields.get(*name).unwrap_or(&None)));
+        let cells: Vec<Cow<'_, str>> = cells.map(|cell| defuse_formula(cell.as_deref().unwrap_or_default())).collect();
+        writer.write_record(cells.iter().map(|cell| cell.as_bytes()))?;
+    }
+    writer.into_inner().map_err(|error| error.into_error().into())
+}

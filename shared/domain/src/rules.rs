@@ -1,0 +1,48 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{ConnectionId, ElementName, MessageTypeName, NamespaceId, Pair, Problem, ReceiverId, RetryPolicy};
+
+/// All that the ledger asks of a configuration.
+pub trait Rules {
+    type Ack;
+
+    fn tuning(&self) -> &Tuning;
+    /// The terms on which a namespace's message goes to a pair, or why it cannot.
+    fn destination(&self, pair: &Pair, namespace: &NamespaceId) -> Result<Terms, Problem>;
+    /// `None` if there is no such receiver.
+    fn allows(&self, receiver: &ReceiverId, namespace: &NamespaceId) -> Option<bool>;
+    /// `None` if there is no such connection.
+    fn hub_retry(&self, connection: &ConnectionId) -> Option<RetryPolicy>;
+    fn acknowledgement(
+        &self,
+        polled: &NamespaceId,
+        name: &MessageTypeName,
+        root: Option<&ElementName>,
+    ) -> Option<&Self::Ack>;
+}
+
+pub struct Terms {
+    pub retry: RetryPolicy,
+    pub is_paused: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tuning {
+    pub inbound_to_outbound: InboundToOutbound,
+    pub inbound_parallel: u32,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { inbound_to_outbound: InboundToOutbound::Always, inbound_parallel: 8 }
+    }
+}
+
+/// When an EO message with one pair goes through its receiver's queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InboundToOutbound {
+    Always,
+    Never,
+    AfterFailure,
+}

@@ -1,0 +1,161 @@
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt};
+use gridpost_domain::{MessageId, PolledNamespace, shorten};
+use gridpost_ledger::{HubOrigin, Message, Origin, Result, commands, keys};
+use gridpost_xml::soap::Listed;
+
+use super::fetch_list::pages_of;
+use crate::mailbox::Mailbox;
+use crate::task::ListTask;
+use crate::visit::Visit;
+
+/// A transaction holds a hundred writes, and the fetch list takes two.
+const IDS_PER_TRANSACTION: usize = 98;
+const MAX_HUB_ID_BYTES: usize = 1024;
+/// Recording stops here to leave time for fetching. Listing consumes nothing, so the rest is listed again.
+const RECORDING_PERCENT: i32 = 45;
+const FRUITLESS_LISTS_TO_WARN: u32 = 3;
+
+impl Visit<'_> {
+    pub(super) async fn list(&self, task: &ListTask<'_>, mailbox: &Mailbox) -> Result<()> {
+        let (connection_id, namespace) = (task.connection_id(), task.namespace());
+        let Ok(session) = self.session(connection_id, task.connection, namespace).await else { return Ok(()) };
+        let latest_arrival = self.invocation.lease_end();
+        if !self.begin_list(task, latest_arrival).await? {
+            return Ok(());
+        }
+        let timeout = self.invocation.call_timeout(task.connection.timeout);
+        let reply = session.list(&task.types_with_content_types(), timeout).await;
+        let times = (latest_arrival, self.invocation.now());
+        let listing = match reply {
+            Ok(listing) => listing,
+            Err(error) => {
+                let detail = format!("the list failed: {}", shorten(&error.detail, 600));
+                self.report.error(connection_id, namespace, detail.clone());
+                return self.end_list(task, times, |history| history.last_error = Some(detail.clone())).await;
+            }
+        };
+        if self.request.dry_run {
+            self.report.update(connection_id, namespace, |line| line.listed += listing.len());
+            return self.end_list(task, times, |_| {}).await;
+        }
+
+        let history = mailbox.history(task);
+        self.listed.borrow_mut().extend(listing.iter().map(|entry| MessageId::from_hub(connection_id, &entry.hub_id)));
+        let mut wanted = self.wanted_now(task, &listing).await?;
+        let count_before = wanted.len();
+        let last_complete = history.last_complete.or(history.first_wanted);
+        if last_complete.is_some_and(|last| last + self.invocation.store.retention / 4 < times.1) {
+            wanted = self.without_expired(wanted).await?;
+        }
+        let are_all_alive = wanted.len() == count_before;
+        // A backlog is listed again each minute, and its pages cost far less to read than its messages.
+        if wanted.len() > IDS_PER_TRANSACTION {
+            let pages = pages_of(&self.invocation.store, connection_id).await?;
+            let recorded: BTreeSet<_> = pages.iter().flat_map(|page| &page.entries).map(|it| it.message_id).collect();
+            wanted.retain(|message| !recorded.contains(&message.id));
+        }
+        let (new, is_all_recorded) = self.record(task, &wanted).await?;
+        let is_complete = is_all_recorded && are_all_alive;
+        let fruitless = if new == 0 && !listing.is_empty() { history.fruitless + 1 } else { 0 };
+        self.report.update(connection_id, namespace, |line| {
+            line.listed += listing.len();
+            line.skipped += listing.len() - new;
+        });
+        if fruitless >= FRUITLESS_LISTS_TO_WARN {
+            let note = "warning: the list keeps returning only messages that we have or do not want; if the hub caps its lists, newer ones are hidden";
+            tracing::warn!(%connection_id, namespace_id = %namespace, "{note}");
+            self.report.note(task, note);
+        }
+        self.end_list(task, times, |history| {
+            history.last_success = Some(times.1);
+            history.last_scheduled_success = history
+                .last_success
+                .filter(|_| !self.request.force && is_all_recorded)
+                .or(history.last_scheduled_success);
+            history.last_complete = history.last_success.filter(|_| is_complete).or(history.last_complete);
+            history.last_error = None;
+            history.fruitless = fruitless;
+        })
+        .await
+    }
+
+    /// The list may hold messages that arrived after an `apply`, which has come since this poll began.
+    async fn wanted_now(&self, task: &ListTask<'_>, listing: &[Listed]) -> Result<Vec<Message>> {
+        if listing.is_empty() {
+            return Ok(Vec::new());
+        }
+        let settings = self.invocation.latest_settings().await?;
+        if !self.invocation.is_behind(settings.version) {
+            return Ok(self.wanted_entries(task, listing, settings.version));
+        }
+        self.newer_settings.set(Some(settings.clone()));
+        let tasks = ListTask::all(&settings.config);
+        let is_same = |new: &&ListTask<'_>| new.key() == task.key() && new.connection_id() == task.connection_id();
+        Ok(match tasks.iter().find(is_same) {
+            Some(renewed) => self.wanted_entries(renewed, listing, settings.version),
+            // Whichever schedule has the connection now lists them again.
+            None if settings.config.connections.contains_key(task.connection_id()) => Vec::new(),
+            None => self.wanted_entries(task, listing, settings.version),
+        })
+    }
+
+    /// A new message for each entry that is for us, each once and in list order.
+    fn wanted_entries(&self, task: &ListTask<'_>, listing: &[Listed], config_version: u64) -> Vec<Message> {
+        let mut seen = BTreeSet::new();
+        let mut wanted = Vec::new();
+        for entry in listing.iter().filter(|entry| seen.insert(&entry.hub_id)) {
+            let Some(message_type) = task.wanted_type(entry) else { continue };
+            if entry.hub_id.len() > MAX_HUB_ID_BYTES {
+                let error = format!("the id {} is too long to be real, and was left", shorten(&entry.hub_id, 40));
+                self.report.error(task.connection_id(), task.namespace(), error);
+                continue;
+            }
+            let bounded = |text: &Option<String>| text.clone().filter(|text| text.len() <= MAX_HUB_ID_BYTES);
+            let origin = Origin::Hub(HubOrigin {
+                connection: task.connection_id().clone(),
+                hub_id: entry.hub_id.clone(),
+                inbound_source: task.connection.inbound_source.clone(),
+                content_type: bounded(&entry.content_type),
+                correlation_id: bounded(&entry.correlation_id),
+                sender: bounded(&entry.sender),
+            });
+            // The namespace comes from the request that listed the message, never from the message.
+            let (id, polled) =
+                (MessageId::from_hub(task.connection_id(), &entry.hub_id), PolledNamespace(task.namespace().clone()));
+            wanted.push(Message {
+                fallback: task.polled.fallback.clone(),
+                qos: task.provisional_qos(entry, message_type),
+                config_version,
+                ..Message::new(id, origin, polled, message_type.clone(), self.invocation.now())
+            });
+        }
+        wanted
+    }
+
+    /// After a long gap in polling, a message that the hub still lists may have left the ledger. Its payload has not.
+    async fn without_expired(&self, wanted: Vec<Message>) -> Result<Vec<Message>> {
+        let keep_if_alive = async |message: Message| {
+            let is_known = self.invocation.store.get::<Message>(Message::key_of(message.id)).await?.is_some();
+            let is_expired =
+                !is_known && self.invocation.services.data.written_at(&keys::payload(message.id)).await?.is_some();
+            Ok((!is_expired).then_some(message))
+        };
+        let kept = futures::stream::iter(wanted).map(keep_if_alive).buffered(32);
+        kept.try_filter_map(|message| std::future::ready(Ok(message))).try_collect().await
+    }
+
+    /// Returns how many were new, and whether it got through.
+    async fn record(&self, task: &ListTask<'_>, wanted: &[Message]) -> Result<(usize, bool)> {
+        let mut new = 0;
+        for batch in wanted.chunks(IDS_PER_TRANSACTION) {
+            if new > 0 && !self.invocation.is_within(RECORDING_PERCENT) {
+                self.report.note(task, "the rest of the list is left for the next poll");
+                return Ok((new, false));
+            }
+            new += self.invocation.store.apply(|draft| commands::list(draft, task.connection_id(), batch)).await?;
+        }
+        Ok((new, true))
+    }
+}

@@ -1,0 +1,125 @@
+//! What the hub gave for a message. Each reply under a good status is stored, and only then judged.
+
+use std::time::Duration;
+
+use gridpost_decide::{classification_of, identify};
+use gridpost_domain::{Code, Problem, sha256_hex};
+use gridpost_ledger::{Classification, Message, Overrides, PayloadFacts, Result, keys};
+use gridpost_runtime::ports::Blob;
+use gridpost_runtime::{Invocation, as_payload};
+use gridpost_xml::soap::{Reply, classify_reply};
+
+const STORING_PERCENT: i32 = 90;
+
+#[derive(Clone)]
+pub(super) enum Finding {
+    /// Valid or not, it can take its place in line.
+    Message(Classification),
+    /// A document with no type or no queue name, which takes an operator.
+    Unplaced(Problem),
+    /// The hub said no, or was cut off.
+    NoMessage(String),
+    /// It may hold the message, in a form that we do not know.
+    Unreadable(String),
+}
+
+#[derive(Clone)]
+pub(super) struct StoredReply {
+    pub number: u32,
+    pub facts: PayloadFacts,
+    pub finding: Finding,
+}
+
+pub(super) struct Replies<'a> {
+    pub invocation: &'a Invocation<'a>,
+    pub message: &'a Message,
+    pub wrapper: Option<&'a str>,
+    /// From the first.
+    pub stored: Vec<StoredReply>,
+}
+
+impl Replies<'_> {
+    /// The hub may have dropped the message since an earlier get, and the configuration may have learned to read it.
+    pub async fn read_earlier(&mut self) -> Result<()> {
+        while self.usable().is_none()
+            && let Some(blob) = self.invocation.services.data.get(&self.next_key()).await?
+        {
+            self.judge(&blob);
+        }
+        Ok(())
+    }
+
+    /// If a get removes the message, this copy is the only one: keep trying for as long as there is time.
+    pub async fn keep(&mut self, reply: Blob) -> Result<&StoredReply> {
+        let sha256 = sha256_hex(&reply.bytes);
+        loop {
+            if let Some(same) = self.stored.iter().position(|stored| stored.facts.sha256 == sha256) {
+                return Ok(&self.stored[same]);
+            }
+            match self.store_next(&reply).await {
+                Ok(stored) => self.judge(&stored),
+                Err(_) if self.invocation.is_within(STORING_PERCENT) => {
+                    tokio::time::sleep(Duration::from_secs(1)).await
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Returns what lies there, which is another reply if a poll that outlived its lease came first.
+    async fn store_next(&self, reply: &Blob) -> Result<Blob> {
+        let (services, key) = (self.invocation.services, self.next_key());
+        if services.data.create(&key, reply.clone()).await? { Ok(reply.clone()) } else { services.stored(&key).await }
+    }
+
+    fn next_key(&self) -> String {
+        keys::reply(self.message.id, self.stored.len() as u32)
+    }
+
+    pub fn usable(&self) -> Option<&StoredReply> {
+        self.stored.iter().find(|reply| matches!(reply.finding, Finding::Message(_)))
+    }
+
+    /// The one that counts as the payload. Short of a usable one, that is the likeliest to hold the document.
+    pub fn best(&self) -> Option<&StoredReply> {
+        self.usable().or_else(|| self.stored.iter().rev().max_by_key(|reply| reply.facts.size))
+    }
+
+    pub fn has_unreadable(&self) -> bool {
+        self.stored.iter().any(|reply| matches!(reply.finding, Finding::Unreadable(_)))
+    }
+
+    fn judge(&mut self, reply: &Blob) {
+        let (sha256, wrapper) = (sha256_hex(&reply.bytes), self.wrapper.map(str::to_owned));
+        let facts = PayloadFacts { id: self.message.id, sha256, size: reply.bytes.len(), wrapper };
+        self.stored.push(StoredReply { number: self.stored.len() as u32, facts, finding: self.finding_in(reply) });
+    }
+
+    fn finding_in(&self, reply: &Blob) -> Finding {
+        let (payload, message) = (as_payload(reply, self.wrapper), self.message);
+        let kind = classify_reply(payload);
+        match kind {
+            Reply::Fault(_) | Reply::CutOff => return Finding::NoMessage(kind.describe()),
+            Reply::HtmlPage | Reply::EmptyBody => return Finding::Unreadable(kind.describe()),
+            Reply::Content | Reply::NotSoap => {}
+        }
+        let Some(set) = self.invocation.config().config_set_of(&message.polled.0) else {
+            let detail = format!("namespace {} is not in the configuration", message.polled.0);
+            return Finding::Unplaced(Problem::new(Code::UnknownNamespace, detail));
+        };
+        let (content_type, none) = (message.hub().and_then(|hub| hub.content_type.as_deref()), Overrides::default());
+        let problem = match identify(set, payload, content_type, Some(&message.message_type), &none) {
+            Ok(classification) => return Finding::Message(classification),
+            Err(problem) => problem,
+        };
+        match problem.code {
+            Code::UnknownMessageType | Code::BadConfiguration => Finding::Unplaced(problem),
+            Code::NotWellFormed if kind == Reply::NotSoap => Finding::Unreadable(kind.describe()),
+            // `process` rejects it, so its place matters to nobody.
+            _ => match set.named_type(&message.message_type, None).map(|it| classification_of(it, None, &none)) {
+                Some(Ok(as_listed)) => Finding::Message(as_listed),
+                _ => Finding::Message(Classification::unknown(&none)),
+            },
+        }
+    }
+}

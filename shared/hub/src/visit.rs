@@ -1,0 +1,69 @@
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use gridpost_config::Connection;
+use gridpost_domain::{ConnectionId, MessageId, NamespaceId};
+use gridpost_ledger::Token;
+use gridpost_runtime::ports::{CallError, Failure, HubSession};
+use gridpost_runtime::settings::Settings;
+use gridpost_runtime::{Invocation, Slots};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+
+use crate::report::Report;
+
+/// Calls start only in this first part of the invocation, so that a poll is over before the next one.
+pub(crate) const STARTING_PERCENT: i32 = 55;
+
+/// The event that `poll` takes. The schedule's own has none of these keys.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PollRequest {
+    /// Poll whether due or not, and try waiting gets at once.
+    pub force: bool,
+    pub schedule: Option<String>,
+    /// List, and neither record nor fetch.
+    pub dry_run: bool,
+    /// Fetch what has been recorded, and list nothing.
+    pub only_fetch: bool,
+}
+
+type Session = Result<Rc<dyn HubSession>, CallError>;
+
+/// A poll of one mailbox, whose lease it holds.
+pub(crate) struct Visit<'a> {
+    pub invocation: &'a Invocation<'a>,
+    pub request: &'a PollRequest,
+    pub report: &'a Report,
+    pub mailbox: String,
+    pub token: Token,
+    pub gets: Semaphore,
+    /// A little wider than `gets`, so that storing one message does not hold up the get of the next.
+    pub width: u32,
+    pub slots: Slots,
+    /// What the hub has listed in this poll.
+    pub listed: RefCell<BTreeSet<MessageId>>,
+    /// Set if a list has found that `apply` ran meanwhile.
+    pub newer_settings: &'a Cell<Option<Rc<Settings>>>,
+    pub sessions: RefCell<BTreeMap<(ConnectionId, NamespaceId), Session>>,
+}
+
+impl Visit<'_> {
+    pub async fn session(
+        &self,
+        connection_id: &ConnectionId,
+        connection: &Connection,
+        namespace: &NamespaceId,
+    ) -> Session {
+        let key = (connection_id.clone(), namespace.clone());
+        if let Some(session) = self.sessions.borrow().get(&key) {
+            return session.clone();
+        }
+        let session = match self.invocation.config().namespaces.get(namespace) {
+            Some(settings) => self.invocation.services.hub.open(connection, settings).await.map(Rc::from),
+            None => Err(CallError::new(Failure::Temporary, format!("namespace {namespace} has been removed"))),
+        };
+        self.sessions.borrow_mut().entry(key).or_insert(session).clone()
+    }
+}

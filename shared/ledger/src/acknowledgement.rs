@@ -1,0 +1,129 @@
+//! An acknowledgement that is owed. It is an item of its own, so that it never waits for a delivery or delays one.
+
+use gridpost_domain::{AckState, ConnectionId, ElementName, MessageId, Problem, Rules, State};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::draft::Draft;
+use crate::event::{Happened, Step};
+use crate::index::{Shelf, Summary, section_of};
+use crate::item::{Entity, IndexEntry, Key, is_default};
+use crate::job::Job;
+use crate::message::Message;
+use crate::ring::{Queue, Ring, Ringing};
+use crate::work::{Park, Status, Tally, Work};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AckJob {
+    pub message_id: MessageId,
+    pub created_at: Timestamp,
+    pub root: Option<ElementName>,
+    /// `None` makes it positive.
+    pub rejection: Option<Problem>,
+    pub job: Job,
+    pub problem: Option<Problem>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub connection: Option<ConnectionId>,
+    /// Waiting for its hub to recover.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_parked: bool,
+    /// The oldest configuration that may send it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub config_version: u64,
+    /// Its message, for the index.
+    summary: Summary,
+}
+
+impl AckJob {
+    pub fn key_of(id: MessageId) -> Key {
+        Key::single(format!("acknowledgement#{id}"))
+    }
+
+    pub fn ringing(&self) -> Ringing {
+        Ringing { queue: Queue::Acknowledgements, ring: Ring::Acknowledgement(self.message_id), attributes: Vec::new() }
+    }
+
+    /// The polled namespace answers, even for a message that moved to its fallback.
+    pub fn settings<'r, R: Rules>(rules: &'r R, message: &Message, root: Option<&ElementName>) -> Option<&'r R::Ack> {
+        rules.acknowledgement(&message.polled.0, &message.message_type, root)
+    }
+
+    /// `None` while it is parked.
+    pub(crate) fn work(&self) -> Option<Work> {
+        self.job.work(State::Queued, self.problem.clone()).filter(|_| !self.is_parked)
+    }
+
+    pub(crate) fn set_work(&mut self, work: Work) {
+        ((self.job, _, self.problem), self.is_parked) = (Job::of(work), false);
+    }
+
+    pub(crate) fn park(&mut self, Park { tally, problem, not_before }: Park) {
+        (self.job, self.problem, self.is_parked) =
+            (Job { due: Some(not_before), ..Job::idle(tally) }, Some(problem), true);
+    }
+
+    /// As `set_work`, and tells its message if it has failed.
+    pub(crate) fn carry_on(&mut self, now: Timestamp, message: &mut Message, work: Work) {
+        if let Status::Failed(problem) = &work.status {
+            message.note(now, Happened::failed(Step::Acknowledge, problem));
+            message.ack = Some(AckState::Failed);
+        }
+        self.set_work(work);
+    }
+}
+
+impl Entity for AckJob {
+    fn key(&self) -> Key {
+        Self::key_of(self.message_id)
+    }
+
+    fn index(&self) -> Option<IndexEntry> {
+        let (code, queue) = (self.problem.as_ref().map(|problem| problem.code), Queue::Acknowledgements);
+        let summary = |state| Summary { state, code, queue: Some(queue.clone()), lane: None, ..self.summary.clone() };
+        Some(match (self.job.due, &self.connection) {
+            (None, _) => Shelf::Failed.entry("", self.created_at, &summary(State::Failed)),
+            (Some(due), Some(connection)) if self.is_parked => {
+                Shelf::ParkedAcknowledgements.entry(connection.as_str(), due, &summary(State::Waiting))
+            }
+            (Some(due), _) => {
+                Shelf::Due.entry(&section_of(&queue), self.job.sweep_at.unwrap_or(due), &summary(State::Queued))
+            }
+        })
+    }
+}
+
+/// Creates the message's one acknowledgement, if its type asks for one.
+pub(crate) fn owe(
+    draft: &mut Draft,
+    rules: &impl Rules,
+    message: &mut Message,
+    root: Option<&ElementName>,
+    rejection: Option<&Problem>,
+) {
+    let is_answerable = message.hub().is_some() && message.replay.is_none() && message.ack.is_none();
+    if !is_answerable || AckJob::settings(rules, message, root).is_none() {
+        return;
+    }
+    (message.ack, message.owes_ack) = (Some(AckState::Pending), true);
+    let ack = AckJob {
+        message_id: message.id,
+        created_at: draft.now,
+        root: root.cloned(),
+        rejection: rejection.cloned(),
+        job: Job::of(Work::due(Tally::default(), draft.now)).0,
+        problem: None,
+        connection: message.hub().map(|hub| hub.connection.clone()),
+        is_parked: false,
+        config_version: message.config_version,
+        summary: Summary::of(message),
+    };
+    draft.ring(ack.ringing());
+    draft.put(&ack);
+}
+
+/// It was sent, or an operator gave it up.
+pub(crate) fn settle(draft: &mut Draft, message: &mut Message, state: AckState) {
+    (message.ack, message.owes_ack) = (Some(state), false);
+    message.keep_until = Some(draft.now + draft.retention);
+    draft.delete(AckJob::key_of(message.id));
+}

@@ -1,0 +1,125 @@
+//! An operator ends a message, or gives up its acknowledgement.
+
+use gridpost_domain::{AckState, Code, MessageId, Problem, Rules, shorten};
+
+use super::mended::{Mended, UNDER_WAY, standing};
+use crate::acknowledgement::{AckJob, owe, settle};
+use crate::draft::{Applied, Draft};
+use crate::event::{Happened, Step};
+use crate::message::Message;
+use crate::moves::finish;
+use crate::phase::{Ending, Phase, Task};
+
+const MAX_REASON_CHARS: usize = 500;
+
+#[derive(Debug, Clone, Default)]
+pub struct Cancellation {
+    /// Send a negative acknowledgement.
+    pub reject: bool,
+    pub reason: Option<String>,
+}
+
+pub fn cancel(
+    draft: &mut Draft,
+    rules: &impl Rules,
+    operator: &str,
+    id: MessageId,
+    Cancellation { reject, reason }: &Cancellation,
+) -> Applied<Mended> {
+    let Some(mut message) = draft.get::<Message>(Message::key_of(id))? else { return Ok(Mended::NotFound) };
+    let refuse = |reason: &str| Ok(Mended::Refused(reason.to_owned()));
+    let branches = match message.phase()? {
+        Phase::Done(Ending::Cancelled(_), _) => return Ok(Mended::Unchanged(standing(&message))),
+        Phase::Done(Ending::Branched, _) => return refuse("it is branched; cancel its branches instead"),
+        Phase::Done(..) => return refuse(&format!("too late: {}", standing(&message))),
+        _ if message.job.is_running(draft.now) => return refuse(UNDER_WAY),
+        Phase::Active(Task::CarryOut(_, decision), _) => message.plan(&decision)[..decision.branches_made].to_vec(),
+        Phase::Active(..) | Phase::Fetched(_) | Phase::Behind(..) | Phase::Parked(..) => Vec::new(),
+    };
+    let count = branches.len();
+    if *reject && (count > 0 || message.pair.is_some()) {
+        return refuse("it is routed and accepted, so it can no longer be rejected");
+    } else if count > 0 {
+        // The decision goes with the cancellation, so the history must lead to them.
+        message.note(draft.now, Happened::Routed { deliveries: branches });
+    }
+    let (step, reason) = (message.step(), reason.as_deref().map(|reason| shorten(reason, MAX_REASON_CHARS)));
+    message.note(draft.now, Happened::Cancelled { operator: operator.to_owned(), step, reason: reason.clone() });
+    let problem = message.problem.clone();
+    if *reject {
+        // Our own problem's words may name namespaces and routes, which are not the sender's business.
+        let code = problem.as_ref().map(|it| it.code).filter(|code| *code == Code::UnknownDatasource);
+        let detail = reason.as_deref().unwrap_or("the receiving party does not accept this message");
+        owe(draft, rules, &mut message, None, Some(&Problem::new(code.unwrap_or(Code::Cancelled), detail)));
+    }
+    finish(draft, &mut message, Ending::Cancelled(problem))?;
+    draft.save(&message);
+    Ok(Mended::Done(match count {
+        0 if *reject && message.owes_ack => "cancelled; a negative acknowledgement follows".to_owned(),
+        0 => "cancelled".to_owned(),
+        _ => format!("cancelled; the {count} branches that it already has go on"),
+    }))
+}
+
+/// It then stops raising the alarm, and its message can expire.
+pub fn cancel_acknowledgement(
+    draft: &mut Draft,
+    operator: &str,
+    id: MessageId,
+    reason: Option<&str>,
+) -> Applied<Mended> {
+    let Some(mut message) = draft.get::<Message>(Message::key_of(id))? else { return Ok(Mended::NotFound) };
+    match draft.get::<AckJob>(AckJob::key_of(id))? {
+        None => return Ok(Mended::Unchanged("it owes no acknowledgement".to_owned())),
+        Some(ack) if ack.job.is_running(draft.now) => return Ok(Mended::Refused(UNDER_WAY.to_owned())),
+        Some(_) => {}
+    }
+    let reason = reason.map(|reason| shorten(reason, MAX_REASON_CHARS));
+    message.note(draft.now, Happened::Cancelled { operator: operator.to_owned(), step: Step::Acknowledge, reason });
+    settle(draft, &mut message, AckState::Failed);
+    draft.save(&message);
+    Ok(Mended::Done("its acknowledgement is given up".to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use gridpost_domain::State;
+
+    use super::*;
+    use crate::testing::*;
+
+    fn cancel_in(table: &mut Table, id: MessageId, reject: bool) -> Mended {
+        table.apply(|draft, book| cancel(draft, book, "ann", id, &Cancellation { reject, reason: None }))
+    }
+
+    #[test]
+    fn a_cancelled_successor_starts_nobody_and_a_cancelled_head_the_next_that_is_left() {
+        let mut table = Table::default();
+        let [head, middle, last] = ["1", "2", "3"].map(|hub_id| table.routed(hub_id, EOIO));
+        for (id, state_of_last) in [(middle, State::Holding), (head, State::Queued)] {
+            assert_eq!(cancel_in(&mut table, id, false), Mended::Done("cancelled".into()));
+            assert_eq!(table.standing(last).0, state_of_last);
+        }
+        assert_eq!(cancel_in(&mut table, head, false), Mended::Unchanged("it is cancelled (by ann)".into()));
+    }
+
+    #[test]
+    fn what_is_under_way_or_accepted_cannot_be_rejected() {
+        let mut table = Table::default();
+        let (routed, running) = (table.routed("routed", EO), table.accepted("running", EO, &["billing"]).message.id);
+        assert!([routed, running].iter().all(|id| matches!(cancel_in(&mut table, *id, true), Mended::Refused(_))));
+        table.now += LEASE;
+        cancel_in(&mut table, running, true);
+        assert_eq!(table.ack(running).unwrap().rejection.unwrap().code, Code::Cancelled);
+    }
+
+    #[test]
+    fn a_message_can_expire_once_its_acknowledgement_is_given_up() {
+        let mut table = Table::default();
+        let id = table.routed("m", EO);
+        table.deliver(id, None);
+        assert_eq!(table.items[&Message::key_of(id)].expires_at, None);
+        table.apply(|draft, _| cancel_acknowledgement(draft, "ann", id, None));
+        assert_eq!((table.items[&Message::key_of(id)].expires_at, table.ack(id)), (Some(table.now + RETENTION), None));
+    }
+}

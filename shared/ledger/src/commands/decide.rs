@@ -1,0 +1,113 @@
+//! `process` has come to a verdict. It is stored once, before anything is done about it.
+
+use gridpost_domain::{ElementName, Problem, ResolvedNamespace, Rules, Target, shorten};
+
+use super::claim::Claimed;
+use crate::acknowledgement::owe;
+use crate::classification::Classification;
+use crate::draft::{Applied, Draft};
+use crate::error::StorageError;
+use crate::event::Happened;
+use crate::message::{Decision, Message};
+use crate::moves::{carry_on, finish};
+use crate::phase::{Ending, Phase, Task};
+use crate::work::{Status, Work};
+
+/// What was learned on the way, however far it got.
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub root: Option<ElementName>,
+    /// Set where the message came in under a type that does not claim its root.
+    pub reclassified: Option<Classification>,
+    pub datasources: Vec<String>,
+    /// With the reason, in words.
+    pub resolved: Option<(ResolvedNamespace, String)>,
+    pub validated_against: Option<String>,
+}
+
+pub enum Verdict<'a> {
+    Accepted(&'a [Target]),
+    Rejected(&'a Problem),
+    Error(&'a Problem),
+}
+
+/// Returns the message if it is accepted and still held by this claim, and so has more to do.
+pub fn decide(
+    draft: &mut Draft,
+    (rules, config_version): (&impl Rules, u64),
+    claimed: &Claimed,
+    (findings, verdict): (&Findings, &Verdict<'_>),
+) -> Applied<Option<Message>> {
+    let Some((mut message, task, work)) = claimed.held(draft)? else { return Ok(None) };
+    let Task::Decide(place) = task else { return Ok(Some(message)) };
+    note_findings(draft, &mut message, findings, config_version);
+    match *verdict {
+        Verdict::Accepted(targets) => {
+            let root =
+                findings.root.clone().ok_or_else(|| StorageError::unreadable("the verdict", "it has no root"))?;
+            let decision = Decision { config_version, root, targets: targets.to_vec(), branches_made: 0 };
+            message.enter(Phase::Active(Task::CarryOut(place, decision), work));
+        }
+        Verdict::Rejected(problem) => {
+            message.note(draft.now, Happened::Rejected(problem.clone()));
+            owe(draft, rules, &mut message, findings.root.as_ref(), Some(problem));
+            finish(draft, &mut message, Ending::Rejected(problem.clone()))?;
+        }
+        Verdict::Error(problem) => {
+            let failed = Work { status: Status::Failed(problem.clone()), ..work };
+            carry_on(draft, &mut message, Task::Decide(place), failed)?;
+        }
+    }
+    draft.save(&message);
+    Ok(message.is_routed().then_some(message))
+}
+
+fn note_findings(draft: &Draft, message: &mut Message, findings: &Findings, config_version: u64) {
+    if let Some(classification) = &findings.reclassified {
+        classification.apply_to(message);
+    }
+    let listed = findings.datasources.iter().take(Message::MAX_LISTED_DATASOURCES);
+    message.datasources = listed.map(|id| shorten(id, 128)).collect();
+    message.resolved = findings.resolved.as_ref().map(|(namespace, _)| namespace.clone());
+    message.config_version = config_version;
+    message.release_audit();
+    if let Some((_, reason)) = &findings.resolved {
+        message.note(draft.now, Happened::NamespaceResolved { reason: reason.clone() });
+    }
+    if let Some(schema) = findings.validated_against.clone() {
+        message.note(draft.now, Happened::Validated { schema, config_version });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gridpost_domain::{Code, State};
+
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn a_rejection_is_answered_and_frees_the_lane_and_an_error_does_neither() {
+        let invalid = problem(Code::SchemaInvalid);
+        for (verdict, state, is_answered, next_state) in [
+            (Verdict::Rejected(&invalid), State::Rejected, true, State::Queued),
+            (Verdict::Error(&invalid), State::Failed, false, State::Holding),
+        ] {
+            let mut table = Table::default();
+            let (id, next) = (table.admitted("m", EOIO), table.admitted("next", EOIO));
+            let claimed = table.claim(id).unwrap();
+            assert!(table.decide(&claimed, verdict).is_none());
+            assert_eq!((table.standing(id).0, table.standing(next).0), (state, next_state));
+            assert_eq!(table.ack(id).and_then(|ack| ack.rejection), is_answered.then(|| invalid.clone()));
+        }
+    }
+
+    #[test]
+    fn a_stored_verdict_stands() {
+        let mut table = Table::default();
+        let claimed = table.accepted("m", EO, &["billing"]);
+        let message = table.decide(&claimed, Verdict::Rejected(&problem(Code::SchemaInvalid))).unwrap();
+        assert!(message.is_routed() && table.effects.writes.is_empty());
+        assert_eq!(message.audited_under.unwrap().as_str(), "b");
+    }
+}

@@ -1,0 +1,46 @@
+//! Everything that can happen to a message.
+//!
+//! A command runs again after a conflict, and may then see its own earlier commit: it must decide from what it reads.
+
+// By a poll, or a submitter.
+mod admit;
+mod claim;
+mod fetched;
+mod list;
+mod submit;
+mod tidy;
+
+// By a worker.
+mod advance;
+mod decide;
+mod give_back;
+mod report;
+
+// By `sweep`.
+mod orphan;
+mod ring_again;
+mod wake;
+
+// By an operator.
+mod cancel;
+mod mended;
+mod replay;
+mod retry;
+
+pub use admit::admit;
+pub use advance::advance;
+pub use cancel::{Cancellation, cancel, cancel_acknowledgement};
+pub use claim::{Bid, Claimed, claim, claim_acknowledgement};
+pub use decide::{Findings, Verdict, decide};
+pub use fetched::{Got, Reply, fetched};
+pub use give_back::{Want, give_back};
+pub use list::list;
+pub use mended::Mended;
+pub use orphan::{orphan, removed_connection};
+pub use replay::{ReplayOrder, Replayed, objection_to_replaying, replay};
+pub use report::{report_acknowledgement, report_delivery, report_trouble};
+pub use retry::{Choice, Retry, retry};
+pub use ring_again::ring_again;
+pub use submit::submit;
+pub use tidy::tidy;
+pub use wake::{wake, wake_acknowledgement};

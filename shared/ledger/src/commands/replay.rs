@@ -1,0 +1,92 @@
+//! An operator sends a finished original again, as a new message.
+
+use gridpost_domain::{MessageId, Pair, Rules};
+
+use crate::draft::{Applied, Draft};
+use crate::event::Happened;
+use crate::message::{Message, Replay};
+use crate::moves::admit;
+
+pub struct ReplayOrder<'a> {
+    pub id: MessageId,
+    pub to: Option<&'a Pair>,
+    /// The same one gives the same message, so that the command can be repeated.
+    pub run: &'a str,
+    pub operator: &'a str,
+    pub config_version: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Replayed {
+    As(MessageId),
+    Refused(String),
+}
+
+/// Why a message cannot be replayed, if it cannot.
+pub fn objection_to_replaying(rules: &impl Rules, message: &Message, to: Option<&Pair>) -> Option<String> {
+    if !message.state.is_final() {
+        Some(format!("it is {}, not finished", message.state))
+    } else if message.payload.is_none() {
+        Some("it was never fetched".to_owned())
+    } else if to.and_then(|pair| rules.allows(&pair.receiver, message.namespace())) == Some(false) {
+        Some(format!("the receiver does not allow namespace {}", message.namespace()))
+    } else {
+        None
+    }
+}
+
+pub fn replay(draft: &mut Draft, rules: &impl Rules, order: &ReplayOrder<'_>) -> Applied<Replayed> {
+    let &ReplayOrder { id, to, run, operator, config_version } = order;
+    let replay_id = id.replay(&format!("{run} {}", to.map(Pair::to_string).unwrap_or_default()));
+    draft.prefetch([Message::key_of(id), Message::key_of(replay_id)])?;
+    if draft.get::<Message>(Message::key_of(replay_id))?.is_some() {
+        return Ok(Replayed::As(replay_id));
+    }
+    let Some(mut original) = draft.get::<Message>(Message::key_of(id))? else {
+        return Ok(Replayed::Refused("it has left the ledger".to_owned()));
+    };
+    if let Some(reason) = objection_to_replaying(rules, &original, to) {
+        return Ok(Replayed::Refused(reason));
+    }
+    let mut replay = Message {
+        replay: Some(Replay { of: id, to: to.cloned(), was_trusted: original.resolved.is_some() }),
+        ordinal: original.ordinal,
+        // Its data stays with the tenant that it was resolved to, wherever the datasource is today.
+        settled: original.resolved.clone(),
+        is_forced: original.resolved.is_some(),
+        resolved: original.resolved.clone(),
+        config_version,
+        ..original.offspring(replay_id, draft.now)
+    };
+    let replayed =
+        Happened::Replayed { operator: operator.to_owned(), original_message_id: id, replay_message_id: replay_id };
+    original.note(draft.now, replayed.clone());
+    replay.note(draft.now, replayed);
+    replay.note_reception(draft.now);
+    admit(draft, rules, &mut replay)?;
+    draft.save(&original);
+    draft.save(&replay);
+    Ok(Replayed::As(replay_id))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn a_finished_message_is_replayed_once_a_run_and_stays_with_its_tenant() {
+        let mut table = Table::default();
+        let id = table.routed("m", EO);
+        let replay_to = |table: &mut Table, receiver| {
+            let order = ReplayOrder { id, to: Some(&pair(receiver)), run: "1", operator: "ann", config_version: 1 };
+            table.apply(|draft, book| replay(draft, book, &order))
+        };
+        assert_eq!(replay_to(&mut table, "billing"), Replayed::Refused("it is queued, not finished".into()));
+        table.deliver(id, None);
+        assert!(matches!(replay_to(&mut table, "anothers"), Replayed::Refused(_)));
+        let Replayed::As(copy) = replay_to(&mut table, "billing") else { panic!("it was refused") };
+        assert_eq!(table.message(copy).settled, table.message(id).resolved);
+        assert_eq!((replay_to(&mut table, "billing"), table.effects.writes.len()), (Replayed::As(copy), 0));
+    }
+}

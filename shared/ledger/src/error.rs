@@ -1,0 +1,52 @@
+use std::error::Error;
+
+pub type Result<T, E = StorageError> = std::result::Result<T, E>;
+
+/// Trouble with our own storage. It never means "not found" or "duplicate".
+#[derive(Debug, thiserror::Error)]
+pub enum StorageError {
+    /// Someone else changed an item first. Nothing was written.
+    #[error("the ledger item kept changing")]
+    Conflict,
+    /// A write that ends this way may or may not have happened.
+    #[error("could not {action}")]
+    Unavailable { action: String, source: Box<dyn Error + Send + Sync> },
+    #[error("{what} cannot be read")]
+    Unreadable { what: String, source: Box<dyn Error + Send + Sync> },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it is being throttled")]
+struct Throttled(#[source] Box<dyn Error + Send + Sync>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("it is gone from the bucket, perhaps by ObjectRetentionDays")]
+struct Missing;
+
+impl StorageError {
+    /// Unreadable for good.
+    pub fn missing(key: &str) -> Self {
+        Self::unreadable(key, Missing)
+    }
+
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::Unreadable { source, .. } if source.is::<Missing>())
+    }
+
+    /// Unavailable because too much is being asked of it.
+    pub fn throttled(action: impl Into<String>, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::unavailable(action, Throttled(source.into()))
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        matches!(self, Self::Unavailable { source, .. } if source.is::<Throttled>())
+    }
+
+    pub fn unavailable(action: impl Into<String>, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::Unavailable { action: action.into(), source: source.into() }
+    }
+
+    pub fn unreadable(what: impl Into<String>, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::Unreadable { what: what.into(), source: source.into() }
+    }
+}

@@ -1,0 +1,114 @@
+use gridpost_domain::{
+    Code, ConnectionId, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, Problem, Qos,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// One committed step. The audit is made of these.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// From 1, for each message.
+    pub number: u32,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub happened: Happened,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Fetch,
+    Process,
+    Deliver,
+    Acknowledge,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Happened {
+    Received {
+        sha256: String,
+        size: usize,
+        payload_key: String,
+        message_type: MessageTypeName,
+        qos: Qos,
+        inbound_source: String,
+        connection_id: Option<ConnectionId>,
+        hub_message_id: Option<String>,
+        submitted_by: Option<String>,
+    },
+    NamespaceResolved {
+        reason: String,
+    },
+    Validated {
+        schema: String,
+        config_version: u64,
+    },
+    Rejected(Problem),
+    Persisted {
+        record_key: String,
+    },
+    Routed {
+        deliveries: Vec<PlannedDelivery>,
+    },
+    Delivered {
+        #[serde(flatten)]
+        pair: Pair,
+        attempt: u32,
+        answer: String,
+    },
+    AttemptFailed {
+        step: Step,
+        attempt: u32,
+        code: Code,
+        detail: String,
+        next_attempt_at: Option<Timestamp>,
+    },
+    Failed {
+        step: Step,
+        code: Code,
+        detail: String,
+    },
+    Acknowledged {
+        accepted: bool,
+        acknowledgement_key: String,
+        sha256: String,
+        answer: String,
+    },
+    Retried {
+        operator: String,
+        step: Step,
+        settled_namespace_id: Option<NamespaceId>,
+    },
+    Cancelled {
+        operator: String,
+        step: Step,
+        reason: Option<String>,
+    },
+    Replayed {
+        operator: String,
+        original_message_id: MessageId,
+        replay_message_id: MessageId,
+    },
+}
+
+impl Happened {
+    pub fn failed(step: Step, problem: &Problem) -> Self {
+        Self::Failed { step, code: problem.code, detail: problem.detail.clone() }
+    }
+
+    pub fn attempt_failed(step: Step, attempt: u32, problem: &Problem, next_attempt_at: Option<Timestamp>) -> Self {
+        Self::AttemptFailed { step, attempt, code: problem.code, detail: problem.detail.clone(), next_attempt_at }
+    }
+}
+
+impl Step {
+    pub fn failure_code(self) -> Code {
+        match self {
+            Self::Fetch => Code::FetchFailed,
+            Self::Process => Code::StorageUnavailable,
+            Self::Deliver => Code::DeliveryFailed,
+            Self::Acknowledge => Code::AckFailed,
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The ledger's one index. Each message and each owed acknowledgement lies on exactly one shelf of it.
+//!
+//! The shelves of waiting work have sections, by queue or by peer, so that one backlog hides no other work.
+
+use gridpost_domain::{Code, MessageId, MessageTypeName, NamespaceId, ReceiverId, State, shard_of};
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::item::{Entity, IndexEntry, Key};
+use crate::message::{Message, Stage};
+use crate::ring::Queue;
+
+const DUE: &str = "due#";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Shelf {
+    /// Has a due time; by queue, in the order in which `sweep` looks, which may be early.
+    Due,
+    /// Waits for its receiver; by the interface that is down, longest first.
+    Parked(ReceiverId),
+    /// Waits for its hub; by connection, longest first.
+    ParkedAcknowledgements,
+    /// Behind a predecessor, or still to be fetched; oldest first, like the rest.
+    Held,
+    Failed,
+    Finished(NamespaceId),
+}
+
+/// Enough of a message to filter, count and sweep by, without reading it. The names are short because they are stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub id: MessageId,
+    #[serde(rename = "at")]
+    pub received_at: Timestamp,
+    #[serde(rename = "n")]
+    pub ordinal: u64,
+    #[serde(rename = "ns")]
+    pub namespace: NamespaceId,
+    #[serde(rename = "type")]
+    pub message_type: MessageTypeName,
+    pub state: State,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "known_code")]
+    pub code: Option<Code>,
+    #[serde(rename = "to", default, skip_serializing_if = "Option::is_none")]
+    pub receiver: Option<ReceiverId>,
+    /// `None` where there are too many to list here.
+    #[serde(rename = "ds")]
+    pub datasources: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<Queue>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lane: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_branch: bool,
+}
+
+/// A newer version's code does not keep an entry from being counted and swept.
+fn known_code<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Code>, D::Error> {
+    Ok(String::deserialize(deserializer)?.parse().ok())
+}
+
+impl Summary {
+    pub(crate) fn of(message: &Message) -> Self {
+        Self {
+            id: message.id,
+            received_at: message.received_at,
+            ordinal: message.ordinal,
+            namespace: message.namespace().clone(),
+            message_type: message.message_type.clone(),
+            state: message.state,
+            code: message.problem.as_ref().map(|problem| problem.code),
+            receiver: message.pair.as_ref().map(|pair| pair.receiver.clone()),
+            // Left out until the next write, a moment later, which changes the entry anyway.
+            datasources: match (&message.stage, message.state) {
+                (Stage::CarryOut(_), State::Queued) => Some(Vec::new()),
+                _ => (message.datasources.len() <= 4).then(|| message.datasources.clone()),
+            },
+            queue: message.queue(),
+            lane: message.place.as_ref().map(|place| place.lane.clone()),
+            is_branch: message.parent.is_some(),
+        }
+    }
+
+    pub fn is_acknowledgement(&self) -> bool {
+        self.queue == Some(Queue::Acknowledgements)
+    }
+}
+
+impl Shelf {
+    /// Where work waits for a peer, given the receivers that there have ever been.
+    pub fn all_parked<'a>(receivers: impl IntoIterator<Item = &'a ReceiverId>) -> impl Iterator<Item = Self> {
+        receivers.into_iter().cloned().map(Self::Parked).chain([Self::ParkedAcknowledgements])
+    }
+
+    /// One partition takes about a thousand writes a second.
+    pub fn shards(&self) -> u32 {
+        match self {
+            Self::Due | Self::Held => 16,
+            Self::Finished(_) => 4,
+            Self::Parked(_) | Self::ParkedAcknowledgements | Self::Failed => 1,
+        }
+    }
+
+    pub fn has_sections(&self) -> bool {
+        matches!(self, Self::Due | Self::Parked(_) | Self::ParkedAcknowledgements)
+    }
+
+    pub fn partition(&self, shard: u32) -> String {
+        match self {
+            Self::Due => format!("{DUE}{shard}"),
+            Self::Parked(receiver) => format!("parked#{receiver}#{shard}"),
+            Self::ParkedAcknowledgements => format!("parked-acknowledgements#{shard}"),
+            Self::Held => format!("held#{shard}"),
+            Self::Failed => format!("failed#{shard}"),
+            Self::Finished(namespace) => format!("finished#{namespace}#{shard}"),
+        }
+    }
+
+    pub(crate) fn entry(&self, section: &str, time: Timestamp, summary: &Summary) -> IndexEntry {
+        let id = summary.id.to_string();
+        let kind = if summary.is_acknowledgement() { "a" } else { "m" };
+        let sort = format!("{}{}#{id}{kind}", start_of(section), sortable(time));
+        IndexEntry {
+            key: Key { partition: self.partition(shard_of(&id, self.shards())), sort },
+            summary: serde_json::to_string(summary).expect("a summary has only text keys"),
+        }
+    }
+}
+
+pub fn sortable(time: Timestamp) -> String {
+    format!("{:015}", time.as_millisecond().max(0))
+}
+
+/// The section with no name comes first. It has all the entries of format 1.
+pub fn start_of(section: &str) -> String {
+    if section.is_empty() { String::new() } else { format!("~{section}#") }
+}
+
+pub fn end_of(section: &str) -> String {
+    format!("{}~", start_of(section))
+}
+
+/// The section of a sort key, and the rest, which begins with its time.
+pub fn split(sort: &str) -> (&str, &str) {
+    sort.strip_prefix('~').and_then(|rest| rest.split_once('#')).unwrap_or(("", sort))
+}
+
+pub(crate) fn section_of(queue: &Queue) -> String {
+    match queue {
+        Queue::Inbound => "inbound".to_owned(),
+        Queue::Acknowledgements => "acknowledgements".to_owned(),
+        Queue::Receiver(receiver) => format!("to-{receiver}"),
+    }
+}
+
+/// A move in the index costs two writes. So a due item keeps a spot that only makes `sweep` look early, and not yet.
+pub(crate) fn in_old_spot(new: IndexEntry, old: Option<&IndexEntry>, now: Timestamp) -> IndexEntry {
+    let earliest = format!("{}{}", start_of(split(&new.key.sort).0), sortable(now));
+    let will_do = |old: &&IndexEntry| {
+        old.key.partition == new.key.partition && (&earliest..&new.key.sort).contains(&&old.key.sort)
+    };
+    match old.filter(|old| old.key.partition.starts_with(DUE)).filter(will_do) {
+        Some(old) => IndexEntry { key: old.key.clone(), ..new },
+        None => new,
+    }
+}
+
+fn of_message(message: &Message) -> IndexEntry {
+    let (summary, received_at) = (Summary::of(message), message.received_at);
+    match (&message.pair, message.job.sweep_at.zip(message.queue())) {
+        _ if message.state.is_final() => Shelf::Finished(message.namespace().clone()).entry("", received_at, &summary),
+        _ if message.state == State::Failed => Shelf::Failed.entry("", received_at, &summary),
+        (Some(pair), _) if message.is_parked => {
+            let section = if summary.code == Some(Code::ReceiverDown) { pair.interface.as_str() } else { "" };
+            Shelf::Parked(pair.receiver.clone()).entry(section, message.job.due.unwrap_or(received_at), &summary)
+        }
+        (_, Some((sweep_at, queue))) => Shelf::Due.entry(&section_of(&queue), sweep_at, &summary),
+        _ => Shelf::Held.entry("", received_at, &summary),
+    }
+}
+
+impl Entity for Message {
+    fn key(&self) -> Key {
+        Self::key_of(self.id)
+    }
+
+    fn index(&self) -> Option<IndexEntry> {
+        Some(of_message(self))
+    }
+
+    fn expires_at(&self) -> Option<Timestamp> {
+        // With no payload in the bucket, this item is all that keeps a cancelled message from being fetched after all.
+        self.keep_until.filter(|_| self.state.is_final() && !self.owes_ack && self.payload.is_some())
+    }
+}

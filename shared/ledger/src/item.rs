@@ -1,0 +1,82 @@
+//! What the table holds, and the writes that change it.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Result, StorageError};
+
+/// The version of everything stored in the ledger.
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub partition: String,
+    pub sort: String,
+}
+
+impl Key {
+    /// The key of an item that is alone in its partition.
+    pub fn single(partition: String) -> Self {
+        Self { partition, sort: "-".to_owned() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Item {
+    pub key: Key,
+    /// Random for each commit, so that a writer can recognise its own write.
+    pub revision: String,
+    pub format: u32,
+    /// JSON.
+    pub body: String,
+    pub index: Option<IndexEntry>,
+    pub expires_at: Option<Timestamp>,
+}
+
+/// An item's place in the ledger's one index, and what can be read of it from there.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct IndexEntry {
+    pub key: Key,
+    pub summary: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Expect {
+    Absent,
+    Revision(String),
+    Anything,
+}
+
+#[derive(Debug, Clone)]
+pub enum Write {
+    Put(Item, Expect),
+    Delete(Key, Expect),
+}
+
+/// Something that is stored as one ledger item.
+pub trait Entity: Serialize + DeserializeOwned {
+    fn key(&self) -> Key;
+
+    fn index(&self) -> Option<IndexEntry> {
+        None
+    }
+
+    fn expires_at(&self) -> Option<Timestamp> {
+        None
+    }
+}
+
+pub fn decode<T: Entity>(item: &Item) -> Result<T> {
+    let what = || format!("the ledger item {}", item.key.partition);
+    if item.format > FORMAT {
+        let reason = format!("it has format {}, from a newer gridpost; upgrade this one", item.format);
+        return Err(StorageError::unreadable(what(), reason));
+    }
+    serde_json::from_str(&item.body).map_err(|error| StorageError::unreadable(what(), error))
+}
+
+/// Such a field is left out, so that items stay within one write unit.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,134 @@
+//! An EOIO queue. Only its head has a due time, so only its head is ever attempted, and a held lane costs nothing.
+
+use gridpost_domain::{ConnectionId, MessageId, NamespaceId, QueueName, ReceiverId, digest_parts};
+use serde::{Deserialize, Serialize};
+
+use crate::draft::{Applied, Draft};
+use crate::error::StorageError::Conflict;
+use crate::item::{Entity, Key};
+use crate::message::{Message, Place};
+use crate::phase::{Phase, Route, Task};
+use crate::work::{Tally, Work};
+
+pub enum LaneName<'a> {
+    FromConnection(&'a ConnectionId, &'a QueueName),
+    FromSubmitter(&'a NamespaceId, &'a QueueName),
+    /// One of the `EO_INBOUND_PARALLEL` queues of a connection or a submitting namespace.
+    Parallel(&'a str, u32),
+    ToReceiver(&'a NamespaceId, &'a ReceiverId, &'a QueueName),
+}
+
+impl LaneName<'_> {
+    fn id(&self) -> String {
+        match self {
+            Self::FromConnection(connection, queue) => {
+                digest_parts(&["connection", connection.as_str(), queue.as_str()])
+            }
+            Self::FromSubmitter(namespace, queue) => digest_parts(&["submitter", namespace.as_str(), queue.as_str()]),
+            Self::Parallel(source, number) => digest_parts(&["parallel", source, &number.to_string()]),
+            Self::ToReceiver(namespace, receiver, queue) => {
+                digest_parts(&["receiver", namespace.as_str(), receiver.as_str(), queue.as_str()])
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lane {
+    id: String,
+    pub head: Option<MessageId>,
+    /// The last sequence number given out.
+    tail: u64,
+    pub depth: u64,
+    /// Receivers see this lane's sequence numbers, so it outlives its messages and they never start again.
+    is_lasting: bool,
+}
+
+/// A message behind the head. Every change to the entries also writes the lane, which so guards them.
+#[derive(Serialize, Deserialize)]
+pub struct LaneEntry {
+    place: Place,
+    pub message_id: MessageId,
+}
+
+impl Lane {
+    pub fn key_of(id: &str) -> Key {
+        Key::single(format!("lane#{id}"))
+    }
+
+    pub fn entries_of(id: &str) -> String {
+        format!("entries#{id}")
+    }
+}
+
+impl Entity for Lane {
+    fn key(&self) -> Key {
+        Self::key_of(&self.id)
+    }
+}
+
+impl Entity for LaneEntry {
+    fn key(&self) -> Key {
+        Key { partition: Lane::entries_of(&self.place.lane), sort: format!("{:020}", self.place.sequence) }
+    }
+}
+
+/// Makes a message due: to be sent if it has a route, and else to be decided.
+pub(crate) fn start(draft: &mut Draft, message: &mut Message, place: Option<Place>, route: Option<Route>) {
+    let task = match route {
+        Some(route) => Task::Send(place, route),
+        None => Task::Decide(place),
+    };
+    message.enter(Phase::Active(task, Work::due(Tally::default(), draft.now)));
+    draft.ring(message.ringing());
+}
+
+/// Appends a message. It starts at once only if the lane was empty.
+pub(crate) fn join(draft: &mut Draft, message: &mut Message, name: &LaneName<'_>, route: Option<Route>) -> Applied<()> {
+    let id = name.id();
+    let is_lasting = match name {
+        LaneName::ToReceiver(.., queue) => message.parent.is_none_or(|it| **queue != QueueName::generated_for(it)),
+        _ => false,
+    };
+    let empty = Lane { id: id.clone(), head: None, tail: 0, depth: 0, is_lasting };
+    let mut lane = draft.get(Lane::key_of(&id))?.unwrap_or(empty);
+    lane.tail += 1;
+    lane.depth += 1;
+    let place = Place { lane: id, sequence: lane.tail };
+    if lane.head.is_none() {
+        lane.head = Some(message.id);
+        start(draft, message, Some(place), route);
+    } else {
+        draft.put(&LaneEntry { place: place.clone(), message_id: message.id });
+        message.enter(Phase::Behind(place, route));
+    }
+    draft.put(&lane);
+    Ok(())
+}
+
+/// Gives up a message's place, if it has one. If that was the head, the next message starts.
+pub(crate) fn leave(draft: &mut Draft, message_id: MessageId, place: Option<Place>) -> Applied<()> {
+    let Some(place) = place else { return Ok(()) };
+    // The reads are not one snapshot; what does not add up has changed in between.
+    let mut lane: Lane = draft.get(Lane::key_of(&place.lane))?.ok_or(Conflict)?;
+    lane.depth = lane.depth.checked_sub(1).ok_or(Conflict)?;
+    if lane.head != Some(message_id) {
+        draft.delete(LaneEntry { place, message_id }.key());
+    } else if lane.depth == 0 {
+        lane.head = None;
+    } else {
+        let entry: LaneEntry = draft.first_of(Lane::entries_of(&place.lane))?.ok_or(Conflict)?;
+        let mut next: Message = draft.get(Message::key_of(entry.message_id))?.ok_or(Conflict)?;
+        let Phase::Behind(place, route) = next.phase()? else { return Err(Conflict.into()) };
+        lane.head = Some(next.id);
+        draft.delete(entry.key());
+        start(draft, &mut next, Some(place), route);
+        draft.save(&next);
+    }
+    if lane.depth == 0 && !lane.is_lasting {
+        draft.delete(lane.key());
+    } else {
+        draft.put(&lane);
+    }
+    Ok(())
+}

@@ -1,0 +1,319 @@
+//! The stored and displayed form of a message.
+
+use gridpost_domain::{
+    AckState, ConnectionId, ElementName, Fallback, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery,
+    PolledNamespace, Problem, Qos, QueueName, ResolvedNamespace, State, plan_deliveries,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Event, Happened, Step};
+use crate::item::{Key, is_default};
+use crate::job::Job;
+use crate::ring::{Queue, Ring, Ringing};
+
+/// An original or a branch.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub id: MessageId,
+    pub parent: Option<MessageId>,
+    pub origin: Origin,
+    pub replay: Option<Replay>,
+    pub received_at: Timestamp,
+    /// Orders messages that were received in the same instant.
+    pub ordinal: u64,
+    /// The oldest configuration that may handle it: the one in force when it arrived, was routed or was retried.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub config_version: u64,
+
+    pub polled: PolledNamespace,
+    pub fallback: Option<Fallback>,
+    pub resolved: Option<ResolvedNamespace>,
+    /// An operator's choice, which replaces the look-up.
+    pub settled: Option<ResolvedNamespace>,
+    /// The choice holds even where the datasources are another namespace's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_forced: bool,
+    /// `None` holds the audit items back, until the namespace is resolved or cannot be.
+    pub audited_under: Option<NamespaceId>,
+
+    pub message_type: MessageTypeName,
+    pub qos: Qos,
+    pub queue_name: Option<QueueName>,
+    /// `None` until the hub has given something. While it is being fetched, that may be no usable document.
+    pub payload: Option<PayloadFacts>,
+    /// Which of the hub's replies the payload is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reply: u32,
+    /// Set only where its record takes more memory than its payload suggests.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub record_size: usize,
+    /// The first hundred; the record has them all.
+    pub datasources: Vec<String>,
+    pub pair: Option<Pair>,
+
+    pub stage: Stage,
+    pub state: State,
+    pub problem: Option<Problem>,
+    pub job: Job,
+    pub place: Option<Place>,
+    pub is_parked: bool,
+    pub ack: Option<AckState>,
+    pub owes_ack: bool,
+    pub keep_until: Option<Timestamp>,
+    /// The latest events. Older ones move to pages of their own.
+    pub history: Vec<Event>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Hub(HubOrigin),
+    Submitted { by: String },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HubOrigin {
+    pub connection: ConnectionId,
+    pub hub_id: String,
+    pub inbound_source: String,
+    pub content_type: Option<String>,
+    pub correlation_id: Option<String>,
+    pub sender: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Replay {
+    pub of: MessageId,
+    /// Replaces the routes.
+    pub to: Option<Pair>,
+    /// Its signature passed then, perhaps under a certificate that has been replaced since.
+    pub was_trusted: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PayloadFacts {
+    /// The message that it was stored for. Branches and replays share it.
+    pub id: MessageId,
+    pub sha256: String,
+    pub size: usize,
+    pub wrapper: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub lane: String,
+    pub sequence: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// In its connection's fetch list.
+    Fetch,
+    Process,
+    CarryOut(Decision),
+    Deliver(Via),
+    Done,
+}
+
+/// Made once. A repeat after a crash carries it out, whatever the configuration says by then.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub config_version: u64,
+    pub root: ElementName,
+    pub targets: Vec<gridpost_domain::Target>,
+    /// How many branches exist. They may have expired since, and must not be made again.
+    pub branches_made: usize,
+}
+
+/// Which function sends a message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Via {
+    ReceiverQueue,
+    Process,
+    ProcessThenReceiverQueue,
+}
+
+impl Message {
+    pub const MAX_LISTED_DATASOURCES: usize = 100;
+
+    pub fn key_of(id: MessageId) -> Key {
+        Key::single(format!("message#{id}"))
+    }
+
+    pub fn is_key(partition: &str) -> bool {
+        partition.starts_with("message#")
+    }
+
+    /// An EO message with no payload yet, which the caller completes.
+    pub fn new(
+        id: MessageId,
+        origin: Origin,
+        polled: PolledNamespace,
+        message_type: MessageTypeName,
+        received_at: Timestamp,
+    ) -> Self {
+        Self {
+            id,
+            parent: None,
+            origin,
+            replay: None,
+            received_at,
+            ordinal: 0,
+            config_version: 0,
+            polled,
+            fallback: None,
+            resolved: None,
+            settled: None,
+            is_forced: false,
+            audited_under: None,
+            message_type,
+            qos: Qos::ExactlyOnce,
+            queue_name: None,
+            payload: None,
+            reply: 0,
+            record_size: 0,
+            datasources: Vec::new(),
+            pair: None,
+            stage: Stage::Process,
+            state: State::Queued,
+            problem: None,
+            job: Job::default(),
+            place: None,
+            is_parked: false,
+            ack: None,
+            owes_ack: false,
+            keep_until: None,
+            history: Vec::new(),
+        }
+    }
+
+    /// A new message with the same payload, parties and type, and no past.
+    pub fn offspring(&self, id: MessageId, received_at: Timestamp) -> Self {
+        Self {
+            fallback: self.fallback.clone(),
+            qos: self.qos,
+            queue_name: self.queue_name.clone(),
+            payload: self.payload.clone(),
+            reply: self.reply,
+            record_size: self.record_size,
+            config_version: self.config_version,
+            datasources: self.datasources.clone(),
+            ..Self::new(id, self.origin.clone(), self.polled.clone(), self.message_type.clone(), received_at)
+        }
+    }
+
+    /// The resolved namespace, or the polled one until there is one.
+    pub fn namespace(&self) -> &NamespaceId {
+        self.resolved.as_ref().map_or(&self.polled.0, |resolved| &resolved.0)
+    }
+
+    pub fn hub(&self) -> Option<&HubOrigin> {
+        match &self.origin {
+            Origin::Hub(hub) => Some(hub),
+            Origin::Submitted { .. } => None,
+        }
+    }
+
+    pub fn inbound_source(&self) -> &str {
+        self.hub().map_or("ingest", |hub| &hub.inbound_source)
+    }
+
+    pub fn payload_id(&self) -> MessageId {
+        self.payload.as_ref().map_or(self.id, |payload| payload.id)
+    }
+
+    pub fn payload_key(&self) -> String {
+        crate::keys::reply(self.payload_id(), self.reply)
+    }
+
+    pub fn wrapper(&self) -> Option<&str> {
+        self.payload.as_ref()?.wrapper.as_deref()
+    }
+
+    /// A branch shares its original's record.
+    pub fn record_key(&self) -> Option<String> {
+        Some(crate::keys::record(self.resolved.as_ref()?, self.parent.unwrap_or(self.id)))
+    }
+
+    pub fn step(&self) -> Step {
+        match self.stage {
+            Stage::Fetch => Step::Fetch,
+            Stage::Process | Stage::CarryOut(_) => Step::Process,
+            Stage::Deliver(_) | Stage::Done => Step::Deliver,
+        }
+    }
+
+    /// The number that its receiver sees.
+    pub fn sequence(&self) -> Option<u64> {
+        self.place.as_ref().filter(|_| self.qos == Qos::ExactlyOnceInOrder).map(|place| place.sequence)
+    }
+
+    pub fn is_routed(&self) -> bool {
+        matches!(self.stage, Stage::CarryOut(_) | Stage::Deliver(_))
+    }
+
+    /// The calls made to its receiver, or to the hub while it is being fetched.
+    pub fn attempts(&self) -> u32 {
+        let is_being_fetched = self.payload.is_none() || self.stage == Stage::Fetch && self.state != State::Holding;
+        if self.pair.is_some() || is_being_fetched { self.job.attempts } else { 0 }
+    }
+
+    pub fn plan(&self, decision: &Decision) -> Vec<PlannedDelivery> {
+        plan_deliveries(self.id, self.qos, self.queue_name.as_ref(), &decision.targets)
+    }
+
+    /// Whose worker does the next step. `poll` has no queue.
+    pub fn queue(&self) -> Option<Queue> {
+        match (&self.stage, &self.pair) {
+            (Stage::Fetch | Stage::Done, _) => None,
+            (Stage::Deliver(Via::ReceiverQueue), Some(pair)) => Some(Queue::Receiver(pair.receiver.clone())),
+            _ => Some(Queue::Inbound),
+        }
+    }
+
+    pub fn ring(&self) -> Ring {
+        self.place.as_ref().map_or(Ring::Message(self.id), |place| Ring::Lane(place.lane.clone()))
+    }
+
+    pub fn ringing(&self) -> Option<Ringing> {
+        let queue = self.queue()?;
+        let mut attributes = vec![
+            ("namespace_id", self.namespace().to_string()),
+            ("message_type", self.message_type.to_string()),
+            ("inbound_source", self.inbound_source().to_owned()),
+        ];
+        if let (Queue::Inbound, Some(fallback)) = (&queue, &self.fallback) {
+            attributes.push(("fallback_namespace_id", fallback.namespace.to_string()));
+        }
+        Some(Ringing { queue, ring: self.ring(), attributes })
+    }
+
+    /// From now on its audit items are written.
+    pub(crate) fn release_audit(&mut self) {
+        self.audited_under = Some(self.namespace().clone());
+    }
+
+    pub fn note(&mut self, at: Timestamp, happened: Happened) {
+        let number = self.history.last().map_or(1, |last| last.number + 1);
+        self.history.push(Event { number, at, happened });
+    }
+
+    pub fn note_reception(&mut self, at: Timestamp) {
+        let Some(payload) = &self.payload else { return };
+        let received = Happened::Received {
+            sha256: payload.sha256.clone(),
+            size: payload.size,
+            payload_key: self.payload_key(),
+            message_type: self.message_type.clone(),
+            qos: self.qos,
+            inbound_source: self.inbound_source().to_owned(),
+            connection_id: self.hub().map(|hub| hub.connection.clone()),
+            hub_message_id: self.hub().map(|hub| hub.hub_id.clone()),
+            submitted_by: if let Origin::Submitted { by } = &self.origin { Some(by.clone()) } else { None },
+        };
+        self.note(at, received);
+    }
+}

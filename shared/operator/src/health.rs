@@ -1,0 +1,150 @@
+//! How the stack is doing. `sweep` turns this into metrics, and `gridpost status` prints it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gridpost_config::Config;
+use gridpost_domain::{ConnectionId, InterfaceId, NamespaceId, Pair, ReceiverId, State};
+use gridpost_hub::{ListTask, Mailbox};
+use gridpost_ledger::{Breaker, Peer, Result, Shelf, until};
+use gridpost_runtime::Store;
+use gridpost_runtime::settings::Pointer;
+use jiff::Timestamp;
+use serde::Serialize;
+
+#[derive(Debug, Default, Clone, Serialize)]
+pub struct Backlog {
+    pub queued: usize,
+    pub holding: usize,
+    pub waiting: usize,
+    pub failed: usize,
+    pub oldest_unfinished_seconds: u64,
+    pub acknowledgements_pending: usize,
+    pub acknowledgements_failed: usize,
+    pub oldest_acknowledgement_seconds: u64,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct PollHealth {
+    pub schedule_id: String,
+    pub connection_id: ConnectionId,
+    pub namespace_id: NamespaceId,
+    pub enabled: bool,
+    pub last_success: Option<Timestamp>,
+    /// How long past its due time the next successful list is.
+    pub overdue_seconds: u64,
+    pub last_error: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ReceiverHealth {
+    pub receiver: ReceiverId,
+    pub paused: bool,
+    /// Of the interface that has been down longest.
+    pub down_since: Option<Timestamp>,
+    pub interfaces_down: Vec<InterfaceId>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Health {
+    pub config_version: u64,
+    pub namespaces: BTreeMap<NamespaceId, Backlog>,
+    pub polls: Vec<PollHealth>,
+    pub receivers: Vec<ReceiverHealth>,
+    /// The connections whose hub takes no acknowledgements, and since when.
+    pub hubs_down: BTreeMap<ConnectionId, Timestamp>,
+}
+
+impl Health {
+    /// Counts at most `limit` entries of each part of the index, oldest first.
+    pub async fn read(store: &Store, config: &Config, limit: usize) -> Result<Self> {
+        let pointer = Pointer::read(store).await?;
+        let mut namespaces: BTreeMap<_, _> =
+            config.namespaces.keys().map(|id| (id.clone(), Backlog::default())).collect();
+        let parked = Shelf::all_parked(&pointer.receivers_ever);
+        for shelf in [Shelf::Held, Shelf::Due, Shelf::Failed].into_iter().chain(parked) {
+            for summary in store.browse(&shelf, (None, None), limit).await? {
+                let backlog = namespaces.entry(summary.namespace.clone()).or_default();
+                let (count, oldest) = match (summary.is_acknowledgement(), summary.state) {
+                    (true, State::Failed) => {
+                        (&mut backlog.acknowledgements_failed, &mut backlog.oldest_acknowledgement_seconds)
+                    }
+                    (true, _) => (&mut backlog.acknowledgements_pending, &mut backlog.oldest_acknowledgement_seconds),
+                    (false, State::Failed) => (&mut backlog.failed, &mut backlog.oldest_unfinished_seconds),
+                    (false, State::Holding) => (&mut backlog.holding, &mut backlog.oldest_unfinished_seconds),
+                    (false, State::Waiting) => (&mut backlog.waiting, &mut backlog.oldest_unfinished_seconds),
+                    (false, _) => (&mut backlog.queued, &mut backlog.oldest_unfinished_seconds),
+                };
+                *count += 1;
+                *oldest = until(summary.received_at, store.now()).as_secs().max(*oldest);
+            }
+        }
+        let (receivers, hubs_down) = read_outages(store, config).await?;
+        let polls = read_polls(store, config, &pointer).await?;
+        Ok(Self { config_version: pointer.version, namespaces, polls, receivers, hubs_down })
+    }
+}
+
+async fn read_outages(
+    store: &Store,
+    config: &Config,
+) -> Result<(Vec<ReceiverHealth>, BTreeMap<ConnectionId, Timestamp>)> {
+    let hubs = config.connections.keys().cloned().map(Peer::Hub);
+    let peers: Vec<Peer> = config.pairs().map(Peer::Interface).chain(hubs).collect();
+    let breakers: Vec<Option<Breaker>> = store.get_many(&peers.iter().map(Breaker::key_of).collect::<Vec<_>>()).await?;
+    let (mut pairs_down, mut hubs_down) = (BTreeMap::<Pair, Timestamp>::new(), BTreeMap::new());
+    for (peer, breaker) in peers.into_iter().zip(breakers) {
+        match (peer, breaker.and_then(|breaker| breaker.outage)) {
+            (Peer::Interface(pair), Some(outage)) => pairs_down.insert(pair, outage.since),
+            (Peer::Hub(connection), Some(outage)) => hubs_down.insert(connection, outage.since),
+            (_, None) => None,
+        };
+    }
+    let receivers = config.receivers.iter().map(|(id, receiver)| {
+        let down = || pairs_down.iter().filter(|(pair, _)| pair.receiver == *id);
+        ReceiverHealth {
+            receiver: id.clone(),
+            paused: !receiver.enabled,
+            down_since: down().map(|(_, since)| *since).min(),
+            interfaces_down: down().map(|(pair, _)| pair.interface.clone()).collect(),
+        }
+    });
+    Ok((receivers.collect(), hubs_down))
+}
+
+async fn read_polls(store: &Store, config: &Config, pointer: &Pointer) -> Result<Vec<PollHealth>> {
+    let tasks = ListTask::all(config);
+    let ids: BTreeSet<String> = tasks.iter().map(|task| task.connection.mailbox()).collect();
+    let keys: Vec<_> = ids.iter().map(|id| Mailbox::key_of(id)).collect();
+    let mailboxes: BTreeMap<&String, Option<Mailbox>> = ids.iter().zip(store.get_many(&keys).await?).collect();
+    let mut polls: Vec<PollHealth> = Vec::new();
+    for task in &tasks {
+        let mailbox = mailboxes.get(&task.connection.mailbox()).and_then(Option::as_ref);
+        let history = mailbox.map(|mailbox| mailbox.history(task)).unwrap_or_default();
+        let due =
+            history.last_success.map(|last| last + task.schedule.every).or(history.first_wanted).or(pointer.applied_at);
+        let health = PollHealth {
+            schedule_id: task.schedule.id.clone(),
+            connection_id: task.connection_id().clone(),
+            namespace_id: task.namespace().clone(),
+            enabled: task.connection.enabled,
+            last_success: history.last_success,
+            overdue_seconds: due.filter(|_| task.connection.enabled).map_or(0, |due| until(due, store.now()).as_secs()),
+            last_error: history.last_error,
+        };
+        // A namespace that is listed once for each type is as well off as its worst list.
+        match polls
+            .last_mut()
+            .filter(|last| (&last.schedule_id, &last.namespace_id) == (&health.schedule_id, &health.namespace_id))
+        {
+            Some(last)
+                if (last.last_error.is_some(), last.overdue_seconds)
+                    < (health.last_error.is_some(), health.overdue_seconds) =>
+            {
+                *last = health
+            }
+            Some(_) => {}
+            None => polls.push(health),
+        }
+    }
+    Ok(polls)
+}

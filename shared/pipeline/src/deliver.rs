@@ -1,0 +1,76 @@
+//! One attempt to hand a message to its receiver.
+
+use gridpost_config::Interface;
+use gridpost_decide::{Rendered, Sources, headers, needs, render};
+use gridpost_domain::Code;
+use gridpost_ledger::commands::{Claimed, report_delivery};
+use gridpost_ledger::{Message, Peer, Result, StorageError};
+use gridpost_runtime::ports::{About, Answer, CallError, Delivery, Failure};
+use gridpost_runtime::{Invocation, as_payload};
+
+pub(crate) struct Attempted {
+    pub reply: Result<Answer, CallError>,
+    /// Its receiver, if that counted as down and has answered.
+    pub recovered: Option<Peer>,
+}
+
+pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: &Claimed) -> Result<Attempted> {
+    // The claim checked this against the same configuration.
+    let found = claimed.message.pair.as_ref().and_then(|pair| Some((pair, invocation.config().interface(pair)?.1)));
+    let (pair, interface) = found.ok_or_else(|| StorageError::unreadable("the destination", "it is not configured"))?;
+    let prepared = prepare(invocation, &claimed.message, interface).await;
+    let reply = match &prepared {
+        Err(error) => Err(error.clone()),
+        Ok(delivery) => {
+            let reply = invocation.services.courier_for(&interface.channel).deliver(delivery).await;
+            reply.map_err(|error| error.after(delivery.may_have_arrived))
+        }
+    };
+    let was_prepared = prepared.map(drop).is_ok();
+    tracing::info!(%pair, attempt = claimed.message.job.attempts, delivered = reply.is_ok(), "attempted a delivery");
+    let outcome =
+        reply.as_ref().map(|answer| answer.summary.as_str()).map_err(|error| match (error.failure, error.about) {
+            (_, About::MissingObject) => error.setback(Code::PayloadMissing, was_prepared),
+            (Failure::NotAttempted, _) => error.setback(Code::StorageUnavailable, false),
+            _ => error.setback(Code::DeliveryFailed, was_prepared),
+        });
+    let recovered = invocation.record(|draft| report_delivery(draft, claimed, outcome.as_ref().copied())).await?;
+    Ok(Attempted { reply, recovered })
+}
+
+async fn prepare<'a>(
+    invocation: &Invocation<'_>,
+    message: &Message,
+    interface: &'a Interface,
+) -> Result<Delivery<'a>, CallError> {
+    let (needs_payload, needs_record) = needs(interface);
+    let services = invocation.services;
+    let payload = if needs_payload { Some(services.payload_of(message).await?) } else { None };
+    let record = match message.record_key().filter(|_| needs_record) {
+        Some(key) => Some(services.stored(&key).await?.bytes),
+        None => None,
+    };
+    let sources = Sources { payload: payload.as_ref().map(|blob| as_payload(blob, message.wrapper())), record };
+    let Rendered { body, content_type, file_name } = render(invocation.config(), message, interface, &sources)
+        .map_err(|reason| CallError::new(Failure::Permanent, reason))?;
+    let timeout = invocation.call_timeout(interface.timeout);
+    if timeout.is_zero() {
+        // The lease may be over, and another worker further on in the queue.
+        return Err(CallError::new(Failure::NotAttempted, "the function ran out of time before the call"));
+    }
+    Ok(Delivery {
+        message_id: message.id,
+        interface,
+        headers: headers(message),
+        order_group: message
+            .place
+            .as_ref()
+            .filter(|_| message.queue_name.is_some())
+            .map_or(message.id.to_string(), |place| place.lane.clone()),
+        file_name,
+        body,
+        content_type,
+        timeout,
+        may_have_arrived: message.job.may_have_arrived_before(),
+    })
+}

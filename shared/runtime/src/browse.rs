@@ -1,0 +1,75 @@
+//! Reading the index.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt};
+use gridpost_ledger::index::{end_of, sortable, split, start_of};
+use gridpost_ledger::{Result, Shelf, Summary};
+use jiff::Timestamp;
+
+use crate::ports::Query;
+use crate::store::Store;
+
+const PAGE_ENTRIES: usize = 2000;
+
+type Sections = BTreeMap<String, Vec<Summary>>;
+
+impl Store {
+    /// Up to `limit` entries of each section of each of the shelf's shards, within these times of the shelf's order.
+    pub async fn browse(
+        &self,
+        shelf: &Shelf,
+        (from, to): (Option<Timestamp>, Option<Timestamp>),
+        limit: usize,
+    ) -> Result<Vec<Summary>> {
+        let (from, to) = (from.map(sortable), to.map(|to| format!("{}~", sortable(to))));
+        let browse_shard = async |shard| {
+            let whole = Query::first(shelf.partition(shard), limit.min(PAGE_ENTRIES));
+            let query =
+                if shelf.has_sections() { whole } else { Query { from: from.clone(), to: to.clone(), ..whole } };
+            let times = from.as_deref().unwrap_or("")..=to.as_deref().unwrap_or("~");
+            Ok(self.read_sections(query, times, limit).await?.into_values().flatten().collect::<Vec<_>>())
+        };
+        futures::stream::iter(0..shelf.shards()).map(browse_shard).buffered(8).try_concat().await
+    }
+
+    /// The sections of a parked shelf that hold anything.
+    pub async fn sections_of(&self, shelf: &Shelf) -> Result<Vec<String>> {
+        Ok(self.read_sections(Query::first(shelf.partition(0), 1), ""..="~", 1).await?.into_keys().collect())
+    }
+
+    pub async fn browse_section(&self, shelf: &Shelf, section: &str, limit: usize) -> Result<Vec<Summary>> {
+        let (from, to) = (Some(start_of(section)).filter(|start| !start.is_empty()), Some(end_of(section)));
+        let query = Query { partition: shelf.partition(0), from, to, limit: limit.min(PAGE_ENTRIES) };
+        Ok(self.read_sections(query, ""..="~", limit).await?.into_values().flatten().collect())
+    }
+
+    async fn read_sections(
+        &self,
+        mut query: Query,
+        times: std::ops::RangeInclusive<&str>,
+        limit: usize,
+    ) -> Result<Sections> {
+        let mut sections = Sections::new();
+        loop {
+            let page = self.ledger.query_index(&query).await?;
+            let mut next = None;
+            for entry in &page {
+                let (section, time) = split(&entry.key.sort);
+                let summaries = sections.entry(section.to_owned()).or_default();
+                if summaries.len() < limit && times.contains(&time) {
+                    match serde_json::from_str(&entry.summary) {
+                        Ok(summary) => summaries.push(summary),
+                        Err(error) => tracing::error!(key = entry.key.sort, %error, "an index entry cannot be read"),
+                    }
+                }
+                let is_done = summaries.len() >= limit || time > *times.end();
+                next = Some(if is_done { end_of(section) } else { entry.key.sort.clone() });
+            }
+            match next.filter(|next| page.len() == query.limit && query.to.as_ref().is_none_or(|to| next < to)) {
+                Some(next) => query.continue_after(&next),
+                None => return Ok(sections),
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+use std::rc::Rc;
+use std::time::Duration;
+
+use gridpost_config::{Channel, Config};
+use gridpost_ledger::commands::Bid;
+use gridpost_ledger::{Applied, Draft, Lease, Message, Queue, Result, StorageError, until};
+use gridpost_xml::Payload;
+use jiff::Timestamp;
+
+use crate::ports::{Blob, Blobs, Courier, Hub, Secrets};
+use crate::settings::{Settings, SettingsCache};
+use crate::store::Store;
+
+/// Kept back from each call, to record its outcome before the function is stopped.
+const RECORDING_TIME: Duration = Duration::from_secs(4);
+/// Enough to postpone the unfinished rings and return.
+pub const CLOSING_TIME: Duration = Duration::from_secs(2);
+const WAIT_FOR_LEDGER: Duration = Duration::from_millis(500);
+/// Covers clock skew, and a call that is still on the wire when its function is stopped.
+const LEASE_MARGIN: Duration = Duration::from_secs(5);
+
+/// What a function builds once and uses for every invocation.
+pub struct Services {
+    pub store: Store,
+    pub data: Rc<dyn Blobs>,
+    pub audit: Rc<dyn Blobs>,
+    pub secrets: Rc<dyn Secrets>,
+    pub hub: Rc<dyn Hub>,
+    pub network_courier: Rc<dyn Courier>,
+    pub aws_courier: Rc<dyn Courier>,
+    pub settings: SettingsCache,
+}
+
+impl Services {
+    pub fn courier_for(&self, channel: &Channel) -> &dyn Courier {
+        match channel {
+            Channel::S3(_) | Channel::Sqs(_) => self.aws_courier.as_ref(),
+            Channel::Http(_) | Channel::Soap { .. } | Channel::Sftp(_) => self.network_courier.as_ref(),
+        }
+    }
+
+    /// An object that the ledger says is there.
+    pub async fn stored(&self, key: &str) -> Result<Blob> {
+        self.data.get(key).await?.ok_or_else(|| StorageError::missing(key))
+    }
+
+    pub async fn payload_of(&self, message: &Message) -> Result<Blob> {
+        self.stored(&message.payload_key()).await
+    }
+}
+
+pub fn as_payload<'a>(blob: &'a Blob, wrapper: Option<&'a str>) -> Payload<'a> {
+    Payload { bytes: &blob.bytes, content_type: blob.content_type.as_deref(), wrapper }
+}
+
+/// One run of a function: one version of the configuration, and a deadline.
+#[derive(Clone)]
+pub struct Invocation<'a> {
+    pub services: &'a Services,
+    pub settings: Rc<Settings>,
+    /// Like the services' own, but with a memory, and silent towards the queue that this invocation is reading.
+    pub store: Store,
+    started_at: Timestamp,
+    deadline: Timestamp,
+}
+
+impl<'a> Invocation<'a> {
+    pub async fn begin(services: &'a Services, deadline: Timestamp) -> Result<Self> {
+        let started_at = services.store.now();
+        let settings = services.settings.current(&services.store, services.secrets.as_ref()).await?;
+        Ok(Self { services, settings, store: services.store.remembering(), started_at, deadline })
+    }
+
+    pub fn reading(&self, queue: &Queue) -> Self {
+        Self { store: self.store.never_ringing(queue), settings: self.settings.clone(), ..*self }
+    }
+
+    /// What is in force now, which `apply` may have changed since this invocation began.
+    pub async fn latest_settings(&self) -> Result<Rc<Settings>> {
+        self.services.settings.current(&self.store, self.services.secrets.as_ref()).await
+    }
+
+    /// Whether this invocation's configuration is too old for work that arrived under `config_version`.
+    pub fn is_behind(&self, config_version: u64) -> bool {
+        self.settings.version < config_version
+    }
+
+    /// Writes what a call has brought about, for as long as there is time: unwritten, the call would be made again.
+    pub async fn record<T>(&self, command: impl Fn(&mut Draft) -> Applied<T>) -> Result<T> {
+        loop {
+            match self.store.apply(&command).await {
+                Err(StorageError::Conflict | StorageError::Unavailable { .. }) if self.time_left() > CLOSING_TIME => {
+                    tokio::time::sleep(WAIT_FOR_LEDGER).await
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.settings.config
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.store.now()
+    }
+
+    /// Whether less than `percent` of this invocation's time has passed.
+    pub fn is_within(&self, percent: i32) -> bool {
+        self.now() < self.started_at + self.deadline.duration_since(self.started_at) * percent / 100
+    }
+
+    pub fn time_left(&self) -> Duration {
+        until(self.now(), self.deadline)
+    }
+
+    pub fn working_time(&self) -> Duration {
+        self.time_left().saturating_sub(CLOSING_TIME)
+    }
+
+    pub fn call_timeout(&self, wanted: Duration) -> Duration {
+        wanted.min(self.time_left().saturating_sub(RECORDING_TIME))
+    }
+
+    pub fn lease_end(&self) -> Timestamp {
+        self.deadline + LEASE_MARGIN
+    }
+
+    /// For one claim, by a worker of this queue or by `poll`.
+    pub fn bid(&self, queue: Option<Queue>) -> Bid {
+        let lease = Lease { token: self.store.clock.random(), until: self.lease_end() };
+        Bid { lease, config_version: self.settings.version, queue, is_early: false }
+    }
+}
+
+pub fn span_of(message: &Message) -> tracing::Span {
+    tracing::info_span!("message", message_id = %message.id, namespace_id = %message.namespace())
+}

@@ -1,0 +1,31 @@
+//! The seams between the pipeline and the world. Everything runs on one thread, so no future needs to be `Send`.
+
+mod calls;
+mod storage;
+
+pub use gridpost_ledger::{Expect, IndexEntry, Item, Key, Queue, Result, Ring, Ringing, StorageError, Write};
+use jiff::Timestamp;
+
+pub use self::calls::*;
+pub use self::storage::*;
+
+/// Time and chance, which the simulation must control to replay a seed.
+pub trait Clock {
+    fn now(&self) -> Timestamp;
+    fn random(&self) -> u64;
+}
+
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    #[expect(clippy::disallowed_methods, reason = "the one place that reads the real time")]
+    fn now(&self) -> Timestamp {
+        let now = Timestamp::now();
+        Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
+    }
+
+    fn random(&self) -> u64 {
+        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+        high ^ low
+    }
+}

@@ -1,0 +1,84 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use gridpost_config::SecretRef;
+use gridpost_ledger::{IndexEntry, Item, Key, Queue, Result, Ringing, Write};
+use jiff::Timestamp;
+
+/// The sort keys of one partition from `from` to `to`, both included, in order.
+#[derive(Debug, Clone)]
+pub struct Query {
+    pub partition: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+    /// A shorter answer means that there are no more.
+    pub limit: usize,
+}
+
+impl Query {
+    pub fn first(partition: String, limit: usize) -> Self {
+        Self { partition, from: None, to: None, limit }
+    }
+
+    pub fn continue_after(&mut self, sort: &str) {
+        self.from = Some(format!("{sort}\u{1}"));
+    }
+}
+
+#[async_trait(?Send)]
+pub trait Ledger {
+    /// The latest value for each of these distinct keys, in their order. An incomplete answer is an error.
+    async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Item>>>;
+    /// Reads the latest values.
+    async fn query(&self, query: &Query) -> Result<Vec<Item>>;
+    /// May lag: read the item before acting on an entry.
+    async fn query_index(&self, query: &Query) -> Result<Vec<IndexEntry>>;
+    /// Up to 100 writes, all or none. The caller retries.
+    async fn commit(&self, writes: Vec<Write>) -> Result<()>;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Blob {
+    pub bytes: Bytes,
+    pub content_type: Option<String>,
+}
+
+impl Blob {
+    pub fn new(bytes: impl Into<Bytes>, content_type: &str) -> Self {
+        Self { bytes: bytes.into(), content_type: Some(content_type.to_owned()) }
+    }
+}
+
+#[async_trait(?Send)]
+pub trait Blobs {
+    /// Leaves an existing object as it is, which is success. Returns whether it is known to have written.
+    async fn create(&self, key: &str, blob: Blob) -> Result<bool>;
+    async fn replace(&self, key: &str, blob: Blob) -> Result<()>;
+    /// The whole object; a part of one is an error.
+    async fn get(&self, key: &str) -> Result<Option<Blob>>;
+    /// When the object was written, if it exists.
+    async fn written_at(&self, key: &str) -> Result<Option<Timestamp>>;
+    /// Every key with this prefix that sorts after `after`.
+    async fn list(&self, prefix: &str, after: &str) -> Result<Vec<String>>;
+    /// The next path segment below this prefix, each once and with the prefix.
+    async fn folders(&self, prefix: &str) -> Result<Vec<String>>;
+}
+
+#[async_trait(?Send)]
+pub trait Doorbell {
+    /// Nobody retries this: `sweep` rings for whatever is left undone.
+    async fn ring(&self, rings: &[Ringing]) -> Result<()>;
+    /// Makes a queue message that we hold come back after `wait`.
+    async fn postpone(&self, queue: &Queue, receipt: &str, wait: Duration) -> Result<()>;
+    /// Roughly how many rings are waiting to be picked up.
+    async fn backlog(&self, queue: &Queue) -> Result<u64>;
+}
+
+#[async_trait(?Send)]
+pub trait Secrets {
+    /// May answer from a cache of a few minutes.
+    async fn read(&self, secret: &SecretRef) -> Result<Bytes>;
+    /// Empties that cache, because what it holds may have been rotated.
+    fn forget(&self);
+}

@@ -1,0 +1,241 @@
+//! The one loop: apply a command, load what it needs, commit, ring.
+
+use std::ops::{Deref, DerefMut};
+use std::rc::Rc;
+use std::time::Duration;
+
+use gridpost_domain::cause_chain;
+use gridpost_ledger::{
+    Applied, Draft, Effects, Entity, Event, Halt, HistoryPage, Item, Key, Message, Need, Queue, Result, StorageError,
+    Write, decode,
+};
+use jiff::Timestamp;
+
+use crate::ports::{Clock, Doorbell, Ledger, Query};
+use crate::recent::Recent;
+
+const MAX_CONFLICTS: u32 = 40;
+const MAX_OUTAGES: u32 = 3;
+
+type Guard = Rc<dyn Fn(&mut Draft) -> Applied<()>>;
+
+/// The ledger, read and written as entities.
+#[derive(Clone)]
+pub struct Store {
+    pub ledger: Rc<dyn Ledger>,
+    pub doorbell: Rc<dyn Doorbell>,
+    pub clock: Rc<dyn Clock>,
+    /// How long finished messages stay.
+    pub retention: Duration,
+    pub(crate) own_queue: Option<Queue>,
+    pub(crate) recent: Option<Rc<Recent>>,
+    /// Applied to each transaction that writes.
+    pub(crate) guard: Option<Guard>,
+}
+
+impl Store {
+    pub fn new(ledger: Rc<dyn Ledger>, doorbell: Rc<dyn Doorbell>, clock: Rc<dyn Clock>, retention: Duration) -> Self {
+        Self { ledger, doorbell, clock, retention, own_queue: None, recent: None, guard: None }
+    }
+
+    /// For one invocation.
+    pub(crate) fn remembering(&self) -> Self {
+        Self { recent: Some(Rc::default()), ..self.clone() }
+    }
+
+    /// Lambda cuts a chain of invocations through one queue, so a worker carries on with such work itself.
+    pub fn never_ringing(&self, queue: &Queue) -> Self {
+        Self { own_queue: Some(queue.clone()), ..self.clone() }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    pub async fn get<T: Entity>(&self, key: Key) -> Result<Option<T>> {
+        Ok(self.get_many(&[key]).await?.pop().flatten())
+    }
+
+    pub async fn get_many<T: Entity>(&self, keys: &[Key]) -> Result<Vec<Option<T>>> {
+        self.read(keys).await?.iter().map(|item| item.as_ref().map(decode).transpose()).collect()
+    }
+
+    /// As this invocation last saw it, if it did. Only for choosing what to try next.
+    pub async fn recall<T: Entity>(&self, key: Key) -> Result<Option<T>> {
+        match self.remembered(&key) {
+            Some(item) => item.as_ref().map(decode).transpose(),
+            None => self.get(key).await,
+        }
+    }
+
+    fn remembered(&self, key: &Key) -> Option<Option<Item>> {
+        self.recent.as_ref()?.get(key)
+    }
+
+    async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Item>>> {
+        let items = self.ledger.get(keys).await?;
+        if let Some(recent) = &self.recent {
+            keys.iter().zip(&items).for_each(|(key, item)| recent.note_read(key, item));
+        }
+        Ok(items)
+    }
+
+    /// Everything in a partition, in order.
+    pub async fn all_in<T: Entity>(&self, partition: String) -> Result<Vec<T>> {
+        let mut query = Query::first(partition, 1000);
+        let mut entities = Vec::new();
+        loop {
+            let page = self.ledger.query(&query).await?;
+            for item in &page {
+                entities.push(decode(item)?);
+            }
+            match page.last() {
+                Some(last) if page.len() == query.limit => query.continue_after(&last.key.sort),
+                _ => return Ok(entities),
+            }
+        }
+    }
+
+    pub async fn whole_history(&self, message: &Message) -> Result<Vec<Event>> {
+        let first_kept = message.history.first().map_or(1, |event| event.number);
+        let pages: Vec<HistoryPage> =
+            if first_kept > 1 { self.all_in(HistoryPage::partition(message.id)).await? } else { Vec::new() };
+        let older = pages.into_iter().flat_map(|page| page.events).filter(|event| event.number < first_kept);
+        Ok(older.chain(message.history.iter().cloned()).collect())
+    }
+
+    /// Applies a command to the latest items and commits its writes, provided that those items are still the same.
+    pub async fn apply<T>(&self, command: impl Fn(&mut Draft) -> Applied<T>) -> Result<T> {
+        self.transact(async |transaction| transaction.apply(&command).await).await
+    }
+
+    /// As `apply`, for a change that has calls of its own to make.
+    pub async fn transact<T>(&self, change: impl AsyncFn(&mut Transaction<'_>) -> Result<T>) -> Result<T> {
+        let (mut conflicts, mut outages) = (0, 0);
+        loop {
+            let error = match self.try_once(&change, conflicts + outages == 0).await {
+                Ok(outcome) => return Ok(outcome),
+                Err(error) => error,
+            };
+            match error {
+                StorageError::Conflict if conflicts < MAX_CONFLICTS => conflicts += 1,
+                StorageError::Unavailable { .. } if outages < MAX_OUTAGES => outages += 1,
+                error => return Err(error),
+            }
+            let longest_wait = (5u64 << (conflicts + 2 * outages).min(6)).min(250);
+            tokio::time::sleep(Duration::from_millis(self.clock.random() % longest_wait)).await;
+        }
+    }
+
+    async fn try_once<T>(
+        &self,
+        change: &impl AsyncFn(&mut Transaction<'_>) -> Result<T>,
+        may_guess: bool,
+    ) -> Result<T> {
+        let draft =
+            Draft { random: self.clock.random(), now: self.now(), retention: self.retention, ..Draft::default() };
+        let mut transaction = Transaction { store: self, draft, guessed: may_guess.then(Vec::new) };
+        let outcome = change(&mut transaction).await?;
+        if let Some(guard) = self.guard.as_deref().filter(|_| !transaction.effects.writes.is_empty()) {
+            transaction.apply(guard).await?;
+        }
+        let (revision, guessed) = (transaction.revision(), transaction.guessed);
+        let Effects { writes, mut rings, failures } = transaction.draft.effects;
+        // No condition would check a guess that is not written.
+        if guessed.iter().flatten().any(|key| !writes.contains_key(key)) {
+            return Err(StorageError::Conflict);
+        }
+        let witness = writes.iter().find(|(_, write)| matches!(write, Write::Put(..))).map(|(key, _)| key.clone());
+        if !writes.is_empty()
+            && let Err(error) = self.ledger.commit(writes.values().cloned().collect()).await
+        {
+            // The reply may have been lost, or the SDK's own repeat may have tripped over the first try.
+            let stored = self.ledger.get(witness.as_slice()).await?;
+            if !stored.iter().flatten().any(|item| item.revision == revision) {
+                return Err(error);
+            }
+        }
+        if let Some(recent) = &self.recent {
+            writes.into_values().for_each(|write| recent.note_write(write));
+        }
+        failures.iter().for_each(|code| tracing::warn!(code = code.as_str(), "the message has failed"));
+        rings.retain(|ringing| Some(&ringing.queue) != self.own_queue.as_ref());
+        if !rings.is_empty()
+            && let Err(error) = self.doorbell.ring(&rings).await
+        {
+            tracing::warn!(error = cause_chain(&error), "could not ring; sweep will");
+        }
+        Ok(outcome)
+    }
+}
+
+/// A draft, and the store that it loads from.
+pub struct Transaction<'a> {
+    pub store: &'a Store,
+    draft: Draft,
+    /// What was taken from memory in place of a read. `None` where that is not allowed.
+    guessed: Option<Vec<Key>>,
+}
+
+impl Transaction<'_> {
+    pub async fn apply<T>(&mut self, command: impl Fn(&mut Draft) -> Applied<T>) -> Result<T> {
+        let before = self.draft.effects.clone();
+        loop {
+            match command(&mut self.draft) {
+                Ok(outcome) => return Ok(outcome),
+                Err(Halt::Trouble(error)) => return Err(error),
+                Err(Halt::Need(need)) => self.load(need).await?,
+            }
+            self.draft.effects = before.clone();
+        }
+    }
+
+    async fn load(&mut self, need: Need) -> Result<()> {
+        if let (Need::ItemToChange(key), Some(guessed)) = (&need, &mut self.guessed)
+            && let Some(item) = self.store.remembered(key)
+        {
+            guessed.push(key.clone());
+            self.draft.items.insert(key.clone(), item);
+            return Ok(());
+        }
+        let keys = match need {
+            Need::Items(keys) => keys,
+            Need::ItemToChange(key) => vec![key],
+            Need::FirstItemOf(partition) => {
+                let first = self.store.ledger.query(&Query::first(partition.clone(), 1)).await?.pop();
+                self.draft.first_items.insert(partition, first);
+                return Ok(());
+            }
+        };
+        let items = self.store.read(&keys).await?;
+        self.draft.items.extend(keys.into_iter().zip(items));
+        Ok(())
+    }
+
+    pub async fn prefetch(&mut self, keys: impl IntoIterator<Item = Key>) -> Result<()> {
+        let keys = Vec::from_iter(keys);
+        self.apply(|draft| draft.prefetch(keys.clone())).await
+    }
+
+    pub async fn get<T: Entity>(&mut self, key: Key) -> Result<Option<T>> {
+        self.apply(|draft| draft.get(key.clone())).await
+    }
+
+    pub fn save(&mut self, message: Message) {
+        self.draft.save(&message);
+    }
+}
+
+impl Deref for Transaction<'_> {
+    type Target = Draft;
+
+    fn deref(&self) -> &Draft {
+        &self.draft
+    }
+}
+
+impl DerefMut for Transaction<'_> {
+    fn deref_mut(&mut self) -> &mut Draft {
+        &mut self.draft
+    }
+}
