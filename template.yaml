@@ -343,6 +343,8 @@ Resources:
 
   PollFunction:
     Type: AWS::Serverless::Function
+    # In an upgrade `audit` goes first, because it skips the changes that are in a newer format than its own.
+    DependsOn: AuditFunction
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: gridpost-functions }
@@ -413,6 +415,7 @@ Resources:
 
   ProcessFunction:
     Type: AWS::Serverless::Function
+    DependsOn: AuditFunction
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: gridpost-functions }
@@ -492,6 +495,7 @@ Resources:
 
   DeliverFunction:
     Type: AWS::Serverless::Function
+    DependsOn: AuditFunction
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: gridpost-functions }
@@ -558,6 +562,7 @@ Resources:
 
   AckFunction:
     Type: AWS::Serverless::Function
+    DependsOn: AuditFunction
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: gridpost-functions }
@@ -696,6 +701,7 @@ Resources:
 
   SweepFunction:
     Type: AWS::Serverless::Function
+    DependsOn: AuditFunction
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: gridpost-functions }
@@ -755,6 +761,7 @@ Resources:
 
   IngestFunction:
     Type: AWS::Serverless::Function
+    DependsOn: AuditFunction
     Metadata:
       BuildMethod: rust-cargolambda
       BuildProperties: { Binary: gridpost-functions }
@@ -1149,6 +1156,8 @@ Resources:
 Outputs:
   LedgerTable:
     Value: !Ref Ledger
+  LedgerFormat:
+    Value: "2"
   DataBucket:
     Value: !Ref DataBucket
   AuditBucket:

@@ -6,6 +6,7 @@ mod console;
 mod lock;
 mod output;
 mod stack;
+mod verdict;
 mod view;
 
 use std::process::ExitCode;
@@ -16,24 +17,7 @@ use crate::arguments::{Arguments, Command};
 use crate::commands::*;
 use crate::output::Output;
 use crate::stack::Stack;
-
-/// Whether the thing asked about went well: exit status 0 or 1.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Verdict {
-    Good,
-    Bad,
-}
-
-impl Verdict {
-    fn good_if(condition: bool) -> Self {
-        if condition { Self::Good } else { Self::Bad }
-    }
-}
-
-/// Wrong usage or configuration: exit status 2.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Misuse(String);
+use crate::verdict::{Misuse, Verdict};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {

@@ -93,7 +93,10 @@ impl Stack {
             inbound_queue_url: output("InboundQueueUrl")?,
             retention: Duration::from_secs(output("LedgerRetentionDays")?.parse::<u64>()? * 24 * 3600),
         };
-        let services = gridpost_aws::services(&sdk, &resources, gridpost_transport::network);
+        let mut services = gridpost_aws::services(&sdk, &resources, gridpost_transport::network);
+        // Release 1 has no such output.
+        services.store =
+            services.store.beside_functions_of(outputs.get("LedgerFormat").map_or(Ok(1), |it| it.parse())?);
         Ok(Self { sdk, resources, services, arn: stack.stack_id.unwrap_or_default(), outputs })
     }
 

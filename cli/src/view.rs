@@ -40,15 +40,6 @@ pub fn state_with_code(message: &Message) -> String {
         .map_or(message.state.to_string(), |problem| format!("{} ({})", message.state, problem.code))
 }
 
-pub fn step_name(step: Step) -> &'static str {
-    match step {
-        Step::Fetch => "fetch",
-        Step::Process => "process",
-        Step::Deliver => "deliver",
-        Step::Acknowledge => "acknowledge",
-    }
-}
-
 /// The event's name, and its details in words.
 pub fn describe(happened: &Happened) -> (String, String) {
     let name = json!(happened)["event"].as_str().unwrap_or_default().to_owned();
@@ -71,7 +62,7 @@ pub fn describe(happened: &Happened) -> (String, String) {
         Happened::Delivered { pair, attempt, answer } => format!("to {pair} on attempt {attempt}: {answer}"),
         Happened::AttemptFailed { step, attempt, detail, next_attempt_at, .. } => {
             let next = next_attempt_at.map(|at| format!("; next at {}", time(at))).unwrap_or_default();
-            format!("{} attempt {attempt}: {detail}{next}", step_name(*step))
+            format!("{step} attempt {attempt}: {detail}{next}")
         }
         Happened::Failed { code, detail, .. } => format!("{code}: {detail}"),
         Happened::Acknowledged { accepted, answer, .. } => {
@@ -80,14 +71,10 @@ pub fn describe(happened: &Happened) -> (String, String) {
         Happened::Retried { operator, step, settled_namespace_id } => {
             let settled =
                 settled_namespace_id.as_ref().map(|namespace| format!(", as {namespace}")).unwrap_or_default();
-            format!("{}, by {operator}{settled}", step_name(*step))
+            format!("{step}, by {operator}{settled}")
         }
         Happened::Cancelled { operator, step, reason } => {
-            format!(
-                "{}, by {operator}{}",
-                step_name(*step),
-                reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default()
-            )
+            format!("{step}, by {operator}{}", reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default())
         }
         Happened::Replayed { operator, original_message_id, replay_message_id } => {
             format!("{original_message_id} as {replay_message_id}, by {operator}")

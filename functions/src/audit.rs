@@ -1,12 +1,11 @@
 //! `audit`, which reads the ledger's stream. Any failure to write fails the whole batch, which then comes again.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use gridpost_domain::cause_chain;
 use gridpost_pipeline::StorageError;
 use gridpost_pipeline::audit::{self, Change, Heartbeat};
 use gridpost_pipeline::ledger::{Message, decode};
 use lambda_runtime::Error;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::App;
@@ -16,10 +15,9 @@ fn message_in(image: &Value) -> gridpost_pipeline::Result<Option<Message>> {
     if !image["pk"]["S"].as_str().is_some_and(Message::is_key) {
         return Ok(None);
     }
-    let attribute = |name: &str| image[name]["S"].as_str().or(image[name]["N"].as_str()).map(str::to_owned);
-    let packed = image["packed"]["B"].as_str().map(|text| STANDARD.decode(text)).transpose();
-    let packed = packed.map_err(|error| StorageError::unreadable("a stream record", error))?;
-    decode(&gridpost_aws::read_item(packed.as_deref(), attribute)?).map(Some)
+    let image =
+        serde_dynamo::Item::deserialize(image).map_err(|error| StorageError::unreadable("a stream record", error))?;
+    decode(&gridpost_aws::item_from(image)?).map(Some)
 }
 
 impl App {

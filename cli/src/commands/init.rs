@@ -30,9 +30,13 @@ pub fn run(out: &Output, dir: &Path) -> Result<Verdict> {
         ("schemas/Header.xsd", include_str!("../../../examples/config/schemas/Header.xsd")),
         ("sample.xml", include_str!("../../../examples/messages/1-stays.xml")),
     ];
+    let schemas =
+        gridpost_config::json_schemas().map(|(name, it)| (format!("json-schemas/{name}.json"), format!("{it:#}\n")));
+    let schemas = schemas.iter().map(|(path, text)| (path.as_str(), text.as_str()));
     // A repository's own two files are left as they are.
     let is_the_repositorys = |path: &str| matches!(path, "README.md" | ".gitignore") && dir.join(path).exists();
-    let files: Vec<_> = own.into_iter().chain(borrowed).filter(|(path, _)| !is_the_repositorys(path)).collect();
+    let files: Vec<_> =
+        own.into_iter().chain(borrowed).chain(schemas).filter(|(path, _)| !is_the_repositorys(path)).collect();
     if let Some((path, _)) = files.iter().find(|(path, _)| dir.join(path).exists()) {
         bail!(Misuse(format!("{} already has {path}, and nothing was written; name a new folder", dir.display())));
     }

@@ -9,10 +9,9 @@ use aws_sdk_dynamodb::types::{AttributeValue, Delete, KeysAndAttributes, Put, Tr
 use futures::{StreamExt, TryStreamExt};
 use gridpost_pipeline::ports::{Expect, IndexEntry, Item, Key, Ledger, Query, Write};
 use gridpost_pipeline::{Result, StorageError};
-use jiff::Timestamp;
 
 use crate::errors::{is_throttling, table_error, unavailable};
-use crate::packing::{pack, unpack};
+use crate::row::{attributes_of, entry_from, item_from};
 
 type Attributes = HashMap<String, AttributeValue>;
 
@@ -31,58 +30,6 @@ fn text(value: &str) -> AttributeValue {
 
 fn key_attributes(key: &Key) -> Attributes {
     HashMap::from([("pk".to_owned(), text(&key.partition)), ("sk".to_owned(), text(&key.sort))])
-}
-
-fn item_attributes(item: Item) -> Attributes {
-    let mut attributes = key_attributes(&item.key);
-    let mut set = |name: &str, value| attributes.insert(name.to_owned(), value);
-    set("revision", AttributeValue::S(item.revision));
-    set("format", AttributeValue::N(item.format.to_string()));
-    match pack(&item.body) {
-        Some(packed) => set("packed", AttributeValue::B(packed.into())),
-        None => set("body", AttributeValue::S(item.body)),
-    };
-    if let Some(entry) = item.index {
-        set("shelf", AttributeValue::S(entry.key.partition));
-        set("spot", AttributeValue::S(entry.key.sort));
-        set("summary", AttributeValue::S(entry.summary));
-    }
-    if let Some(time) = item.expires_at {
-        set("expires_at", AttributeValue::N(time.as_second().to_string()));
-    }
-    attributes
-}
-
-fn item_from(mut attributes: Attributes) -> Result<Item> {
-    let packed = attributes.remove("packed");
-    read_item(packed.as_ref().and_then(|value| Some(value.as_b().ok()?.as_ref())), taking_from(attributes))
-}
-
-/// Builds an item from its one binary attribute and the others, whether they come from the table or from its stream.
-pub fn read_item(packed: Option<&[u8]>, mut attribute: impl FnMut(&str) -> Option<String>) -> Result<Item> {
-    let unpacked = packed.map(unpack).transpose().map_err(|error| StorageError::unreadable("a ledger item", error))?;
-    let index = read_entry(&mut attribute);
-    let expires_at = attribute("expires_at").and_then(|seconds| Timestamp::from_second(seconds.parse().ok()?).ok());
-    let read = || {
-        let key = Key { partition: attribute("pk")?, sort: attribute("sk")? };
-        let (revision, format, body) =
-            (attribute("revision")?, attribute("format")?.parse().ok()?, unpacked.or_else(|| attribute("body"))?);
-        Some(Item { key, revision, format, body, index: None, expires_at })
-    };
-    let item = read().ok_or_else(|| StorageError::unreadable("a ledger item", "an attribute is missing"))?;
-    Ok(Item { index, ..item })
-}
-
-fn read_entry(attribute: &mut impl FnMut(&str) -> Option<String>) -> Option<IndexEntry> {
-    let key = Key { partition: attribute("shelf")?, sort: attribute("spot")? };
-    Some(IndexEntry { key, summary: attribute("summary")? })
-}
-
-fn taking_from(mut attributes: Attributes) -> impl FnMut(&str) -> Option<String> {
-    move |name| match attributes.remove(name)? {
-        AttributeValue::S(value) | AttributeValue::N(value) => Some(value),
-        _ => None,
-    }
 }
 
 fn condition(expect: Expect) -> (Option<String>, Option<Attributes>) {
@@ -167,7 +114,7 @@ impl Table {
         match write {
             Write::Put(item, expect) => {
                 let (expression, values) = condition(expect);
-                let put = self.client.put_item().table_name(&self.name).set_item(Some(item_attributes(item)));
+                let put = self.client.put_item().table_name(&self.name).set_item(Some(attributes_of(item)));
                 let put = put.set_condition_expression(expression).set_expression_attribute_values(values);
                 put.send().await.map(drop).map_err(write_error)
             }
@@ -184,7 +131,7 @@ impl Table {
         let action = match write {
             Write::Put(item, expect) => {
                 let (expression, values) = condition(expect);
-                let put = Put::builder().table_name(&self.name).set_item(Some(item_attributes(item)));
+                let put = Put::builder().table_name(&self.name).set_item(Some(attributes_of(item)));
                 let put = put.set_condition_expression(expression).set_expression_attribute_values(values);
                 TransactWriteItem::builder().put(put.build()?)
             }
@@ -213,14 +160,7 @@ impl Ledger for Table {
     }
 
     async fn query_index(&self, query: &Query) -> Result<Vec<IndexEntry>> {
-        let entries = self
-            .pages(query, Some(INDEX))
-            .await?
-            .into_iter()
-            .map(|attributes| read_entry(&mut taking_from(attributes)));
-        entries
-            .collect::<Option<_>>()
-            .ok_or_else(|| StorageError::unreadable("an index entry", "an attribute is missing"))
+        self.pages(query, Some(INDEX)).await?.into_iter().map(entry_from).collect()
     }
 
     async fn commit(&self, writes: Vec<Write>) -> Result<()> {

@@ -6,12 +6,16 @@ mod doorbell;
 mod errors;
 mod ledger;
 mod packing;
+mod resources;
+mod row;
 mod secrets;
 mod stack;
 
 pub use blobs::Bucket;
 pub use doorbell::Queues;
 pub use errors::describe;
-pub use ledger::{Table, read_item};
+pub use ledger::Table;
+pub use resources::Resources;
+pub use row::{item_from, read_item};
 pub use secrets::SecretStore;
-pub use stack::{Network, Resources, sdk_config, services};
+pub use stack::{Network, sdk_config, services};

@@ -4,47 +4,12 @@ use std::time::Duration;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, ConfigLoader, SdkConfig};
-use gridpost_domain::{ReceiverId, digest_parts};
 use gridpost_pipeline::Services;
 use gridpost_pipeline::ledger::Store;
-use gridpost_pipeline::ports::{Courier, Hub, Queue, Secrets, SystemClock};
+use gridpost_pipeline::ports::{Courier, Hub, Secrets, SystemClock};
 
 use crate::courier::AwsCourier;
-use crate::{Bucket, Queues, SecretStore, Table};
-
-const MAX_QUEUE_NAME_LENGTH: usize = 80;
-
-/// The names in one deployed stack.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Resources {
-    pub stack: String,
-    pub table: String,
-    pub data_bucket: String,
-    pub audit_bucket: String,
-    pub inbound_queue_url: String,
-    pub retention: Duration,
-}
-
-impl Resources {
-    pub fn receiver_queue_name(&self, receiver: &ReceiverId) -> String {
-        let plain = format!("{}-receiver-{receiver}", self.stack);
-        let room = MAX_QUEUE_NAME_LENGTH - ".fifo".len();
-        if plain.len() <= room && !plain.contains('.') {
-            return format!("{plain}.fifo");
-        }
-        let start: String = plain.replace('.', "_").chars().take(room - 13).collect();
-        format!("{start}-{}.fifo", &digest_parts(&[receiver.as_str()])[..12])
-    }
-
-    pub fn queue_url(&self, queue: &Queue) -> String {
-        let (account_url, _) = self.inbound_queue_url.rsplit_once('/').unwrap_or_default();
-        match queue {
-            Queue::Inbound => self.inbound_queue_url.clone(),
-            Queue::Acknowledgements => format!("{account_url}/{}-acknowledgements.fifo", self.stack),
-            Queue::Receiver(receiver) => format!("{account_url}/{}", self.receiver_queue_name(receiver)),
-        }
-    }
-}
+use crate::{Bucket, Queues, Resources, SecretStore, Table};
 
 /// The SDK's own read time-outs are minutes long, or absent.
 pub fn sdk_config() -> ConfigLoader {

@@ -8,6 +8,6 @@ mod report;
 pub mod template;
 mod text;
 
-pub use compile::{Compiled, Options, Purpose, compile};
+pub use compile::{Compiled, Options, Purpose, compile, json_schemas};
 pub use model::*;
 pub use report::{Finding, Severity};

@@ -79,6 +79,18 @@ impl Place<'_> {
         None
     }
 
+    /// For a key that is absent. One that was left out for being wrong has its error already.
+    pub fn demand(&self, key: &str, wanted: &str) {
+        if !self.is_faulty(key) {
+            self.key(key).error(format!("`{key}` is missing"), format!("set it to {wanted}"));
+        }
+    }
+
+    pub fn is_faulty(&self, key: &str) -> bool {
+        let Self { file, path, .. } = self.key(key);
+        self.report.0.borrow().iter().any(|it| it.place == path && it.file == file && it.severity == Severity::Error)
+    }
+
     pub fn add(&self, severity: Severity, problem: impl fmt::Display, remedy: impl fmt::Display) {
         let (file, place) = (self.file.clone(), self.path.clone());
         let finding = Finding { severity, file, place, problem: problem.to_string(), remedy: remedy.to_string() };

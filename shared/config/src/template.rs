@@ -2,13 +2,14 @@
 
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, Value};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// About a hundred instructions for each reading of the largest message.
 const FUEL: u64 = 60_000_000;
 const MAX_OUTPUT_BYTES: usize = 256 * 1024 * 1024;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Escaping {
     Xml,

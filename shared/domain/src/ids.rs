@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::digest::hash_parts;
 use crate::limits::MAX_QUEUE_NAME_CHARS;
-use crate::{Pair, shorten};
+use crate::shorten;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{text:?} is not a valid {what}: it must be {rule}")]
@@ -26,7 +26,7 @@ impl InvalidName {
 macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident, $what:literal, $is_valid:expr, $rule:expr) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
         #[serde(try_from = "String")]
         pub struct $name(String);
 
@@ -127,6 +127,18 @@ impl QueueName {
     /// The queue that orders an EO message's branches to one receiver.
     pub fn generated_for(original: MessageId) -> Self {
         Self(format!("eo-{original}"))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Pair {
+    pub receiver: ReceiverId,
+    pub interface: InterfaceId,
+}
+
+impl fmt::Display for Pair {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.receiver, self.interface)
     }
 }
 

@@ -14,11 +14,11 @@ mod state;
 pub use digest::{digest_parts, sha256_hex, shard_of};
 pub use element::ElementName;
 pub use ids::{
-    ConnectionId, Ean13, InterfaceId, InvalidName, MessageId, MessageTypeName, NamespaceId, QueueName, ReceiverId,
+    ConnectionId, Ean13, InterfaceId, InvalidName, MessageId, MessageTypeName, NamespaceId, Pair, QueueName, ReceiverId,
 };
 pub use namespace::{Fallback, OnUnknownDatasource, PolledNamespace, Presence, ResolvedNamespace};
-pub use printable::{printable, printable_json};
+pub use printable::{printable, printable_json, shorten};
 pub use retry::RetryPolicy;
-pub use routing::{OnNoReceiver, Pair, PlannedDelivery, Qos, Target, choose_targets, plan_deliveries};
+pub use routing::{OnNoReceiver, PlannedDelivery, Qos, Target, choose_targets, plan_deliveries};
 pub use rules::{InboundToOutbound, Rules, Terms, Tuning};
-pub use state::{AckState, Code, Problem, State, cause_chain, shorten};
+pub use state::{AckState, Code, Problem, State, cause_chain};

@@ -30,6 +30,14 @@ pub fn printable_json(json: &str) -> String {
     shown
 }
 
+/// At most `max_chars` characters, ending in `…` where something was cut.
+pub fn shorten(text: &str, max_chars: usize) -> String {
+    if text.chars().nth(max_chars).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,28 +1,14 @@
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::limits::MAX_PAIRS;
 use crate::state::spelled_enum;
-use crate::{Code, InterfaceId, MessageId, Problem, QueueName, ReceiverId};
+use crate::{Code, MessageId, Pair, Problem, QueueName};
 
 spelled_enum!(Qos, "QoS" {
     BestEffort = "BE",
     ExactlyOnce = "EO",
     ExactlyOnceInOrder = "EOIO",
 });
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Pair {
-    pub receiver: ReceiverId,
-    pub interface: InterfaceId,
-}
-
-impl fmt::Display for Pair {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}/{}", self.receiver, self.interface)
-    }
-}
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -3,20 +3,21 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::shorten;
+
 /// An enum whose variants have one public spelling in JSON, on the command line and in tables.
 macro_rules! spelled_enum {
     ($(#[$doc:meta])* $name:ident, $what:literal { $($variant:ident = $text:literal,)+ }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+        #[derive(strum::Display, strum::IntoStaticStr, schemars::JsonSchema)]
         pub enum $name {
-            $(#[serde(rename = $text)] $variant,)+
+            $(#[serde(rename = $text)] #[strum(serialize = $text)] $variant,)+
         }
 
         impl $name {
             pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $text,)+
-                }
+                self.into()
             }
         }
 
@@ -28,12 +29,6 @@ macro_rules! spelled_enum {
                     return Ok(Self::$variant);
                 })+
                 Err($crate::InvalidName::new(text, $what, concat!("one of", $(" `", $text, "`"),+)))
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                formatter.pad(self.as_str())
             }
         }
     };
@@ -120,14 +115,6 @@ impl fmt::Display for Problem {
 }
 
 impl Error for Problem {}
-
-/// At most `max_chars` characters, ending in `…` where something was cut.
-pub fn shorten(text: &str, max_chars: usize) -> String {
-    if text.chars().nth(max_chars).is_none() {
-        return text.to_owned();
-    }
-    text.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
-}
 
 /// An error with all its causes, for the places where it has to become text.
 pub fn cause_chain(error: &dyn Error) -> String {

@@ -6,8 +6,9 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Result, StorageError};
 
-/// The version of everything stored in the ledger.
-pub const FORMAT: u32 = 1;
+/// Every item is written in this format, and one in a higher format is never read, so that no rewrite drops a field.
+/// Raise it, and `LedgerFormat` in `template.yaml`, in each release that stores a new field.
+pub const FORMAT: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use gridpost_domain::cause_chain;
 use gridpost_ledger::{
-    Applied, Draft, Effects, Entity, Event, Halt, HistoryPage, Item, Key, Message, Need, Queue, Result, StorageError,
-    Write, decode,
+    Applied, Draft, Effects, Entity, Event, FORMAT, Halt, HistoryPage, Item, Key, Message, Need, Queue, Result,
+    StorageError, Write, decode,
 };
 use jiff::Timestamp;
 
@@ -36,6 +36,14 @@ pub struct Store {
 impl Store {
     pub fn new(ledger: Rc<dyn Ledger>, doorbell: Rc<dyn Doorbell>, clock: Rc<dyn Clock>, retention: Duration) -> Self {
         Self { ledger, doorbell, clock, retention, own_queue: None, recent: None, guard: None }
+    }
+
+    /// Refuses every write, unless the stack's functions have our format. They could not read a higher one.
+    pub fn beside_functions_of(&self, format: u32) -> Self {
+        let remedy = if format < FORMAT { "deploy this version first" } else { "upgrade this command" };
+        let reason = format!("the stack has ledger format {format} and this command {FORMAT}; {remedy}");
+        let refuse: Guard = Rc::new(move |_| Err(StorageError::unavailable("write the ledger", reason.clone()).into()));
+        Self { guard: (format != FORMAT).then_some(refuse), ..self.clone() }
     }
 
     /// For one invocation.

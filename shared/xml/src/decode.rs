@@ -2,6 +2,8 @@ use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use gridpost_domain::{Code, Problem, shorten};
+use quick_xml::Reader;
+use quick_xml::events::Event;
 
 /// Decodes XML by its byte order mark, its declaration or the `charset` of its HTTP content type, in that order.
 ///
@@ -17,8 +19,9 @@ pub fn decode<'a>(bytes: &'a [u8], content_type: Option<&str>) -> Result<Cow<'a,
         let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_length..]);
         return text.ok_or_else(|| unreadable(encoding.name()));
     }
-    let charset = content_type.and_then(|header| parameter(header, "charset"));
-    let label = declared_encoding(bytes).or(charset).unwrap_or("UTF-8");
+    let charset = content_type.and_then(|header| mailparse::parse_content_type(header).params.remove("charset"));
+    let (declared, charset) = (declared_encoding(bytes), charset.as_deref());
+    let label = declared.as_deref().or(charset).unwrap_or("UTF-8");
     match decode_as(bytes, label)? {
         Some(text) => Ok(text),
         None => decode_as(bytes, charset.unwrap_or(label))?.ok_or_else(|| unreadable(label)),
@@ -37,14 +40,9 @@ fn decode_as<'a>(bytes: &'a [u8], label: &str) -> Result<Option<Cow<'a, str>>, P
     Ok(encoding.decode_without_bom_handling_and_without_replacement(bytes))
 }
 
-fn declared_encoding(bytes: &[u8]) -> Option<&str> {
-    let rest = bytes.strip_prefix(b"<?xml")?;
-    let end = rest.iter().take(200).position(|&byte| byte == b'?')?;
-    parameter(std::str::from_utf8(&rest[..end]).ok()?, "encoding")
-}
-
-fn parameter<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    let start = text.to_ascii_lowercase().find(name)? + name.len();
-    let value = text[start..].trim_start().strip_prefix('=')?.trim_start().trim_start_matches(['"', '\'']);
-    value.split(['"', '\'', ';', ' ']).next()
+fn declared_encoding(bytes: &[u8]) -> Option<String> {
+    let Ok(Event::Decl(declaration)) = Reader::from_reader(&bytes[..bytes.len().min(256)]).read_event() else {
+        return None;
+    };
+    Some(declaration.encoding()?.ok()?.into_owned())
 }

@@ -7,27 +7,12 @@ use crate::embedded::Embedded;
 use crate::mime::Multipart;
 use crate::outline::{Candidate, find_document, line_at};
 use crate::soap::Addressing;
-use crate::{Tree, decode};
+use crate::{Payload, Tree, decode};
 
 /// Of a MIME package, in which the envelope may follow its attachments.
 pub(crate) const PACKAGE_START_BYTES: usize = 2 * 1024 * 1024;
-const START_BYTES: usize = 256 * 1024;
-
-/// Bytes as they were received: a SOAP envelope, perhaps in a MIME package, or a bare document.
-#[derive(Debug, Clone, Copy)]
-pub struct Payload<'a> {
-    pub bytes: &'a [u8],
-    /// The HTTP content type that came with them.
-    pub content_type: Option<&'a str>,
-    /// The element that wraps the document, where it is not the protocol's usual one.
-    pub wrapper: Option<&'a str>,
-}
 
 impl<'a> Payload<'a> {
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, content_type: None, wrapper: None }
-    }
-
     pub(crate) fn text(&self) -> Result<Cow<'a, str>, Problem> {
         if self.bytes.len() > MAX_MESSAGE_BYTES {
             return Err(Self::too_large());
@@ -38,21 +23,12 @@ impl<'a> Payload<'a> {
         }
     }
 
-    pub(crate) fn too_large() -> Problem {
-        Problem::new(Code::TooLarge, format!("the message is larger than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20))
-    }
-
     /// As much of the start as can be read, for a payload that may be broken or far too large.
     pub(crate) fn lenient_start(&self) -> Cow<'a, str> {
         let Some(multipart) = Multipart::of(self) else { return self.plain_start() };
         let package = multipart.open(&self.bytes[..self.bytes.len().min(PACKAGE_START_BYTES)]);
         let package = package.or_else(|_| multipart.open(self.bytes));
         package.map(|package| package.with_attachments().unwrap_or(package.root)).unwrap_or_default().into()
-    }
-
-    pub(crate) fn plain_start(&self) -> Cow<'a, str> {
-        let start = &self.bytes[..self.bytes.len().min(START_BYTES)];
-        decode(start, self.content_type).unwrap_or_else(|_| encoding_rs::UTF_8.decode(start).0)
     }
 }
 

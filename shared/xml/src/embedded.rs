@@ -6,8 +6,7 @@ use gridpost_domain::{Code, Problem};
 use quick_xml::Reader;
 use quick_xml::events::Event;
 
-use crate::outline::{is_wrapper, local_name};
-use crate::parties::resolve;
+use crate::outline::{is_wrapper, local_name, resolve};
 use crate::{Payload, decode};
 
 /// Enough base64 to tell a document from an id.

@@ -17,11 +17,3 @@ pub fn escape(text: &str) -> String {
     }
     escaped
 }
-
-pub(crate) fn element(name: &str, text: &str) -> String {
-    format!("<{name}>{}</{name}>", escape(text))
-}
-
-pub(crate) fn optional_element(name: &str, text: Option<&str>) -> String {
-    text.map(|text| element(name, text)).unwrap_or_default()
-}

@@ -5,7 +5,8 @@ use std::ops::Range;
 use gridpost_domain::limits::{MAX_ATTRIBUTES, MAX_DEPTH, MAX_XML_NAMESPACE_BYTES};
 use gridpost_domain::{Code, Problem};
 use quick_xml::Reader;
-use quick_xml::events::{BytesStart, Event};
+use quick_xml::escape::resolve_predefined_entity;
+use quick_xml::events::{BytesRef, BytesStart, Event};
 
 use crate::soap::ENVELOPE_NAMESPACES;
 
@@ -207,4 +208,11 @@ pub(crate) fn line_at(text: &str, offset: usize) -> usize {
 
 fn malformed(text: &str, offset: usize, reason: &str) -> Problem {
     Problem::new(Code::NotWellFormed, format!("line {}: {reason}", line_at(text, offset)))
+}
+
+pub(crate) fn resolve(reference: &BytesRef<'_>) -> String {
+    match reference.resolve_char_ref() {
+        Ok(Some(character)) => character.to_string(),
+        _ => resolve_predefined_entity(reference).unwrap_or("\u{fffd}").to_owned(),
+    }
 }

@@ -1,12 +1,11 @@
 use std::collections::BTreeMap;
 
 use quick_xml::Reader;
-use quick_xml::escape::resolve_predefined_entity;
-use quick_xml::events::{BytesRef, BytesStart, Event};
+use quick_xml::events::{BytesStart, Event};
 
 use crate::Payload;
 use crate::embedded::Embedded;
-use crate::outline::local_name;
+use crate::outline::{local_name, resolve};
 use crate::soap::Addressing;
 
 /// Deeper than any header field lies, and no path is built for what is deeper still.
@@ -103,11 +102,4 @@ fn first_values(text: &str) -> BTreeMap<String, (usize, String)> {
 
 fn coding_scheme(tag: &BytesStart<'_>) -> Option<String> {
     Some(tag.try_get_attribute("codingScheme").ok()??.value.into_owned())
-}
-
-pub(crate) fn resolve(reference: &BytesRef<'_>) -> String {
-    match reference.resolve_char_ref() {
-        Ok(Some(character)) => character.to_string(),
-        _ => resolve_predefined_entity(reference).unwrap_or("\u{fffd}").to_owned(),
-    }
 }

@@ -2,115 +2,141 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
+use url::Url;
 
-use super::Context;
-use super::credentials::IdentityKeys;
-use super::section::Section;
-use super::settings::is_header_text;
+use super::context::Context;
+use super::credentials::{IdentityKeys, Role, Secret, Source};
+use super::settings::{self, HeaderText};
+use super::shape::{Named, entries};
 use crate::report::Place;
-use crate::{Auth, Endpoint, IdentityRef, OauthClient};
+use crate::{Auth, Endpoint, OauthClient};
 
 const RESERVED_HEADERS: [&str; 6] =
     ["content-length", "content-type", "host", "idempotency-key", "soapaction", "transfer-encoding"];
 
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum AuthName {
-    Basic,
-    Bearer,
-    Header,
-    Oauth2,
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct EndpointKeys {
+    allow_plaintext: Option<bool>,
+    /// the receiver's https:// address
+    #[schemars(required)]
+    url: Option<Url>,
+    /// printable ASCII text in quotes
+    headers: Named<String, HeaderText>,
+    auth: Option<AuthKeys>,
+    ca_cert_path: Option<Source>,
+    webhook_secret: Option<Secret>,
+}
+
+/// A client certificate may go with any type.
+#[derive(Deserialize, JsonSchema)]
+struct AuthKeys {
+    /// the name of an environment variable
+    key_password_env: Option<String>,
+    client_key_path: Option<Source>,
+    client_cert_path: Option<Source>,
+    #[serde(flatten)]
+    kind: AuthKind,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum AuthKind {
+    Basic {
+        #[schemars(required)]
+        username: Option<String>,
+        #[schemars(required)]
+        password: Option<Secret>,
+    },
+    Bearer {
+        #[schemars(required)]
+        token: Option<Secret>,
+    },
+    Header {
+        /// the header's name
+        #[schemars(required)]
+        name: Option<String>,
+        #[schemars(required)]
+        value: Option<Secret>,
+    },
+    Oauth2(OauthKeys),
     ClientCertificate,
 }
 
-pub(super) fn read_endpoint(context: &Context<'_>, entry: &mut Section<'_>, secret_prefix: &str) -> Option<Endpoint> {
-    let allow_plaintext = entry.flag("allow_plaintext", false);
-    entry.demand("url", "the receiver's https:// address");
-    let url = entry.url("url", allow_plaintext);
+#[derive(Deserialize, JsonSchema)]
+struct OauthKeys {
+    /// the token endpoint's https:// address
+    #[schemars(required)]
+    token_url: Option<Url>,
+    #[schemars(required)]
+    client_id: Option<String>,
+    #[schemars(required)]
+    client_secret: Option<Secret>,
+    scope: Option<String>,
+    audience: Option<String>,
+    credentials_in_body: Option<bool>,
+}
+
+pub(super) fn read_endpoint(
+    context: &Context<'_>,
+    keys: EndpointKeys,
+    entry: &Place<'_>,
+    secret_prefix: &str,
+) -> Option<Endpoint> {
+    let url = settings::url(keys.url, entry.key("url"), keys.allow_plaintext);
     let mut headers = BTreeMap::new();
-    for (name, value, place) in entry.entries::<String, String>("headers", "text in quotes") {
+    for (name, value, place) in entries(keys.headers, entry.key("headers")) {
         check_header_name(&name, &place);
         if name.eq_ignore_ascii_case("authorization") {
             place.error("a secret may not be written in the folder", "use `auth`");
-        } else if !is_header_text(&value) {
-            place.error("it holds a line break or a character outside ASCII", "use printable ASCII");
         }
-        headers.insert(name, value);
+        headers.extend(value.map(|value| (name, value.0)));
     }
     let (mut auth, mut client_identity) = (None, None);
-    if let Some(mut section) = entry.section("auth") {
-        // A client certificate may go with any other type.
-        client_identity = read_client_identity(context, &mut section, secret_prefix);
-        auth = read_auth(context, section, secret_prefix, allow_plaintext, client_identity.is_some());
+    if let Some(AuthKeys { key_password_env, client_key_path, client_cert_path, kind }) = keys.auth {
+        let (place, paths) = (entry.key("auth"), (client_cert_path, client_key_path));
+        let names = IdentityKeys { role: Role::Client, paths, password_variable: key_password_env.as_deref() };
+        client_identity = context.identity(&names, &place, secret_prefix);
+        if let (AuthKind::ClientCertificate, None) = (&kind, &client_identity) {
+            place.demand("client_cert_path", "the certificate's path");
+        }
+        auth = read_auth(context, kind, &place, secret_prefix, keys.allow_plaintext);
     }
-    let ca = context.certificate_authority(entry);
-    let webhook_secret = context.secret(entry, "webhook_secret", secret_prefix);
+    let ca = keys.ca_cert_path.and_then(|path| context.trust(&path, &entry.key("ca_cert_path")));
+    let webhook_secret = context.secret(keys.webhook_secret, (entry, "webhook_secret"), secret_prefix);
     Some(Endpoint { url: url?, headers, ca, client_identity, auth, webhook_secret })
-}
-
-fn read_client_identity(context: &Context<'_>, section: &mut Section<'_>, secret_prefix: &str) -> Option<IdentityRef> {
-    let password: Option<String> = section.optional("key_password_env", "the name of an environment variable");
-    let keys = IdentityKeys {
-        certificate: "client_cert_path",
-        key: "client_key_path",
-        password_variable: password.as_deref(),
-        secret_name: format!("{secret_prefix}/tls"),
-        is_for_signing: false,
-    };
-    context.identity(section, &keys)
 }
 
 fn read_auth(
     context: &Context<'_>,
-    mut section: Section<'_>,
+    kind: AuthKind,
+    place: &Place<'_>,
     secret_prefix: &str,
-    allow_plaintext: bool,
-    has_certificate: bool,
+    allow_plaintext: Option<bool>,
 ) -> Option<Auth> {
-    let Some(name) =
-        section.required("type", "\"basic\", \"bearer\", \"header\", \"oauth2\" or \"client_certificate\"")
-    else {
-        section.abandon();
-        return None;
-    };
-    let secret = |section: &mut Section<'_>, key| {
-        section.demand(key, "\"env:<VARIABLE>\" or \"secretsmanager:<name or ARN>\"");
-        context.secret(section, key, secret_prefix)
-    };
-    match name {
-        AuthName::Basic => {
-            let (username, password) =
-                (section.required("username", "text in quotes"), secret(&mut section, "password"));
-            Some(Auth::Basic { username: username?, password: password? })
+    let secret = |given, key| context.secret(given, (place, key), secret_prefix);
+    match kind {
+        AuthKind::Basic { username, password } => {
+            Some(Auth::Basic { password: secret(password, "password")?, username: username? })
         }
-        AuthName::Bearer => Some(Auth::Bearer { token: secret(&mut section, "token")? }),
-        AuthName::Header => {
-            let value = secret(&mut section, "value");
-            let name: String = section.required("name", "the header's name")?;
-            check_header_name(&name, &section.at("name"));
-            Some(Auth::Header { name, value: value? })
+        AuthKind::Bearer { token } => Some(Auth::Bearer { token: secret(token, "token")? }),
+        AuthKind::Header { name, value } => {
+            let name = name.inspect(|name| check_header_name(name, &place.key("name")));
+            Some(Auth::Header { value: secret(value, "value")?, name: name? })
         }
-        AuthName::Oauth2 => {
-            section.demand("token_url", "the token endpoint's https:// address");
-            let token_url = section.url("token_url", allow_plaintext);
-            let client_id = section.required("client_id", "text in quotes");
-            let client_secret = secret(&mut section, "client_secret");
-            let (scope, audience) = (section.optional("scope", "text"), section.optional("audience", "text"));
-            let credentials_in_body = section.flag("credentials_in_body", false);
+        AuthKind::Oauth2(keys) => {
+            let token_url = settings::url(keys.token_url, place.key("token_url"), allow_plaintext);
             Some(Auth::Oauth2(OauthClient {
+                client_secret: secret(keys.client_secret, "client_secret")?,
                 token_url: token_url?,
-                client_id: client_id?,
-                client_secret: client_secret?,
-                scope,
-                audience,
-                credentials_in_body,
+                client_id: keys.client_id?,
+                scope: keys.scope,
+                audience: keys.audience,
+                credentials_in_body: keys.credentials_in_body.unwrap_or(false),
             }))
         }
-        AuthName::ClientCertificate if has_certificate => None,
-        AuthName::ClientCertificate => {
-            section.at("client_cert_path").refuse("`client_cert_path` is missing", "set it to the certificate's path")
-        }
+        AuthKind::ClientCertificate => None,
     }
 }
 

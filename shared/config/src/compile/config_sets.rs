@@ -1,17 +1,109 @@
 use std::collections::BTreeMap;
 
-use gridpost_domain::{MessageTypeName, Qos};
+use gridpost_domain::{MessageTypeName, OnUnknownDatasource, Qos, QueueName};
 use gridpost_xml::acknowledgement::{Format, Style};
-use gridpost_xml::{ElementName, Reading, Schema, SeriesShape, Vocabulary, XPaths, XmlNamespaces};
-use serde_json::Value;
+use gridpost_xml::{A03, ElementName, Reading, Schema, SeriesFormat, SeriesShape, Vocabulary, XPaths, XmlNamespaces};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Url;
 
+use super::context::{Context, Declared, intact};
 use super::paths::Documents;
-use super::section::Section;
-use super::{Context, Declared, intact};
+use super::settings::{self, HeaderText};
+use super::shape::{List, Named, entries, items};
 use crate::report::Place;
 use crate::{AckSettings, ConfigSet, MessageType, QueueNameRule, TypeVersion};
 
-const XPATH: &str = "an XPath 1.0 expression in quotes";
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ConfigSetFile {
+    /// a URI in quotes
+    xml_namespaces: Named<String, String>,
+    /// one message type
+    #[schemars(required)]
+    message_types: Named<MessageTypeName, TypeKeys>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct TypeKeys {
+    qos: Option<Qos>,
+    /// a name such as "Europe/Amsterdam"
+    time_zone: Option<String>,
+    /// the hub's content type, in quotes
+    content_type: Option<String>,
+    on_unknown_datasource: Option<OnUnknownDatasource>,
+    #[serde(flatten)]
+    first: VersionKeys,
+    versions: List<VersionKeys>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct VersionKeys {
+    /// a URI in quotes
+    xml_namespaces: Named<String, String>,
+    /// the root element, such as "m:MeasurementSeriesNotification"
+    #[schemars(required)]
+    root: Option<String>,
+    /// the path of an XSD file
+    #[schemars(required)]
+    schema: Option<String>,
+    /// an XPath 1.0 expression in quotes
+    datasource: Option<String>,
+    queue_name: Option<QueueNameKeys>,
+    /// an XPath 1.0 expression in quotes
+    fields: Named<String, String>,
+    time_series: Option<SeriesFormat>,
+    /// an element's name, such as "price.amount"
+    value_element: Option<String>,
+    acknowledgement: Option<AckKeys>,
+    a03: Option<A03>,
+    /// an XPath 1.0 expression in quotes
+    series_fields: Named<String, String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct QueueNameKeys {
+    /// text of 1 to 128 characters
+    fixed: Option<QueueName>,
+    /// an XPath 1.0 expression in quotes
+    xpath: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct AckKeys {
+    #[schemars(required)]
+    format: Option<Format>,
+    /// "prefix:Element"
+    root: Option<String>,
+    market_role: Option<MarketCode>,
+    codes: Option<CodeKeys>,
+    allow_plaintext: Option<bool>,
+    /// an https:// address
+    url: Option<Url>,
+    action: Option<HeaderText>,
+    content_type: Option<String>,
+    /// an XPath 1.0 expression in quotes
+    reference: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct CodeKeys {
+    accepted: Option<MarketCode>,
+    rejected: Option<MarketCode>,
+    unknown_datasource: Option<MarketCode>,
+}
+
+/// a code of three characters, in quotes
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct MarketCode(String);
+
+impl TryFrom<String> for MarketCode {
+    type Error = String;
+
+    fn try_from(code: String) -> Result<Self, String> {
+        if code.chars().count() == 3 { Ok(Self(code)) } else { Err(format!("{code:?} does not fit the schema")) }
+    }
+}
 
 pub(super) struct DeclaredSet {
     pub xml_namespaces: XmlNamespaces,
@@ -29,12 +121,11 @@ pub(super) fn read_all(context: &Context<'_>) -> Declared<String, DeclaredSet> {
     context.folder.list("config_sets", "json").into_iter().map(read_file).collect()
 }
 
-fn read(context: &Context<'_>, mut file: Section<'_>) -> DeclaredSet {
-    let xml_namespaces = read_prefixes(&mut file);
-    file.demand("message_types", "an object with an entry for each type");
+fn read(context: &Context<'_>, (keys, file): (ConfigSetFile, Place<'_>)) -> DeclaredSet {
+    let xml_namespaces = intact(keys.xml_namespaces.unwrap_or_default());
     let mut message_types: Declared<MessageTypeName, MessageType> = Declared::new();
-    for (name, value, place) in file.entries::<MessageTypeName, Value>("message_types", "an object") {
-        let settings = Section::new(value, place.clone()).and_then(|entry| read_type(context, entry, &xml_namespaces));
+    for (name, keys, place) in entries(keys.message_types, file.key("message_types")) {
+        let settings = keys.and_then(|keys| read_type(context, keys, &place, &xml_namespaces));
         let is_twin = |other: &MessageType| {
             settings.as_ref().is_some_and(|own| {
                 let shares_root = |version: &TypeVersion| other.versions.iter().any(|it| it.root == version.root);
@@ -49,51 +140,49 @@ fn read(context: &Context<'_>, mut file: Section<'_>) -> DeclaredSet {
     DeclaredSet { xml_namespaces, message_types }
 }
 
-fn read_prefixes(section: &mut Section<'_>) -> XmlNamespaces {
-    section.entries("xml_namespaces", "a URI in quotes").into_iter().map(|(prefix, uri, _)| (prefix, uri)).collect()
-}
-
-fn read_type(context: &Context<'_>, mut entry: Section<'_>, prefixes: &XmlNamespaces) -> Option<MessageType> {
-    let qos = entry.optional("qos", "\"BE\", \"EO\" or \"EOIO\"").unwrap_or(Qos::ExactlyOnce);
-    if qos == Qos::ExactlyOnceInOrder {
+fn read_type(
+    context: &Context<'_>,
+    keys: TypeKeys,
+    entry: &Place<'_>,
+    prefixes: &XmlNamespaces,
+) -> Option<MessageType> {
+    let (qos, has_queue_name) = (keys.qos.unwrap_or(Qos::ExactlyOnce), keys.first.queue_name.is_some());
+    if qos == Qos::ExactlyOnceInOrder && !has_queue_name {
         entry.demand("queue_name", "{\"xpath\": …} or {\"fixed\": …}: EOIO keeps order within a queue name");
-    } else if entry.has("queue_name") {
+    } else if qos != Qos::ExactlyOnceInOrder && has_queue_name {
         let problem = format!("only EOIO keeps order within a queue name, and this type is {qos}");
-        entry.at("queue_name").warning(problem, "set \"qos\": \"EOIO\", or remove `queue_name`");
+        entry.key("queue_name").warning(problem, "set \"qos\": \"EOIO\", or remove `queue_name`");
     }
-    let time_zone = entry.optional("time_zone", "a name such as \"Europe/Amsterdam\"");
-    let time_zone: String = time_zone.unwrap_or_else(|| "Europe/Amsterdam".to_owned());
+    let time_zone = keys.time_zone.unwrap_or_else(|| "Europe/Amsterdam".to_owned());
     if jiff::tz::TimeZone::get(&time_zone).is_err() {
-        entry.at("time_zone").error(format!("unknown time zone {time_zone:?}"), "use a name such as Europe/Amsterdam");
+        entry.key("time_zone").error(format!("unknown time zone {time_zone:?}"), "use a name such as Europe/Amsterdam");
     }
-    let content_type = entry.optional("content_type", "the hub's content type, in quotes");
-    let on_unknown_datasource = entry.optional("on_unknown_datasource", "\"error\", \"reject\" or \"accept\"");
-    let first = read_version(context, &mut entry, prefixes, None);
+    let first = read_version(context, keys.first, entry, prefixes, None);
     let mut versions: Vec<TypeVersion> = first.iter().cloned().collect();
-    for mut section in entry.sections("versions") {
-        let Some(version) = read_version(context, &mut section, prefixes, first.as_ref()) else { continue };
+    for (keys, section) in items(keys.versions, entry.key("versions")) {
+        let Some(version) = read_version(context, keys, &section, prefixes, first.as_ref()) else { continue };
         if versions.iter().any(|earlier| earlier.root == version.root) {
-            section.at("root").error("an earlier version has the same root", "give each version its own root");
+            section.key("root").error("an earlier version has the same root", "give each version its own root");
         }
         versions.push(version);
     }
     first?;
-    let on_unknown_datasource = on_unknown_datasource.unwrap_or_default();
-    Some(MessageType { versions, content_type, qos, on_unknown_datasource, time_zone })
+    let on_unknown_datasource = keys.on_unknown_datasource.unwrap_or_default();
+    Some(MessageType { versions, content_type: keys.content_type, qos, on_unknown_datasource, time_zone })
 }
 
 /// A further version inherits what it does not set from `base`.
 fn read_version(
     context: &Context<'_>,
-    section: &mut Section<'_>,
+    keys: VersionKeys,
+    section: &Place<'_>,
     set_prefixes: &XmlNamespaces,
     base: Option<&TypeVersion>,
 ) -> Option<TypeVersion> {
     let mut prefixes = base.map_or(set_prefixes, |base| &base.xml_namespaces).clone();
-    prefixes.extend(read_prefixes(section));
-    section.demand("root", "the root element, such as \"m:MeasurementSeriesNotification\"");
-    let root = element_name(section, &prefixes);
-    let schema = read_schema(context, section, root.as_ref());
+    prefixes.extend(intact(keys.xml_namespaces.unwrap_or_default()));
+    let root = keys.root.and_then(|text| element_name(&text, &section.key("root"), &prefixes));
+    let schema = keys.schema.map(|path| read_schema(context, &path, section, root.as_ref()));
     // Inherited paths, and the routes' conditions, must follow the document into its own XML namespace.
     if let Some((base, root)) = base.zip(root.as_ref()) {
         for uri in prefixes.values_mut().filter(|uri| **uri == base.root.xml_namespace) {
@@ -101,17 +190,24 @@ fn read_version(
         }
     }
     let xpaths = XPaths::new(&prefixes);
-    let datasource = xpath(section, "datasource", &xpaths);
-    let queue_name = section.section("queue_name").and_then(|rule| read_queue_name(rule, &xpaths));
+    let datasource = xpath(keys.datasource, &section.key("datasource"), &xpaths);
+    let queue_name = keys.queue_name.and_then(|rule| read_queue_name(rule, &section.key("queue_name"), &xpaths));
     let mut fields: BTreeMap<String, String> = base.map(|base| base.fields.clone()).unwrap_or_default();
-    for (name, expression, place) in section.entries::<String, String>("fields", XPATH) {
-        check_xpath(&xpaths, &expression, &place);
-        fields.insert(name, expression);
+    for (name, expression, place) in entries(keys.fields, section.key("fields")) {
+        fields.extend(xpath(expression, &place, &xpaths).map(|expression| (name, expression)));
     }
-    let time_series = section.optional("time_series", "\"nedu\" or \"cim\"");
-    let value_element = section.optional("value_element", "an element's name, such as \"price.amount\"");
-    let acknowledgement = section.section("acknowledgement").and_then(|ack| read_ack(ack, &prefixes, &xpaths));
-    let series = read_series_shape(section, base.map(|base| base.series.clone()).unwrap_or_default(), &xpaths);
+    let acknowledgement =
+        keys.acknowledgement.and_then(|ack| read_ack(ack, &section.key("acknowledgement"), &prefixes, &xpaths));
+    let mut series = base.map(|base| base.series.clone()).unwrap_or_default();
+    series.a03 = keys.a03.unwrap_or(series.a03);
+    for (name, expression, place) in entries(keys.series_fields, section.key("series_fields")) {
+        if Reading::KEYS.contains(&name.as_str()) {
+            place.error(format!("every reading has a `{name}` already"), "give this label another name");
+        } else if !name.starts_with(char::is_alphabetic) {
+            place.error(format!("{name:?} cannot head a column"), "begin the name with a letter");
+        }
+        series.series_fields.extend(xpath(expression, &place, &xpaths).map(|expression| (name, expression)));
+    }
     let version = TypeVersion {
         root: root?,
         schema: schema?,
@@ -119,27 +215,16 @@ fn read_version(
         datasource: datasource.or_else(|| base?.datasource.clone()),
         queue_name: queue_name.or_else(|| base?.queue_name.clone()),
         fields,
-        time_series: time_series.or_else(|| base?.time_series),
-        value_element: value_element.or_else(|| Some(base?.value_element.clone())).unwrap_or("quantity".to_owned()),
+        time_series: keys.time_series.or_else(|| base?.time_series),
+        value_element: keys
+            .value_element
+            .or_else(|| Some(base?.value_element.clone()))
+            .unwrap_or("quantity".to_owned()),
         series,
         acknowledgement: acknowledgement.or_else(|| base?.acknowledgement.clone()),
     };
-    review(context, &version, &section.place);
+    review(context, &version, section);
     Some(version)
-}
-
-fn read_series_shape(section: &mut Section<'_>, mut shape: SeriesShape, xpaths: &XPaths) -> SeriesShape {
-    shape.a03 = section.optional("a03", "\"steps\" or \"blocks\"").unwrap_or(shape.a03);
-    for (name, expression, place) in section.entries::<String, String>("series_fields", XPATH) {
-        if Reading::KEYS.contains(&name.as_str()) {
-            place.error(format!("every reading has a `{name}` already"), "give this label another name");
-        } else if !name.starts_with(char::is_alphabetic) {
-            place.error(format!("{name:?} cannot head a column"), "begin the name with a letter");
-        }
-        check_xpath(xpaths, &expression, &place);
-        shape.series_fields.insert(name, expression);
-    }
-    shape
 }
 
 /// Inherited paths too, since another version's schema may lack what they name.
@@ -167,28 +252,25 @@ fn review(context: &Context<'_>, version: &TypeVersion, place: &Place<'_>) {
     }
 }
 
-fn element_name(section: &mut Section<'_>, prefixes: &XmlNamespaces) -> Option<ElementName> {
-    let text: String = section.optional("root", "\"prefix:Element\"")?;
+fn element_name(text: &str, place: &Place<'_>, prefixes: &XmlNamespaces) -> Option<ElementName> {
     let name = match text.split_once(':').filter(|_| !text.starts_with('{')) {
-        None => ElementName::from_braces(&text),
+        None => ElementName::from_braces(text),
         Some((prefix, local)) => match prefixes.get(prefix) {
             Some(uri) => ElementName { xml_namespace: uri.clone(), local: local.to_owned() },
             None => {
-                let problem = format!("the prefix `{prefix}` is not declared");
-                return section.at("root").refuse(problem, "add it to `xml_namespaces`");
+                return place.refuse(format!("the prefix `{prefix}` is not declared"), "add it to `xml_namespaces`");
             }
         },
     };
     if name.local.is_empty() || !name.local.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
-        return section.at("root").refuse(format!("{text:?} is not an element's name"), "set it to \"prefix:Element\"");
+        return place.refuse(format!("{text:?} is not an element's name"), "set it to \"prefix:Element\"");
     }
     Some(name)
 }
 
-fn read_schema(context: &Context<'_>, section: &mut Section<'_>, root: Option<&ElementName>) -> Option<String> {
-    let path: String = section.required("schema", "the path of an XSD file")?;
+fn read_schema(context: &Context<'_>, path: &str, section: &Place<'_>, root: Option<&ElementName>) -> String {
     let path = path.replace('\\', "/").trim_start_matches("./").to_owned();
-    let place = section.at("schema");
+    let place = section.key("schema");
     let mut schemas = context.schemas.borrow_mut();
     let schema = schemas.entry(path.clone()).or_insert_with(|| {
         context.folder.bytes(&path, &place)?;
@@ -202,59 +284,44 @@ fn read_schema(context: &Context<'_>, section: &mut Section<'_>, root: Option<&E
         && !schema.declares(root)
     {
         let remedy = "correct `root`, its prefix's URI, or `schema`";
-        section.at("root").error(format!("{path} does not declare the element {root}"), remedy);
+        section.key("root").error(format!("{path} does not declare the element {root}"), remedy);
     }
-    Some(path)
+    path
 }
 
-fn read_queue_name(mut rule: Section<'_>, xpaths: &XPaths) -> Option<QueueNameRule> {
-    if rule.has("xpath") == rule.has("fixed") {
-        rule.place.error("it needs exactly one of `xpath` and `fixed`", "write {\"xpath\": …} or {\"fixed\": …}");
+fn read_queue_name(
+    QueueNameKeys { fixed, xpath: path }: QueueNameKeys,
+    rule: &Place<'_>,
+    xpaths: &XPaths,
+) -> Option<QueueNameRule> {
+    if (path.is_some() || rule.is_faulty("xpath")) == (fixed.is_some() || rule.is_faulty("fixed")) {
+        rule.error("it needs exactly one of `xpath` and `fixed`", "write {\"xpath\": …} or {\"fixed\": …}");
     }
-    let fixed = rule.optional("fixed", "text of 1 to 128 characters").map(QueueNameRule::Fixed);
-    xpath(&mut rule, "xpath", xpaths).map(QueueNameRule::Xpath).or(fixed)
+    xpath(path, &rule.key("xpath"), xpaths).map(QueueNameRule::Xpath).or(fixed.map(QueueNameRule::Fixed))
 }
 
-fn read_ack(mut section: Section<'_>, prefixes: &XmlNamespaces, xpaths: &XPaths) -> Option<AckSettings> {
-    let format: Option<Format> = section.required("format", "\"nedu\" or \"iec62325\"");
-    let root = element_name(&mut section, prefixes);
-    let market_role = three_character_code(&mut section, "market_role");
-    let mut codes = format.unwrap_or(Format::Nedu).default_codes();
-    if let Some(mut custom) = section.section("codes") {
-        codes.accepted = three_character_code(&mut custom, "accepted").unwrap_or(codes.accepted);
-        codes.rejected = three_character_code(&mut custom, "rejected").unwrap_or(codes.rejected);
-        codes.unknown_datasource =
-            three_character_code(&mut custom, "unknown_datasource").unwrap_or(codes.unknown_datasource);
+fn read_ack(keys: AckKeys, section: &Place<'_>, prefixes: &XmlNamespaces, xpaths: &XPaths) -> Option<AckSettings> {
+    let root = keys.root.and_then(|text| element_name(&text, &section.key("root"), prefixes));
+    let url = settings::url(keys.url, section.key("url"), keys.allow_plaintext);
+    let reference = xpath(keys.reference, &section.key("reference"), xpaths);
+    let (format, market_role) = (keys.format?, keys.market_role.map(|it| it.0));
+    let mut codes = format.default_codes();
+    if let Some(custom) = keys.codes {
+        codes.accepted = custom.accepted.map_or(codes.accepted, |it| it.0);
+        codes.rejected = custom.rejected.map_or(codes.rejected, |it| it.0);
+        codes.unknown_datasource = custom.unknown_datasource.map_or(codes.unknown_datasource, |it| it.0);
     }
-    let allow_plaintext = section.flag("allow_plaintext", false);
-    let (url, action) = (section.url("url", allow_plaintext), section.header_text("action"));
-    let content_type = section.optional("content_type", "text in quotes");
-    let reference = xpath(&mut section, "reference", xpaths);
-    let format = format?;
     let style = Style { format, root: root.unwrap_or_else(|| format.default_root()), market_role, codes };
-    Some(AckSettings { style, url, action, content_type, reference })
+    Some(AckSettings { style, url, action: keys.action.map(|it| it.0), content_type: keys.content_type, reference })
 }
 
-fn three_character_code(section: &mut Section<'_>, key: &'static str) -> Option<String> {
-    let code: String = section.optional(key, "a code of three characters, in quotes")?;
-    if code.chars().count() != 3 {
-        return section.at(key).refuse(format!("{code:?} does not fit the schema"), "use a code of three characters");
-    }
-    Some(code)
-}
-
-pub(super) fn xpath(section: &mut Section<'_>, key: &'static str, xpaths: &XPaths) -> Option<String> {
-    let expression: String = section.optional(key, XPATH)?;
-    check_xpath(xpaths, &expression, &section.at(key));
-    Some(expression)
-}
-
-fn check_xpath(xpaths: &XPaths, expression: &str, place: &Place<'_>) {
-    if let Err(error) = xpaths.check(expression) {
+pub(super) fn xpath(expression: Option<String>, place: &Place<'_>, xpaths: &XPaths) -> Option<String> {
+    if let Err(error) = xpaths.check(expression.as_ref()?) {
         let remedy = match error.is_about_a_prefix() {
             true => "add it to the config set's `xml_namespaces`, or correct the expression",
             false => "correct the expression",
         };
         place.error(error, remedy);
     }
+    expression
 }

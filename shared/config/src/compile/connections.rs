@@ -1,96 +1,151 @@
-use gridpost_domain::ConnectionId;
+use gridpost_domain::{ConnectionId, Ean13};
+use gridpost_xml::soap::{self, ListShape};
 use gridpost_xml::{Document, Payload};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Url;
 
-use super::section::Section;
-use super::{Context, Declared};
+use super::context::{Context, Declared};
+use super::credentials::Source;
+use super::settings::{self, HeaderText, RetryKeys, Span, ean};
+use super::shape::{List, items};
+use crate::report::Place;
 use crate::template::HubRequest;
 use crate::{Connection, Dialect, Protocol};
 
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ConnectionFile {
+    /// the 13-digit EAN whose messages this connection lists, in quotes
+    #[schemars(required)]
+    receiver_ean: Option<Ean13>,
+    enabled: Option<bool>,
+    inbound_source: Option<HeaderText>,
+    #[schemars(required)]
+    protocol: Option<Protocol>,
+    allow_plaintext: Option<bool>,
+    /// the hub's https:// address
+    #[schemars(required)]
+    url: Option<Url>,
+    /// an https:// address
+    get_url: Option<Url>,
+    /// an https:// address
+    ack_url: Option<Url>,
+    ca_cert_path: Option<Source>,
+    /// the path of a certificate
+    trusted_signer_paths: List<Source>,
+    #[schemars(range(min = 1, max = 100_000))]
+    max_lists_per_minute: Option<u32>,
+    #[schemars(range(min = 1, max = 256))]
+    max_parallel_gets: Option<u32>,
+    timeout: Option<Span>,
+    retry: Option<RetryKeys>,
+    soap_version: Option<soap::Version>,
+    overrides: Option<OverrideKeys>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct OverrideKeys {
+    http_content_type: Option<HeaderText>,
+    list_action: Option<HeaderText>,
+    get_action: Option<HeaderText>,
+    ack_action: Option<HeaderText>,
+    /// the path of a template
+    list_template: Option<String>,
+    /// the path of a template
+    get_template: Option<String>,
+    /// the path of a template
+    ack_template: Option<String>,
+    /// an element's name, without a prefix
+    list_response_element: Option<String>,
+    /// an element's name, without a prefix
+    list_entry_element: Option<String>,
+    /// an element's name, without a prefix
+    list_id_element: Option<String>,
+    /// an element's name, without a prefix
+    get_response_element: Option<String>,
+    /// 13 digits in quotes
+    sender_id: Option<Ean13>,
+    /// 13 digits in quotes
+    receiver_id: Option<Ean13>,
+    /// 13 digits in quotes
+    carrier_id: Option<Ean13>,
+    /// 13 digits in quotes
+    ack_receiver_id: Option<Ean13>,
+    ack_content_type_prefix: Option<String>,
+}
+
 pub(super) fn read_all(context: &Context<'_>) -> Declared<ConnectionId, Connection> {
     let read_file = |(id, path): (ConnectionId, String)| {
-        let connection = context.folder.json(&path).and_then(|file| read(context, &id, file));
+        let connection = context.folder.json(&path).and_then(|(keys, file)| read(context, &id, keys, &file));
         (id, connection)
     };
     context.folder.list("connections", "json").into_iter().map(read_file).collect()
 }
 
-fn read(context: &Context<'_>, id: &ConnectionId, mut file: Section<'_>) -> Option<Connection> {
-    file.demand("receiver_ean", "the 13-digit EAN whose messages this connection lists, in quotes");
-    let receiver_ean = file.ean("receiver_ean");
-    let enabled = file.flag("enabled", true);
-    let inbound_source = file.header_text("inbound_source").filter(|text| !text.is_empty());
-    let protocol: Option<Protocol> = file.required("protocol", "\"list-get\" or \"mmc-hub\"");
-    let allow_plaintext = file.flag("allow_plaintext", false);
-    file.demand("url", "the hub's https:// address");
-    let url = file.url("url", allow_plaintext);
-    let get_url = file.url("get_url", allow_plaintext);
-    let ack_url = file.url("ack_url", allow_plaintext);
-    let ca = context.certificate_authority(&mut file);
-    let signers = file.list::<String>("trusted_signer_paths", "the path of a certificate");
-    let trusted_signers = signers.iter().filter_map(|(path, place)| context.trust(path, place)).collect();
-    let max_lists_per_minute = file.number("max_lists_per_minute", 1..=100_000).unwrap_or(2);
-    let max_parallel_gets = file.number("max_parallel_gets", 1..=256).unwrap_or(2);
-    let (timeout, retry) = (file.timeout(), file.retry());
-    let mut dialect = protocol.unwrap_or(Protocol::ListGet).default_dialect();
-    dialect.soap_version = file.soap_version();
+fn read(context: &Context<'_>, id: &ConnectionId, keys: ConnectionFile, file: &Place<'_>) -> Option<Connection> {
+    let receiver_ean = ean(keys.receiver_ean, file.key("receiver_ean"));
+    let [url, get_url, ack_url] = [(keys.url, "url"), (keys.get_url, "get_url"), (keys.ack_url, "ack_url")]
+        .map(|(given, key)| settings::url(given, file.key(key), keys.allow_plaintext));
+    let ca = keys.ca_cert_path.and_then(|path| context.trust(&path, &file.key("ca_cert_path")));
+    let signers = items(keys.trusted_signer_paths, file.key("trusted_signer_paths"));
+    let trusted_signers = signers.filter_map(|(path, place)| context.trust(&path, &place)).collect();
+    let (timeout, retry) = (settings::timeout(keys.timeout, file), settings::retry(keys.retry, file));
+    let mut dialect = keys.protocol.unwrap_or(Protocol::ListGet).default_dialect();
+    dialect.soap_version = keys.soap_version.unwrap_or_default();
     dialect.soap_version.content_type().clone_into(&mut dialect.http_content_type);
-    if let Some(overrides) = file.section("overrides") {
-        dialect = override_dialect(context, dialect, overrides);
+    if let Some(overrides) = keys.overrides {
+        dialect = override_dialect(context, dialect, overrides, &file.key("overrides"));
     }
     let url = url?;
     Some(Connection {
         receiver_ean: receiver_ean?,
-        enabled,
-        inbound_source: inbound_source.unwrap_or_else(|| id.to_string()),
-        protocol: protocol?,
+        enabled: keys.enabled.unwrap_or(true),
+        inbound_source: keys.inbound_source.filter(|it| !it.0.is_empty()).map_or_else(|| id.to_string(), |it| it.0),
+        protocol: keys.protocol?,
         get_url: get_url.unwrap_or_else(|| url.clone()),
         ack_url: ack_url.unwrap_or_else(|| url.clone()),
         url,
         ca,
         trusted_signers,
-        max_lists_per_minute,
-        max_parallel_gets,
+        max_lists_per_minute: keys.max_lists_per_minute.unwrap_or(2),
+        max_parallel_gets: keys.max_parallel_gets.unwrap_or(2),
         timeout,
         retry,
         dialect,
     })
 }
 
-fn override_dialect(context: &Context<'_>, default: Dialect, mut overrides: Section<'_>) -> Dialect {
-    let name = "an element's name, without a prefix";
+fn override_dialect(context: &Context<'_>, default: Dialect, keys: OverrideKeys, place: &Place<'_>) -> Dialect {
+    let template = |path: Option<String>, key| request_template(context, &path?, &place.key(key));
     Dialect {
         soap_version: default.soap_version,
-        http_content_type: overrides.header_text("http_content_type").unwrap_or(default.http_content_type),
-        list_action: overrides.header_text("list_action").unwrap_or(default.list_action),
-        get_action: overrides.header_text("get_action").unwrap_or(default.get_action),
-        ack_action: overrides.header_text("ack_action").unwrap_or(default.ack_action),
-        list_template: request_template(context, &mut overrides, "list_template").unwrap_or(default.list_template),
-        get_template: request_template(context, &mut overrides, "get_template").unwrap_or(default.get_template),
-        ack_template: request_template(context, &mut overrides, "ack_template").unwrap_or(default.ack_template),
-        list_shape: gridpost_xml::soap::ListShape {
-            response: overrides.optional("list_response_element", name).unwrap_or(default.list_shape.response),
-            entry: overrides.optional("list_entry_element", name).or(default.list_shape.entry),
-            id: overrides.optional("list_id_element", name).unwrap_or(default.list_shape.id),
+        http_content_type: keys.http_content_type.map_or(default.http_content_type, |it| it.0),
+        list_action: keys.list_action.map_or(default.list_action, |it| it.0),
+        get_action: keys.get_action.map_or(default.get_action, |it| it.0),
+        ack_action: keys.ack_action.map_or(default.ack_action, |it| it.0),
+        list_template: template(keys.list_template, "list_template").unwrap_or(default.list_template),
+        get_template: template(keys.get_template, "get_template").unwrap_or(default.get_template),
+        ack_template: template(keys.ack_template, "ack_template").unwrap_or(default.ack_template),
+        list_shape: ListShape {
+            response: keys.list_response_element.unwrap_or(default.list_shape.response),
+            entry: keys.list_entry_element.or(default.list_shape.entry),
+            id: keys.list_id_element.unwrap_or(default.list_shape.id),
         },
-        get_wrapper: overrides.optional("get_response_element", name),
-        sender_id: overrides.ean("sender_id"),
-        receiver_id: overrides.ean("receiver_id"),
-        carrier_id: overrides.ean("carrier_id"),
-        ack_receiver_id: overrides.ean("ack_receiver_id"),
-        ack_content_type_prefix: overrides
-            .optional("ack_content_type_prefix", "text in quotes")
-            .unwrap_or(default.ack_content_type_prefix),
+        get_wrapper: keys.get_response_element,
+        sender_id: ean(keys.sender_id, place.key("sender_id")),
+        receiver_id: ean(keys.receiver_id, place.key("receiver_id")),
+        carrier_id: ean(keys.carrier_id, place.key("carrier_id")),
+        ack_receiver_id: ean(keys.ack_receiver_id, place.key("ack_receiver_id")),
+        ack_content_type_prefix: keys.ack_content_type_prefix.unwrap_or(default.ack_content_type_prefix),
     }
 }
 
 /// Reads a template and tries it, so that a mistake shows now and not at the hub.
-fn request_template(context: &Context<'_>, overrides: &mut Section<'_>, key: &'static str) -> Option<String> {
-    let path: String = overrides.optional(key, "the path of a template")?;
-    let place = overrides.at(key);
-    let source = context.folder.text(&path, &place)?;
+fn request_template(context: &Context<'_>, path: &str, place: &Place<'_>) -> Option<String> {
+    let source = context.folder.text(path, place)?;
     let sample = HubRequest { content_types: vec!["type"], document: "<document/>", ..HubRequest::default() };
-    let body = sample.render(&path, &source).map_err(|error| place.error(error, "correct the template")).ok()?;
-    let envelope = gridpost_xml::soap::envelope("", &body);
+    let body = sample.render(path, &source).map_err(|error| place.error(error, "correct the template")).ok()?;
+    let envelope = soap::envelope("", &body);
     match Document::extract(Payload::new(envelope.as_bytes())).and_then(|document| document.parse().map(drop)) {
         Ok(()) => Some(source),
         Err(problem) => place.refuse(format!("{path}: {}", problem.detail), "make it write one element for the Body"),

@@ -1,10 +1,11 @@
 //! Certificates, keys and other secrets: where they come from, and the managed secrets that `apply` makes of them.
 
 use jiff::SignedDuration;
+use schemars::JsonSchema;
 use secrecy::SecretString;
+use serde::Deserialize;
 
-use super::section::Section;
-use super::{Context, Purpose};
+use super::context::{Context, Purpose};
 use crate::keys::{self, CertificateFacts, Identity, KeyError};
 use crate::report::Place;
 use crate::{IdentityRef, SecretRef, Severity, Trust};
@@ -13,47 +14,63 @@ const SECRET_PREFIX: &str = "secretsmanager:";
 const PATH: &str = "a path in the folder, or \"secretsmanager:<name or ARN>\"";
 const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(30 * 24);
 
-/// The keys that name one identity, and the managed secret that it becomes.
+/// a path in the folder, or "secretsmanager:<name or ARN>"
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Source(String);
+
+/// "env:<VARIABLE>" or "secretsmanager:<name or ARN>"
+#[derive(Deserialize, JsonSchema)]
+#[schemars(extend("writeOnly" = true))]
+pub(super) struct Secret(#[schemars(with = "String")] serde_json::Value);
+
+/// One certificate and its key, as the keys `<role>_cert_path` and `<role>_key_path` name them.
 pub(super) struct IdentityKeys<'a> {
-    pub certificate: &'static str,
-    pub key: &'static str,
+    pub role: Role,
+    pub paths: (Option<Source>, Option<Source>),
     pub password_variable: Option<&'a str>,
-    pub secret_name: String,
-    pub is_for_signing: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum Role {
+    Client,
+    Signing,
 }
 
 impl Context<'_> {
-    pub fn identity(&self, section: &mut Section<'_>, names: &IdentityKeys<'_>) -> Option<IdentityRef> {
-        let key_path: Option<String> = section.optional(names.key, PATH);
-        if key_path.is_some() {
-            section.demand(names.certificate, PATH);
+    pub fn identity(&self, names: &IdentityKeys<'_>, owner: &Place<'_>, secret_prefix: &str) -> Option<IdentityRef> {
+        let (role, (certificate_path, key_path)) = (names.role, &names.paths);
+        if certificate_path.is_none() && key_path.is_some() {
+            owner.demand(&format!("{role}_cert_path"), PATH);
         }
-        let certificate_path: String = section.optional(names.certificate, PATH)?;
-        let (certificate_place, key_place) = (section.at(names.certificate), section.at(names.key));
-        let key_path = key_path.as_ref().unwrap_or(&certificate_path);
-        let managed = SecretRef::Managed(names.secret_name.clone());
+        let (certificate_place, key_place) =
+            (owner.key(&format!("{role}_cert_path")), owner.key(&format!("{role}_key_path")));
+        let secret_name = format!("{secret_prefix}/{}", if role == Role::Client { "tls" } else { "signing" });
+        let certificate_path = &certificate_path.as_ref()?.0;
+        let key_path = key_path.as_ref().map_or(certificate_path, |it| &it.0);
+        let managed = SecretRef::Managed(secret_name.clone());
         let mut identity = IdentityRef {
-            certificate: external(&certificate_path, &certificate_place).unwrap_or(managed.clone()),
+            certificate: external(certificate_path, &certificate_place).unwrap_or(managed.clone()),
             key: external(key_path, &key_place).unwrap_or(managed.clone()),
             password: None,
         };
         if self.options.purpose == Purpose::Route {
             return Some(identity);
         }
-        let password = names.password_variable.and_then(|name| self.variable(name, &section.at("key_password_env")));
+        let password = names.password_variable.and_then(|name| self.variable(name, &owner.key("key_password_env")));
         let read = |reference: &SecretRef, path: &str, place: &Place<'_>| match reference {
             SecretRef::Managed(_) => self.folder.bytes(path, place).map(Some),
             SecretRef::External(_) => Some(None),
         };
-        let certificate = read(&identity.certificate, &certificate_path, &certificate_place);
+        let certificate = read(&identity.certificate, certificate_path, &certificate_place);
         let key =
-            if *key_path == certificate_path { certificate.clone() } else { read(&identity.key, key_path, &key_place) };
+            if key_path == certificate_path { certificate.clone() } else { read(&identity.key, key_path, &key_place) };
         let (Some(certificate), Some(key)) = (certificate, key) else { return Some(identity) };
         if let (None, Some(password)) = (&key, &password) {
-            identity.password = Some(self.keep(format!("{}-password", names.secret_name), password.clone().into()));
+            identity.password = Some(self.keep(format!("{secret_name}-password"), password.clone().into()));
         }
         match self.bundle(certificate, key, password.as_deref(), names, &certificate_place) {
-            Ok(Some(pem)) => drop(self.keep(names.secret_name.clone(), pem)),
+            Ok(Some(pem)) => drop(self.keep(secret_name, pem)),
             Ok(None) => {}
             // The missing variable has been reported.
             Err(KeyError::NeedsPassword) if names.password_variable.is_some() => {}
@@ -78,7 +95,7 @@ impl Context<'_> {
             (Some(certificate), Some(key)) => {
                 let identity = Identity::read(&certificate, &key, password)?;
                 self.check_validity(identity.leaf(), place, Severity::Error);
-                if names.is_for_signing {
+                if names.role == Role::Signing {
                     identity.signing_key()?;
                 }
                 Some(identity.to_pem())
@@ -93,7 +110,7 @@ impl Context<'_> {
         })
     }
 
-    pub fn trust(&self, path: &str, place: &Place<'_>) -> Option<Trust> {
+    pub fn trust(&self, Source(path): &Source, place: &Place<'_>) -> Option<Trust> {
         if let Some(secret) = external(path, place) {
             return Some(Trust::Secret(secret));
         }
@@ -109,15 +126,14 @@ impl Context<'_> {
         Some(Trust::Pem(keys::certificates_to_pem(&chain)))
     }
 
-    pub fn certificate_authority(&self, section: &mut Section<'_>) -> Option<Trust> {
-        let path: String = section.optional("ca_cert_path", PATH)?;
-        self.trust(&path, &section.at("ca_cert_path"))
-    }
-
     /// A receiver's secret. Its value is never repeated in a finding, in case someone wrote the secret itself.
-    pub fn secret(&self, section: &mut Section<'_>, key: &'static str, name_prefix: &str) -> Option<SecretRef> {
-        let place = section.at(key);
-        let value = section.take(key)?;
+    pub fn secret(
+        &self,
+        given: Option<Secret>,
+        (owner, key): (&Place<'_>, &str),
+        name_prefix: &str,
+    ) -> Option<SecretRef> {
+        let (Secret(value), place) = (given?, owner.key(key));
         let text = value.as_str().unwrap_or_default().trim();
         let Some(variable) = text.strip_prefix("env:") else {
             let remedy = "set it to \"env:<VARIABLE>\" or \"secretsmanager:<name or ARN>\"";
@@ -175,7 +191,7 @@ fn external(text: &str, place: &Place<'_>) -> Option<SecretRef> {
 fn remedy(error: &KeyError, names: &IdentityKeys<'_>) -> String {
     match error {
         KeyError::NoCertificate => "name a PEM, DER, .p12 or .pfx file that holds the certificate".to_owned(),
-        KeyError::NoKey => format!("set `{}` to the file with the private key", names.key),
+        KeyError::NoKey => format!("set `{}_key_path` to the file with the private key", names.role),
         KeyError::NeedsPassword => "set `key_password_env` to the variable that holds the password".to_owned(),
         KeyError::WrongPassword => "correct the variable that `key_password_env` names".to_owned(),
         KeyError::Mismatch => "name the key that this certificate was requested with".to_owned(),

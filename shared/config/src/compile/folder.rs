@@ -2,8 +2,10 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::json;
-use super::section::Section;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::{json, shape};
 use crate::report::{Place, Report};
 use crate::text;
 
@@ -74,11 +76,15 @@ impl<'a> Folder<'a> {
         Some(text::decode(&self.bytes(path, named_at)?).replace("\r\n", "\n"))
     }
 
-    pub fn json(&self, path: &str) -> Option<Section<'a>> {
+    pub fn json<T: DeserializeOwned + JsonSchema>(&self, path: &str) -> Option<(T, Place<'a>)> {
+        Some((shape::read(self.json_value(path)?, &self.place(path))?, self.place(path)))
+    }
+
+    pub fn json_value(&self, path: &str) -> Option<serde_json::Value> {
         let place = self.place(path);
         let text = self.text(path, &place)?;
         match json::parse(&text) {
-            Ok(value) => Section::new(value, place),
+            Ok(value) => Some(value),
             Err(error) => {
                 let (place, line) = (place.key(&format!("line {}", error.line())), unquoted(&text, error.line()));
                 if ["//", "/*", "#"].iter().any(|opening| line.contains(opening)) {
@@ -91,11 +97,11 @@ impl<'a> Folder<'a> {
         }
     }
 
-    pub fn toml(&self, path: &str) -> Option<Section<'a>> {
+    pub fn toml<T: DeserializeOwned + JsonSchema>(&self, path: &str) -> Option<(T, Place<'a>)> {
         let place = self.place(path);
         let text = self.text(path, &place)?;
         match toml::from_str(&text) {
-            Ok(value) => Section::new(value, place),
+            Ok(value) => Some((shape::read(value, &place)?, place)),
             Err(error) => {
                 let offset = error.span().map_or(0, |span| span.start);
                 let number = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();

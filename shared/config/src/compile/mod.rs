@@ -1,18 +1,21 @@
 //! Reads a configuration folder. It goes on after a problem, so that one run reports them all.
 
 mod auth;
+mod channels;
 mod config_sets;
 mod connections;
+mod context;
 mod credentials;
 mod folder;
+mod formats;
 mod json;
 mod paths;
 mod receivers;
 mod routes;
 mod schedules;
-mod section;
 mod service;
 mod settings;
+mod shape;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,27 +23,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gridpost_domain::{NamespaceId, sha256_hex};
-use jiff::Timestamp;
 use secrecy::SecretString;
 
+use self::context::{Context, Declared, intact};
+pub use self::context::{Options, Purpose};
 use self::folder::Folder;
 use crate::report::{Report, suggest};
 use crate::{Config, Finding, Severity};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    /// Certificates and secrets are not looked at.
-    Route,
-    /// A missing environment variable is a warning.
-    Check,
-    Apply,
-}
-
-pub struct Options<'a> {
-    pub purpose: Purpose,
-    pub now: Timestamp,
-    pub environment: &'a dyn Fn(&str) -> Option<String>,
-}
 
 pub struct Compiled {
     pub config: Config,
@@ -53,20 +42,16 @@ pub struct Compiled {
     pub warnings: Vec<Finding>,
 }
 
-/// What every part of the compiler reads from and adds to.
-struct Context<'a> {
-    folder: Folder<'a>,
-    options: &'a Options<'a>,
-    secrets: RefCell<BTreeMap<String, SecretString>>,
-    /// `None` for a schema that did not compile, so that it is reported once.
-    schemas: RefCell<BTreeMap<String, Option<gridpost_xml::Schema>>>,
-}
-
-/// The things of one kind, by name. One that is there but broken is `None`: references to it are not dangling.
-type Declared<K, V> = BTreeMap<K, Option<V>>;
-
-fn intact<K: Ord, V>(declared: Declared<K, V>) -> BTreeMap<K, V> {
-    declared.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+/// The JSON Schema of each kind of file, for editors.
+pub fn json_schemas() -> [(&'static str, serde_json::Value); 6] {
+    [
+        ("service", shape::published::<service::ServiceFile>()),
+        ("config_set", shape::published::<config_sets::ConfigSetFile>()),
+        ("connection", shape::published::<connections::ConnectionFile>()),
+        ("schedules", shape::published::<schedules::SchedulesFile>()),
+        ("routes", shape::published::<routes::RoutesFile>()),
+        ("receiver", shape::published::<receivers::ReceiverFile>()),
+    ]
 }
 
 /// Fails with every finding, errors first, if any of them is an error.

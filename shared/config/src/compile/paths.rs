@@ -3,7 +3,7 @@
 
 use gridpost_xml::{Doubt, Vocabulary, XPaths, XmlNamespaces};
 
-use super::Context;
+use super::context::Context;
 use crate::report::{Place, suggest};
 use crate::{MessageType, Severity, TypeVersion};
 

@@ -3,15 +3,45 @@ use std::collections::BTreeSet;
 use gridpost_domain::limits::MAX_PAIRS;
 use gridpost_domain::{InterfaceId, MessageTypeName, NamespaceId, OnNoReceiver, Pair, Qos, ReceiverId};
 use gridpost_xml::XPaths;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::config_sets::{DeclaredSet, xpath};
+use super::context::{Context, Declared};
 use super::paths::{Documents, review_template};
 use super::receivers::DeclaredReceiver;
-use super::section::Section;
-use super::{Context, Declared};
+use super::shape::{self, List, items};
 use crate::report::{Place, suggest};
 use crate::{Channel, Format, Namespace, Route};
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct RoutesFile {
+    /// "error", "ignore" or {"receiver": …, "interface": …}
+    on_no_receiver: Option<Value>,
+    routes: List<RouteKeys>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RouteKeys {
+    /// a type in the config set
+    #[schemars(required)]
+    message_type: Option<MessageTypeName>,
+    #[serde(flatten)]
+    pair: PairKeys,
+    /// an XPath 1.0 expression in quotes
+    when: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct PairKeys {
+    /// the name of a file in receivers/
+    #[schemars(required)]
+    receiver: Option<ReceiverId>,
+    /// one of the receiver's interfaces
+    #[schemars(required)]
+    interface: Option<InterfaceId>,
+}
 
 struct Scope<'a> {
     context: &'a Context<'a>,
@@ -45,12 +75,13 @@ pub(super) fn read_all(
             place.error(format!("namespace `{id}` has no routes file"), "add it; {\"routes\": []} is enough");
             continue;
         };
-        let Some(mut file) = context.folder.json(path) else { continue };
+        let Some((keys, file)) = context.folder.json::<RoutesFile>(path) else { continue };
         let config_set = namespace.as_ref().and_then(|namespace| config_sets.get(&namespace.config_set)?.as_ref());
         let scope = Scope { context, namespace: id, config_set, receivers };
-        let on_no_receiver = scope.read_policy(&mut file);
-        let routes: Vec<Route> = file.sections("routes").into_iter().filter_map(|it| scope.read_route(it)).collect();
-        scope.check_pair_counts(&routes, &file.at("routes"));
+        let on_no_receiver =
+            keys.on_no_receiver.and_then(|policy| scope.read_policy(policy, &file.key("on_no_receiver")));
+        let routes: Vec<Route> = items(keys.routes, file.key("routes")).filter_map(|it| scope.read_route(it)).collect();
+        scope.check_pair_counts(&routes, &file.key("routes"));
         if let Some(namespace) = namespace {
             namespace.routes = routes;
             namespace.on_no_receiver = on_no_receiver.unwrap_or_default();
@@ -59,12 +90,11 @@ pub(super) fn read_all(
 }
 
 impl Scope<'_> {
-    fn read_policy(&self, file: &mut Section<'_>) -> Option<OnNoReceiver> {
-        let place = file.at("on_no_receiver");
-        match file.take("on_no_receiver")? {
+    fn read_policy(&self, policy: Value, place: &Place<'_>) -> Option<OnNoReceiver> {
+        match policy {
             value if value == "error" => Some(OnNoReceiver::Error),
             value if value == "ignore" => Some(OnNoReceiver::Ignore),
-            value @ Value::Object(_) => self.read_pair(&mut Section::new(value, place)?).map(OnNoReceiver::SendTo),
+            value @ Value::Object(_) => self.read_pair(shape::read(value, place)?, place).map(OnNoReceiver::SendTo),
             value => place.refuse(
                 format!("{value} is not a policy"),
                 "set it to \"error\", \"ignore\" or {\"receiver\": …, \"interface\": …}",
@@ -72,19 +102,14 @@ impl Scope<'_> {
         }
     }
 
-    fn read_route(&self, mut entry: Section<'_>) -> Option<Route> {
-        let message_type: Option<MessageTypeName> = entry.required("message_type", "a type in the config set");
-        let pair = self.read_pair(&mut entry);
-        let Some(set) = self.config_set else {
-            entry.take("when");
-            return None;
-        };
+    fn read_route(&self, (keys, entry): (RouteKeys, Place<'_>)) -> Option<Route> {
+        let (message_type, pair, set) = (keys.message_type, self.read_pair(keys.pair, &entry), self.config_set?);
         let settings =
-            message_type.as_ref().and_then(|name| find_type(set, name, self.namespace, &entry.at("message_type")));
+            message_type.as_ref().and_then(|name| find_type(set, name, self.namespace, &entry.key("message_type")));
         let prefixes = settings.and_then(|settings| settings.versions.first()).map(|version| &version.xml_namespaces);
-        let when = xpath(&mut entry, "when", &XPaths::new(prefixes.unwrap_or(&set.xml_namespaces)));
+        let when = xpath(keys.when, &entry.key("when"), &XPaths::new(prefixes.unwrap_or(&set.xml_namespaces)));
         if let Some((settings, when)) = settings.zip(when.as_ref()) {
-            Documents::of(self.context, &settings.versions).review(when, &entry.at("when"));
+            Documents::of(self.context, &settings.versions).review(when, &entry.key("when"));
         }
         let (message_type, pair) = (message_type?, pair?);
         let interface = self.receivers.get(&pair.receiver)?.as_ref()?.model.interfaces.get(&pair.interface)?;
@@ -95,35 +120,33 @@ impl Scope<'_> {
         let has_readings = settings?.versions.iter().all(|version| version.time_series.is_some());
         if matches!(interface.format, Format::Csv { .. }) && !has_readings {
             let problem = format!("{pair} takes readings as CSV, and `{message_type}` has none");
-            entry.at("interface").error(problem, "give the type a `time_series`, or use another format");
+            entry.key("interface").error(problem, "give the type a `time_series`, or use another format");
         }
         let is_unordered = matches!(&interface.channel, Channel::Sqs(queue) if !queue.name.ends_with(".fifo"));
         if is_unordered && settings?.qos == Qos::ExactlyOnceInOrder {
             let problem = format!("{pair} is a standard queue, which does not keep the order of `{message_type}`");
-            entry.at("interface").warning(problem, "use a FIFO queue, or sort by the `Gridpost-Sequence` attribute");
+            entry.key("interface").warning(problem, "use a FIFO queue, or sort by the `Gridpost-Sequence` attribute");
         }
         Some(Route { message_type, pair, when })
     }
 
-    fn read_pair(&self, entry: &mut Section<'_>) -> Option<Pair> {
-        let receiver: Option<ReceiverId> = entry.required("receiver", "the name of a file in receivers/");
-        let interface: Option<InterfaceId> = entry.required("interface", "one of the receiver's interfaces");
+    fn read_pair(&self, PairKeys { receiver, interface }: PairKeys, entry: &Place<'_>) -> Option<Pair> {
         let receiver = receiver?;
         let Some(declared) = self.receivers.get(&receiver) else {
             let known = self.receivers.keys().map(ReceiverId::as_str);
             let remedy = suggest(receiver.as_str(), known, &format!("add receivers/{receiver}.json"));
-            return entry.at("receiver").refuse(format!("there is no receiver `{receiver}`"), remedy);
+            return entry.key("receiver").refuse(format!("there is no receiver `{receiver}`"), remedy);
         };
         let (declared, interface) = (declared.as_ref()?, interface?);
         if !declared.model.allows(self.namespace) {
             let problem = format!("receiver `{receiver}` does not allow namespace `{}`", self.namespace);
-            entry.at("receiver").error(problem, "remove this, or add the namespace to its `allowed_namespaces`");
+            entry.key("receiver").error(problem, "remove this, or add the namespace to its `allowed_namespaces`");
         }
         if !declared.interface_names.contains(&interface) {
             let known = declared.interface_names.iter().map(InterfaceId::as_str);
             let remedy = suggest(interface.as_str(), known, &format!("add it to receivers/{receiver}.json"));
             return entry
-                .at("interface")
+                .key("interface")
                 .refuse(format!("receiver `{receiver}` has no interface `{interface}`"), remedy);
         }
         Some(Pair { receiver, interface })

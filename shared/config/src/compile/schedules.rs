@@ -2,16 +2,52 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gridpost_domain::{ConnectionId, MessageTypeName, NamespaceId};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::config_sets::DeclaredSet;
+use super::context::{Context, Declared};
 use super::routes::find_type;
-use super::section::Section;
-use super::{Context, Declared, service};
+use super::service;
+use super::settings::Span;
+use super::shape::{List, items};
 use crate::report::{Place, suggest};
 use crate::{Connection, Fallback, MessageType, Namespace, Schedule, ScheduledNamespace, Severity};
 
 const FILE: &str = "schedules/schedule_config.json";
 const TICK: Duration = Duration::from_secs(60);
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct SchedulesFile {
+    #[schemars(required)]
+    schedules: List<ScheduleKeys>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ScheduleKeys {
+    /// a name for this entry
+    #[schemars(required)]
+    id: Option<String>,
+    /// the name of a file in connections/
+    #[schemars(required)]
+    connection_id: Option<ConnectionId>,
+    every: Option<Span>,
+    /// the name of a message type
+    #[schemars(required, length(min = 1))]
+    message_types: List<MessageTypeName>,
+    #[schemars(required, length(min = 1))]
+    namespaces: List<PolledKeys>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct PolledKeys {
+    /// a namespace in `ewx_namespaces`
+    #[schemars(required)]
+    namespace_id: Option<NamespaceId>,
+    verify_fallback: Option<bool>,
+    /// a namespace in `ewx_namespaces`
+    fallback_namespace_id: Option<NamespaceId>,
+}
 
 struct Scope<'a> {
     context: &'a Context<'a>,
@@ -35,42 +71,37 @@ pub(super) fn read(
         }
         return Vec::new();
     }
-    let Some(mut file) = context.folder.json(FILE) else { return Vec::new() };
+    let Some((keys, file)) = context.folder.json::<SchedulesFile>(FILE) else { return Vec::new() };
     let scope = Scope { context, namespaces, connections, config_sets };
-    file.demand("schedules", "a list of schedule entries");
     let mut schedules: Vec<Schedule> = Vec::new();
-    for entry in file.sections("schedules") {
-        let place = entry.at("id");
-        let Some(schedule) = scope.read_entry(entry) else { continue };
+    for (keys, entry) in items(keys.schedules, file.key("schedules")) {
+        let Some(schedule) = scope.read_entry(keys, &entry) else { continue };
         if schedules.iter().any(|earlier| earlier.id == schedule.id) {
-            place.error(format!("the id `{}` is used twice", schedule.id), "give each entry its own id");
+            entry.key("id").error(format!("the id `{}` is used twice", schedule.id), "give each entry its own id");
         }
         schedules.push(schedule);
     }
-    warn_of_shared_connections(&schedules, &file.at("schedules"));
-    scope.refuse_double_polling(&schedules, &file.at("schedules"));
+    warn_of_shared_connections(&schedules, &file.key("schedules"));
+    scope.refuse_double_polling(&schedules, &file.key("schedules"));
     schedules
 }
 
 impl Scope<'_> {
-    fn read_entry(&self, mut entry: Section<'_>) -> Option<Schedule> {
-        let id = entry.required("id", "a name for this entry");
-        let connection_id: Option<ConnectionId> = entry.required("connection_id", "the name of a file in connections/");
+    fn read_entry(&self, keys: ScheduleKeys, entry: &Place<'_>) -> Option<Schedule> {
+        let (id, connection_id) = (keys.id, keys.connection_id);
         if let Some(name) = connection_id.as_ref().filter(|name| !self.connections.contains_key(*name)) {
             let known = self.connections.keys().map(ConnectionId::as_str);
             let remedy = suggest(name.as_str(), known, &format!("add connections/{name}.json"));
-            entry.at("connection_id").error(format!("there is no connection `{name}`"), remedy);
+            entry.key("connection_id").error(format!("there is no connection `{name}`"), remedy);
         }
         let connection = connection_id.as_ref().and_then(|name| self.connections.get(name)?.as_ref());
-        let every = entry.duration("every").unwrap_or(TICK);
+        let every = keys.every.map_or(TICK, |it| it.0);
         if every < TICK {
-            entry.at("every").warning("the schedule fires only once a minute", "set it to \"1m\" or longer");
+            entry.key("every").warning("the schedule fires only once a minute", "set it to \"1m\" or longer");
         }
-        for key in ["message_types", "namespaces"] {
-            entry.demand_items(key);
-        }
-        let types = entry.list::<MessageTypeName>("message_types", "the name of a message type");
-        let polled = entry.sections("namespaces").into_iter().filter_map(|it| self.read_polled(it, connection, &types));
+        let types = Vec::from_iter(items(keys.message_types, entry.key("message_types")));
+        let polled =
+            items(keys.namespaces, entry.key("namespaces")).filter_map(|it| self.read_polled(it, connection, &types));
         let namespaces = polled.collect();
         let message_types = types.into_iter().map(|(name, _)| name).collect();
         Some(Schedule { id: id?, connection: connection_id?, every, message_types, namespaces })
@@ -78,19 +109,18 @@ impl Scope<'_> {
 
     fn read_polled(
         &self,
-        mut entry: Section<'_>,
+        (keys, entry): (PolledKeys, Place<'_>),
         connection: Option<&Connection>,
         types: &[(MessageTypeName, Place<'_>)],
     ) -> Option<ScheduledNamespace> {
-        entry.demand("namespace_id", "a namespace in `ewx_namespaces`");
-        let id = self.namespace_at(&mut entry, "namespace_id");
-        let verify = entry.flag("verify_fallback", false);
-        if verify && !entry.has("fallback_namespace_id") {
-            entry.at("verify_fallback").warning("there is no fallback to verify", "add one, or remove this");
+        let id = self.known_namespace(keys.namespace_id, entry.key("namespace_id"));
+        let verify = keys.verify_fallback.unwrap_or(false);
+        if verify && keys.fallback_namespace_id.is_none() && !entry.is_faulty("fallback_namespace_id") {
+            entry.key("verify_fallback").warning("there is no fallback to verify", "add one, or remove this");
         }
-        let fallback = self.namespace_at(&mut entry, "fallback_namespace_id");
+        let fallback = self.known_namespace(keys.fallback_namespace_id, entry.key("fallback_namespace_id"));
         if fallback.is_some() && fallback == id {
-            entry.at("fallback_namespace_id").error("a namespace cannot be its own fallback", "name another");
+            entry.key("fallback_namespace_id").error("a namespace cannot be its own fallback", "name another");
         }
         let mut acknowledges = false;
         for (name, place) in types {
@@ -129,12 +159,12 @@ impl Scope<'_> {
         }
     }
 
-    fn namespace_at(&self, entry: &mut Section<'_>, key: &'static str) -> Option<NamespaceId> {
-        let id: NamespaceId = entry.optional(key, "a namespace in `ewx_namespaces`")?;
+    fn known_namespace(&self, id: Option<NamespaceId>, place: Place<'_>) -> Option<NamespaceId> {
+        let id = id?;
         if !self.namespaces.contains_key(&id) {
             let remedy =
                 suggest(id.as_str(), self.namespaces.keys().map(NamespaceId::as_str), "add it to service.toml");
-            return entry.at(key).refuse(format!("there is no namespace `{id}`"), remedy);
+            return place.refuse(format!("there is no namespace `{id}`"), remedy);
         }
         Some(id)
     }

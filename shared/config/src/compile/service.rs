@@ -1,29 +1,68 @@
-use gridpost_domain::{NamespaceId, OnNoReceiver};
+use gridpost_domain::{Ean13, NamespaceId, OnNoReceiver};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::config_sets::DeclaredSet;
-use super::credentials::IdentityKeys;
-use super::section::Section;
-use super::{Context, Declared};
-use crate::report::suggest;
+use super::context::{Context, Declared};
+use super::credentials::{IdentityKeys, Role, Source};
+use super::settings::ean;
+use super::shape::{List, Named, entries, items};
+use crate::report::{Place, suggest};
 use crate::{InboundToOutbound, Namespace, Tuning};
 
 pub(super) const FILE: &str = "service.toml";
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ServiceFile {
+    /// a namespace's name in quotes
+    #[schemars(required)]
+    ewx_namespaces: List<NamespaceId>,
+    namespaces: Named<NamespaceId, NamespaceKeys>,
+    tuning: Option<TuningKeys>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct NamespaceKeys {
+    /// the name of a file in config_sets/
+    #[schemars(required)]
+    config_set: Option<String>,
+    /// the 13-digit EAN that acknowledgements come from, in quotes
+    source_ean: Option<Ean13>,
+    client_cert_path: Option<Source>,
+    client_key_path: Option<Source>,
+    signing_cert_path: Option<Source>,
+    signing_key_path: Option<Source>,
+    /// the name of an environment variable
+    key_password_env: Option<String>,
+    /// the name of an environment variable
+    signing_key_password_env: Option<String>,
+    /// the ARN of an IAM role or user
+    submitters: List<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+struct TuningKeys {
+    #[schemars(extend("enum" = [1, 0, "1", "0", "auto"]))]
+    eo_inbound_to_outbound: Option<Value>,
+    #[schemars(range(min = 1, max = 1000))]
+    eo_inbound_parallel: Option<u32>,
+}
 
 /// The listed namespaces, still without their routes, and the tuning.
 pub(super) fn read(
     context: &Context<'_>,
     config_sets: &Declared<String, DeclaredSet>,
 ) -> Option<(Declared<NamespaceId, Namespace>, Tuning)> {
-    let mut file = context.folder.toml(FILE)?;
-    file.demand("ewx_namespaces", "the list of namespaces, such as [\"enrx_org_004\"]");
-    let listed = file.list::<NamespaceId>("ewx_namespaces", "a namespace's name in quotes");
+    let (keys, file): (ServiceFile, _) = context.folder.toml(FILE)?;
+    let listed = Vec::from_iter(items(keys.ewx_namespaces, file.key("ewx_namespaces")));
     let mut namespaces = Declared::new();
-    for (id, value, place) in file.entries::<NamespaceId, Value>("namespaces", "a table") {
+    for (id, block, place) in entries(keys.namespaces, file.key("namespaces")) {
         if !listed.iter().any(|(name, _)| *name == id) {
             place.error(format!("namespace `{id}` is not in `ewx_namespaces`"), "list it there, or remove this block");
         }
-        let namespace = Section::new(value, place).and_then(|block| read_namespace(context, &id, block, config_sets));
+        let namespace = block.and_then(|block| read_namespace(context, &id, (block, &place), config_sets));
         namespaces.insert(id, namespace);
     }
     for (index, (id, place)) in listed.iter().enumerate() {
@@ -37,50 +76,37 @@ pub(super) fn read(
             )
         });
     }
-    let tuning = file.section("tuning").map(read_tuning).unwrap_or_default();
-    Some((namespaces, tuning))
+    Some((namespaces, keys.tuning.map(|it| read_tuning(it, &file.key("tuning"))).unwrap_or_default()))
 }
 
 fn read_namespace(
     context: &Context<'_>,
     id: &NamespaceId,
-    mut block: Section<'_>,
+    (keys, block): (NamespaceKeys, &Place<'_>),
     config_sets: &Declared<String, DeclaredSet>,
 ) -> Option<Namespace> {
-    let config_set: Option<String> = block.required("config_set", "the name of a file in config_sets/");
-    if let Some(name) = config_set.as_ref().filter(|name| !config_sets.contains_key(*name)) {
+    if let Some(name) = keys.config_set.as_ref().filter(|name| !config_sets.contains_key(*name)) {
         let remedy = suggest(name, config_sets.keys().map(String::as_str), &format!("add config_sets/{name}.json"));
-        block.at("config_set").error(format!("there is no config set `{name}`"), remedy);
+        block.key("config_set").error(format!("there is no config set `{name}`"), remedy);
     }
-    let source_ean = block.ean("source_ean");
-    let password: Option<String> = block.optional("key_password_env", "the name of an environment variable");
-    let signing_password: Option<String> = block.optional("signing_key_password_env", "the name of a variable");
-    let client_keys = IdentityKeys {
-        certificate: "client_cert_path",
-        key: "client_key_path",
-        password_variable: password.as_deref(),
-        secret_name: format!("hub/{id}/tls"),
-        is_for_signing: false,
+    let source_ean = ean(keys.source_ean, block.key("source_ean"));
+    let identity = |role, paths, password_variable| {
+        context.identity(&IdentityKeys { role, paths, password_variable }, block, &format!("hub/{id}"))
     };
-    let signing_keys = IdentityKeys {
-        certificate: "signing_cert_path",
-        key: "signing_key_path",
-        password_variable: signing_password.as_deref().or(password.as_deref()),
-        secret_name: format!("hub/{id}/signing"),
-        is_for_signing: true,
-    };
-    let client_identity = context.identity(&mut block, &client_keys);
-    let signing_identity = context.identity(&mut block, &signing_keys);
+    let password = keys.key_password_env.as_deref();
+    let client_identity = identity(Role::Client, (keys.client_cert_path, keys.client_key_path), password);
+    let password = keys.signing_key_password_env.as_deref().or(password);
+    let signing_identity = identity(Role::Signing, (keys.signing_cert_path, keys.signing_key_path), password);
     let wanted = "the ARN of an IAM role or user, such as \"arn:aws:iam::123456789012:role/billing\"";
     let mut submitters = Vec::new();
-    for (arn, place) in block.list::<String>("submitters", wanted) {
+    for (arn, place) in items(keys.submitters, block.key("submitters")) {
         if !matches!(arn.split(':').collect::<Vec<_>>()[..], ["arn", _, "iam" | "sts", "", _, _]) || arn.contains('*') {
             place.error(format!("{arn:?} is not the ARN of one IAM principal"), format!("set it to {wanted}"));
         }
         submitters.push(arn);
     }
     Some(Namespace {
-        config_set: config_set?,
+        config_set: keys.config_set?,
         source_ean,
         client_identity,
         signing_identity,
@@ -91,17 +117,16 @@ fn read_namespace(
     })
 }
 
-fn read_tuning(mut block: Section<'_>) -> Tuning {
+fn read_tuning(keys: TuningKeys, block: &Place<'_>) -> Tuning {
     let default = Tuning::default();
-    let key = "EO_INBOUND_TO_OUTBOUND";
-    let inbound_to_outbound = block.take(key).and_then(|value| match value.to_string().trim_matches('"') {
+    let inbound_to_outbound = keys.eo_inbound_to_outbound.and_then(|value| match value.to_string().trim_matches('"') {
         "1" => Some(InboundToOutbound::Always),
         "0" => Some(InboundToOutbound::Never),
         "auto" => Some(InboundToOutbound::AfterFailure),
-        _ => block.at(key).refuse(format!("{value} is not a mode"), "set it to 1, 0 or \"auto\""),
+        _ => block.key("EO_INBOUND_TO_OUTBOUND").refuse(format!("{value} is not a mode"), "set it to 1, 0 or \"auto\""),
     });
     Tuning {
         inbound_to_outbound: inbound_to_outbound.unwrap_or(default.inbound_to_outbound),
-        inbound_parallel: block.number("EO_INBOUND_PARALLEL", 1..=1000).unwrap_or(default.inbound_parallel),
+        inbound_parallel: keys.eo_inbound_parallel.unwrap_or(default.inbound_parallel),
     }
 }

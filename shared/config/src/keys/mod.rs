@@ -13,25 +13,8 @@ use rustls::sign::CertifiedKey;
 use secrecy::{ExposeSecret, SecretString};
 use x509_parser::prelude::{FromDer, ParsedExtension, X509Certificate};
 
-use self::private_key::read_private_key;
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum KeyError {
-    #[error("it holds no X.509 certificate")]
-    NoCertificate,
-    #[error("it holds no private key")]
-    NoKey,
-    #[error("the key is encrypted, and no password was given")]
-    NeedsPassword,
-    #[error("the key cannot be decrypted: the password is wrong, or the file is damaged")]
-    WrongPassword,
-    #[error("the key is damaged, or is not RSA of 2048 bits or more, P-256, P-384, P-521 or Ed25519")]
-    UnsupportedKey,
-    #[error("the private key does not match the certificate")]
-    Mismatch,
-    #[error("signing needs an RSA key and a certificate with a subject key identifier")]
-    UnfitForSigning,
-}
+pub use self::private_key::KeyError;
+use self::private_key::{pem_blocks, read_private_key};
 
 /// A certificate chain, leaf first, and the leaf's private key.
 pub struct Identity {
@@ -134,10 +117,6 @@ fn read_key(bytes: &[u8], password: Option<&str>) -> Result<Pem, KeyError> {
         return Ok(Pem::new("PRIVATE KEY", read_pkcs12(bytes, password)?.1));
     }
     read_private_key(bytes, password)
-}
-
-fn pem_blocks(bytes: &[u8]) -> Vec<Pem> {
-    pem::parse_many(crate::text::decode(bytes).as_bytes()).unwrap_or_default()
 }
 
 /// A PKCS#12 file is a sequence that starts with version 3.

@@ -7,7 +7,23 @@ use pkcs8::der::{Decode, Encode};
 use pkcs8::{AlgorithmIdentifierRef, EncryptedPrivateKeyInfoRef, ObjectIdentifier, PrivateKeyInfoRef};
 use rustls::pki_types::PrivateKeyDer;
 
-use super::{KeyError, pem_blocks};
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KeyError {
+    #[error("it holds no X.509 certificate")]
+    NoCertificate,
+    #[error("it holds no private key")]
+    NoKey,
+    #[error("the key is encrypted, and no password was given")]
+    NeedsPassword,
+    #[error("the key cannot be decrypted: the password is wrong, or the file is damaged")]
+    WrongPassword,
+    #[error("the key is damaged, or is not RSA of 2048 bits or more, P-256, P-384, P-521 or Ed25519")]
+    UnsupportedKey,
+    #[error("the private key does not match the certificate")]
+    Mismatch,
+    #[error("signing needs an RSA key and a certificate with a subject key identifier")]
+    UnfitForSigning,
+}
 
 const RSA_ENCRYPTION: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
 
@@ -56,4 +72,8 @@ fn decrypt_traditional(encrypted: &[u8], dek_info: &str, password: &str) -> Resu
 fn decrypt_cbc<C: BlockCipherDecrypt + KeyInit>(key: &[u8], iv: &[u8], encrypted: &[u8]) -> Result<Vec<u8>, KeyError> {
     let decryptor = cbc::Decryptor::<C>::new_from_slices(key, iv).map_err(|_| KeyError::UnsupportedKey)?;
     decryptor.decrypt_padded_vec::<Pkcs7>(encrypted).map_err(|_| KeyError::WrongPassword)
+}
+
+pub(super) fn pem_blocks(bytes: &[u8]) -> Vec<Pem> {
+    pem::parse_many(crate::text::decode(bytes).as_bytes()).unwrap_or_default()
 }

@@ -2,12 +2,13 @@ use std::time::Duration;
 
 use gridpost_domain::{Ean13, RetryPolicy, digest_parts};
 use gridpost_xml::soap::{self, ListShape};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::Trust;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Protocol {
     ListGet,

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use gridpost_domain::{InterfaceId, NamespaceId, RetryPolicy};
 use gridpost_xml::soap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -43,8 +44,9 @@ pub enum Format {
     Template { path: String, source: String, escaping: Escaping },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Channel {
     Http(Endpoint),
     Soap {
@@ -90,12 +92,15 @@ pub struct OauthClient {
 }
 
 /// How to reach a bucket or a queue that is not in the stack's own account or region.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct AwsAccess {
+    /// a region such as "eu-west-1"
     pub region: Option<String>,
+    /// the ARN of one IAM role
     pub role_arn: Option<String>,
+    /// the text that the role's trust policy asks for
     pub external_id: Option<String>,
-    /// The customer-managed key that the target is encrypted with.
+    /// the ARN of the KMS key that the target is encrypted with
     pub kms_key_arn: Option<String>,
 }
 
@@ -130,7 +135,7 @@ pub struct SftpTarget {
     pub upload: Upload,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Upload {
     /// Under a temporary name first, so that nobody sees half a file.
@@ -141,13 +146,7 @@ pub enum Upload {
 
 impl Channel {
     pub fn name(&self) -> &'static str {
-        match self {
-            Self::Http(_) => "http",
-            Self::Soap { .. } => "soap",
-            Self::S3(_) => "s3",
-            Self::Sqs(_) => "sqs",
-            Self::Sftp(_) => "sftp",
-        }
+        self.into()
     }
 
     pub fn secrets(&self) -> Vec<&SecretRef> {

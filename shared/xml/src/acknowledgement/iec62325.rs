@@ -1,7 +1,7 @@
 use gridpost_domain::{Ean13, shorten};
 
-use super::Acknowledgement;
-use crate::escape::{element, escape, optional_element};
+use super::facts::{Acknowledgement, reason};
+use crate::writer::Elements;
 
 pub(super) const ROOT: &str =
     "{urn:iec62325.351:tc57wg16:451-1:acknowledgementdocument:7:0}Acknowledgement_MarketDocument";
@@ -13,7 +13,7 @@ const NATIONAL_SCHEMES: &str = "NAD NAL NAM NAT NAZ NBA NBE NBG NCH NCS NCZ NDE 
 const BALANCE_RESPONSIBLE_PARTY: &str = "A08";
 const UNSPECIFIED_ERROR: &str = "999";
 
-pub(super) fn content(ack: &Acknowledgement<'_>, addressee: &str) -> String {
+pub(super) fn content(xml: &mut Elements, ack: &Acknowledgement<'_>, addressee: &str) {
     let original = ack.original;
     let our_role = ack.style.market_role.as_deref().or(standard_role(&original.receiver.role));
     let stated_scheme = original.sender.coding_scheme.as_deref();
@@ -25,26 +25,18 @@ pub(super) fn content(ack: &Acknowledgement<'_>, addressee: &str) -> String {
     };
     // A shortened reference would name another document.
     let reference = ack.reference.or(original.document_id.as_deref()).filter(|id| id.chars().count() <= 35);
-    let explanation = ack.rejection.map(|problem| {
-        let text = element("text", &shorten(&problem.to_string(), 512));
-        format!("<Reason>{}{text}</Reason>", element("code", UNSPECIFIED_ERROR))
-    });
-    [
-        element("mRID", &ack.message_id.related("acknowledgement").simple().to_string()),
-        element("createdDateTime", &ack.created_at()),
-        participant("sender", GS1_SCHEME, ack.source_ean.as_str()),
-        element("sender_MarketParticipant.marketRole.type", our_role.unwrap_or(BALANCE_RESPONSIBLE_PARTY)),
-        participant("receiver", scheme, addressee),
-        optional_element("receiver_MarketParticipant.marketRole.type", standard_role(&original.sender.role)),
-        optional_element("received_MarketDocument.mRID", reference),
-        format!("<Reason>{}</Reason>", element("code", ack.reason_code())),
-        explanation.unwrap_or_default(),
-    ]
-    .concat()
-}
-
-fn participant(side: &str, scheme: &str, id: &str) -> String {
-    format!("<{side}_MarketParticipant.mRID codingScheme=\"{scheme}\">{}</{side}_MarketParticipant.mRID>", escape(id))
+    xml.leaf("mRID", &*ack.message_id.related("acknowledgement").simple().to_string());
+    xml.leaf("createdDateTime", &*ack.created_at());
+    let own_id = ack.source_ean.as_str();
+    xml.with_attribute("sender_MarketParticipant.mRID", Some(("codingScheme", GS1_SCHEME)), |xml| xml.text(own_id));
+    xml.leaf("sender_MarketParticipant.marketRole.type", our_role.unwrap_or(BALANCE_RESPONSIBLE_PARTY));
+    xml.with_attribute("receiver_MarketParticipant.mRID", Some(("codingScheme", scheme)), |xml| xml.text(addressee));
+    xml.leaf("receiver_MarketParticipant.marketRole.type", standard_role(&original.sender.role));
+    xml.leaf("received_MarketDocument.mRID", reference);
+    reason(xml, ack.reason_code(), None);
+    if let Some(problem) = ack.rejection {
+        reason(xml, UNSPECIFIED_ERROR, Some(&shorten(&problem.to_string(), 512)));
+    }
 }
 
 /// National roles such as `MDR` are not in ENTSO-E's code list.

@@ -1,13 +1,13 @@
 use gridpost_domain::shorten;
 
-use super::Acknowledgement;
-use crate::escape::{element, optional_element};
+use super::facts::{Acknowledgement, reason};
 use crate::soap::is_uuid;
+use crate::writer::Elements;
 
 pub(super) const ROOT: &str =
     "{urn:nedu:measurements:data:measurementseriesacknowledgement:3:standard}MeasurementSeriesAcknowledgement";
 
-pub(super) fn content(ack: &Acknowledgement<'_>, addressee: &str) -> String {
+pub(super) fn content(xml: &mut Elements, ack: &Acknowledgement<'_>, addressee: &str) {
     let original = ack.original;
     let id = ack.message_id.related("acknowledgement").to_string();
     let own_id = ack.message_id.to_string();
@@ -16,29 +16,27 @@ pub(super) fn content(ack: &Acknowledgement<'_>, addressee: &str) -> String {
     let our_role = ack.style.market_role.as_deref().or(code(&original.receiver.role));
     let text = ack.rejection.map(|problem| shorten(&problem.to_string(), 200));
     let correlation_id = original.correlation_id.as_deref().filter(|id| is_uuid(id) || ack.original_was_valid());
-    [
-        "<EDSNBusinessDocumentHeader>",
-        &optional_element("CorrelationID", correlation_id),
-        &element("CreationTimestamp", &ack.created_at()),
-        &element("MessageID", &id),
-        &optional_element("ProcessTypeID", code(&original.process_type)),
-        "<Destination><Receiver>",
-        &optional_element("ContactTypeIdentifier", code(&original.sender.role)),
-        &element("ReceiverID", addressee),
-        "</Receiver></Destination><Source>",
-        &optional_element("ContactTypeIdentifier", our_role),
-        &element("SenderID", ack.source_ean.as_str()),
-        "</Source></EDSNBusinessDocumentHeader><Acknowledgement_MarketDocument>",
-        &element("mRID", &id),
-        &element("createdDateTime", &ack.created_at()),
-        "<Received_MarketDocument>",
-        &element("mRID", &reference),
-        "</Received_MarketDocument><Reason>",
-        &element("code", ack.reason_code()),
-        &optional_element("text", text.as_deref()),
-        "</Reason></Acknowledgement_MarketDocument>",
-    ]
-    .concat()
+    xml.parent("EDSNBusinessDocumentHeader", |xml| {
+        xml.leaf("CorrelationID", correlation_id);
+        xml.leaf("CreationTimestamp", &*ack.created_at());
+        xml.leaf("MessageID", &*id);
+        xml.leaf("ProcessTypeID", code(&original.process_type));
+        xml.parent("Destination", |xml| party(xml, ("Receiver", "ReceiverID"), code(&original.sender.role), addressee));
+        party(xml, ("Source", "SenderID"), our_role, ack.source_ean.as_str());
+    });
+    xml.parent("Acknowledgement_MarketDocument", |xml| {
+        xml.leaf("mRID", &*id);
+        xml.leaf("createdDateTime", &*ack.created_at());
+        xml.parent("Received_MarketDocument", |xml| xml.leaf("mRID", &*reference));
+        reason(xml, ack.reason_code(), text.as_deref());
+    });
+}
+
+fn party(xml: &mut Elements, (name, id_name): (&str, &str), role: Option<&str>, id: &str) {
+    xml.parent(name, |xml| {
+        xml.leaf("ContactTypeIdentifier", role);
+        xml.leaf(id_name, id);
+    });
 }
 
 fn code(text: &Option<String>) -> Option<&str> {

@@ -1,106 +1,18 @@
 //! Turns time series into readings with a start and an end in UTC.
 
 mod period;
+mod reading;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gridpost_domain::limits::MAX_LABEL_BYTES;
 use gridpost_domain::{Code, Problem};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
 
-use self::period::Period;
+use self::period::{Period, label, within_limit};
+pub use self::reading::{A03, Reading, SeriesFormat, SeriesLabels, SeriesOptions, SeriesShape};
 use crate::tree::Element;
 use crate::xpath::Position;
 use crate::{Tree, XPaths};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SeriesFormat {
-    Nedu,
-    Cim,
-}
-
-pub struct SeriesOptions<'a> {
-    pub format: SeriesFormat,
-    /// The calendar for resolutions of a day or more, and for times with no offset.
-    pub time_zone: TimeZone,
-    pub value_element: &'a str,
-}
-
-/// What becomes of a point of curve type A03, whose value holds until the next point.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum A03 {
-    /// A reading for each step of the resolution.
-    #[default]
-    Steps,
-    /// One reading, however long.
-    Blocks,
-}
-
-/// How a message type wants its readings.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct SeriesShape {
-    pub a03: A03,
-    /// Further labels, each by an XPath from the series.
-    pub series_fields: BTreeMap<String, String>,
-}
-
-/// What all readings of a series share.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SeriesLabels {
-    pub series: Option<String>,
-    pub datasource: Option<String>,
-    pub unit: Option<String>,
-    pub product: Option<String>,
-    pub business_type: Option<String>,
-    pub direction: Option<String>,
-    /// The type's `series_fields`.
-    #[serde(flatten)]
-    pub fields: BTreeMap<String, Option<String>>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reading {
-    #[serde(flatten)]
-    pub labels: Arc<SeriesLabels>,
-    pub start: Timestamp,
-    pub end: Timestamp,
-    /// The digits as they were sent; a float would change them.
-    pub quantity: Option<String>,
-    pub quality: Option<String>,
-}
-
-impl Reading {
-    /// What every reading has, in the order of the CSV format.
-    pub const KEYS: [&str; 10] = [
-        "series",
-        "datasource",
-        "start",
-        "end",
-        "quantity",
-        "unit",
-        "product",
-        "business_type",
-        "direction",
-        "quality",
-    ];
-    /// Its keys, quotes and two times.
-    const FRAME_BYTES: usize = 180;
-
-    /// About what it takes in a record.
-    pub fn json_size(&self) -> usize {
-        let SeriesLabels { series, datasource, unit, product, business_type, direction, fields } = &*self.labels;
-        let texts = [series, datasource, unit, product, business_type, direction, &self.quantity, &self.quality];
-        let escaped = |text: &String| text.len() + text.bytes().filter(|byte| b"\"\\\t\r\n".contains(byte)).count();
-        let keys: usize = fields.keys().map(|name| escaped(name) + r#","":null"#.len()).sum();
-        Self::FRAME_BYTES + keys + texts.into_iter().chain(fields.values()).flatten().map(escaped).sum::<usize>()
-    }
-}
 
 pub fn read_series(tree: &Tree<'_>, options: &SeriesOptions<'_>) -> Result<Vec<Reading>, Problem> {
     read_series_as(tree, options, &SeriesShape::default(), &XPaths::new(&BTreeMap::new()))
@@ -140,19 +52,6 @@ fn field_of(
     let text = text.map_err(|error| Problem::new(Code::BadConfiguration, error.to_string()))?;
     let text = text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
     Ok((name.clone(), text.map(|text| within_limit(series, name, text)).transpose()?))
-}
-
-/// The text at the first of these paths that has any.
-fn label(element: Element<'_>, paths: &[&str]) -> Result<Option<String>, Problem> {
-    paths.iter().find_map(|path| Some(within_limit(element, path, element.text_at(path)?))).transpose()
-}
-
-/// A label is copied for many readings.
-fn within_limit(element: Element<'_>, name: &str, text: String) -> Result<String, Problem> {
-    if text.len() > MAX_LABEL_BYTES {
-        return Err(invalid(element, &format!("{name} is longer than the limit of {MAX_LABEL_BYTES} bytes")));
-    }
-    Ok(text)
 }
 
 fn nedu_periods(series: Element<'_>, fields: impl Fn() -> Fields) -> Result<Vec<Period<'_>>, Problem> {
@@ -218,8 +117,4 @@ fn cim_periods(series: Element<'_>, fields: impl Fn() -> Fields) -> Result<Vec<P
         quality_element: "quality",
     };
     Ok(series.children().filter(is_period).map(period).collect())
-}
-
-fn invalid(element: Element<'_>, reason: &str) -> Problem {
-    Problem::new(Code::InvalidSeries, format!("line {}: {reason}", element.line()))
 }

@@ -1,13 +1,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gridpost_domain::Problem;
-use gridpost_domain::limits::MAX_READINGS;
+use gridpost_domain::limits::{MAX_LABEL_BYTES, MAX_READINGS};
+use gridpost_domain::{Code, Problem};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, Zoned};
 
-use super::{A03, Reading, SeriesLabels, SeriesOptions, invalid, label};
+use super::reading::{A03, Reading, SeriesLabels, SeriesOptions};
 use crate::tree::Element;
 
 /// When the European gas day begins.
@@ -129,4 +129,21 @@ fn instant(text: &str, time_zone: &TimeZone) -> Result<Timestamp, String> {
     let local: DateTime = text.parse().map_err(|_| unreadable())?;
     let exact = time_zone.to_ambiguous_timestamp(local).unambiguous();
     exact.map_err(|_| format!("{text:?} has no UTC offset and falls in a change of the clocks"))
+}
+
+/// The text at the first of these paths that has any.
+pub(super) fn label(element: Element<'_>, paths: &[&str]) -> Result<Option<String>, Problem> {
+    paths.iter().find_map(|path| Some(within_limit(element, path, element.text_at(path)?))).transpose()
+}
+
+/// A label is copied for many readings.
+pub(super) fn within_limit(element: Element<'_>, name: &str, text: String) -> Result<String, Problem> {
+    if text.len() > MAX_LABEL_BYTES {
+        return Err(invalid(element, &format!("{name} is longer than the limit of {MAX_LABEL_BYTES} bytes")));
+    }
+    Ok(text)
+}
+
+pub(super) fn invalid(element: Element<'_>, reason: &str) -> Problem {
+    Problem::new(Code::InvalidSeries, format!("line {}: {reason}", element.line()))
 }

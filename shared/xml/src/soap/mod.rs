@@ -3,18 +3,20 @@
 mod listing;
 mod reply;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::listing::{ListShape, Listed, read_listing};
 pub use self::reply::{Reply, check_receipt, classify_reply};
 use crate::Tree;
-use crate::escape::optional_element;
+use crate::writer;
 
 pub(crate) const ENVELOPE_NAMESPACES: [&str; 2] = [Version::V1_1.xml_namespace(), Version::V1_2.xml_namespace()];
 const ADDRESSING_NAMESPACE: &str = "http://sys.svc.tennet.nl/MMCHub/Header/v1";
 
 /// Of what we send. Both are read.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "\"1.1\" or \"1.2\", in quotes")]
 pub enum Version {
     #[default]
     #[serde(rename = "1.1")]
@@ -58,8 +60,9 @@ impl Addressing {
             ("carrierId", &self.carrier_id),
             ("contentType", &self.content_type),
         ];
-        let fields = fields.map(|(name, text)| optional_element(name, text.as_deref())).concat();
-        format!("<MessageAddressing xmlns=\"{ADDRESSING_NAMESPACE}\">{fields}</MessageAddressing>")
+        writer::root("MessageAddressing", ADDRESSING_NAMESPACE, |xml| {
+            fields.iter().for_each(|(name, text)| xml.leaf(name, text.as_deref()))
+        })
     }
 }
 

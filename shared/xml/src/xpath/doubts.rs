@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use xsd_schema::xpath::ast::{Axis, BinaryOpKind, KindTest, NameTest, NodeTest, PathExprNode, PathStepNode, ValueNode};
 use xsd_schema::xpath::{AstArena, AstNode, AstNodeId};
 
-use super::XmlNamespaces;
-use super::syntax::{self, as_step, uri_of};
+use super::syntax::{self, XmlNamespaces, as_step, uri_of};
 use crate::{ElementName, Vocabulary};
 
 const EXACT_DIGITS: usize = f64::DIGITS as usize;

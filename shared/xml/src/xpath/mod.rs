@@ -7,19 +7,18 @@ mod navigator;
 mod plan;
 mod run;
 mod syntax;
+mod work;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 pub use self::doubts::{Doubt, Review};
 pub(crate) use self::navigator::Position;
 use self::plan::{Plan, Wanted};
-pub(crate) use self::run::{Value, Work};
+pub use self::syntax::XmlNamespaces;
+pub(crate) use self::work::{Value, Work};
 use crate::{Tree, Vocabulary};
-
-/// Prefix to URI.
-pub type XmlNamespaces = BTreeMap<String, String>;
 
 /// A template can make up expressions without end.
 const MAX_KEPT_PLANS: usize = 1024;

@@ -1,7 +1,6 @@
 //! Runs a plan over a tree, within the limits that all of a message's expressions share.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::{Arc, PoisonError};
 
 use gridpost_domain::limits::{max_xpath_nodes, max_xpath_steps};
@@ -15,6 +14,7 @@ use xsd_schema::xpath::{
 
 use super::navigator::{Excess, Navigator, Position, Walk};
 use super::plan::{HOOK, Hook, Plan};
+use super::work::{Kept, Value};
 use crate::Tree;
 
 /// What took fewer steps than this is quicker worked out again than kept.
@@ -22,27 +22,6 @@ const WORTH_KEEPING: usize = 64;
 /// In positions, which take 8 bytes each.
 const MAX_KEPT: usize = 4_000_000;
 const ENTRY_SIZE: usize = 16;
-
-#[derive(Debug, Clone)]
-pub(crate) enum Value {
-    Nodes(Vec<Position>),
-    Text(String),
-    Number(f64),
-    Boolean(bool),
-}
-
-/// What XPath has done on one tree so far.
-#[derive(Default)]
-pub(crate) struct Work {
-    steps: usize,
-    kept: Kept,
-}
-
-#[derive(Default)]
-struct Kept {
-    values: HashMap<(Arc<str>, Vec<Vec<Position>>), Value>,
-    size: usize,
-}
 
 type Items<'w> = XPathValue<Navigator<'w>>;
 

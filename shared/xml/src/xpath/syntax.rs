@@ -6,7 +6,10 @@ use xsd_schema::xpath::parser::parse_with_mode;
 use xsd_schema::xpath::{AstArena, AstNode, AstNodeId, ParseError, ParsedXPath, SourceSpan, XPathMode};
 
 use self::Kind::{Boolean, Nodes, Number, Text};
-use super::{XmlNamespaces, chains};
+use super::chains;
+
+/// Prefix to URI.
+pub type XmlNamespaces = std::collections::BTreeMap<String, String>;
 
 pub(super) const UNDECLARED_PREFIX: &str = "the prefix";
 

@@ -2,11 +2,16 @@
 
 use gridpost_domain::State;
 use gridpost_pipeline::audit::Day;
-use gridpost_pipeline::ledger::Message;
+use gridpost_pipeline::ledger::{AckJob, ApplyLock, Breaker, FORMAT, FetchPage, HistoryPage, Lane, LaneEntry, Message};
+use gridpost_pipeline::operator::{Cancellation, Operator};
+use gridpost_pipeline::poll::Mailbox;
 use gridpost_pipeline::ports::{Blob, Expect, IndexEntry, Item, Key, Queue, Write};
 use gridpost_pipeline::record::Record;
+use gridpost_pipeline::settings::Pointer;
 use gridpost_simulation::twin::{World, run};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::{HOUR, arrivals, post, standing};
 
@@ -65,5 +70,62 @@ fn a_ledger_in_format_1_runs_to_its_end() {
         );
         assert!(world.state().messages.values().all(|it: &Message| it.state.is_final() && !it.owes_ack));
         assert!(!world.state().data.keys().any(|key| key.starts_with("set-aside/")));
+    });
+}
+
+#[test]
+fn every_shape_of_format_1_is_written_back_with_all_its_fields() {
+    fn rewritten<T: Serialize + DeserializeOwned>(body: &Value) -> Value {
+        serde_json::to_value(T::deserialize(body).unwrap()).unwrap()
+    }
+    let mut kinds = std::collections::BTreeSet::new();
+    for (partition, body) in rows::<(String, Value)>(include_str!("../../../fixtures/format-1/shapes.jsonl")) {
+        let kind = partition.split_inclusive('#').next().unwrap().to_owned();
+        let now = match kind.as_str() {
+            "message#" => rewritten::<Message>(&body),
+            "history#" => rewritten::<HistoryPage>(&body),
+            "acknowledgement#" => rewritten::<AckJob>(&body),
+            "lane#" => rewritten::<Lane>(&body),
+            "entries#" => rewritten::<LaneEntry>(&body),
+            "fetch#" => rewritten::<FetchPage>(&body),
+            "mailbox#" => rewritten::<Mailbox>(&body),
+            "breaker#" => rewritten::<Breaker>(&body).to_string().replace("\"peer\"", "\"receiver\"").parse().unwrap(),
+            "apply-lock" => rewritten::<ApplyLock>(&body),
+            "config" => rewritten::<Pointer>(&body),
+            // Their types are private, and the whole ledgers cover them.
+            _ => continue,
+        };
+        assert_eq!(now, body, "{partition}");
+        kinds.insert(kind);
+    }
+    assert_eq!(kinds.len(), 10);
+}
+
+/// Release 1 reads every item before it rewrites it, and the pointer before all else, and refuses a format above 1.
+#[test]
+fn nothing_is_written_in_a_format_that_release_1_would_rewrite() {
+    run(1, async |world| {
+        post(world, "Ordered", "p", "xz");
+        world.run_minutes(1).await;
+        let items = world.state().items.clone();
+        assert!(items.contains_key(&Pointer::only_key()) && items.values().all(|item| item.format > 1));
+    });
+}
+
+#[test]
+fn a_command_writes_only_beside_functions_of_its_own_format() {
+    run(1, async |world| {
+        let id = post(world, "Plain", "p", "");
+        world.run_minutes(1).await;
+        let (config, before) = (world.folder.borrow().config.clone(), world.state().items.clone());
+        for (format, remedy) in [(FORMAT - 1, "deploy this version"), (FORMAT + 1, "upgrade this command")] {
+            let store = &world.services.store.beside_functions_of(format);
+            assert!(store.get::<Message>(Message::key_of(id)).await.unwrap().is_some());
+            let cancelled = Operator { store, config: &config, name: "ann" }.cancel(id, &Cancellation::default()).await;
+            for error in [cancelled.unwrap_err(), ApplyLock::take(store, 1, "ann").await.unwrap_err()] {
+                assert!(gridpost_domain::cause_chain(&error).contains(remedy), "{error}");
+            }
+        }
+        assert!(world.state().items == before);
     });
 }

@@ -13,6 +13,7 @@ mod partners;
 mod promises;
 mod roles;
 mod runbook;
+mod upgrade;
 
 use gridpost_tests::example::Example;
 use serde_json::{Value, json};

@@ -9,6 +9,7 @@ mod datasource_files;
 mod documents;
 mod formats;
 mod hub_client;
+mod json_schemas;
 mod keys;
 mod libxml2;
 mod properties;

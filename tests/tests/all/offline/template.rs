@@ -35,6 +35,13 @@ fn each_function_has_its_own_role_and_only_poll_and_ack_can_read_hub_keys() {
 }
 
 #[test]
+fn audit_is_upgraded_before_any_function_writes_a_newer_format() {
+    for (name, function) in of_type("AWS::Serverless::Function") {
+        assert_eq!(function["DependsOn"] == "AuditFunction", name != "AuditFunction", "{name}");
+    }
+}
+
+#[test]
 fn each_mappings_role_may_read_its_source_and_no_function_may_ring_its_own_queue() {
     for (role, queue) in
         [("ProcessRole", "InboundQueue"), ("AckRole", "AcknowledgementQueue"), ("DeliverRole", "-receiver-*")]

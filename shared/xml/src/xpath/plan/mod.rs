@@ -13,8 +13,7 @@ use xsd_schema::xpath::ast::{BinaryOpKind, BinaryOpNode, FunctionCallNode, Unary
 use xsd_schema::xpath::functions::{FunctionCatalog, FunctionHandle, XPath10Catalog};
 use xsd_schema::xpath::{AstArena, AstNode, AstNodeId, FunctionId, SourceSpan};
 
-use super::XmlNamespaces;
-use super::syntax::{self, Kind};
+use super::syntax::{self, Kind, XmlNamespaces};
 
 /// No expression of XPath 1.0 calls this function, so its handle is free. The first argument says which hook is meant.
 pub(super) const HOOK: FunctionId = FunctionId::Trace;

@@ -1,0 +1,76 @@
+//! A ledger item's attributes, in the table and in its stream.
+
+use std::collections::HashMap;
+
+use aws_sdk_dynamodb::types::AttributeValue;
+use gridpost_pipeline::ports::{IndexEntry, Item, Key};
+use gridpost_pipeline::{Result, StorageError};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::packing::{pack, unpack};
+
+#[derive(Serialize, Deserialize)]
+struct Row {
+    pk: String,
+    sk: String,
+    revision: String,
+    format: u32,
+    body: Option<String>,
+    packed: Option<ByteBuf>,
+    expires_at: Option<i64>,
+    #[serde(flatten)]
+    entry: Option<Entry>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    shelf: String,
+    spot: String,
+    summary: String,
+}
+
+impl From<Entry> for IndexEntry {
+    fn from(Entry { shelf, spot, summary }: Entry) -> Self {
+        Self { key: Key { partition: shelf, sort: spot }, summary }
+    }
+}
+
+fn unreadable(error: impl std::error::Error + Send + Sync + 'static) -> StorageError {
+    StorageError::unreadable("a ledger item", error)
+}
+
+pub(crate) fn attributes_of(
+    Item { key, revision, format, body, index, expires_at }: Item,
+) -> HashMap<String, AttributeValue> {
+    let (packed, expires_at) = (pack(&body).map(ByteBuf::from), expires_at.map(Timestamp::as_second));
+    let entry = index.map(|it| Entry { shelf: it.key.partition, spot: it.key.sort, summary: it.summary });
+    let body = packed.is_none().then_some(body);
+    let row = Row { pk: key.partition, sk: key.sort, revision, format, body, packed, expires_at, entry };
+    let mut attributes: HashMap<_, AttributeValue> = serde_dynamo::to_item(row).expect("a row is a flat struct");
+    attributes.retain(|_, value| !value.is_null());
+    attributes
+}
+
+pub fn item_from(attributes: impl Into<serde_dynamo::Item>) -> Result<Item> {
+    let Row { pk, sk, revision, format, body, packed, expires_at, entry } =
+        serde_dynamo::from_item(attributes).map_err(unreadable)?;
+    let body = packed.map(|packed| unpack(&packed)).transpose().map_err(unreadable)?.or(body);
+    let body = body.ok_or_else(|| StorageError::unreadable("a ledger item", "it has no body"))?;
+    let expires_at = expires_at.and_then(|seconds| Timestamp::from_second(seconds).ok());
+    Ok(Item { key: Key { partition: pk, sort: sk }, revision, format, body, index: entry.map(Into::into), expires_at })
+}
+
+pub(crate) fn entry_from(attributes: HashMap<String, AttributeValue>) -> Result<IndexEntry> {
+    serde_dynamo::from_item::<_, Entry>(attributes).map(Into::into).map_err(unreadable)
+}
+
+/// As [`item_from`], from the one binary attribute and the others as text.
+pub fn read_item(packed: Option<&[u8]>, mut attribute: impl FnMut(&str) -> Option<String>) -> Result<Item> {
+    let texts = ["pk", "sk", "revision", "body", "shelf", "spot", "summary"]
+        .map(|it| (it, attribute(it).map(AttributeValue::S)));
+    let numbers = ["format", "expires_at"].map(|name| (name, attribute(name).map(AttributeValue::N)));
+    let all = texts.into_iter().chain(numbers).chain([("packed", packed.map(|it| AttributeValue::B(it.into())))]);
+    item_from(all.filter_map(|(name, value)| Some((name.to_owned(), value?))).collect::<HashMap<_, _>>())
+}

@@ -1,0 +1,94 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SeriesFormat {
+    Nedu,
+    Cim,
+}
+
+pub struct SeriesOptions<'a> {
+    pub format: SeriesFormat,
+    /// The calendar for resolutions of a day or more, and for times with no offset.
+    pub time_zone: TimeZone,
+    pub value_element: &'a str,
+}
+
+/// What becomes of a point of curve type A03, whose value holds until the next point.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(description = "\"steps\" or \"blocks\"")]
+pub enum A03 {
+    /// A reading for each step of the resolution.
+    #[default]
+    Steps,
+    /// One reading, however long.
+    Blocks,
+}
+
+/// How a message type wants its readings.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SeriesShape {
+    pub a03: A03,
+    /// Further labels, each by an XPath from the series.
+    pub series_fields: BTreeMap<String, String>,
+}
+
+/// What all readings of a series share.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SeriesLabels {
+    pub series: Option<String>,
+    pub datasource: Option<String>,
+    pub unit: Option<String>,
+    pub product: Option<String>,
+    pub business_type: Option<String>,
+    pub direction: Option<String>,
+    /// The type's `series_fields`.
+    #[serde(flatten)]
+    pub fields: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reading {
+    #[serde(flatten)]
+    pub labels: Arc<SeriesLabels>,
+    pub start: Timestamp,
+    pub end: Timestamp,
+    /// The digits as they were sent; a float would change them.
+    pub quantity: Option<String>,
+    pub quality: Option<String>,
+}
+
+impl Reading {
+    /// What every reading has, in the order of the CSV format.
+    pub const KEYS: [&str; 10] = [
+        "series",
+        "datasource",
+        "start",
+        "end",
+        "quantity",
+        "unit",
+        "product",
+        "business_type",
+        "direction",
+        "quality",
+    ];
+    /// Its keys, quotes and two times.
+    const FRAME_BYTES: usize = 180;
+
+    /// About what it takes in a record.
+    pub fn json_size(&self) -> usize {
+        let SeriesLabels { series, datasource, unit, product, business_type, direction, fields } = &*self.labels;
+        let texts = [series, datasource, unit, product, business_type, direction, &self.quantity, &self.quality];
+        let escaped = |text: &String| text.len() + text.bytes().filter(|byte| b"\"\\\t\r\n".contains(byte)).count();
+        let keys: usize = fields.keys().map(|name| escaped(name) + r#","":null"#.len()).sum();
+        Self::FRAME_BYTES + keys + texts.into_iter().chain(fields.values()).flatten().map(escaped).sum::<usize>()
+    }
+}

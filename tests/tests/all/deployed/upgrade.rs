@@ -1,0 +1,82 @@
+//! A stack that release 1 left with work of every kind. `tests/fixtures/format-1/README.md` says which.
+
+use gridpost_pipeline::ledger::{FORMAT, Message};
+use gridpost_pipeline::ports::{Expect, Item, Ledger, Write};
+use gridpost_tests::documents::{METER, fixture, measurements};
+use gridpost_tests::example::{ARCHIVE_BUCKET, Example};
+use gridpost_tests::hub::between;
+use gridpost_tests::project_root;
+use gridpost_tests::server::RUNTIME;
+use gridpost_tests::stack::{LocalStack, Ran, eventually, python};
+use serde_json::{Value, json};
+
+use super::{column, text};
+
+fn table_of(stack: &LocalStack) -> gridpost_aws::Table {
+    gridpost_aws::Table::new(aws_sdk_dynamodb::Client::new(&stack.sdk), &stack.resources().table)
+}
+
+fn item_of(stack: &LocalStack, message: &Value) -> Item {
+    let key = Message::key_of(text(message, "message_id").parse().unwrap());
+    RUNTIME.block_on(table_of(stack).get(&[key])).unwrap().remove(0).unwrap()
+}
+
+fn load(stack: &LocalStack, part: &str) {
+    let mut script = python("emulator", "snapshot.py");
+    script
+        .env_clear()
+        .envs(&stack.environment)
+        .arg(part)
+        .arg(project_root().join("tests/fixtures/format-1/stack.jsonl"));
+    Ran::of(&mut script).expect(0);
+}
+
+#[test]
+fn what_release_1_stored_opens_whole_and_runs_to_its_end() {
+    let example = Example::for_test("upgrade");
+    let Example { hub, billing, folder, stack, .. } = &example;
+    load(stack, "load");
+    let then: Vec<Value> = fixture("format-1/stack-messages.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(stack.json(&["messages"]), then);
+    let (head, first) = (stack.show("head"), stack.show("first"));
+    assert_eq!(example.audit_events("enrx_org_004", &first).len(), first["history"].as_array().unwrap().len());
+    assert_eq!(item_of(stack, &head).format, 1);
+
+    // The hub still lists what was fetched long ago.
+    for id in ["first", "head", "cancelled", "held", "unfetched", "fetched", "new"] {
+        hub.post(id, &measurements(id, METER, 1));
+    }
+    stack.apply(folder);
+    load(stack, "ring");
+    stack.run(&["poll"]).expect(0);
+    stack.run(&["retry", "head", "unanswered"]).expect(0);
+    stack.await_state("new", "delivered");
+    eventually("the paused branch and the submitted one", || {
+        (stack.objects(ARCHIVE_BUCKET, "").len() == 2).then_some(())
+    });
+    let now = stack.settle(then.len() + 4);
+    let open = Vec::from_iter(
+        now.into_iter().filter(|it| ["failed", "holding"].contains(&text(it, "state")) || it["ack"] == "failed"),
+    );
+    assert_eq!(column(&open, "hub_message_id"), ["8-no-receiver"]);
+
+    // Release 1 gave out the sequence numbers up to 5, and 4 was cancelled.
+    let readings = billing.calls().into_iter().filter(|call| call.path == "/billing/readings");
+    let readings =
+        readings.map(|it| json!([between(&it.text(), "\"series\":\"", "\""), it.header("gridpost-sequence")]));
+    let expected = json!([["head", "3"], ["held", "5"], ["unfetched", "6"], ["fetched", "7"], ["new", "8"]]);
+    assert_eq!(readings.collect::<Value>(), expected);
+    let answered = hub.acknowledgements().into_iter().map(|it| it.text());
+    let mut answered =
+        Vec::from_iter(answered.map(|it| between(&it, "<Received_MarketDocument><mRID>", "<").unwrap().to_owned()));
+    answered.sort();
+    assert_eq!(answered, ["fetched", "new", "unanswered", "unfetched"]);
+    assert_eq!(item_of(stack, &head).format, FORMAT);
+    assert_eq!(stack.outputs()["LedgerFormat"], FORMAT.to_string());
+
+    // As a later release would leave it.
+    let later = Item { format: FORMAT + 1, ..item_of(stack, &open[0]) };
+    RUNTIME.block_on(table_of(stack).commit(vec![Write::Put(later.clone(), Expect::Anything)])).unwrap();
+    assert!(stack.run(&["cancel", "8-no-receiver"]).expect(1).stderr.contains("from a newer gridpost"));
+    assert_eq!(item_of(stack, &open[0]), later);
+}
