@@ -40,6 +40,11 @@ impl Pointer {
     pub async fn read(store: &Store) -> Result<Self> {
         Ok(store.get(Self::only_key()).await?.unwrap_or_default())
     }
+
+    /// Writes it again in our format, which shuts every older version out.
+    pub async fn raise_format(store: &Store) -> Result<()> {
+        store.apply(|draft| Ok(draft.get::<Self>(Self::only_key())?.map(|pointer| draft.put(&pointer)))).await.map(drop)
+    }
 }
 
 impl Entity for Pointer {

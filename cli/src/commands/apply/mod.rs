@@ -14,6 +14,7 @@ use anyhow::Result;
 use gridpost_aws::SecretStore;
 use gridpost_config::{Compiled, Config, Purpose, SecretRef};
 use gridpost_pipeline::operator::Publication;
+use gridpost_pipeline::settings::Pointer;
 use gridpost_pipeline::sweep::wake_receivers;
 use secrecy::ExposeSecret;
 use serde_json::json;
@@ -89,6 +90,8 @@ async fn apply(
             secrets.write(&secret, value, stack.outputs.get("KmsKeyArn").map(String::as_str)).await?;
         }
         version = publication.switch(token).await?;
+    } else {
+        Pointer::raise_format(stack.store()).await?;
     }
     if let Err(error) = tidy_up(stack, &secrets, old, new).await {
         eprintln!(

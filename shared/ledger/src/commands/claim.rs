@@ -68,7 +68,8 @@ pub fn claim(draft: &mut Draft, rules: &impl Rules, bid: &Bid, seen: &Message) -
                 hand_over(draft, &mut message)?;
             }
         }
-        (Clearance::Wait(problem) | Clearance::Never(problem), task) => {
+        // Only a delivery is ever told to wait.
+        (Clearance::Never(problem) | Clearance::Wait(problem), task) => {
             carry_on(draft, &mut message, task, Work { status: Status::Failed(problem), ..work })?;
         }
         (Clearance::Go(allowance), task) => {

@@ -2,6 +2,7 @@
 
 use gridpost_pipeline::ledger::{FORMAT, Message};
 use gridpost_pipeline::ports::{Expect, Item, Ledger, Write};
+use gridpost_pipeline::settings::Pointer;
 use gridpost_tests::documents::{METER, fixture, measurements};
 use gridpost_tests::example::{ARCHIVE_BUCKET, Example};
 use gridpost_tests::hub::between;
@@ -73,6 +74,13 @@ fn what_release_1_stored_opens_whole_and_runs_to_its_end() {
     assert_eq!(answered, ["fetched", "new", "unanswered", "unfetched"]);
     assert_eq!(item_of(stack, &head).format, FORMAT);
     assert_eq!(stack.outputs()["LedgerFormat"], FORMAT.to_string());
+
+    // An upgrade seldom comes with a change to the folder, and must shut older versions out all the same.
+    let pointer = || RUNTIME.block_on(table_of(stack).get(&[Pointer::only_key()])).unwrap().remove(0).unwrap();
+    let earlier = Item { format: 1, ..pointer() };
+    RUNTIME.block_on(table_of(stack).commit(vec![Write::Put(earlier.clone(), Expect::Anything)])).unwrap();
+    assert!(stack.apply(folder).contains("No changes"));
+    assert_eq!((pointer().format, pointer().body), (FORMAT, earlier.body));
 
     // As a later release would leave it.
     let later = Item { format: FORMAT + 1, ..item_of(stack, &open[0]) };
