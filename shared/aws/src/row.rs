@@ -74,3 +74,29 @@ pub fn read_item(packed: Option<&[u8]>, mut attribute: impl FnMut(&str) -> Optio
     let all = texts.into_iter().chain(numbers).chain([("packed", packed.map(|it| AttributeValue::B(it.into())))]);
     item_from(all.filter_map(|(name, value)| Some((name.to_owned(), value?))).collect::<HashMap<_, _>>())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_item_comes_back_from_its_attributes_and_has_no_empty_ones() {
+        let index = Some(IndexEntry { key: Key::single("shelf".into()), summary: "{}".into() });
+        let small = Item {
+            key: Key::single("a".into()),
+            revision: "007".into(),
+            format: 2,
+            body: "{}".into(),
+            index: None,
+            expires_at: None,
+        };
+        let large = Item { body: "é".repeat(600), index, expires_at: Timestamp::from_second(9).ok(), ..small.clone() };
+        for (item, count) in [(small, 5), (large, 9)] {
+            let attributes = attributes_of(item.clone());
+            let packed = attributes.get("packed").map(|value| value.as_b().unwrap().as_ref());
+            let text = |name: &str| attributes.get(name).and_then(|it| it.as_s().or(it.as_n()).ok().cloned());
+            assert_eq!((attributes.len(), read_item(packed, text).unwrap()), (count, item.clone()));
+            assert_eq!(item_from(attributes).unwrap(), item);
+        }
+    }
+}

@@ -129,3 +129,23 @@ impl Job {
         *self = Self::idle(self.tally().renewed());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_can_be_changed_by_itself() {
+        let (now, mut job) = (Timestamp::UNIX_EPOCH, Job::default());
+        let lease = Lease { token: 1, until: now + Duration::from_secs(60) };
+        job.schedule(now, now);
+        assert_eq!([(); 2].map(|()| job.claim(lease, Some(2))), [Claim::Taken; 2]);
+        assert_eq!([now, lease.until].map(|at| job.take_sweep(at)), [false, true]);
+        job.refund(false);
+        assert_eq!((job.attempts, job.crashes, job.is_held_by(1)), (1, 1, true));
+        job.stop();
+        assert_eq!(job, Job { attempts: 1, spent: 1, ..Job::default() });
+        job.renew();
+        assert_eq!(job, Job { attempts: 1, ..Job::default() });
+    }
+}

@@ -46,3 +46,25 @@ fn declared_encoding(bytes: &[u8]) -> Option<String> {
     };
     Some(declaration.encoding()?.ok()?.into_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mark_outranks_the_declaration_and_that_the_header() {
+        let unmarked: Vec<u8> = "<a>é".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let cases: [(&[u8], &str, &str); 7] = [
+            (b"<a>\xe9", "text/xml; Charset=\"ISO-8859-1\"", "é"),
+            (b"<?xml version='1.0' encoding = 'ISO-8859-1'?><a>\x80", "text/xml; charset=utf-8", "\u{80}"),
+            (b"<?xml version='1.0' encoding='windows-1252'?><a>\x80", "text/xml", "€"),
+            (b"<?xml version='1.0' encoding='UTF-8'?><a>\xe9", "text/xml;charset=latin1", "é"),
+            (b"<?xml version='1.0' encoding='utf-16'?><a>\xc3\xa9", "", "é"),
+            (b"\xef\xbb\xbf<?xml version='1.0' encoding='latin1'?><a>\xc3\xa9", "", "é"),
+            (&unmarked, "text/xml; charset=utf-8", "é"),
+        ];
+        for (bytes, content_type, text) in cases {
+            assert_eq!(decode(bytes, Some(content_type)).unwrap().split_once("<a>").unwrap().1, text, "{bytes:?}");
+        }
+    }
+}
