@@ -43,7 +43,7 @@ lint: tools
 	.tools/checks/bin/mypy --strict --ignore-missing-imports scripts
 
 simulate:
-	SEEDS=$(or $(SEEDS),0..100000) cargo test --locked --release -p gridpost-simulation --test pipeline every_promise -- --nocapture
+	SEEDS=$(or $(SEEDS),0..100000) cargo test --locked --release -p gridpost-simulation --test pipeline every_promise_holds_for_$(or $(STORM),every_seed) -- --nocapture
 
 mutants:
 	@scripts/mutants.py $(ARGUMENTS)

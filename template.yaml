@@ -480,6 +480,7 @@ Resources:
               - Effect: Allow
                 Action: s3:PutObject
                 Resource:
+                  - !Sub ${DataBucket.Arn}/payloads/parts/*
                   - !Sub ${DataBucket.Arn}/records/*
                   - !Sub ${DataBucket.Arn}/set-aside/*
               - Effect: Allow
@@ -488,6 +489,7 @@ Resources:
               - Effect: Allow
                 Action: sqs:SendMessage*
                 Resource:
+                  - !GetAtt InboundQueue.Arn
                   - !GetAtt AcknowledgementQueue.Arn
                   - !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-receiver-*
 
@@ -660,7 +662,7 @@ Resources:
             BisectBatchOnFunctionError: true
             FilterCriteria:
               Filters:
-                - Pattern: '{"dynamodb": {"Keys": {"pk": {"S": [{"prefix": "message#"}, "heartbeat"]}}}}'
+                - Pattern: '{"dynamodb": {"Keys": {"pk": {"S": [{"prefix": "message#"}, {"prefix": "handovers#"}, "heartbeat"]}}}}'
 
   AuditLogs:
     Type: AWS::Logs::LogGroup

@@ -3,6 +3,8 @@ SAM := PATH="$$PATH:$(CURDIR)/.tools/sam/bin" SAM_CLI_TELEMETRY=0 .tools/sam/bin
 CHECK_DEPLOYMENT := .tools/sam/bin/python scripts/check_deployment.py
 STACK ?= gridpost
 PARAMETERS ?=
+# The tools are installed uncompiled. With this set, SAM and the emulator would compile themselves at every start.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo demo-console up down deploy check-deployment tools build sam-build
 

@@ -57,9 +57,9 @@ pub enum Command {
     },
     /// Send documents in, as an operator
     Submit(SubmitArguments),
-    /// List messages and branches, oldest first
+    /// List messages, parts and branches, oldest first
     Messages(Filters),
-    /// Show one message: history, branches, attempts and acknowledgement
+    /// Show one message: history, parts, branches, attempts and acknowledgement
     Show(ShowArguments),
     /// List each queue that is stuck or has a backlog, and what blocks it
     Queues,
@@ -78,7 +78,7 @@ pub enum Command {
     },
     /// Print audit items from S3, each once
     Audit(AuditArguments),
-    /// Keep a namespace's datasources outside the configuration folder
+    /// Ask whose a datasource is, or keep datasources outside the configuration folder
     #[command(subcommand)]
     Datasources(DatasourceAction),
     /// Health at a glance
@@ -102,15 +102,21 @@ pub struct RouteArguments {
     #[arg(long, value_name = "DIR")]
     pub config: PathBuf,
     /// The namespace that polled or submitted them
-    #[arg(long, value_name = "NS")]
-    pub namespace: NamespaceId,
+    #[arg(long, value_name = "NS", required_unless_present = "schedule")]
+    pub namespace: Option<NamespaceId>,
     #[arg(long, value_name = "NS")]
     pub fallback: Option<NamespaceId>,
+    /// As polled by this schedule entry, with its owners and fallback
+    #[arg(long, value_name = "ID", conflicts_with = "fallback")]
+    pub schedule: Option<String>,
     #[command(flatten)]
     pub overrides: OverrideArguments,
     /// Print what this receiver would get, and nothing else
     #[arg(long, value_name = "RECEIVER/INTERFACE", value_parser = parse_pair)]
     pub print: Option<Pair>,
+    /// With --print, for a document that is split: the parts of this namespace, or of this datasource
+    #[arg(long, value_name = "NS", requires = "print")]
+    pub part: Option<String>,
     /// Documents or SOAP envelopes
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
@@ -274,23 +280,37 @@ pub struct InNamespace {
     pub namespace: NamespaceId,
 }
 
+#[derive(Args)]
+pub struct Dates {
+    /// A date, which begins in the configuration's time zone, or a time with its offset
+    #[arg(long, value_name = "DATE", visible_alias = "from")]
+    pub valid_from: Option<String>,
+    /// The first that no longer counts
+    #[arg(long, value_name = "DATE", visible_alias = "to")]
+    pub valid_to: Option<String>,
+}
+
 #[derive(Subcommand)]
 pub enum DatasourceAction {
-    /// Add these ids
+    /// Add these ids; their dates replace those that they overlap
     Add {
         #[command(flatten)]
         scope: InNamespace,
+        #[command(flatten)]
+        dates: Dates,
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
-    /// Remove these ids
+    /// Remove these ids, for all time or between two dates
     Remove {
         #[command(flatten)]
         scope: InNamespace,
+        #[command(flatten)]
+        dates: Dates,
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
-    /// Add the ids in a CSV file; it can be run again if it is cut short
+    /// Add the ids and dates in a CSV file; it can be run again if it is cut short
     Import {
         #[command(flatten)]
         scope: InNamespace,
@@ -298,6 +318,22 @@ pub enum DatasourceAction {
     },
     /// Print every id
     List(InNamespace),
+    /// Say whose an id is, and when
+    Who {
+        id: String,
+        /// Only at this date, or this time with its offset
+        #[arg(long, value_name = "TIME")]
+        at: Option<String>,
+    },
+    /// Hand an id over from its owner to another namespace, in one step
+    Move {
+        id: String,
+        #[arg(long, value_name = "NS")]
+        to: NamespaceId,
+        /// A date, which begins in the configuration's time zone, or a time with its offset
+        #[arg(long, value_name = "DATE")]
+        from: String,
+    },
 }
 
 #[derive(Args)]

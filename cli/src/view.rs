@@ -13,6 +13,7 @@ pub fn message_json(message: &Message) -> Value {
     json!({
         "message_id": message.id,
         "parent_message_id": message.parent,
+        "part_of": message.part_of,
         "hub_message_id": message.hub().map(|hub| &hub.hub_id),
         "namespace_id": message.namespace(),
         "message_type": message.message_type,
@@ -31,6 +32,15 @@ pub fn message_json(message: &Message) -> Value {
         "datasources": message.datasources,
         "replay_of": message.replay.as_ref().map(|replay| replay.of),
     })
+}
+
+/// The first, and how many more.
+pub fn datasources_in_short(message: &Message) -> String {
+    match message.datasources.as_slice() {
+        [] | [_] => or_dash(message.datasources.first()),
+        [first, ..] if message.datasources.len() == Message::MAX_LISTED_DATASOURCES => format!("{first} and many more"),
+        [first, rest @ ..] => format!("{first} and {} more", rest.len()),
+    }
 }
 
 pub fn state_with_code(message: &Message) -> String {
@@ -59,6 +69,10 @@ pub fn describe(happened: &Happened) -> (String, String) {
             }
             count => format!("to {count} pairs"),
         },
+        Happened::Split { parts, .. } => format!("into {parts} part(s)"),
+        Happened::DatasourceMoved { operator, datasource_id, gained, valid } => {
+            format!("{} {datasource_id} {valid}, by {operator}", if *gained { "gains" } else { "loses" })
+        }
         Happened::Delivered { pair, attempt, answer } => format!("to {pair} on attempt {attempt}: {answer}"),
         Happened::AttemptFailed { step, attempt, detail, next_attempt_at, .. } => {
             let next = next_attempt_at.map(|at| format!("; next at {}", time(at))).unwrap_or_default();

@@ -3,7 +3,7 @@
 use gridpost_domain::cause_chain;
 use gridpost_pipeline::StorageError;
 use gridpost_pipeline::audit::{self, Change, Heartbeat};
-use gridpost_pipeline::ledger::{Message, decode};
+use gridpost_pipeline::ledger::{Entity, Handover, Message, decode};
 use lambda_runtime::Error;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,7 +12,11 @@ use crate::App;
 use crate::metrics::Metric;
 
 fn message_in(image: &Value) -> gridpost_pipeline::Result<Option<Message>> {
-    if !image["pk"]["S"].as_str().is_some_and(Message::is_key) {
+    entity_in(image, Message::is_key)
+}
+
+fn entity_in<T: Entity>(image: &Value, is_key: fn(&str) -> bool) -> gridpost_pipeline::Result<Option<T>> {
+    if !image["pk"]["S"].as_str().is_some_and(is_key) {
         return Ok(None);
     }
     let image =
@@ -22,7 +26,7 @@ fn message_in(image: &Value) -> gridpost_pipeline::Result<Option<Message>> {
 
 impl App {
     pub(crate) async fn audit(&self, event: Value) -> Result<Value, Error> {
-        let (mut changes, mut skipped, mut heartbeats) = (Vec::new(), 0.0, 0.0);
+        let (mut changes, mut handovers, mut skipped, mut heartbeats) = (Vec::new(), Vec::new(), 0.0, 0.0);
         for record in event["Records"].as_array().ok_or("this is not a DynamoDB stream event")? {
             let images = &record["dynamodb"];
             let partition = images["Keys"]["pk"]["S"].as_str().unwrap_or_default();
@@ -32,7 +36,8 @@ impl App {
                 let messages = self.services.store.all_in(partition.to_owned()).await?;
                 changes.extend(messages.into_iter().map(|after| Change { before: None, after }));
             }
-            match message_in(&images["NewImage"]) {
+            let handover = entity_in(&images["NewImage"], |key| key.starts_with(Handover::PREFIX));
+            match handover.map(|it| handovers.extend(it)).and_then(|()| message_in(&images["NewImage"])) {
                 Ok(Some(after)) => {
                     changes.push(Change { before: message_in(&images["OldImage"]).ok().flatten(), after })
                 }
@@ -44,7 +49,9 @@ impl App {
                 }
             }
         }
-        let written = audit::write(&self.services.store, self.services.audit.as_ref(), &changes).await?;
+        let bucket = self.services.audit.as_ref();
+        let written = audit::write(&self.services.store, bucket, &changes).await?
+            + audit::write_handovers(bucket, handovers).await?;
         if written > 0 || skipped > 0.0 {
             self.publish(&[(Metric::AuditItems, written as f64), (Metric::AuditItemsSkipped, skipped)]);
         }

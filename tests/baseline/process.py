@@ -93,8 +93,8 @@ def process(message_id: str, version: int, seconds_left: float) -> str:
     kind = message_type(version, namespace, name)
     document = kind.document_in(read_object(f"payloads/{message_id}.xml"))
     datasources = list(dict.fromkeys(kind.select(document, kind.version["datasource"])))
-    known = ledger.get(*((f"datasources#{namespace}#{ledger.shard_of(it)}", it) for it in datasources))
-    if len(known) != len(datasources):
+    owners = ledger.get(*((f"owners#{it}", "-") for it in datasources))
+    if sum(any(holder["namespace"] == namespace for holder in it.body["all"]) for it in owners) != len(datasources):
         raise ValueError("unknown_datasource")
     routes = enumerate(configuration(version)["namespaces"][namespace]["routes"])
     [(index, route)] = [(index, it) for index, it in routes if it["message_type"] == name and not it["when"]]

@@ -16,7 +16,7 @@ def enforce_and_note(access_key, action, service, region, resource_arn="*", serv
     caller = getattr(iam_evaluator.resolve_principal(access_key or "", get_account_id()), "arn", "")
     if role := re.search(r"assumed-role/gridpost-(\w+Role)-", caller):
         # One object of each folder stands for the rest.
-        resource = re.sub(r"^(arn:aws:s3:::[^/]+/[^/]+/).*", r"\1*", resource_arn)
+        resource = re.sub(r"^(arn:aws:s3:::[^/]+/[^/]+/(parts/)?).*", r"\1*", resource_arn)
         line = json.dumps({"role": role[1], "action": action, "resource": resource, "is_denied": denial is not None})
         if line not in seen:
             seen.add(line)

@@ -18,6 +18,7 @@ pub mod receiver;
 pub mod server;
 pub mod sshd;
 pub mod stack;
+pub mod suppliers;
 pub mod template;
 pub mod xmlsec;
 

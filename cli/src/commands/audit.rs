@@ -1,6 +1,7 @@
 use anyhow::Result;
 use gridpost_domain::MessageId;
 use gridpost_pipeline::audit::{self, AuditItem, Change, Day};
+use gridpost_pipeline::ledger::Handover;
 use gridpost_pipeline::operator::{Filter, matching, summaries};
 use serde_json::json;
 
@@ -37,7 +38,10 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Res
     for day in &days {
         for item in day.read(bucket, since, &keep).await? {
             out.json(&item);
-            let (event, details) = describe(&item.event.happened);
+            let (event, mut details) = describe(&item.event.happened);
+            if let Some(original) = item.part_of.filter(|_| item.event.number == 1) {
+                details = format!("a part of {original}: {details}");
+            }
             rows.extend((!out.is_json).then(|| [time(item.event.at), item.message_id.to_string(), event, details]));
         }
     }
@@ -53,7 +57,9 @@ async fn rebuild(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Res
     let filter = Filter { namespace: Some(arguments.namespace.clone()), since: arguments.since, ..Filter::default() };
     let candidates = summaries(stack.store(), &filter).await?;
     let progress = Progress::new("Rebuilding", candidates.len());
-    let mut written = 0;
+    let mut handovers: Vec<Handover> = stack.store().all_in(Handover::partition(&arguments.namespace)).await?;
+    handovers.retain(|it| arguments.since.is_none_or(|since| it.event.at >= since));
+    let mut written = audit::write_handovers(stack.services.audit.as_ref(), handovers).await?;
     for page in candidates.chunks(500) {
         let messages = matching(&stack.services, &filter, page).await?;
         let changes: Vec<Change> = messages.into_iter().map(|after| Change { before: None, after }).collect();

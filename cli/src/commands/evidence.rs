@@ -8,6 +8,7 @@ use gridpost_domain::{MessageId, sha256_hex};
 use gridpost_pipeline::audit::{self, AuditItem, Day, date_of};
 use gridpost_pipeline::keys;
 use gridpost_pipeline::ledger::{Happened, Step};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::output::Output;
@@ -27,11 +28,13 @@ pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result
     let items = story_of(stack, original, &days).await?;
 
     // What the audit says that each object should be.
-    let mut wanted = BTreeMap::from([("payload.xml", (keys::payload(original), None))]);
+    let payload_key = stored_payload(stack, original).await?.map_or(keys::payload(original), |(key, _)| key);
+    let mut wanted = BTreeMap::from([("payload.xml", (payload_key, None))]);
     for item in items.iter().filter(|item| item.message_id == original) {
         match item.event.happened.clone() {
             Happened::Received { payload_key, sha256, .. } => wanted.insert("payload.xml", (payload_key, Some(sha256))),
             Happened::Persisted { record_key } => wanted.insert("record.json", (record_key, None)),
+            Happened::Split { plan_key, .. } => wanted.insert("parts.json", (plan_key, None)),
             Happened::Acknowledged { acknowledgement_key, sha256, .. } => {
                 wanted.insert("acknowledgement.xml", (acknowledgement_key, Some(sha256)))
             }
@@ -73,11 +76,21 @@ pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result
     Ok(Verdict::good_if(faults.is_empty()))
 }
 
+/// The key of an original's or a part's own payload, and when that was written.
+async fn stored_payload(stack: &Stack, id: MessageId) -> Result<Option<(String, Timestamp)>> {
+    for key in [keys::payload(id), keys::part(id)] {
+        if let Some(written_at) = stack.services.data.written_at(&key).await? {
+            return Ok(Some((key, written_at)));
+        }
+    }
+    Ok(None)
+}
+
 /// The ledger is only a short cut here. Without it, the audit is searched for a branch's or a hub's id.
 async fn original_of(stack: &Stack, id: &str, days: &[Day]) -> Result<MessageId> {
     let own: Option<MessageId> = id.parse().ok();
     if let Some(own) = own
-        && stack.services.data.written_at(&keys::payload(own)).await?.is_some()
+        && stored_payload(stack, own).await?.is_some()
     {
         return Ok(own);
     }
@@ -86,7 +99,8 @@ async fn original_of(stack: &Stack, id: &str, days: &[Day]) -> Result<MessageId>
     }
     let is_it = |item: &AuditItem| {
         Some(item.message_id) == own
-            || matches!(&item.event.happened, Happened::Received { hub_message_id: Some(hub_id), .. } if hub_id == id)
+            || item.part_of.is_none()
+                && matches!(&item.event.happened, Happened::Received { hub_message_id: Some(hub_id), .. } if hub_id == id)
     };
     for day in days.iter().rev() {
         if let Some(item) = day.read(stack.services.audit.as_ref(), None, &is_it).await?.first() {
@@ -105,7 +119,7 @@ async fn original_of(stack: &Stack, id: &str, days: &[Day]) -> Result<MessageId>
 /// Reads from the day of its payload until its story is complete, so that age costs nothing.
 async fn story_of(stack: &Stack, id: MessageId, days: &[Day]) -> Result<Vec<AuditItem>> {
     let (bucket, data) = (stack.services.audit.as_ref(), stack.services.data.as_ref());
-    let first_day = data.written_at(&keys::payload(id)).await?.map(date_of);
+    let first_day = stored_payload(stack, id).await?.map(|(_, written_at)| date_of(written_at));
     let was_answered = data.written_at(&keys::acknowledgement(id)).await?.is_some();
     let (earlier, later) = days.split_at(days.partition_point(|day| Some(day.date) < first_day));
     let belongs = |item: &AuditItem| item.message_id == id || item.parent_message_id == Some(id);
@@ -144,7 +158,10 @@ fn is_complete(items: &[AuditItem], id: MessageId, was_answered: bool) -> bool {
     for item in items {
         match &item.event.happened {
             Happened::Acknowledged { .. } | Happened::Cancelled { step: Step::Acknowledge, .. } => owes_answer = false,
-            Happened::Delivered { .. } | Happened::Rejected(_) | Happened::Cancelled { .. } => {
+            Happened::Delivered { .. }
+            | Happened::Rejected(_)
+            | Happened::Split { .. }
+            | Happened::Cancelled { .. } => {
                 ended.insert(item.message_id);
             }
             Happened::Routed { deliveries } if item.message_id == id => {

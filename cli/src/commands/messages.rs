@@ -12,10 +12,10 @@ use crate::view::{message_json, state_with_code};
 pub const HEADER: [&str; 9] = ["RECEIVED", "MESSAGE", "HUB ID", "NAMESPACE", "QOS", "TO", "STATE", "TRIES", "ACK"];
 
 pub fn row(message: &Message) -> [String; 9] {
-    let source = if message.parent.is_some() {
-        Some("(branch)".to_owned())
-    } else {
-        message.hub().map(|hub| shorten(&hub.hub_id, 36))
+    let source = match (message.parent, message.part_of) {
+        (Some(_), _) => Some("(branch)".to_owned()),
+        (_, Some(_)) => Some("(part)".to_owned()),
+        _ => message.hub().map(|hub| shorten(&hub.hub_id, 36)),
     };
     [
         time(message.received_at),

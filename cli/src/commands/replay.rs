@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use gridpost_domain::State;
 use gridpost_pipeline::ledger::Message;
 use gridpost_pipeline::operator::{Operator, Replayed};
 use serde_json::json;
@@ -20,10 +21,11 @@ pub async fn run(
     if let Some(pair) = to.as_ref().filter(|pair| settings.config.interface(pair).is_none()) {
         bail!(Misuse(format!("there is no interface {pair}; add it and run `gridpost apply`")));
     }
-    let is_by_id = !selection.ids.is_empty();
-    // A replay of a replay would send the same data once more.
-    let selected =
-        select(stack, selection, false, |message| message.state.is_final() && message.replay.is_none()).await?;
+    let (is_by_id, wants_split) = (!selection.ids.is_empty(), selection.filters.state == Some(State::Split));
+    // A replay of a replay would send the same data once more, and so would one of a split message beside its parts.
+    let is_relevant =
+        |it: &Message| it.state.is_final() && it.replay.is_none() && (wants_split || it.state != State::Split);
+    let selected = select(stack, selection, false, is_relevant).await?;
     let originals = originals_of(stack, selected).await?;
     let operator = Operator { store: stack.store(), config: &settings.config, name: &name };
     let run = run.unwrap_or_else(|| format!("{:08x}", stack.store().clock.random() as u32));

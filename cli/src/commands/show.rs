@@ -13,7 +13,7 @@ use crate::Verdict;
 use crate::arguments::ShowArguments;
 use crate::output::{Output, or_dash, printable, time};
 use crate::stack::Stack;
-use crate::view::{describe, message_json, state_with_code};
+use crate::view::{datasources_in_short, describe, message_json, state_with_code};
 
 pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Result<Verdict> {
     let message = stack.message(&arguments.id).await?;
@@ -58,13 +58,14 @@ pub async fn blocker_of(stack: &Stack, message: &Message) -> Result<Option<Messa
 }
 
 async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Verdict> {
-    let Found { message, history, branches, ack } = Found::read(stack.store(), message).await?;
+    let Found { message, history, branches, parts, ack } = Found::read(stack.store(), message).await?;
     let blocker = blocker_of(stack, &message).await?;
     let ack_problem = ack.as_ref().and_then(|ack| ack.problem.as_ref());
     let mut line = message_json(&message);
     line["blocked_by"] = json!(blocker);
     line["history"] = json!(history);
     line["branches"] = branches.iter().map(message_json).collect::<Value>();
+    line["parts"] = parts.iter().map(message_json).collect::<Value>();
     line["ack_detail"] = json!(ack_problem.map(|problem| &problem.detail));
     out.json(&line);
 
@@ -79,6 +80,7 @@ async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Verdi
     let facts = [
         ("Message", Some(message.id.to_string())),
         ("Branch of", message.parent.map(|id| id.to_string())),
+        ("Part of", message.part_of.map(|id| id.to_string())),
         ("Replay of", message.replay.as_ref().map(|replay| replay.of.to_string())),
         ("Hub id", message.hub().map(|hub| format!("{} on {}", hub.hub_id, hub.connection))),
         ("Namespace", Some(format!("{}{}", message.namespace(), polled.unwrap_or_default()))),
@@ -101,6 +103,14 @@ async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Verdi
         out.say(" ");
         let rows = history.iter().map(|event| (event.at, describe(&event.happened)));
         out.table(["AT", "EVENT", "DETAILS"], rows.map(|(at, (name, details))| [time(at), name, details]));
+    }
+    if !parts.is_empty() {
+        out.say(" ");
+        let row = |it: &Message| {
+            let (id, namespace) = (it.id.to_string(), it.namespace().to_string());
+            [id, namespace, datasources_in_short(it), or_dash(it.pair.as_ref()), state_with_code(it)]
+        };
+        out.table(["PART", "NAMESPACE", "DATASOURCES", "TO", "STATE"], parts.iter().map(row));
     }
     if !branches.is_empty() {
         out.say(" ");

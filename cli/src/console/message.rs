@@ -15,12 +15,20 @@ use crate::commands::show::blocker_of;
 use crate::view::{describe, message_json, why_routed};
 
 const SHOWN_CHARACTERS: usize = 100_000;
+const SHOWN_PARTS: usize = 200;
 
 fn as_text(blob: Blob) -> Value {
     let decoded = gridpost_xml::decode(&blob.bytes, blob.content_type.as_deref());
     let text = decoded.unwrap_or_else(|_| String::from_utf8_lossy(&blob.bytes));
     let shown = shorten(&text, SHOWN_CHARACTERS);
     json!({ "size": blob.bytes.len(), "is_cut": shown != text, "text": shown })
+}
+
+/// Those that need attention come first.
+fn shown_parts(parts: &[Message]) -> Value {
+    let mut parts = Vec::from_iter(parts);
+    parts.sort_by_key(|part| part.problem.is_none());
+    parts.into_iter().take(SHOWN_PARTS).map(message_json).collect()
 }
 
 fn timeline_entry(event: &Event) -> Value {
@@ -62,6 +70,8 @@ impl Console {
             "blocked_by": blocker_of(&self.stack, message).await?,
             "timeline": found.history.iter().map(timeline_entry).collect::<Value>(),
             "original": message_json(&original.message),
+            "part_count": found.parts.len(),
+            "shown_parts": shown_parts(&found.parts),
             "routing": self.routing(original).await?,
             "ack_detail": original.ack.as_ref().and_then(|ack| Some(&ack.problem.as_ref()?.detail)),
             "fields": record.as_ref().map(|record| &record.fields),

@@ -66,6 +66,7 @@ pub(super) fn for_outcome(submitted: Submitted) -> Result<Value, ProblemDocument
         None if matches!(message.state, State::Delivered | State::Stored) => {
             return Ok(receipt(200, &message, message.state == State::Delivered));
         }
+        None if message.state == State::Split => return Ok(receipt(202, &message, false)),
         None => None,
     };
     let (status, code, detail) = match &message.problem {

@@ -4,10 +4,12 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 use gridpost_config::Config;
-use gridpost_domain::{NamespaceId, Problem, Target};
+use gridpost_domain::{Code, NamespaceId, Problem, Target, Tenure};
 use gridpost_ledger::{Message, Result, StorageError};
 use gridpost_xml::{Payload, Schema, SchemaError};
 
+use crate::owners::Owners;
+use crate::plan::Plan;
 use crate::record::Content;
 
 /// What a decision needs beyond the configuration: the stack's storage, or a folder.
@@ -26,12 +28,25 @@ pub trait Lookups {
         }
         Ok(known)
     }
+
+    /// Who has them among all namespaces, and when. By default, for all time.
+    async fn owners(&self, config: &Config, ids: &[String]) -> Result<Owners> {
+        let undated = |ids: Vec<String>| ids.into_iter().map(|id| (id, Tenure::default())).collect();
+        Owners::read(config, async |namespace| self.known_datasources(namespace, ids).await.map(undated)).await
+    }
+
+    /// Whether whoever reads the outcome may know of every namespace.
+    fn is_for_an_operator(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Debug)]
 pub enum Outcome {
     /// No targets means "store and acknowledge only".
     Accepted { targets: Vec<Target>, content: Content },
+    /// Its parts are each decided in their turn.
+    Split(Plan),
     /// Final, and the sender's to mend.
     Rejected(Problem),
     /// Ours or the operator's to mend.
@@ -42,6 +57,16 @@ pub(crate) enum Stop {
     Rejected(Problem),
     Error(Problem),
     Storage(StorageError),
+}
+
+impl Stop {
+    /// What is wrong with a valid document's content is the sender's to mend, and anything else ours.
+    pub fn about_content(problem: Problem) -> Self {
+        match problem.code {
+            Code::InvalidSeries | Code::TooLarge => Self::Rejected(problem),
+            _ => Self::Error(problem),
+        }
+    }
 }
 
 impl From<StorageError> for Stop {

@@ -1,7 +1,8 @@
 use gridpost_config::{Config, ConfigSet, QueueNameRule, TypeMatch};
 use gridpost_domain::{Code, ElementName, MessageTypeName, NamespaceId, Problem, Qos};
 use gridpost_ledger::{Classification, Message, Overrides};
-use gridpost_xml::{Document, Payload, Tree};
+use gridpost_xml::{Document, Payload, SeriesOptions, Tree};
+use jiff::tz::TimeZone;
 
 use crate::record::distinct_values;
 
@@ -64,6 +65,14 @@ pub fn type_in<'c>(
     named.or_else(|| set.find_type(root, content_type, None)).ok_or_else(|| {
         Problem::new(Code::UnknownMessageType, format!("no type in the config set of {namespace} has the root {root}"))
     })
+}
+
+/// `None` for a type that has no time series.
+pub(crate) fn series_options(found: TypeMatch<'_>) -> Result<Option<SeriesOptions<'_>>, Problem> {
+    let Some(format) = found.version.time_series else { return Ok(None) };
+    let time_zone = TimeZone::get(&found.settings.time_zone)
+        .map_err(|error| Problem::new(Code::BadConfiguration, error.to_string()))?;
+    Ok(Some(SeriesOptions { format, time_zone, value_element: &found.version.value_element }))
 }
 
 pub(crate) fn unknown_namespace(namespace: &NamespaceId) -> Problem {

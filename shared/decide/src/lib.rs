@@ -3,9 +3,13 @@
 mod case;
 mod classify;
 mod namespace;
+mod objections;
 mod owners;
+mod parts;
+mod plan;
 pub mod record;
 mod render;
+mod shares;
 mod steps;
 mod templates;
 
@@ -14,5 +18,7 @@ pub use classify::{classification_of, classify, identify, type_in};
 pub use gridpost_ledger::commands::Findings;
 pub use gridpost_ledger::{Classification, Overrides};
 pub use owners::Owners;
+pub use parts::Parts;
+pub use plan::{Piece, Plan, PlannedPart};
 pub use render::{Rendered, Sources, headers, needs, render};
 pub use steps::content_again;

@@ -1,98 +1,159 @@
-//! Whose message it is: the table in `docs/routing.md`.
+//! Whose message it is.
 
-use gridpost_config::{Fallback, TypeMatch};
-use gridpost_domain::{Code, NamespaceId, OnUnknownDatasource, Presence, Problem, ResolvedNamespace, shorten};
-use gridpost_ledger::Result;
+use gridpost_config::TypeMatch;
+use gridpost_domain::{Code, Interval, NamespaceId, OnNoDatasource, OnUnknownDatasource, Problem, ResolvedNamespace};
+use gridpost_xml::{Subject, SubjectPaths, Subjects, Timing, Tree, XPaths};
 
 use crate::case::{Case, Stop};
-use crate::owners::Owners;
+use crate::classify::series_options;
+use crate::objections::Objections;
+use crate::owners::{Owners, some_of};
+use crate::parts::excerpts_of;
+use crate::plan::{Plan, Planned, Planner};
+use crate::shares::{Claimants, Share, Stretch};
 
 pub(crate) enum Resolution {
     Resolved(ResolvedNamespace, String),
-    Objected(Stop, Owners),
+    Divided(Plan),
+    Objected(Stop),
 }
 
 fn resolved(namespace: &NamespaceId, reason: impl Into<String>) -> Resolution {
     Resolution::Resolved(ResolvedNamespace(namespace.clone()), reason.into())
 }
 
+fn failed(code: Code, detail: impl AsRef<str>) -> Resolution {
+    Resolution::Objected(Stop::Error(Problem::new(code, detail)))
+}
+
 impl Case<'_> {
-    pub(crate) async fn resolve_namespace(&self, found: TypeMatch<'_>, datasources: &[String]) -> Result<Resolution> {
-        let polled = &self.message.polled.0;
-        if let Some(ResolvedNamespace(settled)) = &self.message.settled {
-            return match (self.message.is_forced, &self.message.replay) {
-                (true, Some(_)) => Ok(resolved(settled, "the original lies here")),
-                (true, None) => Ok(resolved(settled, "an operator chose it, by force")),
-                (false, _) => self.unless_anothers(settled, datasources, "an operator chose it".to_owned()).await,
-            };
-        }
-        if found.version.datasource.is_none() {
-            return Ok(resolved(polled, "the type has no datasource"));
-        }
-        if datasources.is_empty() {
-            return Ok(resolved(polled, "no datasource could be read"));
-        }
-        let reason = format!("{polled} does not have its datasources, and this is its fallback");
-        match (self.presence(polled, datasources).await?, &self.message.fallback) {
-            (Presence::All, _) => Ok(resolved(polled, "the polled namespace has its datasources")),
-            (Presence::Some, _) => self.mixed(polled, datasources).await,
-            (Presence::None, None) => Ok(self.unknown(found, datasources, polled.to_string())),
-            (Presence::None, Some(Fallback { namespace, verify })) => match self
-                .presence(namespace, datasources)
-                .await?
-            {
-                Presence::All => Ok(resolved(namespace, reason)),
-                _ if !verify => self.unless_anothers(namespace, datasources, reason).await,
-                Presence::Some => self.mixed(namespace, datasources).await,
-                Presence::None => Ok(self.unknown(found, datasources, format!("{polled} or its fallback {namespace}"))),
-            },
-        }
-    }
-
-    async fn presence(&self, namespace: &NamespaceId, datasources: &[String]) -> Result<Presence> {
-        Ok(Presence::of(self.lookups.count_datasources(namespace, datasources).await?, datasources.len()))
-    }
-
-    async fn owners_of(&self, datasources: &[String]) -> Result<Owners> {
-        Owners::read(self.config, async |namespace| self.lookups.known_datasources(namespace, datasources).await).await
-    }
-
-    /// A namespace may be given datasources that nobody has, and never those that only another has.
-    async fn unless_anothers(
+    /// An error is trouble with storage, or leaves open whether the document is to be split.
+    pub(crate) async fn resolve_namespace(
         &self,
-        namespace: &NamespaceId,
-        datasources: &[String],
-        reason: String,
-    ) -> Result<Resolution> {
-        let owners = self.owners_of(datasources).await?;
-        let Some(strangers) = owners.strangers_to(namespace) else { return Ok(resolved(namespace, reason)) };
-        let code = if owners.includes(namespace) { Code::MixedDatasources } else { Code::ForeignDatasource };
-        let problem = Problem::new(code, format!("it cannot go to {namespace}{}", self.naming(Some(strangers))));
-        Ok(Resolution::Objected(Stop::Error(problem), owners))
-    }
-
-    async fn mixed(&self, namespace: &NamespaceId, datasources: &[String]) -> Result<Resolution> {
-        let owners = self.owners_of(datasources).await?;
-        let (strangers, ids) = (self.naming(owners.strangers_to(namespace)), shorten(&datasources.join(", "), 400));
-        let detail = format!("{namespace} has only some of its datasources{strangers}: {ids}");
-        Ok(Resolution::Objected(Stop::Error(Problem::new(Code::MixedDatasources, detail)), owners))
-    }
-
-    /// A submitter may get to read the problem, and must not learn from it whose a datasource is.
-    fn naming(&self, strangers: Option<String>) -> String {
-        strangers.filter(|_| self.message.hub().is_some()).map(|it| format!(" ({it})")).unwrap_or_default()
-    }
-
-    fn unknown(&self, found: TypeMatch<'_>, datasources: &[String], searched: String) -> Resolution {
-        let (ids, problem) = (shorten(&datasources.join(", "), 200), |it| Problem::new(Code::UnknownDatasource, it));
-        let stop = match found.settings.on_unknown_datasource {
-            OnUnknownDatasource::Accept => {
-                return resolved(&self.message.polled.0, "its datasources are unknown, which the type accepts");
+        tree: &Tree<'_>,
+        found: TypeMatch<'_>,
+        datasources: &mut [String],
+    ) -> Result<Resolution, Stop> {
+        let claimants = Claimants::of(self.config, self.message);
+        let expression = match (claimants.chosen, &found.version.datasource) {
+            (Some(chosen), _) if self.message.is_forced && self.message.replay.is_some() => {
+                return Ok(resolved(chosen, "the original lies here"));
             }
-            // The sender reads this one, and has no business with our namespaces.
-            OnUnknownDatasource::Reject => Stop::Rejected(problem(format!("{ids} is not known"))),
-            OnUnknownDatasource::Error => Stop::Error(problem(format!("datasource {ids} is not known to {searched}"))),
+            (Some(chosen), _) if self.message.is_forced => {
+                return Ok(resolved(chosen, "an operator chose it, by force"));
+            }
+            (_, Some(expression)) if !datasources.is_empty() => expression,
+            (Some(chosen), _) => return Ok(resolved(chosen, "an operator chose it")),
+            (None, None) => return Ok(resolved(claimants.polled, "the type has no datasource")),
+            (None, Some(_)) if found.settings.on_no_datasource == OnNoDatasource::Accept => {
+                return Ok(resolved(claimants.polled, "no datasource could be read"));
+            }
+            (None, Some(expression)) => {
+                return Ok(failed(Code::NoDatasource, format!("`{expression}` finds no datasource in it")));
+            }
         };
-        Resolution::Objected(stop, Owners::default())
+        let owners = self.lookups.owners(self.config, datasources).await?;
+        let split = found.version.split.as_ref().filter(|_| claimants.chosen.is_none());
+        let paths = (expression.as_str(), split.map(|it| it.each.as_str()));
+        let (subjects, are_series) =
+            self.subjects(tree, found, paths, &owners, datasources).map_err(Stop::about_content)?;
+
+        let mut why_whole = "the type has no `split`".to_owned();
+        if let Some(split) = split.filter(|_| are_series) {
+            let excerpts = &excerpts_of(tree, found).map_err(Stop::Error)?;
+            let planner = Planner { message: self.message, found, claimants: &claimants, owners: &owners, excerpts };
+            match planner.plan(&subjects, split.by) {
+                Planned::Parts(plan) => return Ok(Resolution::Divided(plan)),
+                Planned::Rejected => return Ok(self.unknown(found, &claimants, datasources, String::new())),
+                Planned::Whole { obstacle } => {
+                    why_whole = format!("it cannot be cut: {}", obstacle.unwrap_or_default())
+                }
+            }
+        } else if found.version.split.is_some() {
+            why_whole = "it is not split".to_owned();
+        }
+        let mut stretches: Vec<(&str, Stretch<'_>)> = Vec::new();
+        for subject in &subjects {
+            for id in &subject.datasources {
+                stretches
+                    .extend(claimants.timeline(&owners, id, &subject.times).into_iter().map(|it| (id.as_str(), it)));
+            }
+        }
+        let resolution = self.place_whole(found, &claimants, &stretches, (datasources, &why_whole));
+        if matches!(resolution, Resolution::Objected(_)) {
+            owners.bring_forward(datasources);
+        }
+        Ok(resolution)
+    }
+
+    /// Each with a time, and whether they are the series of `each`. Where no owner has dates, no time is read.
+    fn subjects(
+        &self,
+        tree: &Tree<'_>,
+        found: TypeMatch<'_>,
+        (datasource, each): (&str, Option<&str>),
+        owners: &Owners,
+        datasources: &[String],
+    ) -> Result<(Vec<Subject>, bool), Problem> {
+        let reception = Interval::instant(self.message.first_received_at.unwrap_or(self.message.received_at));
+        if each.is_none() && !owners.has_dates() {
+            return Ok((vec![Subject { id: None, datasources: datasources.to_vec(), times: vec![reception] }], false));
+        }
+        let xpaths = &XPaths::new(&found.version.xml_namespaces);
+        let mut subjects = Subjects::read(tree, &SubjectPaths { xpaths, datasource, each })?;
+        if owners.has_dates() {
+            let (effective_at, time_zone) = (found.version.effective_at.as_deref(), &self.config.time_zone());
+            subjects.read_times(xpaths, &Timing { series: series_options(found)?, effective_at, time_zone })?;
+        }
+        subjects.all.iter_mut().filter(|it| it.times.is_empty()).for_each(|it| it.times.push(reception));
+        Ok((subjects.all, subjects.are_series))
+    }
+
+    fn place_whole(
+        &self,
+        found: TypeMatch<'_>,
+        claimants: &Claimants<'_>,
+        stretches: &[(&str, Stretch<'_>)],
+        (datasources, why_whole): (&[String], &str),
+    ) -> Resolution {
+        let polled = claimants.polled;
+        // A submitter may get to read the problem, and must not learn from it whose a datasource is.
+        let names_others = self.message.hub().is_some() || self.lookups.is_for_an_operator();
+        let objections = Objections { claimants, stretches, names_others };
+        match objections.only_share() {
+            Some(Share::Owner(owner)) if claimants.chosen.is_some() => resolved(owner, "an operator chose it"),
+            Some(Share::Owner(owner)) if owner == polled => resolved(owner, "the polled namespace has its datasources"),
+            Some(Share::Owner(owner)) => {
+                resolved(owner, format!("it has its datasources, as an owner behind {polled}"))
+            }
+            Some(Share::Fallback(fallback)) => {
+                resolved(fallback, format!("{polled} does not have its datasources, and this is its fallback"))
+            }
+            Some(Share::Unknown) => self.unknown(found, claimants, datasources, objections.other_holders()),
+            Some(Share::Foreign | Share::Contested) | None => {
+                Resolution::Objected(Stop::Error(objections.problem(why_whole)))
+            }
+        }
+    }
+
+    fn unknown(&self, found: TypeMatch<'_>, claimants: &Claimants<'_>, ids: &[String], holders: String) -> Resolution {
+        let (polled, ids) = (claimants.polled, some_of(ids));
+        match found.settings.on_unknown_datasource {
+            OnUnknownDatasource::Accept => resolved(polled, "its datasources are unknown, which the type accepts"),
+            // The sender reads this one, and has no business with our namespaces.
+            OnUnknownDatasource::Reject => Resolution::Objected(Stop::Rejected(Problem::new(
+                Code::UnknownDatasource,
+                format!("{ids} is not known"),
+            ))),
+            OnUnknownDatasource::Error => {
+                let owners = if claimants.owners.is_empty() { "" } else { " or its owners" };
+                let fallback =
+                    claimants.fallback.map(|it| format!(" or its fallback {}", it.namespace)).unwrap_or_default();
+                failed(
+                    Code::UnknownDatasource,
+                    format!("datasource {ids} is not known to {polled}{owners}{fallback}{holders}"),
+                )
+            }
+        }
     }
 }

@@ -1,51 +1,77 @@
-//! Who has a document's datasources, among all namespaces. This costs a look-up in each, so it is kept for doubts.
+//! Who has a document's datasources, among all namespaces, and when.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt};
 use gridpost_config::Config;
-use gridpost_domain::{NamespaceId, shorten};
+use gridpost_domain::{NamespaceId, Tenure, shorten};
 use gridpost_ledger::{Message, Result};
 
 const PARALLEL_LOOKUPS: usize = 8;
+const NAMED_IDS: usize = 3;
 
-/// No list is empty.
-#[derive(Default)]
-pub struct Owners(BTreeMap<NamespaceId, Vec<String>>);
+#[derive(Debug, Default)]
+pub struct Owners(BTreeMap<String, BTreeMap<NamespaceId, Tenure>>);
+
+impl FromIterator<(String, NamespaceId, Tenure)> for Owners {
+    fn from_iter<I: IntoIterator<Item = (String, NamespaceId, Tenure)>>(holdings: I) -> Self {
+        let mut owners = Self::default();
+        for (id, namespace, tenure) in holdings {
+            owners.0.entry(id).or_default().insert(namespace, tenure);
+        }
+        owners
+    }
+}
 
 impl Owners {
-    pub async fn read(config: &Config, known_to: impl AsyncFn(&NamespaceId) -> Result<Vec<String>>) -> Result<Self> {
-        let look_up = async |namespace: &NamespaceId| known_to(namespace).await.map(|ids| (namespace.clone(), ids));
-        let lookups = futures::stream::iter(config.namespaces.keys()).map(look_up).buffered(PARALLEL_LOOKUPS);
-        let mut owners: BTreeMap<_, Vec<String>> = lookups.try_collect().await?;
-        owners.retain(|_, ids| !ids.is_empty());
-        Ok(Self(owners))
-    }
-
-    pub fn includes(&self, namespace: &NamespaceId) -> bool {
-        self.0.contains_key(namespace)
-    }
-
-    /// Names the others that have a datasource which this namespace has not, if there are any.
-    pub fn strangers_to(&self, namespace: &NamespaceId) -> Option<String> {
-        let own: BTreeSet<&String> = self.0.get(namespace).into_iter().flatten().collect();
-        let describe = |(owner, ids): (&NamespaceId, &Vec<String>)| {
-            let mut foreign = ids.iter().filter(|id| !own.contains(id));
-            let first = shorten(foreign.next()?, 40);
-            Some(match foreign.count() {
-                0 => format!("{owner} has {first}"),
-                more => format!("{owner} has {first} and {more} more"),
-            })
+    /// By asking each namespace.
+    pub async fn read(
+        config: &Config,
+        held_by: impl AsyncFn(&NamespaceId) -> Result<Vec<(String, Tenure)>>,
+    ) -> Result<Self> {
+        let look_up = async |namespace: &NamespaceId| {
+            let held = held_by(namespace).await?.into_iter();
+            Result::Ok(Vec::from_iter(held.map(|(id, tenure)| (id, namespace.clone(), tenure))))
         };
-        let strangers: Vec<String> = self.0.iter().filter_map(describe).collect();
+        let lookups = futures::stream::iter(config.namespaces.keys()).map(look_up).buffered(PARALLEL_LOOKUPS);
+        Ok(lookups.try_concat().await?.into_iter().collect())
+    }
+
+    pub fn of(&self, id: &str) -> impl Iterator<Item = (&NamespaceId, &Tenure)> {
+        self.0.get(id).into_iter().flatten()
+    }
+
+    pub fn always_has(&self, namespace: &NamespaceId, id: &str) -> bool {
+        self.0.get(id).and_then(|holders| holders.get(namespace)).is_some_and(Tenure::is_always)
+    }
+
+    pub(crate) fn has_dates(&self) -> bool {
+        self.0.values().flat_map(BTreeMap::values).any(|tenure| !tenure.is_always())
+    }
+
+    /// Names the others that have a datasource which this namespace has not, whenever it was measured.
+    pub fn strangers_to(&self, namespace: &NamespaceId) -> Option<String> {
+        let mut foreign: BTreeMap<&NamespaceId, Vec<&str>> = BTreeMap::new();
+        for (id, holders) in self.0.iter().filter(|(_, holders)| !holders.contains_key(namespace)) {
+            for (owner, _) in holders.iter().filter(|(_, tenure)| tenure.is_always()) {
+                foreign.entry(owner).or_default().push(id);
+            }
+        }
+        let strangers = Vec::from_iter(foreign.iter().map(|(owner, ids)| format!("{owner} has {}", some_of(ids))));
         (!strangers.is_empty()).then(|| strangers.join("; "))
     }
 
     /// A message lists only its first datasources, and `retry --as` must find every owner by those.
     pub(crate) fn bring_forward(&self, datasources: &mut [String]) {
         if datasources.len() > Message::MAX_LISTED_DATASOURCES {
-            let firsts: BTreeSet<&String> = self.0.values().filter_map(|ids| ids.first()).collect();
-            datasources.sort_by_key(|id| !firsts.contains(id));
+            let mut seen = BTreeSet::new();
+            datasources.sort_by_cached_key(|id| self.of(id).filter(|(owner, _)| seen.insert(*owner)).count() == 0);
         }
     }
+}
+
+/// The first few, and the number of the rest.
+pub(crate) fn some_of(ids: &[impl AsRef<str>]) -> String {
+    let named = Vec::from_iter(ids.iter().take(NAMED_IDS).map(|id| shorten(id.as_ref(), 40))).join(", ");
+    if ids.len() > NAMED_IDS { format!("{named} and {} more", ids.len() - NAMED_IDS) } else { named }
 }

@@ -8,10 +8,11 @@ use gridpost_domain::{
     Code, ConnectionId, MessageId, MessageTypeName, NamespaceId, PolledNamespace, Problem, Qos, QueueName,
 };
 use gridpost_ledger::Message;
-use gridpost_xml::{Reading, SeriesOptions, Tree, XPathError, XPaths, read_series_as};
+use gridpost_xml::{Reading, Tree, XPathError, XPaths, read_series_as};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
+
+use crate::classify::series_options;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -28,6 +29,8 @@ pub struct Record {
     pub format_version: u32,
     pub message_id: MessageId,
     pub replay_of: Option<MessageId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<MessageId>,
     pub hub_message_id: Option<String>,
     pub connection_id: Option<ConnectionId>,
     pub inbound_source: String,
@@ -49,6 +52,7 @@ impl Record {
             format_version: FORMAT_VERSION,
             message_id: message.id,
             replay_of: message.replay.as_ref().map(|replay| replay.of),
+            part_of: message.part_of,
             hub_message_id: message.hub().map(|hub| hub.hub_id.clone()),
             connection_id: message.hub().map(|hub| hub.connection.clone()),
             inbound_source: message.inbound_source().to_owned(),
@@ -79,10 +83,7 @@ impl Content {
             fields.insert(name.clone(), xpaths.first_value(tree, expression).map_err(misconfigured)?);
         }
         let mut readings = Vec::new();
-        if let Some(format) = version.time_series {
-            let time_zone = TimeZone::get(&found.settings.time_zone)
-                .map_err(|error| Problem::new(Code::BadConfiguration, error.to_string()))?;
-            let options = SeriesOptions { format, time_zone, value_element: &version.value_element };
+        if let Some(options) = series_options(found)? {
             readings = read_series_as(tree, &options, &version.series, &xpaths)?;
         }
         let content = Self { datasources, fields, readings };

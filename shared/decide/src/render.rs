@@ -86,6 +86,7 @@ pub fn headers(message: &Message) -> Vec<(&'static str, String)> {
         ("Gridpost-Message-Type", Some(message.message_type.to_string())),
         ("Gridpost-Qos", Some(message.qos.to_string())),
         ("Gridpost-Parent-Id", message.parent.map(|id| id.to_string())),
+        ("Gridpost-Part-Of", message.part_of.map(|id| id.to_string())),
         ("Gridpost-Queue-Name", message.queue_name.as_ref().map(|name| header_text(name.as_str()))),
         ("Gridpost-Sequence", message.sequence().map(|sequence| sequence.to_string())),
         ("Gridpost-Replay-Of", message.replay.as_ref().map(|replay| replay.of.to_string())),

@@ -1,29 +1,36 @@
 //! The steps of a decision, in the order of `docs/routing.md`.
 
-use gridpost_config::{Config, TypeMatch};
+use std::rc::Rc;
+
+use gridpost_config::{Config, MessageType, TypeMatch};
 use gridpost_domain::{Code, NamespaceId, Problem, Qos, Target, choose_targets};
 use gridpost_ledger::commands::Findings;
 use gridpost_ledger::{Message, Overrides, Result};
-use gridpost_xml::{Document, Payload, Tree, XPaths, signature};
+use gridpost_xml::{Document, Payload, Schema, Tree, XPaths, check_series, signature};
 
 use crate::case::{Case, Outcome, Stop};
-use crate::classify::{classification_of, type_in, unknown_namespace};
+use crate::classify::{classification_of, series_options, type_in, unknown_namespace};
 use crate::namespace::Resolution;
+use crate::parts::excerpts_of;
+use crate::plan::Plan;
 use crate::record::{Content, distinct_values, misconfigured};
 
 impl Case<'_> {
     pub async fn decide(&self) -> Result<(Findings, Outcome)> {
-        let mut findings = Findings::default();
+        let Message { polled, message_type, part_of, .. } = self.message;
+        let expected = self.config.config_set_of(&polled.0).and_then(|set| set.message_types.get(message_type));
+        let mut findings = Findings { may_split: expected.is_some_and(MessageType::splits), ..Findings::default() };
         let outcome = match self.run_steps(&mut findings).await {
-            Ok((targets, content)) => Outcome::Accepted { targets, content },
-            Err(Stop::Rejected(problem)) => Outcome::Rejected(problem),
-            Err(Stop::Error(problem)) => Outcome::Error(problem),
+            Ok(outcome) => outcome,
+            Err(Stop::Rejected(problem)) if part_of.is_none() => Outcome::Rejected(problem),
+            // Nobody would hear of a part's rejection, since its original has been answered.
+            Err(Stop::Error(problem) | Stop::Rejected(problem)) => Outcome::Error(problem),
             Err(Stop::Storage(error)) => return Err(error),
         };
         Ok((findings, outcome))
     }
 
-    async fn run_steps(&self, findings: &mut Findings) -> Result<(Vec<Target>, Content), Stop> {
+    async fn run_steps(&self, findings: &mut Findings) -> Result<Outcome, Stop> {
         let document = self.authentic_document()?;
         let tree = document.parse().map_err(Stop::Rejected)?;
         let root = findings.root.insert(tree.root_name());
@@ -36,32 +43,50 @@ impl Case<'_> {
         findings.datasources = datasources_of(&tree, polled_type).map_err(Stop::Error)?;
 
         // An objection waits until the document is known to be valid, because an invalid one is rejected regardless.
-        let objection = match self.resolve_namespace(polled_type, &findings.datasources).await? {
-            Resolution::Resolved(namespace, reason) => {
+        let resolution = self.resolve_namespace(&tree, polled_type, &mut findings.datasources).await;
+        findings.may_split =
+            polled_type.version.split.is_some() && matches!(resolution, Err(_) | Ok(Resolution::Divided(_)));
+        let objection = match resolution {
+            Ok(Resolution::Resolved(namespace, reason)) => {
                 findings.resolved = Some((namespace, reason));
                 None
             }
-            Resolution::Objected(stop, owners) => {
-                owners.bring_forward(&mut findings.datasources);
-                Some(stop)
-            }
+            Ok(Resolution::Divided(plan)) => return self.split(&tree, polled_type, plan, findings).await,
+            Err(Stop::Storage(error)) => return Err(error.into()),
+            Ok(Resolution::Objected(stop)) | Err(stop) => Some(stop),
         };
         let namespace = findings.resolved.as_ref().map_or(&self.message.polled.0, |(resolved, _)| &resolved.0);
         let own_type = type_in(self.config, namespace, root, self.message).map_err(Stop::Error)?;
 
-        self.validate(&tree, own_type).await?;
+        self.schema_of(own_type).await?.validate(&tree).map_err(Stop::Rejected)?;
         findings.validated_against = Some(own_type.version.schema.clone());
 
-        let content =
-            Content::read(&tree, own_type, findings.datasources.clone()).map_err(|problem| match problem.code {
-                Code::InvalidSeries | Code::TooLarge => Stop::Rejected(problem),
-                _ => Stop::Error(problem),
-            })?;
+        let content = Content::read(&tree, own_type, findings.datasources.clone()).map_err(Stop::about_content)?;
         objection.map_or(Ok(()), Err)?;
 
         let qos = findings.reclassified.as_ref().map_or(self.message.qos, |classification| classification.qos);
         let targets = self.route(&tree, namespace, own_type, qos).map_err(Stop::Error)?;
-        Ok((targets, content))
+        Ok(Outcome::Accepted { targets, content })
+    }
+
+    async fn split(
+        &self,
+        tree: &Tree<'_>,
+        found: TypeMatch<'_>,
+        mut plan: Plan,
+        findings: &mut Findings,
+    ) -> Result<Outcome, Stop> {
+        let schema = self.schema_of(found).await?;
+        schema.validate(tree).map_err(Stop::Rejected)?;
+        findings.validated_against = Some(found.version.schema.clone());
+        if let Some(options) = series_options(found).map_err(Stop::Error)? {
+            check_series(tree, &options).map_err(Stop::about_content)?;
+        }
+        let excerpts = excerpts_of(tree, found).map_err(Stop::Error)?;
+        plan.within_limits(&excerpts).map_err(Stop::Error)?;
+        plan.fit_to(&schema, &excerpts, self.message.id);
+        plan.within_limits(&excerpts).map_err(Stop::Error)?;
+        Ok(Outcome::Split(plan))
     }
 
     /// Format 1 let a document of an unknown version in under its type's name, and a cancelled one can be replayed.
@@ -81,12 +106,10 @@ impl Case<'_> {
         document.map_err(Stop::Rejected)
     }
 
-    async fn validate(&self, tree: &Tree<'_>, found: TypeMatch<'_>) -> Result<(), Stop> {
+    async fn schema_of(&self, found: TypeMatch<'_>) -> Result<Rc<Schema>, Stop> {
         let path = &found.version.schema;
         let schema = self.lookups.schema(path).await?;
-        let schema =
-            schema.map_err(|error| Stop::Error(Problem::new(Code::BadConfiguration, format!("{path}: {error}"))))?;
-        schema.validate(tree).map_err(Stop::Rejected)
+        schema.map_err(|error| Stop::Error(Problem::new(Code::BadConfiguration, format!("{path}: {error}"))))
     }
 
     fn route(

@@ -34,6 +34,7 @@ fn variables(message: &Message, record: Record) -> Value {
     context! {
         message_id => message.id.to_string(),
         parent_message_id => message.parent.map(|id| id.to_string()),
+        part_of => record.part_of.map(|id| id.to_string()),
         qos => message.qos.as_str(),
         queue_name => message.queue_name.as_ref().map(|name| name.as_str()),
         sequence => message.sequence(),

@@ -164,6 +164,15 @@ impl MessageId {
         Self::derive(&["branch", &self.to_string(), pair.receiver.as_str(), pair.interface.as_str()])
     }
 
+    pub fn part(self, index: usize) -> Self {
+        Self::derive(&["part", &self.to_string(), &index.to_string()])
+    }
+
+    /// What stands for a message in the audit items of a datasource's move.
+    pub fn from_move(datasource: &str, at: jiff::Timestamp) -> Self {
+        Self::derive(&["move", datasource, &at.to_string()])
+    }
+
     pub fn replay(self, run: &str) -> Self {
         Self::derive(&["replay", &self.to_string(), run])
     }

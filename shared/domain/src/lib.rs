@@ -10,15 +10,17 @@ mod retry;
 mod routing;
 mod rules;
 mod state;
+mod tenure;
 
 pub use digest::{digest_parts, sha256_hex, shard_of};
 pub use element::ElementName;
 pub use ids::{
     ConnectionId, Ean13, InterfaceId, InvalidName, MessageId, MessageTypeName, NamespaceId, Pair, QueueName, ReceiverId,
 };
-pub use namespace::{Fallback, OnUnknownDatasource, PolledNamespace, Presence, ResolvedNamespace};
+pub use namespace::{Fallback, OnNoDatasource, OnUnknownDatasource, PolledNamespace, Presence, ResolvedNamespace};
 pub use printable::{printable, printable_json, shorten};
 pub use retry::RetryPolicy;
 pub use routing::{OnNoReceiver, PlannedDelivery, Qos, Target, choose_targets, plan_deliveries};
 pub use rules::{InboundToOutbound, Rules, Terms, Tuning};
 pub use state::{AckState, Code, Problem, State, cause_chain};
+pub use tenure::{Interval, Tenure};

@@ -1,12 +1,17 @@
 //! The published limits on one message.
 
-pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;
+pub const MAX_MESSAGE_BYTES: usize = 64 * 1024 * 1024;
 pub const MAX_DEPTH: usize = 128;
 /// On an element and its ancestors together. The parser compares each with all the others.
 pub const MAX_ATTRIBUTES: usize = 1024;
 pub const MAX_PAIRS: usize = 200;
+pub const MAX_PARTS: usize = 10_000;
+/// Each part repeats what surrounds the series. This is for all those copies together.
+pub const MAX_REPEATED_BYTES: usize = 256 * 1024 * 1024;
+/// For one datasource in one namespace.
+pub const MAX_INTERVALS: usize = 200;
 pub const MAX_QUEUE_NAME_CHARS: usize = 128;
-/// More than a message of the largest size can spell out; only a repeating curve can ask for more.
+/// For a message or a part. A document that is split may hold more.
 pub const MAX_READINGS: usize = 600_000;
 /// The validator looks it up again for each element that is in it.
 pub const MAX_XML_NAMESPACE_BYTES: usize = 512;

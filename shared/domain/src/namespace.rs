@@ -28,6 +28,14 @@ pub enum OnUnknownDatasource {
     Accept,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnNoDatasource {
+    #[default]
+    Accept,
+    Error,
+}
+
 /// How many of a message's datasources a namespace has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Presence {

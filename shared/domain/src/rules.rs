@@ -13,6 +13,8 @@ pub trait Rules {
     fn allows(&self, receiver: &ReceiverId, namespace: &NamespaceId) -> Option<bool>;
     /// `None` if there is no such connection.
     fn hub_retry(&self, connection: &ConnectionId) -> Option<RetryPolicy>;
+    /// Whether an ordered message of this type may be split, or share its queue name with the parts of another.
+    fn splits_in_order(&self, polled: &NamespaceId, name: &MessageTypeName) -> bool;
     fn acknowledgement(
         &self,
         polled: &NamespaceId,

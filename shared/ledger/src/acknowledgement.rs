@@ -9,7 +9,7 @@ use crate::event::{Happened, Step};
 use crate::index::{Shelf, Summary, section_of};
 use crate::item::{Entity, IndexEntry, Key, is_default};
 use crate::job::Job;
-use crate::message::Message;
+use crate::message::{Division, Message};
 use crate::ring::{Queue, Ring, Ringing};
 use crate::work::{Park, Status, Tally, Work};
 
@@ -20,6 +20,9 @@ pub struct AckJob {
     pub root: Option<ElementName>,
     /// `None` makes it positive.
     pub rejection: Option<Problem>,
+    /// Set where only some parts are rejected, which this plan names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plan_key: Option<String>,
     pub job: Job,
     pub problem: Option<Problem>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -100,7 +103,24 @@ pub(crate) fn owe(
     root: Option<&ElementName>,
     rejection: Option<&Problem>,
 ) {
-    let is_answerable = message.hub().is_some() && message.replay.is_none() && message.ack.is_none();
+    create(draft, rules, message, root, rejection, None);
+}
+
+pub(crate) fn owe_for_parts(draft: &mut Draft, rules: &impl Rules, message: &mut Message, division: &Division) {
+    let plan_key = division.rejection.as_ref().map(|_| division.plan_key.clone());
+    create(draft, rules, message, Some(&division.root), division.rejection.as_ref(), plan_key);
+}
+
+fn create(
+    draft: &mut Draft,
+    rules: &impl Rules,
+    message: &mut Message,
+    root: Option<&ElementName>,
+    rejection: Option<&Problem>,
+    plan_key: Option<String>,
+) {
+    let is_original = message.replay.is_none() && message.part_of.is_none();
+    let is_answerable = message.hub().is_some() && is_original && message.ack.is_none();
     if !is_answerable || AckJob::settings(rules, message, root).is_none() {
         return;
     }
@@ -110,6 +130,7 @@ pub(crate) fn owe(
         created_at: draft.now,
         root: root.cloned(),
         rejection: rejection.cloned(),
+        plan_key,
         job: Job::of(Work::due(Tally::default(), draft.now)).0,
         problem: None,
         connection: message.hub().map(|hub| hub.connection.clone()),

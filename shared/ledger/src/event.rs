@@ -1,8 +1,10 @@
 use gridpost_domain::{
-    Code, ConnectionId, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, Problem, Qos,
+    Code, ConnectionId, Interval, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, Problem, Qos,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::message::Division;
 
 /// One committed step. The audit is made of these.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,6 +54,12 @@ pub enum Happened {
     Routed {
         deliveries: Vec<PlannedDelivery>,
     },
+    Split {
+        parts: usize,
+        /// The first hundred; the plan has them all.
+        part_ids: Vec<MessageId>,
+        plan_key: String,
+    },
     Delivered {
         #[serde(flatten)]
         pair: Pair,
@@ -91,9 +99,22 @@ pub enum Happened {
         original_message_id: MessageId,
         replay_message_id: MessageId,
     },
+    /// Of a namespace, and of no message. It does not name the other namespace.
+    DatasourceMoved {
+        operator: String,
+        datasource_id: String,
+        gained: bool,
+        #[serde(flatten)]
+        valid: Interval,
+    },
 }
 
 impl Happened {
+    pub(crate) fn split(original: MessageId, division: &Division) -> Self {
+        let part_ids = (0..division.parts_made.min(100)).map(|index| original.part(index)).collect();
+        Self::Split { parts: division.parts_made, part_ids, plan_key: division.plan_key.clone() }
+    }
+
     pub fn failed(step: Step, problem: &Problem) -> Self {
         Self::Failed { step, code: problem.code, detail: problem.detail.clone() }
     }

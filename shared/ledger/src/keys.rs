@@ -1,6 +1,6 @@
 //! Where things lie in the buckets. `template.yaml` grants access by these prefixes.
 
-use gridpost_domain::{MessageId, NamespaceId, ResolvedNamespace};
+use gridpost_domain::{MessageId, NamespaceId, ResolvedNamespace, sha256_hex};
 
 pub const SET_ASIDE: &str = "set-aside/";
 pub const AUDIT: &str = "audit/";
@@ -15,8 +15,18 @@ pub fn reply(id: MessageId, number: u32) -> String {
     if number == 0 { payload(id) } else { format!("payloads/{id}.{number}.xml") }
 }
 
+/// Apart from what was received, so that `process` need not be able to write that.
+pub fn part(id: MessageId) -> String {
+    format!("payloads/parts/{id}.xml")
+}
+
+/// Named by its content, because an attempt that died before its decision may have left another.
+pub fn plan_of_parts(id: MessageId, plan: &[u8]) -> String {
+    format!("payloads/parts/{id}.{}.json", &sha256_hex(plan)[..16])
+}
+
 pub fn message_of_payload(key: &str) -> Option<MessageId> {
-    key.strip_prefix("payloads/")?.split_once('.')?.0.parse().ok()
+    key.strip_prefix("payloads/")?.trim_start_matches("parts/").split_once('.')?.0.parse().ok()
 }
 
 pub fn record(namespace: &ResolvedNamespace, id: MessageId) -> String {

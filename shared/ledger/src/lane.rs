@@ -15,17 +15,25 @@ pub enum LaneName<'a> {
     FromSubmitter(&'a NamespaceId, &'a QueueName),
     /// One of the `EO_INBOUND_PARALLEL` queues of a connection or a submitting namespace.
     Parallel(&'a str, u32),
+    /// All the ordered messages of a connection or a submitting namespace, where some may be split.
+    Gate(&'a str),
+    /// Those of them that wait behind a failure of one namespace's.
+    OfOwner(&'a str, &'a NamespaceId, &'a QueueName),
     ToReceiver(&'a NamespaceId, &'a ReceiverId, &'a QueueName),
 }
 
 impl LaneName<'_> {
-    fn id(&self) -> String {
+    pub(crate) fn id(&self) -> String {
         match self {
             Self::FromConnection(connection, queue) => {
                 digest_parts(&["connection", connection.as_str(), queue.as_str()])
             }
             Self::FromSubmitter(namespace, queue) => digest_parts(&["submitter", namespace.as_str(), queue.as_str()]),
             Self::Parallel(source, number) => digest_parts(&["parallel", source, &number.to_string()]),
+            Self::Gate(source) => digest_parts(&["gate", source]),
+            Self::OfOwner(source, namespace, queue) => {
+                digest_parts(&["owner", source, namespace.as_str(), queue.as_str()])
+            }
             Self::ToReceiver(namespace, receiver, queue) => {
                 digest_parts(&["receiver", namespace.as_str(), receiver.as_str(), queue.as_str()])
             }
@@ -69,7 +77,8 @@ impl Entity for Lane {
 
 impl Entity for LaneEntry {
     fn key(&self) -> Key {
-        Key { partition: Lane::entries_of(&self.place.lane), sort: format!("{:020}", self.place.sequence) }
+        let Place { lane, sequence, within } = &self.place;
+        Key { partition: Lane::entries_of(lane), sort: format!("{sequence:020}{within}") }
     }
 }
 
@@ -94,7 +103,7 @@ pub(crate) fn join(draft: &mut Draft, message: &mut Message, name: &LaneName<'_>
     let mut lane = draft.get(Lane::key_of(&id))?.unwrap_or(empty);
     lane.tail += 1;
     lane.depth += 1;
-    let place = Place { lane: id, sequence: lane.tail };
+    let place = Place { lane: id, sequence: lane.tail, within: String::new() };
     if lane.head.is_none() {
         lane.head = Some(message.id);
         start(draft, message, Some(place), route);
@@ -102,6 +111,17 @@ pub(crate) fn join(draft: &mut Draft, message: &mut Message, name: &LaneName<'_>
         draft.put(&LaneEntry { place: place.clone(), message_id: message.id });
         message.enter(Phase::Behind(place, route));
     }
+    draft.put(&lane);
+    Ok(())
+}
+
+/// Puts a part before all that waits behind its original, which is the head.
+pub(crate) fn take_over(draft: &mut Draft, part: &mut Message, original: &Place, index: usize) -> Applied<()> {
+    let mut lane: Lane = draft.get(Lane::key_of(&original.lane))?.ok_or(Conflict)?;
+    lane.depth += 1;
+    let place = Place { within: format!("{}{index:04}", original.within), ..original.clone() };
+    draft.put(&LaneEntry { place: place.clone(), message_id: part.id });
+    part.enter(Phase::Behind(place, None));
     draft.put(&lane);
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use gridpost_domain::{
     AckState, ConnectionId, ElementName, Fallback, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery,
-    PolledNamespace, Problem, Qos, QueueName, ResolvedNamespace, State, plan_deliveries,
+    PolledNamespace, Problem, Qos, QueueName, ResolvedNamespace, State, plan_deliveries, shorten,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,14 +12,20 @@ use crate::item::{Key, is_default};
 use crate::job::Job;
 use crate::ring::{Queue, Ring, Ringing};
 
-/// An original or a branch.
+/// An original, a part of one, or a branch of either.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub id: MessageId,
     pub parent: Option<MessageId>,
+    /// The message that it was split from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub part_of: Option<MessageId>,
     pub origin: Origin,
     pub replay: Option<Replay>,
     pub received_at: Timestamp,
+    /// For a replay that has its namespace yet to be resolved: when its document first came.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub first_received_at: Option<Timestamp>,
     /// Orders messages that were received in the same instant.
     pub ordinal: u64,
     /// The oldest configuration that may handle it: the one in force when it arrived, was routed or was retried.
@@ -42,6 +48,9 @@ pub struct Message {
     pub queue_name: Option<QueueName>,
     /// `None` until the hub has given something. While it is being fetched, that may be no usable document.
     pub payload: Option<PayloadFacts>,
+    /// Its payload is a part's, which we wrote.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_excerpt: bool,
     /// Which of the hub's replies the payload is.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reply: u32,
@@ -104,6 +113,9 @@ pub struct PayloadFacts {
 pub struct Place {
     pub lane: String,
     pub sequence: u64,
+    /// Orders the parts that have taken over one place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub within: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -113,6 +125,7 @@ pub enum Stage {
     Fetch,
     Process,
     CarryOut(Decision),
+    Split(Division),
     Deliver(Via),
     Done,
 }
@@ -125,6 +138,20 @@ pub struct Decision {
     pub targets: Vec<gridpost_domain::Target>,
     /// How many branches exist. They may have expired since, and must not be made again.
     pub branches_made: usize,
+}
+
+/// The decision to split, which is also made once.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Division {
+    pub config_version: u64,
+    pub root: ElementName,
+    /// Where the bucket has what goes into each part.
+    pub plan_key: String,
+    pub parts: usize,
+    /// As `branches_made`.
+    pub parts_made: usize,
+    /// Set if any part is rejected.
+    pub rejection: Option<Problem>,
 }
 
 /// Which function sends a message.
@@ -158,9 +185,11 @@ impl Message {
         Self {
             id,
             parent: None,
+            part_of: None,
             origin,
             replay: None,
             received_at,
+            first_received_at: None,
             ordinal: 0,
             config_version: 0,
             polled,
@@ -173,6 +202,7 @@ impl Message {
             qos: Qos::ExactlyOnce,
             queue_name: None,
             payload: None,
+            is_excerpt: false,
             reply: 0,
             record_size: 0,
             datasources: Vec::new(),
@@ -197,6 +227,7 @@ impl Message {
             qos: self.qos,
             queue_name: self.queue_name.clone(),
             payload: self.payload.clone(),
+            is_excerpt: self.is_excerpt,
             reply: self.reply,
             record_size: self.record_size,
             config_version: self.config_version,
@@ -226,7 +257,10 @@ impl Message {
     }
 
     pub fn payload_key(&self) -> String {
-        crate::keys::reply(self.payload_id(), self.reply)
+        match self.is_excerpt {
+            true => crate::keys::part(self.payload_id()),
+            false => crate::keys::reply(self.payload_id(), self.reply),
+        }
     }
 
     pub fn wrapper(&self) -> Option<&str> {
@@ -241,7 +275,7 @@ impl Message {
     pub fn step(&self) -> Step {
         match self.stage {
             Stage::Fetch => Step::Fetch,
-            Stage::Process | Stage::CarryOut(_) => Step::Process,
+            Stage::Process | Stage::CarryOut(_) | Stage::Split(_) => Step::Process,
             Stage::Deliver(_) | Stage::Done => Step::Deliver,
         }
     }
@@ -252,7 +286,7 @@ impl Message {
     }
 
     pub fn is_routed(&self) -> bool {
-        matches!(self.stage, Stage::CarryOut(_) | Stage::Deliver(_))
+        matches!(self.stage, Stage::CarryOut(_) | Stage::Split(_) | Stage::Deliver(_))
     }
 
     /// The calls made to its receiver, or to the hub while it is being fetched.
@@ -289,6 +323,10 @@ impl Message {
             attributes.push(("fallback_namespace_id", fallback.namespace.to_string()));
         }
         Some(Ringing { queue, ring: self.ring(), attributes })
+    }
+
+    pub(crate) fn list_datasources(&mut self, ids: &[String]) {
+        self.datasources = ids.iter().take(Self::MAX_LISTED_DATASOURCES).map(|id| shorten(id, 128)).collect();
     }
 
     /// From now on its audit items are written.

@@ -1,32 +1,13 @@
 //! The changes of phase that several commands make. The command saves the message.
 
-use gridpost_domain::{InboundToOutbound, Qos, Rules, shard_of};
+use gridpost_domain::Qos;
 
 use crate::draft::{Applied, Draft};
 use crate::event::Happened;
-use crate::lane::{self, LaneName};
+use crate::lane;
 use crate::message::{Message, Via};
 use crate::phase::{Ending, Phase, Route, Task};
 use crate::work::{Status, Work};
-
-/// Hands a message whose payload is stored to `process`.
-pub(crate) fn admit(draft: &mut Draft, rules: &impl Rules, message: &mut Message) -> Applied<()> {
-    let (connection, queue_name) = (message.hub().map(|hub| hub.connection.clone()), message.queue_name.clone());
-    let (namespace, tuning) = (message.polled.0.clone(), rules.tuning());
-    let source = connection.as_ref().map_or_else(|| format!("submitter {namespace}"), |id| id.to_string());
-    let name = match (message.qos, &queue_name, &connection) {
-        (Qos::ExactlyOnceInOrder, Some(queue), Some(connection)) => LaneName::FromConnection(connection, queue),
-        (Qos::ExactlyOnceInOrder, Some(queue), None) => LaneName::FromSubmitter(&namespace, queue),
-        (Qos::ExactlyOnce, ..) if tuning.inbound_to_outbound == InboundToOutbound::Never => {
-            LaneName::Parallel(&source, shard_of(&message.id.to_string(), tuning.inbound_parallel))
-        }
-        _ => {
-            lane::start(draft, message, None, None);
-            return Ok(());
-        }
-    };
-    lane::join(draft, message, &name, None)
-}
 
 /// Stores what its work has come to. An EOIO message that has failed keeps its place, and so holds its successors.
 pub(crate) fn carry_on(draft: &mut Draft, message: &mut Message, mut task: Task, work: Work) -> Applied<()> {

@@ -4,7 +4,7 @@ use gridpost_domain::{Code, Pair, Problem, State};
 
 use crate::error::{Result, StorageError};
 use crate::job::Job;
-use crate::message::{Decision, Message, Place, Stage, Via};
+use crate::message::{Decision, Division, Message, Place, Stage, Via};
 use crate::work::{Park, Tally, Work};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -25,6 +25,7 @@ pub enum Task {
     Fetch,
     Decide(Option<Place>),
     CarryOut(Option<Place>, Decision),
+    Split(Option<Place>, Division),
     Send(Option<Place>, Route),
 }
 
@@ -38,6 +39,7 @@ pub struct Route {
 pub enum Ending {
     Delivered,
     Branched,
+    Split,
     Stored,
     Rejected(Problem),
     /// With what it was stuck on.
@@ -48,7 +50,9 @@ impl Task {
     pub(crate) fn take_place(&mut self) -> Option<Place> {
         match self {
             Self::Fetch => None,
-            Self::Decide(place) | Self::CarryOut(place, _) | Self::Send(place, _) => place.take(),
+            Self::Decide(place) | Self::CarryOut(place, _) | Self::Split(place, _) | Self::Send(place, _) => {
+                place.take()
+            }
         }
     }
 }
@@ -66,6 +70,7 @@ impl Message {
             Stage::Fetch => Task::Fetch,
             Stage::Process => Task::Decide(place),
             Stage::CarryOut(decision) => Task::CarryOut(place, decision.clone()),
+            Stage::Split(division) => Task::Split(place, division.clone()),
             Stage::Deliver(via) => Task::Send(place, Route { pair: self.pair.clone()?, via: *via }),
             Stage::Done => return Some(Phase::Done(self.read_ending()?, tally)),
         };
@@ -84,6 +89,7 @@ impl Message {
         match self.state {
             State::Delivered => Some(Ending::Delivered),
             State::Branched => Some(Ending::Branched),
+            State::Split => Some(Ending::Split),
             State::Stored => Some(Ending::Stored),
             State::Rejected => self.problem.clone().map(Ending::Rejected),
             State::Cancelled => Some(Ending::Cancelled(self.problem.clone())),
@@ -111,6 +117,7 @@ impl Message {
                 let (state, problem) = match ending {
                     Ending::Delivered => (State::Delivered, None),
                     Ending::Branched => (State::Branched, None),
+                    Ending::Split => (State::Split, None),
                     Ending::Stored => (State::Stored, None),
                     Ending::Rejected(problem) => (State::Rejected, Some(problem)),
                     Ending::Cancelled(problem) => (State::Cancelled, problem),
@@ -123,6 +130,7 @@ impl Message {
             Some(Task::Fetch) => (Stage::Fetch, None),
             Some(Task::Decide(place)) => (Stage::Process, place),
             Some(Task::CarryOut(place, decision)) => (Stage::CarryOut(decision), place),
+            Some(Task::Split(place, division)) => (Stage::Split(division), place),
             Some(Task::Send(place, Route { pair, via })) => {
                 self.pair = Some(pair);
                 (Stage::Deliver(via), place)

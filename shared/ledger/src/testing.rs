@@ -23,6 +23,7 @@ pub struct Book {
     pub tuning: Tuning,
     pub is_paused: bool,
     pub is_removed: bool,
+    pub splits: bool,
 }
 
 const RETRY: RetryPolicy =
@@ -49,6 +50,10 @@ impl Rules for Book {
 
     fn hub_retry(&self, _: &ConnectionId) -> Option<RetryPolicy> {
         Some(RETRY)
+    }
+
+    fn splits_in_order(&self, _: &NamespaceId, _: &MessageTypeName) -> bool {
+        self.splits
     }
 
     fn acknowledgement(&self, _: &NamespaceId, _: &MessageTypeName, _: Option<&ElementName>) -> Option<&()> {

@@ -2,6 +2,7 @@
 
 pub mod health;
 mod mend;
+mod ownership;
 mod publish;
 mod queues;
 mod search;
@@ -9,6 +10,7 @@ mod search;
 pub use gridpost_ledger::commands::{Cancellation, Mended, Replayed};
 pub use gridpost_runtime::ApplyLock;
 pub use mend::Operator;
+pub use ownership::{Moved, Ownership};
 pub use publish::Publication;
 pub use queues::{QueueReport, stuck_queues};
 pub use search::{Filter, Found, find, matching, search, summaries};

@@ -1,11 +1,10 @@
 //! `retry`, `cancel` and `replay`.
 
 use gridpost_config::Config;
-use gridpost_decide::Owners;
 use gridpost_domain::{MessageId, NamespaceId, Pair};
 use gridpost_ledger::commands::{self, Cancellation, Choice, Mended, ReplayOrder, Replayed, Retry};
 use gridpost_ledger::{Message, Result};
-use gridpost_runtime::datasources::Datasources;
+use gridpost_runtime::datasources::Edition;
 use gridpost_runtime::settings::Pointer;
 use gridpost_runtime::{Store, Transaction};
 
@@ -27,17 +26,15 @@ impl Operator<'_> {
     }
 
     async fn retry_with(&self, id: MessageId, choice: Option<Choice<'_>>) -> Result<Mended> {
-        let (store, config_version) = (self.store, Pointer::read(self.store).await?.version);
+        let (store, pointer) = (self.store, Pointer::read(self.store).await?);
+        let config_version = pointer.version;
         let retry = async |transaction: &mut Transaction<'_>| {
             let message: Option<Message> = transaction.get(Message::key_of(id)).await?;
-            // `process` asks again with all the datasources, which may not even have been read yet.
+            // `process` asks again with all the datasources and their times, which may not even have been read yet.
             if let Some((choice, message)) =
                 choice.zip(message).filter(|(it, message)| it.is_in_doubt(message, transaction.now))
             {
-                let ids = &message.datasources;
-                let owners = Owners::read(self.config, async |namespace| {
-                    Datasources { store, namespace }.known(ids, config_version).await
-                });
+                let owners = Edition::from(&pointer).owners(store, self.config, &message.datasources);
                 if let Some(strangers) = owners.await?.strangers_to(choice.namespace) {
                     return Ok(Mended::Refused(format!(
                         "{strangers}; add --force to give {} their data",

@@ -24,18 +24,38 @@ impl<'a> Publication<'a> {
         let store = &services.store;
         let current = Settings::load(store, Pointer::read(store).await?.version).await?;
         let lock: ApplyLock = store.get(ApplyLock::only_key()).await?.unwrap_or_default();
-        let mut datasources = BTreeMap::new();
+        let (mut datasources, no_dates) = (BTreeMap::new(), BTreeMap::new());
         for namespace in compiled.datasources.keys().chain(&lock.staged).collect::<BTreeSet<_>>() {
-            let changes =
-                Datasources { store, namespace }.plan(compiled.datasources.get(namespace), current.version).await?;
+            let (ids, dates) =
+                (compiled.datasources.get(namespace), compiled.dates.get(namespace).unwrap_or(&no_dates));
+            let changes = Datasources { store, namespace }.plan_dated(ids, dates, current.version).await?;
             datasources.insert(namespace.clone(), changes);
         }
         Ok(Self { services, compiled, current, datasources })
     }
 
+    /// Indexes the owners of what format 1 stored, and writes the pointer again, which shuts every older version out.
+    pub async fn upgrade(&self, token: Token) -> Result<()> {
+        let store = &self.services.store.under_apply_lock(token);
+        let pointer = Pointer::read(store).await?;
+        if pointer.version == 0 || pointer.has_owner_index {
+            return Ok(());
+        }
+        for namespace in &pointer.namespaces_ever {
+            Datasources { store, namespace }.index().await?;
+        }
+        let raise = |draft: &mut Draft| {
+            let pointer: Pointer = draft.get(Pointer::only_key())?.unwrap_or_default();
+            draft.put(&Pointer { has_owner_index: true, ..pointer });
+            Ok(())
+        };
+        Pace::default().patiently(async || store.apply(&raise).await).await
+    }
+
     /// Writes the next version. Nothing reads it until [`Publication::switch`].
     pub async fn stage(&self, token: Token, progress: &dyn Fn(usize)) -> Result<()> {
         let (store, version) = (&self.services.store.under_apply_lock(token), self.current.version + 1);
+        self.upgrade(token).await?;
         for (sha256, bytes) in &self.compiled.files {
             self.services.data.create(&keys::schema_file(sha256), Blob::new(bytes.to_vec(), "application/xml")).await?;
         }
@@ -63,7 +83,7 @@ impl<'a> Publication<'a> {
         let switch = |draft: &mut Draft| {
             let lock = ApplyLock::change(draft, token, |lock| lock.staged.clear())?;
             let mut pointer: Pointer = draft.get(Pointer::only_key())?.unwrap_or_default();
-            pointer.version = version;
+            (pointer.version, pointer.has_owner_index) = (version, true);
             (pointer.applied_at, pointer.applied_by) = (Some(draft.now), Some(lock.holder));
             pointer.namespaces_ever.extend(config.namespaces.keys().cloned());
             pointer.connections_ever.extend(config.connections.keys().cloned());

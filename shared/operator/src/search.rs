@@ -140,6 +140,7 @@ pub struct Found {
     pub message: Message,
     pub history: Vec<Event>,
     pub branches: Vec<Message>,
+    pub parts: Vec<Message>,
     /// While an acknowledgement is owed.
     pub ack: Option<AckJob>,
 }
@@ -163,7 +164,16 @@ impl Found {
             if let Stage::CarryOut(decision) = &message.stage { Some(message.plan(decision)) } else { routed };
         let branch_ids = planned.iter().flatten().map(|delivery| delivery.message_id).filter(|id| *id != message.id);
         let branches = store.get_many(&branch_ids.map(Message::key_of).collect::<Vec<_>>()).await?;
+        let part_count = match &message.stage {
+            Stage::Split(division) => Some(division.parts_made),
+            _ => history
+                .iter()
+                .find_map(|it| if let Happened::Split { parts, .. } = it.happened { Some(parts) } else { None }),
+        };
+        let part_keys =
+            Vec::from_iter((0..part_count.unwrap_or(0)).map(|index| Message::key_of(message.id.part(index))));
+        let parts = store.get_many(&part_keys).await?.into_iter().flatten().collect();
         let ack = store.get(AckJob::key_of(message.id)).await?;
-        Ok(Self { message, history, branches: branches.into_iter().flatten().collect(), ack })
+        Ok(Self { message, history, branches: branches.into_iter().flatten().collect(), parts, ack })
     }
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use futures::{StreamExt, TryStreamExt};
 use gridpost_domain::{MessageId, NamespaceId, PolledNamespace, sha256_hex};
-use gridpost_ledger::{Draft, Entity, Event, Key, Message, Result, StorageError, keys};
+use gridpost_ledger::{Draft, Entity, Event, Handover, Key, Message, Result, StorageError, keys};
 use gridpost_runtime::Store;
 use gridpost_runtime::ports::{Blob, Blobs};
 use jiff::Timestamp;
@@ -25,6 +25,8 @@ pub struct AuditItem {
     pub audit_id: Uuid,
     pub message_id: MessageId,
     pub parent_message_id: Option<MessageId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<MessageId>,
     pub namespace_id: NamespaceId,
     pub polled_namespace_id: PolledNamespace,
     #[serde(flatten)]
@@ -61,7 +63,7 @@ impl Entity for Heartbeat {
 
 /// Writes the items that these changes add, one object for each namespace and day. Returns how many.
 pub async fn write(store: &Store, bucket: &dyn Blobs, changes: &[Change]) -> Result<usize> {
-    let mut by_folder: BTreeMap<String, Vec<AuditItem>> = BTreeMap::new();
+    let mut items = Vec::new();
     for Change { before, after } in changes {
         let Some(namespace) = &after.audited_under else { continue };
         // What was held back, or lies under another namespace, is written now: the resolved one has it all.
@@ -73,16 +75,40 @@ pub async fn write(store: &Store, bucket: &dyn Blobs, changes: &[Change]) -> Res
             }
         };
         for event in events {
-            by_folder.entry(folder_of(namespace, event.at)).or_default().push(AuditItem {
+            items.push(AuditItem {
                 format_version: FORMAT_VERSION,
                 audit_id: after.id.related(&format!("audit {}", event.number)),
                 message_id: after.id,
                 parent_message_id: after.parent,
+                part_of: after.part_of,
                 namespace_id: namespace.clone(),
                 polled_namespace_id: after.polled.clone(),
                 event,
             });
         }
+    }
+    write_items(bucket, items).await
+}
+
+/// As [`write`], for the moves of datasources.
+pub async fn write_handovers(bucket: &dyn Blobs, handovers: Vec<Handover>) -> Result<usize> {
+    let item = |Handover { id, namespace, event }| AuditItem {
+        format_version: FORMAT_VERSION,
+        audit_id: id.related(&format!("audit {}", event.number)),
+        message_id: id,
+        parent_message_id: None,
+        part_of: None,
+        polled_namespace_id: PolledNamespace(namespace.clone()),
+        namespace_id: namespace,
+        event,
+    };
+    write_items(bucket, handovers.into_iter().map(item).collect()).await
+}
+
+async fn write_items(bucket: &dyn Blobs, items: Vec<AuditItem>) -> Result<usize> {
+    let mut by_folder: BTreeMap<String, Vec<AuditItem>> = BTreeMap::new();
+    for item in items {
+        by_folder.entry(folder_of(&item.namespace_id, item.event.at)).or_default().push(item);
     }
     let objects = futures::stream::iter(&by_folder).map(|(folder, items)| write_object(bucket, folder, items));
     objects.buffer_unordered(PARALLEL_CALLS).try_collect::<()>().await?;

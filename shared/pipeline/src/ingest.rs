@@ -129,10 +129,12 @@ async fn has_expired(invocation: &Invocation<'_>, message: &Message) -> Result<b
     if store.get::<Message>(Message::key_of(message.id)).await?.is_some() {
         return Ok(false);
     }
-    // No delivery is made without a record, which an operator may have put under another namespace.
+    // No delivery is made without a record, which an operator may have put under another namespace, or a part.
     let others = Pointer::read(store).await?.namespaces_ever;
-    for namespace in [message.polled.0.clone()].into_iter().chain(others) {
-        if data.written_at(&keys::record(&ResolvedNamespace(namespace), message.id)).await?.is_some() {
+    let namespaces = [message.polled.0.clone()].into_iter().chain(others);
+    let records = namespaces.map(|namespace| keys::record(&ResolvedNamespace(namespace), message.id));
+    for key in records.chain([keys::part(message.id.part(0))]) {
+        if data.written_at(&key).await?.is_some() {
             // A request with the same key may have entered and routed it just now.
             return Ok(store.get::<Message>(Message::key_of(message.id)).await?.is_none());
         }

@@ -6,6 +6,7 @@ pub mod audit;
 mod deliver;
 pub mod ingest;
 mod process;
+mod split;
 pub mod sweep;
 mod wake;
 pub mod worker;

@@ -4,10 +4,12 @@ use gridpost_decide::record::{Content, Record};
 use gridpost_decide::{Case, Outcome, content_again};
 use gridpost_domain::{Code, Problem, cause_chain};
 use gridpost_ledger::commands::{self, Claimed, Findings, Verdict, Want};
-use gridpost_ledger::{Decision, Message, Result, Stage, StorageError};
+use gridpost_ledger::{Decision, Message, Result, Stage, StorageError, keys};
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::settings::Settings;
 use gridpost_runtime::{Invocation, Slots, StackLookups, as_payload, trusted_certificates};
+
+use crate::split;
 
 pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: Claimed) -> Result<()> {
     let Err(error) = decide_and_carry_out(invocation, &claimed).await else { return Ok(()) };
@@ -19,14 +21,18 @@ pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: Claimed) -> Re
 
 async fn decide_and_carry_out(invocation: &Invocation<'_>, claimed: &Claimed) -> Result<()> {
     let payload = invocation.services.payload_of(&claimed.message).await?;
-    let (message, content) = match &claimed.message.stage {
-        Stage::CarryOut(decision) => {
-            (claimed.message.clone(), read_again(invocation, &claimed.message, decision, &payload).await?)
+    let decided = match claimed.message.stage {
+        Stage::Process => decide(invocation, claimed, &payload).await?,
+        _ => Some((claimed.message.clone(), None)),
+    };
+    let Some((message, content)) = decided else { return Ok(()) };
+    let content = match (&message.stage, content) {
+        (Stage::Split(division), _) => {
+            return split::carry_out(invocation, claimed, (&message, division), payload).await;
         }
-        _ => match decide(invocation, claimed, &payload).await? {
-            Some(accepted) => accepted,
-            None => return Ok(()),
-        },
+        (Stage::CarryOut(_), Some(content)) => content,
+        (Stage::CarryOut(decision), None) => read_again(invocation, &message, decision, &payload).await?,
+        (Stage::Fetch | Stage::Process | Stage::Deliver(_) | Stage::Done, _) => return Ok(()),
     };
     drop(payload);
 
@@ -40,7 +46,8 @@ async fn decide_and_carry_out(invocation: &Invocation<'_>, claimed: &Claimed) ->
 }
 
 async fn judge(lookups: &StackLookups<'_>, message: &Message, payload: &Blob) -> Result<(Findings, Outcome)> {
-    let (invocation, needs_proof) = (lookups.invocation, !message.replay.as_ref().is_some_and(|it| it.was_trusted));
+    let invocation = lookups.invocation;
+    let needs_proof = !message.is_excerpt && !message.replay.as_ref().is_some_and(|it| it.was_trusted);
     let trust = match message.hub().filter(|_| needs_proof).map(|hub| &hub.connection) {
         None => &[][..],
         Some(id) => match invocation.config().connections.get(id) {
@@ -54,9 +61,13 @@ async fn judge(lookups: &StackLookups<'_>, message: &Message, payload: &Blob) ->
     Case { config: invocation.config(), lookups, message, payload, trusted_signers }.decide().await
 }
 
-/// Stores the verdict. Only an accepted message, still held by this claim, has more to do.
-async fn decide(invocation: &Invocation<'_>, claimed: &Claimed, payload: &Blob) -> Result<Option<(Message, Content)>> {
-    let (message, lookups) = (&claimed.message, StackLookups::new(invocation));
+/// Stores the verdict. Only a message that is accepted or to be split, and still held by this claim, has more to do.
+async fn decide(
+    invocation: &Invocation<'_>,
+    claimed: &Claimed,
+    payload: &Blob,
+) -> Result<Option<(Message, Option<Content>)>> {
+    let (message, lookups) = (&claimed.message, StackLookups::new(invocation, &claimed.message.polled.0));
     let (findings, outcome) = judge(&lookups, message, payload).await?;
     let record_size = if let Outcome::Accepted { content, .. } = &outcome { content.size() } else { 0 };
     let want = match Slots::are_too_few(message, record_size) {
@@ -67,7 +78,14 @@ async fn decide(invocation: &Invocation<'_>, claimed: &Claimed, payload: &Blob) 
         drop(outcome);
         return invocation.store.apply(|draft| commands::give_back(draft, claimed, want)).await.map(|()| None);
     }
+    let (plan_key, rejection);
     let verdict = match &outcome {
+        Outcome::Split(plan) => {
+            let json = plan.to_json();
+            (plan_key, rejection) = (keys::plan_of_parts(message.id, &json), plan.rejection());
+            invocation.services.data.create(&plan_key, Blob::new(json, "application/json")).await?;
+            Verdict::Split { plan_key: &plan_key, parts: plan.parts.len(), rejection: rejection.as_ref() }
+        }
         Outcome::Accepted { targets, .. } => Verdict::Accepted(targets),
         Outcome::Rejected(problem) => Verdict::Rejected(problem),
         Outcome::Error(problem) => Verdict::Error(problem),
@@ -75,10 +93,8 @@ async fn decide(invocation: &Invocation<'_>, claimed: &Claimed, payload: &Blob) 
     let rules = (invocation.config(), invocation.settings.version);
     let decided =
         invocation.store.apply(|draft| commands::decide(draft, rules, claimed, (&findings, &verdict))).await?;
-    Ok(match (decided, outcome) {
-        (Some(decided), Outcome::Accepted { content, .. }) => Some((decided, content)),
-        _ => None,
-    })
+    let content = if let Outcome::Accepted { content, .. } = outcome { Some(content) } else { None };
+    Ok(decided.map(|decided| (decided, content)))
 }
 
 async fn read_again(

@@ -2,6 +2,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use gridpost_config::{Channel, Config};
+use gridpost_decide::Plan;
 use gridpost_ledger::commands::Bid;
 use gridpost_ledger::{Applied, Draft, Lease, Message, Queue, Result, StorageError, until};
 use gridpost_xml::Payload;
@@ -42,6 +43,10 @@ impl Services {
     /// An object that the ledger says is there.
     pub async fn stored(&self, key: &str) -> Result<Blob> {
         self.data.get(key).await?.ok_or_else(|| StorageError::missing(key))
+    }
+
+    pub async fn plan(&self, key: &str) -> Result<Plan> {
+        serde_json::from_slice(&self.stored(key).await?.bytes).map_err(|error| StorageError::unreadable(key, error))
     }
 
     pub async fn payload_of(&self, message: &Message) -> Result<Blob> {

@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use async_trait::async_trait;
-use gridpost_decide::Lookups;
+use gridpost_config::Config;
+use gridpost_decide::{Lookups, Owners};
 use gridpost_domain::NamespaceId;
 use gridpost_ledger::{Result, keys};
 use gridpost_xml::{Schema, SchemaError};
@@ -16,11 +17,11 @@ use crate::settings::Pointer;
 #[async_trait(?Send)]
 impl Lookups for Invocation<'_> {
     async fn count_datasources(&self, namespace: &NamespaceId, ids: &[String]) -> Result<usize> {
-        Ok(self.known_datasources(namespace, ids).await?.len())
+        Datasources { store: &self.store, namespace }.count_known(ids, self.settings.version).await
     }
 
-    async fn known_datasources(&self, namespace: &NamespaceId, ids: &[String]) -> Result<Vec<String>> {
-        Datasources { store: &self.store, namespace }.known(ids, self.settings.version).await
+    async fn owners(&self, config: &Config, ids: &[String]) -> Result<Owners> {
+        self.settings.datasources().owners(&self.store, config, ids).await
     }
 
     async fn schema(&self, path: &str) -> Result<Result<Rc<Schema>, SchemaError>> {
@@ -33,15 +34,16 @@ impl Lookups for Invocation<'_> {
 /// For one decision.
 pub struct StackLookups<'a> {
     pub invocation: &'a Invocation<'a>,
+    polled: &'a NamespaceId,
     has_missed: Cell<bool>,
 }
 
 impl<'a> StackLookups<'a> {
-    pub fn new(invocation: &'a Invocation<'a>) -> Self {
-        Self { invocation, has_missed: Cell::new(false) }
+    pub fn new(invocation: &'a Invocation<'a>, polled: &'a NamespaceId) -> Self {
+        Self { invocation, polled, has_missed: Cell::new(false) }
     }
 
-    /// `apply` clears away the datasources of old versions. So "not found" holds only if ours is still in force.
+    /// `apply` clears away the datasources and dates of old versions. So "not its own" holds only if ours is still in force.
     pub async fn newer_version(&self) -> Result<Option<u64>> {
         if !self.has_missed.get() {
             return Ok(None);
@@ -54,13 +56,13 @@ impl<'a> StackLookups<'a> {
 #[async_trait(?Send)]
 impl Lookups for StackLookups<'_> {
     async fn count_datasources(&self, namespace: &NamespaceId, ids: &[String]) -> Result<usize> {
-        Ok(self.known_datasources(namespace, ids).await?.len())
+        self.invocation.count_datasources(namespace, ids).await
     }
 
-    async fn known_datasources(&self, namespace: &NamespaceId, ids: &[String]) -> Result<Vec<String>> {
-        let known = self.invocation.known_datasources(namespace, ids).await?;
-        self.has_missed.set(self.has_missed.get() || known.len() < ids.len());
-        Ok(known)
+    async fn owners(&self, config: &Config, ids: &[String]) -> Result<Owners> {
+        let owners = self.invocation.owners(config, ids).await?;
+        self.has_missed.set(!ids.iter().all(|id| owners.always_has(self.polled, id)));
+        Ok(owners)
     }
 
     async fn schema(&self, path: &str) -> Result<Result<Rc<Schema>, SchemaError>> {

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
+use crate::datasources::Edition;
 use crate::ports::Secrets;
 use crate::store::Store;
 
@@ -30,6 +31,9 @@ pub struct Pointer {
     pub namespaces_ever: BTreeSet<NamespaceId>,
     pub connections_ever: BTreeSet<ConnectionId>,
     pub receivers_ever: BTreeSet<ReceiverId>,
+    /// Not until the first `apply` after format 1. Until then, finding an owner takes a read in each namespace.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_owner_index: bool,
 }
 
 impl Pointer {
@@ -39,11 +43,6 @@ impl Pointer {
 
     pub async fn read(store: &Store) -> Result<Self> {
         Ok(store.get(Self::only_key()).await?.unwrap_or_default())
-    }
-
-    /// Writes it again in our format, which shuts every older version out.
-    pub async fn raise_format(store: &Store) -> Result<()> {
-        store.apply(|draft| Ok(draft.get::<Self>(Self::only_key())?.map(|pointer| draft.put(&pointer)))).await.map(drop)
     }
 }
 
@@ -89,12 +88,13 @@ impl Entity for Chunk {
 pub struct Settings {
     pub version: u64,
     pub config: Config,
+    has_owner_index: bool,
 }
 
 impl Settings {
     pub async fn load(store: &Store, version: u64) -> Result<Self> {
         if version == 0 {
-            return Ok(Self { version, config: Config::default() });
+            return Ok(Self { version, config: Config::default(), has_owner_index: false });
         }
         let chunks: Vec<Chunk> = store.all_in(Chunk::partition(version)).await?;
         // An `apply` that was cut short may have left further chunks under this number.
@@ -102,7 +102,11 @@ impl Settings {
         let json: String = chunks.into_iter().take(count).map(|chunk| chunk.text).collect();
         let config = serde_json::from_str(&json)
             .map_err(|error| StorageError::unreadable(format!("configuration version {version}"), error))?;
-        Ok(Self { version, config })
+        Ok(Self { version, config, has_owner_index: false })
+    }
+
+    pub fn datasources(&self) -> Edition {
+        Edition { version: self.version, has_owner_index: self.has_owner_index }
     }
 }
 
@@ -118,11 +122,12 @@ impl SettingsCache {
     }
 
     pub async fn current(&self, store: &Store, secrets: &dyn Secrets) -> Result<Rc<Settings>> {
-        let version = Pointer::read(store).await?.version;
-        if let Some(cached) = self.latest.borrow().clone().filter(|cached| cached.version == version) {
+        let Pointer { version, has_owner_index, .. } = Pointer::read(store).await?;
+        let is_current = |it: &Rc<Settings>| (it.version, it.has_owner_index) == (version, has_owner_index);
+        if let Some(cached) = self.latest.borrow().clone().filter(is_current) {
             return Ok(cached);
         }
-        let settings = Rc::new(Settings::load(store, version).await?);
+        let settings = Rc::new(Settings { has_owner_index, ..Settings::load(store, version).await? });
         secrets.forget();
         self.latest.replace(Some(settings.clone()));
         Ok(settings)

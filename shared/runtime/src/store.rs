@@ -56,6 +56,11 @@ impl Store {
         Self { own_queue: Some(queue.clone()), ..self.clone() }
     }
 
+    /// For parts, which are work for many workers. The chain stays short, because a part is seldom split again.
+    pub fn ringing_all(&self) -> Self {
+        Self { own_queue: None, ..self.clone() }
+    }
+
     pub fn now(&self) -> Timestamp {
         self.clock.now()
     }

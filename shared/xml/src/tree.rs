@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::sync::Mutex;
 
 use gridpost_domain::limits::MAX_DEPTH;
@@ -78,6 +79,15 @@ impl<'t> Element<'t> {
     pub fn descendants(self) -> Vec<Element<'t>> {
         let below = self.tree.dom.descendants(self.id).into_iter().map(|id| Element { tree: self.tree, id });
         std::iter::once(self).chain(below.filter(|node| !node.name().is_empty())).collect()
+    }
+
+    pub fn parent(self) -> Option<Element<'t>> {
+        self.tree.dom.parent(self.id).map(|id| Element { tree: self.tree, id }).filter(|it| !it.name().is_empty())
+    }
+
+    /// Where it stands in the parsed text, with its tags.
+    pub fn range(self) -> Range<usize> {
+        self.tree.dom.node_range(self.id).unwrap_or_default()
     }
 
     pub fn has_attributes(self) -> bool {

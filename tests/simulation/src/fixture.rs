@@ -17,9 +17,9 @@ pub fn fixture() -> Compiled {
     copy_of(&FIXTURE)
 }
 
-pub(crate) fn copy_of(Compiled { config, files, datasources, .. }: &Compiled) -> Compiled {
+pub(crate) fn copy_of(Compiled { config, files, datasources, dates, .. }: &Compiled) -> Compiled {
     let (config, files, datasources) = (config.clone(), files.clone(), datasources.clone());
-    Compiled { config, files, datasources, secrets: BTreeMap::new(), warnings: Vec::new() }
+    Compiled { config, files, datasources, dates: dates.clone(), secrets: BTreeMap::new(), warnings: Vec::new() }
 }
 
 /// A document of the fixture's types. `to` holds the letters of the routes that it matches.

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "test support may panic")]
 
+pub mod bundles;
 mod calm;
 mod fixture;
 mod judge;
@@ -25,20 +26,26 @@ pub struct Report {
     pub deliveries: usize,
 }
 
+impl Report {
+    fn of(state: &twin::State, broken: Vec<String>) -> Self {
+        let calls: Vec<_> = state.deliveries.iter().map(|it| (it.at, it.message_id)).collect();
+        let trace = format!("{} {} {calls:?}", state.trace.finish(), state.operations.len());
+        Self {
+            broken,
+            fingerprint: gridpost_domain::sha256_hex(trace.as_bytes()),
+            documents: state.story.documents.len(),
+            deliveries: state.deliveries.len(),
+        }
+    }
+}
+
 pub fn simulate(seed: u64) -> Report {
     twin::run(seed, async |world| {
         storm::storm(world, &mut fastrand::Rng::with_seed(!seed)).await;
         let mut broken = Vec::from_iter(calm(world).await.err());
         let state = world.state();
         broken.extend(broken_promises(&state));
-        let calls: Vec<_> = state.deliveries.iter().map(|it| (it.at, it.message_id)).collect();
-        let trace = format!("{} {} {calls:?}", state.trace.finish(), state.operations.len());
-        Report {
-            broken,
-            fingerprint: gridpost_domain::sha256_hex(trace.as_bytes()),
-            documents: state.story.documents.len(),
-            deliveries: state.deliveries.len(),
-        }
+        Report::of(&state, broken)
     })
 }
 

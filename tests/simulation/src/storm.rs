@@ -19,7 +19,7 @@ use crate::{add_wide_routes, note};
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const MINUTES_OF_STORM: u32 = 5;
 
-fn pick<T: Copy>(random: &mut Rng, options: &[T]) -> T {
+pub(crate) fn pick<T: Copy>(random: &mut Rng, options: &[T]) -> T {
     options[random.usize(..options.len())]
 }
 
@@ -66,7 +66,7 @@ pub(crate) async fn storm(world: &Rc<World>, random: &mut Rng) {
 }
 
 /// Most of a minute's work happens in its first seconds.
-fn at_some_moment(random: &mut Rng, act: impl AsyncFnOnce(&mut Rng) + 'static) -> JoinHandle<()> {
+pub(crate) fn at_some_moment(random: &mut Rng, act: impl AsyncFnOnce(&mut Rng) + 'static) -> JoinHandle<()> {
     let (within, mut random) = (pick(random, &[1, 2000, 10_000, 50_000]), random.fork());
     spawn_local(async move {
         tokio::time::sleep(Duration::from_millis(random.u64(..within))).await;
@@ -88,7 +88,7 @@ async fn configure(world: &World, random: &mut Rng, is_wide: bool) {
         .await;
 }
 
-fn raise_faults(world: &World, random: &mut Rng) {
+pub(crate) fn raise_faults(world: &World, random: &mut Rng) {
     let mut state = world.state();
     (state.get_removes, state.list_names_types, state.is_unruly) = (random.bool(), random.u8(..3) > 0, true);
     state.list_delay = Duration::from_secs(pick(random, &[0, 0, 4]));

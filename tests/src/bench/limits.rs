@@ -22,7 +22,7 @@ pub fn memory(binary: &Path) -> Vec<Figure> {
     rig.example.stack.apply(&rig.example.folder);
     let lambda = aws_sdk_lambda::Client::new(&rig.example.stack.sdk);
     // The envelope counts towards the limit too.
-    for (name, count, bytes) in [("one of 32 MiB", 1, MAX_MESSAGE_BYTES - 20_000), ("ten of 12 MB", 10, 12_000_000)] {
+    for (name, count, bytes) in [("one of 64 MiB", 1, MAX_MESSAGE_BYTES - 20_000), ("ten of 12 MB", 10, 12_000_000)] {
         let chain = rig.chain();
         rig.wave(&chain, 0..count, bytes);
         for (role, function) in Chain::ROLES.iter().zip(&chain.0) {

@@ -6,6 +6,7 @@ mod function;
 mod limits;
 mod meter;
 mod rig;
+mod splitting;
 
 use std::path::Path;
 
@@ -67,10 +68,11 @@ impl Figure {
 type Part = fn(&Path) -> Vec<Figure>;
 
 /// Each takes the functions' release binary, and starts an emulator of its own.
-pub const PARTS: [(&str, Part); 5] = [
+pub const PARTS: [(&str, Part); 6] = [
     ("comparison", comparison::run),
     ("cost", cost::run),
     ("memory", limits::memory),
     ("fetching", limits::fetching),
     ("scale", limits::scale),
+    ("splitting", splitting::run),
 ];

@@ -1,8 +1,10 @@
 //! `make demo`. With `--stay`, it opens the console and runs until it is interrupted.
 
 use gridpost_tests::example::{Example, MESSAGES};
+use gridpost_tests::hub::SampleHub;
 use gridpost_tests::server::RUNTIME;
 use gridpost_tests::stack::Running;
+use gridpost_tests::suppliers;
 use serde_json::Value;
 
 const STORIES: [&str; 8] = [
@@ -26,6 +28,23 @@ fn outcome(message: &Value) -> String {
         ("", receiver) => format!("{} to {receiver}/{}", text(message, "state"), text(message, "interface")),
         (code, _) => format!("{}: {code}", text(message, "state")),
     }
+}
+
+/// Its hub must outlive a demo that stays.
+fn split_a_bundle(example: &Example) -> SampleHub {
+    let hub = suppliers::join(example);
+    hub.post("bundle", &suppliers::bundle());
+    println!("\nA service provider's mailbox holds one bundle for three suppliers (examples/suppliers).");
+    println!("One point goes from sup_a to sup_c on 1 March, in the middle of its series.\n");
+    example.stack.apply(&example.folder);
+    example.stack.run(&["poll", "--schedule", "bundles"]).expect(0);
+    suppliers::verify(example, &hub);
+    println!("{:<10}{:<20}{:<22}{:<22}READINGS", "GOT BY", "POINT", "FROM", "UNTIL");
+    for supplier in suppliers::SUPPLIERS {
+        suppliers::received_by(example, supplier).iter().for_each(|line| println!("{supplier:<10}{line}"));
+    }
+    println!("The bundle itself stays with the provider, who acknowledged it once.");
+    hub
 }
 
 fn main() {
@@ -57,6 +76,7 @@ fn main() {
     }
     let events = example.audit_events("enrx_org_006", &example.stack.show("2-falls-back"));
     println!("\nThe audit of 2-falls-back lies under enrx_org_006 alone:\n  {}", events.join(", "));
+    let _providers_hub = split_a_bundle(&example);
     println!("\nThe hub, the receivers and S3 all hold what they should.");
 
     if stays {

@@ -69,12 +69,12 @@ pub(super) fn between(old: &Config, new: &Config) -> Vec<Change> {
 
 pub(super) fn of_datasources(all: &BTreeMap<NamespaceId, Changes>) -> Vec<Change> {
     let mut changes = Vec::new();
-    for (namespace, Changes { added, removed, .. }) in all {
-        for (kind, ids) in
-            [(Kind::Added, added), (Kind::Removed, removed)].into_iter().filter(|(_, ids)| !ids.is_empty())
-        {
+    for (namespace, Changes { added, removed, redated, .. }) in all {
+        let kinds = [(Kind::Added, added, ""), (Kind::Removed, removed, ""), (Kind::Changed, redated, "the dates of ")];
+        for (kind, ids, aspect) in kinds.into_iter().filter(|(_, ids, _)| !ids.is_empty()) {
             let (shown, more) = (ids[..ids.len().min(3)].join(", "), if ids.len() > 3 { ", …" } else { "" });
-            changes.push(Change::new(kind, format!("{} datasource(s) of {namespace}: {shown}{more}", ids.len())));
+            changes
+                .push(Change::new(kind, format!("{aspect}{} datasource(s) of {namespace}: {shown}{more}", ids.len())));
         }
     }
     changes
@@ -105,6 +105,7 @@ fn describe_route(namespace: &NamespaceId, route: &Route) -> String {
 /// The named things in a configuration. Routes are compared apart, as whole lines.
 fn parts_of(config: &Config) -> BTreeMap<String, Value> {
     let mut parts = BTreeMap::from([("tuning".to_owned(), json!(config.tuning))]);
+    parts.insert("time zone".to_owned(), json!(config.time_zone().iana_name()));
     for (id, namespace) in &config.namespaces {
         parts.insert(
             format!("namespace {id}"),

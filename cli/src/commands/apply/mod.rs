@@ -14,7 +14,6 @@ use anyhow::Result;
 use gridpost_aws::SecretStore;
 use gridpost_config::{Compiled, Config, Purpose, SecretRef};
 use gridpost_pipeline::operator::Publication;
-use gridpost_pipeline::settings::Pointer;
 use gridpost_pipeline::sweep::wake_receivers;
 use secrecy::ExposeSecret;
 use serde_json::json;
@@ -91,7 +90,7 @@ async fn apply(
         }
         version = publication.switch(token).await?;
     } else {
-        Pointer::raise_format(stack.store()).await?;
+        publication.upgrade(token).await?;
     }
     if let Err(error) = tidy_up(stack, &secrets, old, new).await {
         eprintln!(

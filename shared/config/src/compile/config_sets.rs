@@ -1,18 +1,18 @@
 use std::collections::BTreeMap;
 
-use gridpost_domain::{MessageTypeName, OnUnknownDatasource, Qos, QueueName};
+use gridpost_domain::{MessageTypeName, OnNoDatasource, OnUnknownDatasource, Qos, QueueName};
 use gridpost_xml::acknowledgement::{Format, Style};
-use gridpost_xml::{A03, ElementName, Reading, Schema, SeriesFormat, SeriesShape, Vocabulary, XPaths, XmlNamespaces};
+use gridpost_xml::{A03, ElementName, Reading, Schema, SeriesFormat, XPaths, XmlNamespaces};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 use super::context::{Context, Declared, intact};
-use super::paths::Documents;
+use super::paths::review_version;
 use super::settings::{self, HeaderText};
 use super::shape::{List, Named, entries, items};
 use crate::report::Place;
-use crate::{AckSettings, ConfigSet, MessageType, QueueNameRule, TypeVersion};
+use crate::{AckSettings, ConfigSet, DEFAULT_TIME_ZONE, MessageType, QueueNameRule, Split, SplitBy, TypeVersion};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ConfigSetFile {
@@ -31,6 +31,7 @@ struct TypeKeys {
     /// the hub's content type, in quotes
     content_type: Option<String>,
     on_unknown_datasource: Option<OnUnknownDatasource>,
+    on_no_datasource: Option<OnNoDatasource>,
     #[serde(flatten)]
     first: VersionKeys,
     versions: List<VersionKeys>,
@@ -58,6 +59,17 @@ struct VersionKeys {
     a03: Option<A03>,
     /// an XPath 1.0 expression in quotes
     series_fields: Named<String, String>,
+    /// an XPath 1.0 expression in quotes
+    effective_at: Option<String>,
+    split: Option<SplitKeys>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SplitKeys {
+    /// an XPath 1.0 expression in quotes, such as "/*/cim:Series"
+    #[schemars(required)]
+    each: Option<String>,
+    by: Option<SplitBy>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -153,10 +165,7 @@ fn read_type(
         let problem = format!("only EOIO keeps order within a queue name, and this type is {qos}");
         entry.key("queue_name").warning(problem, "set \"qos\": \"EOIO\", or remove `queue_name`");
     }
-    let time_zone = keys.time_zone.unwrap_or_else(|| "Europe/Amsterdam".to_owned());
-    if jiff::tz::TimeZone::get(&time_zone).is_err() {
-        entry.key("time_zone").error(format!("unknown time zone {time_zone:?}"), "use a name such as Europe/Amsterdam");
-    }
+    let time_zone = settings::time_zone(keys.time_zone, entry).unwrap_or_else(|| DEFAULT_TIME_ZONE.to_owned());
     let first = read_version(context, keys.first, entry, prefixes, None);
     let mut versions: Vec<TypeVersion> = first.iter().cloned().collect();
     for (keys, section) in items(keys.versions, entry.key("versions")) {
@@ -167,8 +176,14 @@ fn read_type(
         versions.push(version);
     }
     first?;
-    let on_unknown_datasource = keys.on_unknown_datasource.unwrap_or_default();
-    Some(MessageType { versions, content_type: keys.content_type, qos, on_unknown_datasource, time_zone })
+    Some(MessageType {
+        versions,
+        content_type: keys.content_type,
+        qos,
+        on_unknown_datasource: keys.on_unknown_datasource.unwrap_or_default(),
+        on_no_datasource: keys.on_no_datasource.unwrap_or_default(),
+        time_zone,
+    })
 }
 
 /// A further version inherits what it does not set from `base`.
@@ -208,6 +223,10 @@ fn read_version(
         }
         series.series_fields.extend(xpath(expression, &place, &xpaths).map(|expression| (name, expression)));
     }
+    let effective_at = xpath(keys.effective_at, &section.key("effective_at"), &xpaths);
+    let split = keys.split.and_then(|SplitKeys { each, by }| {
+        Some(Split { each: xpath(each, &section.key("split.each"), &xpaths)?, by: by.unwrap_or_default() })
+    });
     let version = TypeVersion {
         root: root?,
         schema: schema?,
@@ -222,34 +241,11 @@ fn read_version(
             .unwrap_or("quantity".to_owned()),
         series,
         acknowledgement: acknowledgement.or_else(|| base?.acknowledgement.clone()),
+        effective_at: effective_at.or_else(|| base?.effective_at.clone()),
+        split: split.or_else(|| base?.split.clone()),
     };
-    review(context, &version, section);
+    review_version(context, &version, section);
     Some(version)
-}
-
-/// Inherited paths too, since another version's schema may lack what they name.
-fn review(context: &Context<'_>, version: &TypeVersion, place: &Place<'_>) {
-    let documents = Documents::of(context, std::slice::from_ref(version));
-    if let Some(expression) = &version.datasource {
-        documents.require_match(expression, &place.key("datasource"), "nobody would check whose a document is");
-    }
-    if let Some(QueueNameRule::Xpath(expression)) = &version.queue_name {
-        documents.review(expression, &place.key("queue_name.xpath"));
-    }
-    if let Some(expression) = version.acknowledgement.as_ref().and_then(|it| it.reference.as_ref()) {
-        documents.review(expression, &place.key("acknowledgement.reference"));
-    }
-    for (name, expression) in &version.fields {
-        documents.review(expression, &place.key("fields").key(name));
-    }
-    for (name, expression) in &version.series.series_fields {
-        documents.starting(Vocabulary::from_series).review(expression, &place.key("series_fields").key(name));
-    }
-    if version.time_series.is_some() {
-        documents.review_value_element(&version.value_element, &place.key("value_element"));
-    } else if version.series != SeriesShape::default() {
-        place.warning("`a03` and `series_fields` shape readings, and there are none", "set `time_series`");
-    }
 }
 
 fn element_name(text: &str, place: &Place<'_>, prefixes: &XmlNamespaces) -> Option<ElementName> {

@@ -6,6 +6,7 @@ mod config_sets;
 mod connections;
 mod context;
 mod credentials;
+mod datasources;
 mod folder;
 mod formats;
 mod json;
@@ -22,13 +23,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use gridpost_domain::{NamespaceId, sha256_hex};
+use gridpost_domain::{NamespaceId, Tenure, sha256_hex};
 use secrecy::SecretString;
 
-use self::context::{Context, Declared, intact};
+use self::context::{Context, intact};
 pub use self::context::{Options, Purpose};
 use self::folder::Folder;
-use crate::report::{Report, suggest};
+use crate::report::Report;
 use crate::{Config, Finding, Severity};
 
 pub struct Compiled {
@@ -39,6 +40,8 @@ pub struct Compiled {
     pub secrets: BTreeMap<String, SecretString>,
     /// For the namespaces that have a datasource file.
     pub datasources: BTreeMap<NamespaceId, BTreeSet<String>>,
+    /// Those of them that have dates. The others count for all time.
+    pub dates: BTreeMap<NamespaceId, BTreeMap<String, Tenure>>,
     pub warnings: Vec<Finding>,
 }
 
@@ -81,13 +84,13 @@ fn read_folder(root: &Path, options: &Options<'_>, report: &Report) -> Option<Co
     let config_sets = config_sets::read_all(&context);
     let connections = connections::read_all(&context);
     let receivers = receivers::read_all(&context);
-    let (mut namespaces, tuning) = service::read(&context, &config_sets)?;
+    let (mut namespaces, tuning, time_zone) = service::read(&context, &config_sets)?;
     routes::read_all(&context, &mut namespaces, &config_sets, &receivers);
     let schedules = schedules::read(&context, &namespaces, &connections, &config_sets);
-    let datasources = read_datasources(&context, &mut namespaces);
+    let datasource_files = datasources::find(&context, &mut namespaces);
 
     let (mut files, mut schemas) = (BTreeMap::new(), BTreeMap::new());
-    for (entry, schema) in intact(context.schemas.into_inner()) {
+    for (entry, schema) in intact(context.schemas.take()) {
         let mut digests = BTreeMap::new();
         for (path, bytes) in schema.files() {
             digests.insert(path.clone(), sha256_hex(bytes));
@@ -103,35 +106,8 @@ fn read_folder(root: &Path, options: &Options<'_>, report: &Report) -> Option<Co
         receivers: receivers.into_iter().filter_map(|(id, receiver)| Some((id, receiver?.model))).collect(),
         schemas,
         tuning,
+        time_zone,
     };
-    Some(Compiled { config, files, secrets: context.secrets.into_inner(), datasources, warnings: Vec::new() })
-}
-
-fn read_datasources(
-    context: &Context<'_>,
-    namespaces: &mut Declared<NamespaceId, crate::Namespace>,
-) -> BTreeMap<NamespaceId, BTreeSet<String>> {
-    let mut sets: BTreeMap<NamespaceId, BTreeSet<String>> = BTreeMap::new();
-    for (id, path) in context.folder.list::<NamespaceId>("datasources", "csv") {
-        let place = context.folder.place(&path);
-        let Some(namespace) = namespaces.get_mut(&id) else {
-            let remedy = suggest(id.as_str(), namespaces.keys().map(NamespaceId::as_str), "add it or remove the file");
-            place.error(format!("namespace `{id}` is not in `ewx_namespaces`"), remedy);
-            continue;
-        };
-        let Some(bytes) = context.folder.bytes(&path, &place) else { continue };
-        let ids = crate::datasources::read_into(&place, &bytes);
-        for (other, other_ids) in &sets {
-            if let Some(shared) = ids.intersection(other_ids).next() {
-                let problem =
-                    format!("datasource {shared} also belongs to {other}, so whichever polls it gets its data");
-                place.warning(problem, "keep each datasource in one namespace");
-            }
-        }
-        if let Some(namespace) = namespace {
-            namespace.has_datasource_file = true;
-        }
-        sets.insert(id, ids);
-    }
-    sets
+    let (datasources, dates) = datasources::read_all(&context, &config, datasource_files);
+    Some(Compiled { config, files, secrets: context.secrets.into_inner(), datasources, dates, warnings: Vec::new() })
 }

@@ -1,11 +1,11 @@
 //! Holds XPaths against the schemas of the documents that they will read. One that matches nothing gives no error at
 //! run time, only a wrong route or an empty value.
 
-use gridpost_xml::{Doubt, Vocabulary, XPaths, XmlNamespaces};
+use gridpost_xml::{Doubt, SeriesShape, Vocabulary, XPaths, XmlNamespaces};
 
 use super::context::Context;
 use crate::report::{Place, suggest};
-use crate::{MessageType, Severity, TypeVersion};
+use crate::{MessageType, QueueNameRule, Severity, TypeVersion};
 
 /// The kinds of document that an expression may meet.
 pub(super) struct Documents<'v>(Vec<(&'v XmlNamespaces, Vocabulary)>);
@@ -62,6 +62,49 @@ impl<'v> Documents<'v> {
             let known = known.into_iter().filter(|name| *name != "position");
             place.warning(problem, suggest(name, known, "set `value_element` to the element that holds the value"));
         }
+    }
+}
+
+/// Inherited paths too, since another version's schema may lack what they name.
+pub(super) fn review_version(context: &Context<'_>, version: &TypeVersion, place: &Place<'_>) {
+    let documents = Documents::of(context, std::slice::from_ref(version));
+    if let Some(expression) = &version.datasource {
+        documents.require_match(expression, &place.key("datasource"), "nobody would check whose a document is");
+    }
+    if let Some(expression) = &version.effective_at {
+        documents.require_match(expression, &place.key("effective_at"), "the time of reception would count");
+    }
+    if let Some(split) = &version.split {
+        documents.require_match(&split.each, &place.key("split.each"), "nothing would be split");
+        let xpaths = XPaths::new(&version.xml_namespaces);
+        if !xpaths.gives_nodes(&split.each) {
+            place.key("split.each").error("it gives a value, and no elements", "set it to the path of the series");
+        }
+        match &version.datasource {
+            None => place.demand("datasource", "an XPath: `split` goes by the datasource of each series"),
+            Some(expression) if !xpaths.gives_nodes(expression) => place.key("datasource").error(
+                "it gives one value for the whole document, and `split` needs that of each series",
+                "select the elements or attributes themselves, with no function around them",
+            ),
+            Some(_) => {}
+        }
+    }
+    if let Some(QueueNameRule::Xpath(expression)) = &version.queue_name {
+        documents.review(expression, &place.key("queue_name.xpath"));
+    }
+    if let Some(expression) = version.acknowledgement.as_ref().and_then(|it| it.reference.as_ref()) {
+        documents.review(expression, &place.key("acknowledgement.reference"));
+    }
+    for (name, expression) in &version.fields {
+        documents.review(expression, &place.key("fields").key(name));
+    }
+    for (name, expression) in &version.series.series_fields {
+        documents.starting(Vocabulary::from_series).review(expression, &place.key("series_fields").key(name));
+    }
+    if version.time_series.is_some() {
+        documents.review_value_element(&version.value_element, &place.key("value_element"));
+    } else if version.series != SeriesShape::default() {
+        place.warning("`a03` and `series_fields` shape readings, and there are none", "set `time_series`");
     }
 }
 

@@ -44,6 +44,8 @@ struct PolledKeys {
     /// a namespace in `ewx_namespaces`
     #[schemars(required)]
     namespace_id: Option<NamespaceId>,
+    /// a namespace in `ewx_namespaces`
+    owner_namespace_ids: List<NamespaceId>,
     verify_fallback: Option<bool>,
     /// a namespace in `ewx_namespaces`
     fallback_namespace_id: Option<NamespaceId>,
@@ -122,6 +124,16 @@ impl Scope<'_> {
         if fallback.is_some() && fallback == id {
             entry.key("fallback_namespace_id").error("a namespace cannot be its own fallback", "name another");
         }
+        let mut owners = Vec::new();
+        for (owner, place) in items(keys.owner_namespace_ids, entry.key("owner_namespace_ids")) {
+            if owners.contains(&owner) {
+                place.error(format!("`{owner}` is listed twice"), "remove one");
+            } else if Some(&owner) == id.as_ref() {
+                place.error(format!("`{owner}` is the polled namespace, which always comes first"), "remove it here");
+            } else {
+                owners.extend(self.known_namespace(Some(owner), place));
+            }
+        }
         let mut acknowledges = false;
         for (name, place) in types {
             let settings = id.as_ref().and_then(|id| find_type(self.set_of(id)?, name, id, place));
@@ -132,12 +144,19 @@ impl Scope<'_> {
                 let problem = format!("the config set of fallback `{fallback}` has no message type `{name}`");
                 place.warning(problem, "add it there, or such messages fail when they fall back");
             }
+            for owner in
+                owners.iter().filter(|it| self.set_of(it).is_some_and(|it| !it.message_types.contains_key(name)))
+            {
+                let problem = format!("the config set of owner `{owner}` has no message type `{name}`");
+                place.warning(problem, "add it there, or its messages of that type fail");
+            }
         }
         let id = id?;
         if let Some((namespace, connection)) = self.namespaces.get(&id)?.as_ref().zip(connection) {
             self.check_fit(&id, namespace, connection, acknowledges);
         }
-        Some(ScheduledNamespace { namespace: id, fallback: fallback.map(|namespace| Fallback { namespace, verify }) })
+        let fallback = fallback.map(|namespace| Fallback { namespace, verify });
+        Some(ScheduledNamespace { namespace: id, fallback, owners })
     }
 
     fn check_fit(&self, id: &NamespaceId, namespace: &Namespace, connection: &Connection, acknowledges: bool) {
@@ -194,7 +213,7 @@ impl Scope<'_> {
                              so each such message would be delivered and acknowledged twice",
                             first.connection, second.connection
                         ),
-                        "poll that type over one of them, and give a second namespace as `fallback_namespace_id`",
+                        "poll that type over one of them, and name the other namespaces in `owner_namespace_ids`",
                     );
                 }
             }
@@ -236,7 +255,7 @@ fn warn_of_shared_connections(schedules: &[Schedule], place: &Place<'_>) {
     for (connection, names) in pollers.iter().filter(|(_, names)| names.len() > 1) {
         place.warning(
             format!("{} share connection `{connection}`: whichever lists a message first owns it", names.join(" and ")),
-            "poll only one, and make the other its fallback",
+            "poll only one, and name the others in its `owner_namespace_ids`",
         );
     }
 }

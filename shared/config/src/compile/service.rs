@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::config_sets::DeclaredSet;
 use super::context::{Context, Declared};
 use super::credentials::{IdentityKeys, Role, Source};
-use super::settings::ean;
+use super::settings::{ean, time_zone};
 use super::shape::{List, Named, entries, items};
 use crate::report::{Place, suggest};
 use crate::{InboundToOutbound, Namespace, Tuning};
@@ -18,6 +18,8 @@ pub(super) struct ServiceFile {
     /// a namespace's name in quotes
     #[schemars(required)]
     ewx_namespaces: List<NamespaceId>,
+    /// a name such as "Europe/Amsterdam"
+    time_zone: Option<String>,
     namespaces: Named<NamespaceId, NamespaceKeys>,
     tuning: Option<TuningKeys>,
 }
@@ -50,11 +52,11 @@ struct TuningKeys {
     eo_inbound_parallel: Option<u32>,
 }
 
-/// The listed namespaces, still without their routes, and the tuning.
+/// The listed namespaces, still without their routes, the tuning and the time zone.
 pub(super) fn read(
     context: &Context<'_>,
     config_sets: &Declared<String, DeclaredSet>,
-) -> Option<(Declared<NamespaceId, Namespace>, Tuning)> {
+) -> Option<(Declared<NamespaceId, Namespace>, Tuning, Option<String>)> {
     let (keys, file): (ServiceFile, _) = context.folder.toml(FILE)?;
     let listed = Vec::from_iter(items(keys.ewx_namespaces, file.key("ewx_namespaces")));
     let mut namespaces = Declared::new();
@@ -76,7 +78,8 @@ pub(super) fn read(
             )
         });
     }
-    Some((namespaces, keys.tuning.map(|it| read_tuning(it, &file.key("tuning"))).unwrap_or_default()))
+    let tuning = keys.tuning.map(|it| read_tuning(it, &file.key("tuning"))).unwrap_or_default();
+    Some((namespaces, tuning, time_zone(keys.time_zone, &file)))
 }
 
 fn read_namespace(

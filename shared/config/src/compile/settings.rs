@@ -103,3 +103,13 @@ pub(super) fn url(given: Option<Url>, place: Place<'_>, allow_plaintext: Option<
         other => place.refuse(format!("`{other}:` is not a web address"), "set it to an https:// address"),
     }
 }
+
+/// The key `time_zone` of this block, if it names one.
+pub(super) fn time_zone(name: Option<String>, block: &Place<'_>) -> Option<String> {
+    let name = name?;
+    if jiff::tz::TimeZone::get(&name).is_err() {
+        let problem = format!("unknown time zone {name:?}");
+        return block.key("time_zone").refuse(problem, "use a name such as Europe/Amsterdam");
+    }
+    Some(name)
+}

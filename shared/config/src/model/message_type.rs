@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
 
-use gridpost_domain::{MessageTypeName, OnUnknownDatasource, Qos, QueueName};
+use gridpost_domain::{MessageTypeName, OnNoDatasource, OnUnknownDatasource, Qos, QueueName};
 use gridpost_xml::acknowledgement::Style;
 use gridpost_xml::{ElementName, SeriesFormat, SeriesShape, XmlNamespaces};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -19,7 +20,15 @@ pub struct MessageType {
     pub content_type: Option<String>,
     pub qos: Qos,
     pub on_unknown_datasource: OnUnknownDatasource,
+    #[serde(default)]
+    pub on_no_datasource: OnNoDatasource,
     pub time_zone: String,
+}
+
+impl MessageType {
+    pub fn splits(&self) -> bool {
+        self.versions.iter().any(|version| version.split.is_some())
+    }
 }
 
 /// All that depends on the schema version.
@@ -37,6 +46,24 @@ pub struct TypeVersion {
     #[serde(default, flatten)]
     pub series: SeriesShape,
     pub acknowledgement: Option<AckSettings>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effective_at: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub split: Option<Split>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Split {
+    pub each: String,
+    pub by: SplitBy,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SplitBy {
+    #[default]
+    Namespace,
+    Datasource,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -4,19 +4,22 @@ mod connection;
 mod message_type;
 mod receiver;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gridpost_domain::{
-    Code, ConnectionId, Ean13, ElementName, MessageTypeName, NamespaceId, OnNoReceiver, Pair, Problem, ReceiverId,
+    Code, ConnectionId, Ean13, ElementName, MessageTypeName, NamespaceId, OnNoReceiver, Pair, Problem, Qos, ReceiverId,
     RetryPolicy, Rules, Terms,
 };
 pub use gridpost_domain::{Fallback, InboundToOutbound, Tuning};
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 pub use self::connection::*;
 pub use self::message_type::*;
 pub use self::receiver::*;
+
+pub(crate) const DEFAULT_TIME_ZONE: &str = "Europe/Amsterdam";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Config {
@@ -28,11 +31,39 @@ pub struct Config {
     /// For each schema that a type names: the path and SHA-256 of every file that it is made of.
     pub schemas: BTreeMap<String, BTreeMap<String, String>>,
     pub tuning: Tuning,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
 }
 
 impl Config {
     pub fn config_set_of(&self, namespace: &NamespaceId) -> Option<&ConfigSet> {
         self.config_sets.get(&self.namespaces.get(namespace)?.config_set)
+    }
+
+    /// In which a datasource's dates begin.
+    pub fn time_zone(&self) -> TimeZone {
+        TimeZone::get(self.time_zone.as_deref().unwrap_or(DEFAULT_TIME_ZONE)).unwrap_or(TimeZone::UTC)
+    }
+
+    /// The `owner_namespace_ids` of the entries that poll this type, or of all that poll the mailbox if none does.
+    pub fn owners_behind(
+        &self,
+        connection: &ConnectionId,
+        polled: &NamespaceId,
+        name: &MessageTypeName,
+    ) -> BTreeSet<&NamespaceId> {
+        let is_its = |it: &&ScheduledNamespace| it.namespace == *polled;
+        let polls = |it: &&Schedule| it.connection == *connection && it.namespaces.iter().any(|it| is_its(&it));
+        let (for_type, others): (Vec<_>, Vec<_>) =
+            self.schedules.iter().filter(polls).partition(|it| it.message_types.contains(name));
+        let schedules = if for_type.is_empty() { others } else { for_type };
+        schedules.into_iter().flat_map(|it| &it.namespaces).filter(is_its).flat_map(|it| &it.owners).collect()
+    }
+
+    /// The namespaces that are owners behind one mailbox with this one, and so may share no point with it.
+    pub fn rivals_of(&self, namespace: &NamespaceId) -> BTreeSet<&NamespaceId> {
+        let entries = self.schedules.iter().flat_map(|it| &it.namespaces).filter(|it| it.owners.contains(namespace));
+        entries.flat_map(|it| &it.owners).filter(|owner| *owner != namespace).collect()
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = Pair> {
@@ -70,6 +101,11 @@ impl Rules for Config {
 
     fn hub_retry(&self, connection: &ConnectionId) -> Option<RetryPolicy> {
         Some(self.connections.get(connection)?.retry)
+    }
+
+    fn splits_in_order(&self, polled: &NamespaceId, name: &MessageTypeName) -> bool {
+        let mut types = self.config_set_of(polled).into_iter().flat_map(|set| &set.message_types);
+        types.any(|(other, it)| it.splits() && (other == name || it.qos == Qos::ExactlyOnceInOrder))
     }
 
     fn acknowledgement(
@@ -116,6 +152,8 @@ pub struct Schedule {
 pub struct ScheduledNamespace {
     pub namespace: NamespaceId,
     pub fallback: Option<Fallback>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owners: Vec<NamespaceId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -47,7 +47,13 @@ pub(super) async fn send(
         reference: reference.as_deref(),
         rejection: ack.rejection.as_ref(),
     };
-    let document = acknowledgement.write().ok_or_else(|| impossible("the original names no sender to answer"))?;
+    let plan = match &ack.plan_key {
+        Some(key) => Some(invocation.services.plan(key).await?),
+        None => None,
+    };
+    let document = acknowledgement
+        .write_naming(&plan.as_ref().map(|plan| plan.rejected_series()).unwrap_or_default())
+        .ok_or_else(|| impossible("the original names no sender to answer"))?;
 
     let (dialect, envelope) = (&connection.dialect, &original.addressing);
     let prefixed = envelope.content_type.as_ref().map(|it| format!("{}{it}", dialect.ack_content_type_prefix));

@@ -3,14 +3,14 @@
 use gridpost_domain::{MessageId, Rules};
 
 use crate::draft::{Applied, Draft};
+use crate::inbound;
 use crate::message::{Message, Stage};
-use crate::moves;
 
 pub fn admit(draft: &mut Draft, rules: &impl Rules, id: MessageId) -> Applied<()> {
     let message: Option<Message> = draft.get_to_change(Message::key_of(id))?;
     // It may have failed since it was fetched, while its connection was away.
     if let Some(mut message) = message.filter(|message| message.stage == Stage::Fetch) {
-        moves::admit(draft, rules, &mut message)?;
+        inbound::admit(draft, rules, &mut message)?;
         draft.save(&message);
     }
     Ok(())

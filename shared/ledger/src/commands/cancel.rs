@@ -28,20 +28,28 @@ pub fn cancel(
 ) -> Applied<Mended> {
     let Some(mut message) = draft.get::<Message>(Message::key_of(id))? else { return Ok(Mended::NotFound) };
     let refuse = |reason: &str| Ok(Mended::Refused(reason.to_owned()));
-    let branches = match message.phase()? {
+    // The decision goes with the cancellation, so the history must lead to what has been made.
+    let (count, kind, made) = match message.phase()? {
         Phase::Done(Ending::Cancelled(_), _) => return Ok(Mended::Unchanged(standing(&message))),
         Phase::Done(Ending::Branched, _) => return refuse("it is branched; cancel its branches instead"),
+        Phase::Done(Ending::Split, _) => return refuse("it is split; cancel its parts instead"),
         Phase::Done(..) => return refuse(&format!("too late: {}", standing(&message))),
         _ if message.job.is_running(draft.now) => return refuse(UNDER_WAY),
-        Phase::Active(Task::CarryOut(_, decision), _) => message.plan(&decision)[..decision.branches_made].to_vec(),
-        Phase::Active(..) | Phase::Fetched(_) | Phase::Behind(..) | Phase::Parked(..) => Vec::new(),
+        Phase::Active(Task::CarryOut(_, decision), _) => {
+            let deliveries = message.plan(&decision)[..decision.branches_made].to_vec();
+            (deliveries.len(), "branches", Some(Happened::Routed { deliveries }))
+        }
+        Phase::Active(Task::Split(_, division), _) => {
+            (division.parts_made, "parts", Some(Happened::split(id, &division)))
+        }
+        Phase::Active(..) | Phase::Fetched(_) | Phase::Behind(..) | Phase::Parked(..) => (0, "", None),
     };
-    let count = branches.len();
     if *reject && (count > 0 || message.pair.is_some()) {
         return refuse("it is routed and accepted, so it can no longer be rejected");
-    } else if count > 0 {
-        // The decision goes with the cancellation, so the history must lead to them.
-        message.note(draft.now, Happened::Routed { deliveries: branches });
+    } else if *reject && message.part_of.is_some() {
+        return refuse("it is a part, and its original has the one acknowledgement, so it can no longer be rejected");
+    } else if let Some(made) = made.filter(|_| count > 0) {
+        message.note(draft.now, made);
     }
     let (step, reason) = (message.step(), reason.as_deref().map(|reason| shorten(reason, MAX_REASON_CHARS)));
     message.note(draft.now, Happened::Cancelled { operator: operator.to_owned(), step, reason: reason.clone() });
@@ -57,7 +65,7 @@ pub fn cancel(
     Ok(Mended::Done(match count {
         0 if *reject && message.owes_ack => "cancelled; a negative acknowledgement follows".to_owned(),
         0 => "cancelled".to_owned(),
-        _ => format!("cancelled; the {count} branches that it already has go on"),
+        _ => format!("cancelled; the {count} {kind} that it already has go on"),
     }))
 }
 

@@ -46,7 +46,7 @@ pub fn claim(draft: &mut Draft, rules: &impl Rules, bid: &Bid, seen: &Message) -
     let Phase::Active(task, mut work) = message.phase()? else { return Ok(None) };
     let policy = match &task {
         Task::Fetch => hub_policy(rules, &message),
-        Task::Decide(_) | Task::CarryOut(..) => None,
+        Task::Decide(_) | Task::CarryOut(..) | Task::Split(..) => None,
         Task::Send(_, route) => rules.destination(&route.pair, message.namespace()).ok().map(|terms| terms.retry),
     };
     let (policy, token) = (policy.unwrap_or_default(), bid.lease.token);

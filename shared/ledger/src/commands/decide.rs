@@ -1,6 +1,6 @@
 //! `process` has come to a verdict. It is stored once, before anything is done about it.
 
-use gridpost_domain::{ElementName, Problem, ResolvedNamespace, Rules, Target, shorten};
+use gridpost_domain::{ElementName, Problem, ResolvedNamespace, Rules, Target};
 
 use super::claim::Claimed;
 use crate::acknowledgement::owe;
@@ -8,7 +8,8 @@ use crate::classification::Classification;
 use crate::draft::{Applied, Draft};
 use crate::error::StorageError;
 use crate::event::Happened;
-use crate::message::{Decision, Message};
+use crate::inbound::{Prospect, take_turn};
+use crate::message::{Decision, Division, Message};
 use crate::moves::{carry_on, finish};
 use crate::phase::{Ending, Phase, Task};
 use crate::work::{Status, Work};
@@ -23,15 +24,18 @@ pub struct Findings {
     /// With the reason, in words.
     pub resolved: Option<(ResolvedNamespace, String)>,
     pub validated_against: Option<String>,
+    /// Its type has `split`, and it is not known to stay whole.
+    pub may_split: bool,
 }
 
 pub enum Verdict<'a> {
     Accepted(&'a [Target]),
+    Split { plan_key: &'a str, parts: usize, rejection: Option<&'a Problem> },
     Rejected(&'a Problem),
     Error(&'a Problem),
 }
 
-/// Returns the message if it is accepted and still held by this claim, and so has more to do.
+/// Returns the message if it is accepted or to be split, and still held by this claim, and so has more to do.
 pub fn decide(
     draft: &mut Draft,
     (rules, config_version): (&impl Rules, u64),
@@ -39,14 +43,29 @@ pub fn decide(
     (findings, verdict): (&Findings, &Verdict<'_>),
 ) -> Applied<Option<Message>> {
     let Some((mut message, task, work)) = claimed.held(draft)? else { return Ok(None) };
-    let Task::Decide(place) = task else { return Ok(Some(message)) };
+    let Task::Decide(_) = task else { return Ok(Some(message)) };
+    take_facts(&mut message, findings, config_version);
+    let is_its_turn = match verdict {
+        Verdict::Accepted(_) => take_turn(draft, rules, &mut message, Prospect::Accepted)?,
+        Verdict::Error(_) if !findings.may_split => take_turn(draft, rules, &mut message, Prospect::Failing)?,
+        Verdict::Error(_) | Verdict::Split { .. } | Verdict::Rejected(_) => true,
+    };
+    if !is_its_turn {
+        draft.save(&message);
+        return Ok(None);
+    }
     note_findings(draft, &mut message, findings, config_version);
+    let place = message.place.clone();
+    let root = || findings.root.clone().ok_or_else(|| StorageError::unreadable("the verdict", "it has no root"));
     match *verdict {
         Verdict::Accepted(targets) => {
-            let root =
-                findings.root.clone().ok_or_else(|| StorageError::unreadable("the verdict", "it has no root"))?;
-            let decision = Decision { config_version, root, targets: targets.to_vec(), branches_made: 0 };
+            let decision = Decision { config_version, root: root()?, targets: targets.to_vec(), branches_made: 0 };
             message.enter(Phase::Active(Task::CarryOut(place, decision), work));
+        }
+        Verdict::Split { plan_key, parts, rejection } => {
+            let (plan_key, rejection) = (plan_key.to_owned(), rejection.cloned());
+            let division = Division { config_version, root: root()?, plan_key, parts, parts_made: 0, rejection };
+            message.enter(Phase::Active(Task::Split(place, division), work));
         }
         Verdict::Rejected(problem) => {
             message.note(draft.now, Happened::Rejected(problem.clone()));
@@ -62,14 +81,16 @@ pub fn decide(
     Ok(message.is_routed().then_some(message))
 }
 
-fn note_findings(draft: &Draft, message: &mut Message, findings: &Findings, config_version: u64) {
+fn take_facts(message: &mut Message, findings: &Findings, config_version: u64) {
     if let Some(classification) = &findings.reclassified {
         classification.apply_to(message);
     }
-    let listed = findings.datasources.iter().take(Message::MAX_LISTED_DATASOURCES);
-    message.datasources = listed.map(|id| shorten(id, 128)).collect();
+    message.list_datasources(&findings.datasources);
     message.resolved = findings.resolved.as_ref().map(|(namespace, _)| namespace.clone());
     message.config_version = config_version;
+}
+
+fn note_findings(draft: &Draft, message: &mut Message, findings: &Findings, config_version: u64) {
     message.release_audit();
     if let Some((_, reason)) = &findings.resolved {
         message.note(draft.now, Happened::NamespaceResolved { reason: reason.clone() });

@@ -7,8 +7,9 @@ use crate::breaker::Setback;
 use crate::classification::Classification;
 use crate::draft::{Applied, Draft};
 use crate::event::Step;
+use crate::inbound::admit;
 use crate::message::{Message, PayloadFacts};
-use crate::moves::{admit, carry_on};
+use crate::moves::carry_on;
 use crate::phase::Phase;
 use crate::work::{Status, Work};
 

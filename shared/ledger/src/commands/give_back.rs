@@ -8,6 +8,7 @@ use crate::phase::Phase;
 pub enum Want {
     Memory { record_size: usize },
     Configuration { version: u64 },
+    Time,
 }
 
 pub fn give_back(draft: &mut Draft, claimed: &Claimed, want: Want) -> Applied<()> {
@@ -15,6 +16,7 @@ pub fn give_back(draft: &mut Draft, claimed: &Claimed, want: Want) -> Applied<()
     match want {
         Want::Memory { record_size } => message.record_size = record_size,
         Want::Configuration { version } => message.config_version = version,
+        Want::Time => {}
     }
     work.tally.refund(false);
     work.release(draft.now);

@@ -15,6 +15,7 @@ mod advance;
 mod decide;
 mod give_back;
 mod report;
+mod split;
 
 // By `sweep`.
 mod orphan;
@@ -41,6 +42,7 @@ pub use replay::{ReplayOrder, Replayed, objection_to_replaying, replay};
 pub use report::{report_acknowledgement, report_delivery, report_trouble};
 pub use retry::{Choice, Retry, retry};
 pub use ring_again::ring_again;
+pub use split::{NewPart, PARTS_PER_TRANSACTION, add_parts, finish_split};
 pub use submit::submit;
 pub use tidy::tidy;
 pub use wake::{wake, wake_acknowledgement};

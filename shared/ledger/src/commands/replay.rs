@@ -1,11 +1,11 @@
 //! An operator sends a finished original again, as a new message.
 
-use gridpost_domain::{MessageId, Pair, Rules};
+use gridpost_domain::{MessageId, Pair, Rules, State};
 
 use crate::draft::{Applied, Draft};
 use crate::event::Happened;
+use crate::inbound::admit;
 use crate::message::{Message, Replay};
-use crate::moves::admit;
 
 pub struct ReplayOrder<'a> {
     pub id: MessageId,
@@ -28,6 +28,8 @@ pub fn objection_to_replaying(rules: &impl Rules, message: &Message, to: Option<
         Some(format!("it is {}, not finished", message.state))
     } else if message.payload.is_none() {
         Some("it was never fetched".to_owned())
+    } else if to.is_some() && message.state == State::Split {
+        Some("it is split, and one receiver would get every owner's series; replay its parts".to_owned())
     } else if to.and_then(|pair| rules.allows(&pair.receiver, message.namespace())) == Some(false) {
         Some(format!("the receiver does not allow namespace {}", message.namespace()))
     } else {
@@ -48,8 +50,11 @@ pub fn replay(draft: &mut Draft, rules: &impl Rules, order: &ReplayOrder<'_>) ->
     if let Some(reason) = objection_to_replaying(rules, &original, to) {
         return Ok(Replayed::Refused(reason));
     }
+    let was_trusted = original.resolved.is_some() || original.state == State::Split;
+    let first_received_at = original.first_received_at.unwrap_or(original.received_at);
     let mut replay = Message {
-        replay: Some(Replay { of: id, to: to.cloned(), was_trusted: original.resolved.is_some() }),
+        replay: Some(Replay { of: id, to: to.cloned(), was_trusted }),
+        first_received_at: original.resolved.is_none().then_some(first_received_at),
         ordinal: original.ordinal,
         // Its data stays with the tenant that it was resolved to, wherever the datasource is today.
         settled: original.resolved.clone(),

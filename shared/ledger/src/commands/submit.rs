@@ -3,9 +3,9 @@
 use gridpost_domain::Rules;
 
 use crate::draft::{Applied, Draft};
+use crate::inbound::admit;
 use crate::item::Entity;
 use crate::message::Message;
-use crate::moves::admit;
 
 /// Returns the message as the ledger has it, and whether it was there before.
 pub fn submit(draft: &mut Draft, rules: &impl Rules, new: &Message) -> Applied<(Message, bool)> {

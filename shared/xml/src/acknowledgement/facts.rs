@@ -1,6 +1,6 @@
 //! What an acknowledgement says, in any format.
 
-use gridpost_domain::{Code, Ean13, MessageId, Problem};
+use gridpost_domain::{Code, Ean13, Interval, MessageId, Problem, shorten};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -40,6 +40,21 @@ pub struct Acknowledgement<'a> {
     pub reference: Option<&'a str>,
     /// `None` accepts the original.
     pub rejection: Option<&'a Problem>,
+}
+
+/// In a document of which the rest is accepted.
+pub struct RejectedSeries<'a> {
+    pub id: &'a str,
+    /// The stretch of it that is rejected.
+    pub window: Interval,
+    pub datasources: &'a [String],
+}
+
+impl RejectedSeries<'_> {
+    pub(super) fn text(&self, most_chars: usize) -> String {
+        let when = if self.window == Interval::ALWAYS { String::new() } else { format!(" {}", self.window) };
+        shorten(&format!("series {}: {} is not known{when}", self.id, self.datasources.join(", ")), most_chars)
+    }
 }
 
 impl Acknowledgement<'_> {

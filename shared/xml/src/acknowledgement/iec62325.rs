@@ -1,6 +1,6 @@
-use gridpost_domain::{Ean13, shorten};
+use gridpost_domain::{Ean13, Interval, shorten};
 
-use super::facts::{Acknowledgement, reason};
+use super::facts::{Acknowledgement, RejectedSeries, reason};
 use crate::writer::Elements;
 
 pub(super) const ROOT: &str =
@@ -12,8 +12,12 @@ const NATIONAL_SCHEMES: &str = "NAD NAL NAM NAT NAZ NBA NBE NBG NCH NCS NCZ NDE 
     NHR NHU NIE NIT NKG NKZ NLI NLT NLU NLV NMA NMD NMK NNL NNN NNO NPL NPT NRO NRU NSE NSI NSK NTR NUA";
 const BALANCE_RESPONSIBLE_PARTY: &str = "A08";
 const UNSPECIFIED_ERROR: &str = "999";
+const ERRORS_IN_SERIES: &str = "A03";
+const SERIES_REJECTED: &str = "A20";
+const ERRORS_IN_INTERVALS: &str = "A21";
+const MAX_ID_CHARS: usize = 35;
 
-pub(super) fn content(xml: &mut Elements, ack: &Acknowledgement<'_>, addressee: &str) {
+pub(super) fn content(xml: &mut Elements, ack: &Acknowledgement<'_>, addressee: &str, rejected: &[RejectedSeries<'_>]) {
     let original = ack.original;
     let our_role = ack.style.market_role.as_deref().or(standard_role(&original.receiver.role));
     let stated_scheme = original.sender.coding_scheme.as_deref();
@@ -24,7 +28,7 @@ pub(super) fn content(xml: &mut Elements, ack: &Acknowledgement<'_>, addressee: 
         None => EIC_SCHEME,
     };
     // A shortened reference would name another document.
-    let reference = ack.reference.or(original.document_id.as_deref()).filter(|id| id.chars().count() <= 35);
+    let reference = ack.reference.or(original.document_id.as_deref()).filter(|id| id.chars().count() <= MAX_ID_CHARS);
     xml.leaf("mRID", &*ack.message_id.related("acknowledgement").simple().to_string());
     xml.leaf("createdDateTime", &*ack.created_at());
     let own_id = ack.source_ean.as_str();
@@ -33,7 +37,18 @@ pub(super) fn content(xml: &mut Elements, ack: &Acknowledgement<'_>, addressee: 
     xml.with_attribute("receiver_MarketParticipant.mRID", Some(("codingScheme", scheme)), |xml| xml.text(addressee));
     xml.leaf("receiver_MarketParticipant.marketRole.type", standard_role(&original.sender.role));
     xml.leaf("received_MarketDocument.mRID", reference);
-    reason(xml, ack.reason_code(), None);
+    let own_code = Some(ack.reason_code()).filter(|code| *code != ack.style.format.default_codes().unknown_datasource);
+    for pieces in rejected.chunk_by(|left, right| left.id == right.id) {
+        xml.parent("Rejected_TimeSeries", |xml| {
+            // The reason has the whole id.
+            xml.leaf("mRID", &*String::from_iter(pieces[0].id.chars().take(MAX_ID_CHARS)));
+            for piece in pieces {
+                let code = if piece.window == Interval::ALWAYS { SERIES_REJECTED } else { ERRORS_IN_INTERVALS };
+                reason(xml, own_code.unwrap_or(code), Some(&piece.text(512)));
+            }
+        });
+    }
+    reason(xml, if rejected.is_empty() { ack.reason_code() } else { ERRORS_IN_SERIES }, None);
     if let Some(problem) = ack.rejection {
         reason(xml, UNSPECIFIED_ERROR, Some(&shorten(&problem.to_string(), 512)));
     }

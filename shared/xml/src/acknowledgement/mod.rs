@@ -4,7 +4,7 @@ mod facts;
 mod iec62325;
 mod nedu;
 
-pub use self::facts::{Acknowledgement, Format, ReasonCodes, Style};
+pub use self::facts::{Acknowledgement, Format, ReasonCodes, RejectedSeries, Style};
 use crate::ElementName;
 
 impl Format {
@@ -28,11 +28,16 @@ impl Format {
 impl Acknowledgement<'_> {
     /// The root element, or `None` where the original names no sender to answer.
     pub fn write(&self) -> Option<String> {
+        self.write_naming(&[])
+    }
+
+    /// With any series, it rejects those and accepts the rest.
+    pub fn write_naming(&self, rejected: &[RejectedSeries<'_>]) -> Option<String> {
         let addressee = self.addressee()?;
         Some(crate::writer::root(&self.style.root.local, &self.style.root.xml_namespace, |xml| {
             match self.style.format {
-                Format::Nedu => nedu::content(xml, self, addressee),
-                Format::Iec62325 => iec62325::content(xml, self, addressee),
+                Format::Nedu => nedu::content(xml, self, addressee, rejected),
+                Format::Iec62325 => iec62325::content(xml, self, addressee, rejected),
             }
         }))
     }

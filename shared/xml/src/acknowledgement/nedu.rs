@@ -1,13 +1,13 @@
 use gridpost_domain::shorten;
 
-use super::facts::{Acknowledgement, reason};
+use super::facts::{Acknowledgement, RejectedSeries, reason};
 use crate::soap::is_uuid;
 use crate::writer::Elements;
 
 pub(super) const ROOT: &str =
     "{urn:nedu:measurements:data:measurementseriesacknowledgement:3:standard}MeasurementSeriesAcknowledgement";
 
-pub(super) fn content(xml: &mut Elements, ack: &Acknowledgement<'_>, addressee: &str) {
+pub(super) fn content(xml: &mut Elements, ack: &Acknowledgement<'_>, addressee: &str, rejected: &[RejectedSeries<'_>]) {
     let original = ack.original;
     let id = ack.message_id.related("acknowledgement").to_string();
     let own_id = ack.message_id.to_string();
@@ -29,6 +29,7 @@ pub(super) fn content(xml: &mut Elements, ack: &Acknowledgement<'_>, addressee: 
         xml.leaf("createdDateTime", &*ack.created_at());
         xml.parent("Received_MarketDocument", |xml| xml.leaf("mRID", &*reference));
         reason(xml, ack.reason_code(), text.as_deref());
+        rejected.iter().for_each(|series| reason(xml, ack.reason_code(), Some(&series.text(200))));
     });
 }
 

@@ -1,5 +1,6 @@
 //! Turns time series into readings with a start and an end in UTC.
 
+mod cut;
 mod period;
 mod reading;
 
@@ -8,7 +9,9 @@ use std::sync::Arc;
 
 use gridpost_domain::{Code, Problem};
 
-use self::period::{Period, label, within_limit};
+pub(crate) use self::cut::{Edit, cut};
+pub(crate) use self::period::{Period, instant};
+use self::period::{label, within_limit};
 pub use self::reading::{A03, Reading, SeriesFormat, SeriesLabels, SeriesOptions, SeriesShape};
 use crate::tree::Element;
 use crate::xpath::Position;
@@ -24,21 +27,53 @@ pub fn read_series_as(
     shape: &SeriesShape,
     xpaths: &XPaths,
 ) -> Result<Vec<Reading>, Problem> {
-    let (mut readings, mut unvisited) = (Vec::new(), vec![tree.root()]);
+    let mut readings = Vec::new();
+    let fields = |series| shape.series_fields.iter().map(|field| field_of(series, field, xpaths)).collect();
+    visit_periods(tree.root(), options.format, fields, |period| period.expand(options, shape.a03, &mut readings))?;
+    Ok(readings)
+}
+
+/// Finds what [`read_series`] would refuse, but for the number of readings, and keeps none.
+pub fn check_series(tree: &Tree<'_>, options: &SeriesOptions<'_>) -> Result<(), Problem> {
+    let check = |period: Period<'_>| period.expand(options, A03::Blocks, &mut Vec::new());
+    visit_periods(tree.root(), options.format, |_| Ok(BTreeMap::new()), check)
+}
+
+pub(crate) fn periods_in(top: Element<'_>, format: SeriesFormat) -> Result<Vec<Period<'_>>, Problem> {
+    let mut periods = Vec::new();
+    visit_periods(
+        top,
+        format,
+        |_| Ok(BTreeMap::new()),
+        |period| {
+            periods.push(period);
+            Ok(())
+        },
+    )?;
+    Ok(periods)
+}
+
+/// In document order.
+fn visit_periods<'t>(
+    top: Element<'t>,
+    format: SeriesFormat,
+    fields: impl Fn(Element<'t>) -> Fields,
+    mut visit: impl FnMut(Period<'t>) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    let mut unvisited = vec![top];
     while let Some(element) = unvisited.pop() {
-        let fields = || shape.series_fields.iter().map(|field| field_of(element, field, xpaths)).collect();
-        let periods = match options.format {
-            SeriesFormat::Nedu => nedu_periods(element, fields)?,
-            SeriesFormat::Cim => cim_periods(element, fields)?,
+        let periods = match format {
+            SeriesFormat::Nedu => nedu_periods(element, || fields(element))?,
+            SeriesFormat::Cim => cim_periods(element, || fields(element))?,
         };
         if periods.is_empty() {
             let first = unvisited.len();
             unvisited.extend(element.children());
             unvisited[first..].reverse();
         }
-        periods.iter().try_for_each(|period| period.expand(options, shape.a03, &mut readings))?;
+        periods.into_iter().try_for_each(&mut visit)?;
     }
-    Ok(readings)
+    Ok(())
 }
 
 type Fields = Result<BTreeMap<String, Option<String>>, Problem>;

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gridpost_domain::limits::{MAX_LABEL_BYTES, MAX_READINGS};
-use gridpost_domain::{Code, Problem};
+use gridpost_domain::{Code, Interval, Problem};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, Zoned};
@@ -14,7 +14,7 @@ use crate::tree::Element;
 const GAS_DAY: Time = Time::constant(6, 0, 0, 0);
 
 /// An element that holds a `resolution` and `Point`s, with the times that bound it.
-pub(super) struct Period<'t> {
+pub(crate) struct Period<'t> {
     pub element: Element<'t>,
     pub labels: Arc<SeriesLabels>,
     pub start: Option<String>,
@@ -24,9 +24,9 @@ pub(super) struct Period<'t> {
     pub quality_element: &'static str,
 }
 
-struct Grid {
-    start: Zoned,
-    end: Timestamp,
+pub(super) struct Grid {
+    pub start: Zoned,
+    pub end: Timestamp,
     resolution: Span,
     /// Whether the period's end may cut its last step short.
     allows_short_tail: bool,
@@ -65,7 +65,12 @@ impl Period<'_> {
         Ok(())
     }
 
-    fn points(&self) -> Result<BTreeMap<i64, Element<'_>>, Problem> {
+    pub fn interval(&self, time_zone: &TimeZone) -> Result<Interval, Problem> {
+        let grid = self.grid(time_zone).map_err(|reason| invalid(self.element, &reason))?;
+        Ok(Interval::between(grid.start.timestamp(), grid.end))
+    }
+
+    pub(super) fn points(&self) -> Result<BTreeMap<i64, Element<'_>>, Problem> {
         let mut points = BTreeMap::new();
         for point in self.element.children_named("Point") {
             let text = point.text_at("position").unwrap_or_default();
@@ -77,7 +82,7 @@ impl Period<'_> {
         Ok(points)
     }
 
-    fn grid(&self, time_zone: &TimeZone) -> Result<Grid, String> {
+    pub(super) fn grid(&self, time_zone: &TimeZone) -> Result<Grid, String> {
         let start = instant(self.start.as_deref().ok_or("the period has no start")?, time_zone)?;
         let end = instant(self.end.as_deref().ok_or("the period has no end")?, time_zone)?;
         let text = self.element.text_at("resolution").ok_or("the period has no resolution")?;
@@ -110,13 +115,26 @@ impl Grid {
         if position < 1 {
             return None;
         }
-        let boundary = |steps| Some(self.start.checked_add(self.resolution.checked_mul(steps).ok()?).ok()?.timestamp());
-        let (start, end) = (boundary(position - 1)?, boundary(position)?);
+        let (start, end) = (self.boundary(position - 1)?, self.boundary(position)?);
         (end <= self.end || self.allows_short_tail && start < self.end).then_some((start, end.min(self.end)))
+    }
+
+    fn boundary(&self, steps: i64) -> Option<Timestamp> {
+        Some(self.start.checked_add(self.resolution.checked_mul(steps).ok()?).ok()?.timestamp())
+    }
+
+    /// `None` for a time that falls inside a step.
+    pub fn steps_until(&self, time: Timestamp) -> Option<i64> {
+        let (mut least, mut most) = (0, i64::MAX);
+        while least < most {
+            let middle = least + (most - least) / 2;
+            if self.boundary(middle).is_some_and(|it| it < time) { least = middle + 1 } else { most = middle }
+        }
+        (self.boundary(least) == Some(time)).then_some(least)
     }
 }
 
-fn instant(text: &str, time_zone: &TimeZone) -> Result<Timestamp, String> {
+pub(crate) fn instant(text: &str, time_zone: &TimeZone) -> Result<Timestamp, String> {
     let unreadable = || format!("{text:?} is not a date and time");
     // XSD spells the end of a day as 24:00.
     if let Some((date, rest)) = text.split_once("T24:00").filter(|(_, rest)| !rest.contains('T')) {

@@ -90,6 +90,31 @@ impl XPaths {
         Ok(self.texts(tree, at, expression, Wanted::First)?.pop())
     }
 
+    /// As [`XPaths::values`], each with its node if it has one.
+    pub(crate) fn located_values(
+        &self,
+        tree: &Tree<'_>,
+        expression: &str,
+    ) -> Result<Vec<(Option<Position>, String)>, XPathError> {
+        let value = self.select(tree, Position::of(tree.dom.root()), expression)?;
+        let nodes = if let Value::Nodes(nodes) = &value { nodes.clone() } else { Vec::new() };
+        let texts = run::texts(tree, value).map_err(|reason| XPathError::new(expression, reason))?;
+        Ok(texts.into_iter().enumerate().map(|(index, text)| (nodes.get(index).copied(), text)).collect())
+    }
+
+    pub(crate) fn nodes(&self, tree: &Tree<'_>, expression: &str) -> Result<Vec<Position>, XPathError> {
+        match self.select(tree, Position::of(tree.dom.root()), expression)? {
+            Value::Nodes(nodes) => Ok(nodes),
+            _ => Err(XPathError::new(expression, "it does not select nodes".to_owned())),
+        }
+    }
+
+    /// Whether it gives nodes, and not a text, number or truth. Its type does not depend on the document.
+    pub fn gives_nodes(&self, expression: &str) -> bool {
+        let select = |tree: Tree<'_>| self.select(&tree, Position::of(tree.dom.root()), expression).ok();
+        Tree::parse("<a/>", 0).ok().and_then(select).is_none_or(|value| matches!(value, Value::Nodes(_)))
+    }
+
     pub(crate) fn select(&self, tree: &Tree<'_>, at: Position, expression: &str) -> Result<Value, XPathError> {
         self.evaluate(tree, at, expression, Wanted::All)
     }

@@ -33,6 +33,15 @@ impl Position {
         Self { node: node.index() as u32, part: Part::Whole }
     }
 
+    pub fn is_whole_node(self) -> bool {
+        self.part == Part::Whole
+    }
+
+    /// For an attribute, its element.
+    pub fn node_id(self) -> NodeId {
+        NodeId::new(self.node as usize)
+    }
+
     pub fn text(self, dom: &uppsala::Document<'_>) -> String {
         Walk::new(dom, usize::MAX, usize::MAX).start(self).value()
     }
@@ -109,7 +118,7 @@ struct Named<'w> {
 
 impl<'w> Navigator<'w> {
     fn node(&self) -> NodeId {
-        NodeId::new(self.at.node as usize)
+        self.at.node_id()
     }
 
     fn go(&mut self, neighbour: impl Fn(&uppsala::Document<'w>, NodeId) -> Option<NodeId>) -> bool {

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use gridpost_domain::{MessageId, Pair};
 use gridpost_pipeline::audit::AuditItem;
+use gridpost_pipeline::ports::Item;
 
 use crate::story::{Act, Deed, Response, Sent, Source};
 use crate::twin::{Call, ReceiverCall, State};
@@ -49,7 +50,7 @@ pub fn broken_promises(state: &State) -> Vec<String> {
     }
     judge.order(&journeys);
     judge.replies_are_kept();
-    judge.nothing_is_left_behind();
+    judge.broken.extend(left_behind(state));
     judge.broken
 }
 
@@ -135,15 +136,13 @@ impl<'a> Judge<'a> {
             }
         }
     }
+}
 
-    fn nothing_is_left_behind(&mut self) {
-        for item in self.state.items.values() {
-            let is_occupied_lane = item.key.partition.starts_with("lane#") && !item.body.contains("\"head\":null");
-            let is_work =
-                ["entries#", "fetch#", "acknowledgement#"].iter().any(|it| item.key.partition.starts_with(it));
-            if is_occupied_lane || is_work {
-                self.broken.push(format!("left in the table: {}", item.body));
-            }
-        }
-    }
+pub(crate) fn left_behind(state: &State) -> impl Iterator<Item = String> {
+    let is_left = |item: &&Item| {
+        let is_occupied_lane = item.key.partition.starts_with("lane#") && !item.body.contains("\"head\":null");
+        is_occupied_lane
+            || ["entries#", "fetch#", "acknowledgement#"].iter().any(|it| item.key.partition.starts_with(it))
+    };
+    state.items.values().filter(is_left).map(|item| format!("left in the table: {}", item.body))
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use gridpost_config::{AckSettings, Connection, Namespace};
 use gridpost_domain::{MessageId, MessageTypeName};
+use gridpost_pipeline::decide::Plan;
 use gridpost_pipeline::ports::{Answer, Blob, CallError, Failure, Hub, HubSession};
 use gridpost_xml::soap::{self, Addressing, Listed, classify_reply, envelope};
 use gridpost_xml::{ElementName, Payload};
@@ -195,7 +196,11 @@ impl HubSession for Session {
             let by_serial = reference.parse().ok().map(|serial: usize| state.story.documents[serial].id);
             let message_id = by_serial.unwrap_or_else(|| reference.parse().unwrap());
             let has_record = |name| state.data.contains_key(&format!("records/namespace={name}/{message_id}.json"));
-            if document.contains("<code>000<") && !["a", "b", "c"].into_iter().any(has_record) {
+            let plans = state.data.iter().filter(|(key, _)| key.starts_with(&format!("payloads/parts/{message_id}.")));
+            let mut plans = plans.map(|(_, blob)| serde_json::from_slice::<Plan>(&blob.bytes).unwrap());
+            let has_parts =
+                plans.any(|plan| plan.parts.iter().all(|part| state.messages.contains_key(&part.message_id)));
+            if document.contains("<code>000<") && !["a", "b", "c"].into_iter().any(has_record) && !has_parts {
                 state.violations.push(format!("it was accepted before its record was stored: {message_id}"));
             }
             let mut ack = AckCall { call, message_id, mailbox: self.mailbox.clone(), document };

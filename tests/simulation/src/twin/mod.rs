@@ -14,7 +14,7 @@ use std::hash::DefaultHasher;
 use std::time::Duration;
 
 use gridpost_domain::MessageId;
-use gridpost_pipeline::ledger::Message;
+use gridpost_pipeline::ledger::{Message, Ring};
 use gridpost_pipeline::ports::{Blob, Item, Key, Queue};
 use jiff::Timestamp;
 use tokio::sync::Notify;
@@ -70,6 +70,8 @@ pub struct State {
     written_at: BTreeMap<String, Timestamp>,
     pub rings: Vec<Rung>,
     pub rings_sent: u64,
+    /// Only these may `process` send to its own queue.
+    rings_of_parts: Vec<Ring>,
 
     pub hub: Vec<HubEntry>,
     pub get_removes: bool,
@@ -111,6 +113,7 @@ impl State {
             written_at: BTreeMap::new(),
             rings: Vec::new(),
             rings_sent: 0,
+            rings_of_parts: Vec::new(),
             hub: Vec::new(),
             get_removes: false,
             list_names_types: true,

@@ -60,6 +60,7 @@ impl State {
             assert!(item.body.len() < 400_000, "an item of {} bytes", item.body.len());
             if Message::is_key(&key.partition) {
                 let after: Message = decode(item).unwrap();
+                self.rings_of_parts.extend(after.part_of.map(|_| after.ring()));
                 let before = self.messages.insert(after.id, after.clone()).filter(|_| self.items.contains_key(&key));
                 self.stream.push(Change { before, after });
             }
@@ -96,7 +97,8 @@ impl State {
 impl Ledger for Process {
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Item>>> {
         assert_eq!(keys.iter().collect::<std::collections::BTreeSet<_>>().len(), keys.len(), "a key is repeated");
-        let is_lookup = keys.first().is_some_and(|key| key.partition.starts_with("datasources"));
+        let is_lookup =
+            keys.first().is_some_and(|key| ["datasources#", "owners#"].iter().any(|it| key.partition.starts_with(it)));
         let operation = if is_lookup { Operation::ReadDatasources } else { Operation::ReadLedger };
         self.perform(operation, |state, _| keys.iter().map(|key| state.items.get(key).cloned()).collect())
             .await
@@ -196,7 +198,8 @@ impl Doorbell for Process {
     async fn ring(&self, rings: &[Ringing]) -> Result<()> {
         let send = |state: &mut State, now: Timestamp| {
             for ringing in rings {
-                if matches!(&self.function, Function::Reading(own) if *own == ringing.queue) {
+                let is_own = matches!(&self.function, Function::Reading(own) if *own == ringing.queue);
+                if is_own && !state.rings_of_parts.contains(&ringing.ring) {
                     state.violations.push(format!("a function rang its own queue, {:?}", ringing.queue));
                 }
                 let copies = if state.is_unruly { [0, 1, 1, 1, 1, 1, 2, 3][state.random.usize(..8)] } else { 1 };

@@ -1,14 +1,14 @@
 //! What an earlier release stored must open whole. The files in `tests/fixtures/format-1` never change.
 
-use gridpost_domain::State;
+use gridpost_domain::{Interval, State};
 use gridpost_pipeline::audit::Day;
 use gridpost_pipeline::ledger::{AckJob, ApplyLock, Breaker, FORMAT, FetchPage, HistoryPage, Lane, LaneEntry, Message};
-use gridpost_pipeline::operator::{Cancellation, Operator};
+use gridpost_pipeline::operator::{Cancellation, Operator, Ownership};
 use gridpost_pipeline::poll::Mailbox;
 use gridpost_pipeline::ports::{Blob, Expect, IndexEntry, Item, Key, Queue, Write};
 use gridpost_pipeline::record::Record;
 use gridpost_pipeline::settings::Pointer;
-use gridpost_simulation::twin::{World, run};
+use gridpost_simulation::twin::{Operation, World, run};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -70,6 +70,24 @@ fn a_ledger_in_format_1_runs_to_its_end() {
         );
         assert!(world.state().messages.values().all(|it: &Message| it.state.is_final() && !it.owes_ack));
         assert!(!world.state().data.keys().any(|key| key.starts_with("set-aside/")));
+    });
+}
+
+#[test]
+fn the_datasources_of_format_1_count_for_all_time_before_and_after_they_are_indexed() {
+    run(1, async |world| {
+        world.state().items.retain(|key, _| !key.partition.starts_with("owners#"));
+        restore(world).await;
+        // With no files, `apply` has no reason of its own to write them.
+        world.folder.borrow_mut().datasources.clear();
+        let (store, config) = (&world.services.store, &world.folder.borrow().config.clone());
+        for reads in [3, 1] {
+            world.state().operations.clear();
+            let owners = Ownership { store, config }.who("b1").await.unwrap();
+            assert_eq!(owners, [(Interval::ALWAYS, "b".parse().unwrap())]);
+            assert_eq!(world.state().operations.iter().filter(|it| **it == Operation::ReadDatasources).count(), reads);
+            world.publish().await;
+        }
     });
 }
 

@@ -12,6 +12,7 @@ mod outages;
 mod polling;
 mod routing;
 mod simulation;
+mod splitting;
 mod tenants;
 
 use std::rc::Rc;

@@ -40,9 +40,11 @@ fn with_more_to_list_than_the_hub_allows_namespaces_take_turns() {
         world
             .configure(|config| {
                 let mut second = config.schedules.remove(1);
-                second
-                    .namespaces
-                    .push(gridpost_config::ScheduledNamespace { namespace: "b".parse().unwrap(), fallback: None });
+                second.namespaces.push(gridpost_config::ScheduledNamespace {
+                    namespace: "b".parse().unwrap(),
+                    fallback: None,
+                    owners: Vec::new(),
+                });
                 config.schedules[0].namespaces.extend(second.namespaces);
             })
             .await;

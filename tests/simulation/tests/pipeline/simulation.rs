@@ -10,7 +10,16 @@ use super::post;
 
 #[test]
 fn every_promise_holds_for_every_seed() {
-    let seeds = seeds(0..2000);
+    let reports = judge_all(seeds(0..2000), simulate);
+    assert!(reports.len() < 2000 || reports.iter().any(|report| report.documents > 200));
+}
+
+#[test]
+fn every_promise_holds_for_bundles_that_are_split() {
+    judge_all(seeds(0..200), gridpost_simulation::bundles::simulate);
+}
+
+fn judge_all(seeds: std::ops::Range<u64>, simulate: fn(u64) -> Report) -> Vec<Report> {
     let half = |parity| Vec::from_iter(seeds.clone().filter(|seed| seed % 2 == parity).map(|it| (it, simulate(it))));
     let reports =
         std::thread::scope(|scope| [0, 1].map(|parity| scope.spawn(move || half(parity))).map(|it| it.join().unwrap()));
@@ -30,7 +39,7 @@ fn every_promise_holds_for_every_seed() {
     let fingerprint = digest_parts(&Vec::from_iter(reports.iter().map(|(_, report)| report.fingerprint.as_str())));
     println!("{} seeds, {documents} documents, {deliveries} calls to receivers, trace {fingerprint}", reports.len());
     assert!(deliveries * 2 >= documents, "hardly anything was delivered");
-    assert!(reports.len() < 2000 || reports.iter().any(|(_, report)| report.documents > 200));
+    reports.into_iter().map(|(_, report)| report).collect()
 }
 
 /// In this seed a late poll calls a reply unreadable after another poll has fetched its message.

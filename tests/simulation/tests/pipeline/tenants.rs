@@ -147,7 +147,7 @@ fn force_gives_a_namespace_anothers_points_and_a_replay_stays_where_its_original
 fn a_submitter_is_not_told_whose_a_point_is() {
     run(1, async |world| {
         let (sent, _) = world.submit("a", note("Quick", &["a1", "c1"], "", "x", "1")).await;
-        assert_eq!(detail(world, sent.id), "a has only some of its datasources: a1, c1");
+        assert_eq!(detail(world, sent.id), "it is not one namespace's: a does not have c1; a has a1");
     });
 }
 

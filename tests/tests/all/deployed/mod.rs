@@ -13,6 +13,7 @@ mod partners;
 mod promises;
 mod roles;
 mod runbook;
+mod suppliers;
 mod upgrade;
 
 use gridpost_tests::example::Example;

@@ -4,6 +4,7 @@ use gridpost_tests::documents::{example as sample, notice};
 use gridpost_tests::example::Example;
 use gridpost_tests::server::Response;
 use gridpost_tests::stack::{AwsCall, eventually};
+use gridpost_tests::suppliers;
 use gridpost_tests::template::{RESOURCES, as_list, statements_of};
 use serde_json::{Value, json};
 
@@ -48,6 +49,7 @@ fn each_function_uses_all_that_its_role_allows_and_nothing_more() {
     let Example { hub, billing, folder, stack, .. } = &example;
     folder.write("service.toml", folder.read("service.toml") + "\n[tuning]\nEO_INBOUND_TO_OUTBOUND = 0\n");
     folder.set("receivers/billing.json", "retry", json!({ "first_delay": "1h" }));
+    let _provider = suppliers::join(&example);
     stack.apply(folder);
     stack.aws(&["delete_mappings"]);
     let id_of = |name: &str| stack.show(name)["message_id"].clone();
@@ -67,6 +69,8 @@ fn each_function_uses_all_that_its_role_allows_and_nothing_more() {
     for branch in as_list(&stack.show("answered")["branches"]) {
         work_on("deliver", &branch["message_id"]);
     }
+    let bundle = folder.write("bundle.xml", suppliers::bundle());
+    work_on("process", &stack.json(&["submit", "--namespace", "sup_b", &bundle])[0]["message_id"]);
     ["process", "deliver", "ack"].iter().for_each(|function| ring(function, json!("not a ring")));
     stack.invoke(
         "audit",

@@ -37,7 +37,9 @@ fn what_release_1_stored_opens_whole_and_runs_to_its_end() {
     let example = Example::for_test("upgrade");
     let Example { hub, billing, folder, stack, .. } = &example;
     load(stack, "load");
-    let then: Vec<Value> = fixture("format-1/stack-messages.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    let mut then: Vec<Value> =
+        fixture("format-1/stack-messages.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    then.iter_mut().for_each(|message| message["part_of"] = Value::Null);
     assert_eq!(stack.json(&["messages"]), then);
     let (head, first) = (stack.show("head"), stack.show("first"));
     assert_eq!(example.audit_events("enrx_org_004", &first).len(), first["history"].as_array().unwrap().len());

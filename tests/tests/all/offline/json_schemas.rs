@@ -39,7 +39,7 @@ fn init_writes_the_published_schemas_and_links_each_file_to_its_own() {
 fn the_example_and_a_folder_with_every_key_fit_the_schemas_and_pass_check() {
     let every_key = Folder::example();
     copy_tree(&project_root().join("tests/fixtures/every-key"), &every_key.path(""));
-    for folder in [Folder::example(), every_key] {
+    for folder in [Folder::example(), gridpost_tests::suppliers::folder(), every_key] {
         assert_eq!(refused_by_an_editor(&folder), json!([]));
         gridpost(&["check", folder.root()]).expect(0);
     }

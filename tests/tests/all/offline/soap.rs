@@ -106,7 +106,7 @@ fn a_packed_reply_that_is_broken_or_past_a_limit_names_the_cause() {
         (
             mtom::reply(result(&mtom::INCLUDE.repeat(1000)).as_bytes(), Some(&[0; 1 << 20])).body,
             Code::TooLarge,
-            "32 MiB",
+            "64 MiB",
         ),
         ([b"--a\n\n".repeat(20_000), whole].concat(), Code::TooLarge, "10000 parts"),
         (wrapped(&format!("<A>{0}</A><B>{0}</B>", escape(&document))).into(), Code::NotWellFormed, "second document"),

@@ -42,7 +42,7 @@ fn audit_is_upgraded_before_any_function_writes_a_newer_format() {
 }
 
 #[test]
-fn each_mappings_role_may_read_its_source_and_no_function_may_ring_its_own_queue() {
+fn each_mappings_role_may_read_its_source_and_only_process_may_ring_its_own_queue() {
     for (role, queue) in
         [("ProcessRole", "InboundQueue"), ("AckRole", "AcknowledgementQueue"), ("DeliverRole", "-receiver-*")]
     {
@@ -51,7 +51,7 @@ fn each_mappings_role_may_read_its_source_and_no_function_may_ring_its_own_queue
         {
             assert!(allowed(role, action).contains(queue), "{role} {action}");
         }
-        assert!(!allowed(role, "sqs:SendMessage").contains(queue), "{role}");
+        assert_eq!(allowed(role, "sqs:SendMessage").contains(queue), role == "ProcessRole", "{role}");
     }
     for action in ["DescribeStream", "GetRecords", "GetShardIterator", "ListStreams"] {
         assert!(allowed("AuditRole", action).contains("StreamArn"));

@@ -1,0 +1,95 @@
+//! A dry run, for programs and for people.
+
+use std::path::Path;
+
+use gridpost_config::Compiled;
+use gridpost_domain::{MessageId, NamespaceId, PlannedDelivery, shorten};
+use gridpost_pipeline::record::Record;
+use serde::Serialize;
+
+use super::dry_run::DryRun;
+use crate::output::{Output, or_dash, printable};
+use crate::view::why_routed;
+
+#[derive(Serialize)]
+pub(super) struct Line<'a> {
+    file: String,
+    outcome: &'a str,
+    code: Option<&'a str>,
+    detail: Option<&'a str>,
+    message_id: MessageId,
+    part_of: Option<MessageId>,
+    message_type: Option<&'a str>,
+    namespace_id: &'a NamespaceId,
+    datasources: &'a [String],
+    record: &'a Option<Record>,
+    deliveries: &'a [PlannedDelivery],
+    parts: Vec<Line<'a>>,
+}
+
+impl<'a> Line<'a> {
+    pub fn of(file: &Path, run: &'a DryRun) -> Self {
+        let DryRun { message, problem, record, deliveries, .. } = run;
+        Self {
+            file: file.display().to_string(),
+            outcome: run.outcome,
+            code: problem.as_ref().map(|problem| problem.code.as_str()),
+            detail: problem.as_ref().map(|problem| problem.detail.as_str()),
+            message_id: message.id,
+            part_of: message.part_of,
+            message_type: run.is_typed.then(|| message.message_type.as_str()),
+            namespace_id: message.namespace(),
+            datasources: &run.findings.datasources,
+            record,
+            deliveries,
+            parts: run.parts.iter().map(|part| Self::of(file, part)).collect(),
+        }
+    }
+}
+
+pub(super) fn fact(out: &Output, depth: usize, name: &str, text: &str) {
+    out.say(format!("{}{name:<11} {}", "  ".repeat(depth), printable(text)));
+}
+
+pub(super) fn explain(out: &Output, compiled: &Compiled, run: &DryRun, depth: usize) {
+    let DryRun { message, findings, problem, record, deliveries, parts, .. } = run;
+    let fact = |name: &str, text: String| fact(out, depth, name, &text);
+    if let Some(problem) = problem {
+        fact("because", problem.to_string());
+    }
+    if run.is_typed {
+        let queue = message.queue_name.as_ref().map(|queue| format!(" on queue {queue}")).unwrap_or_default();
+        fact("type", format!("{}, {}{queue}", message.message_type, message.qos));
+    }
+    if !findings.datasources.is_empty() {
+        fact("datasources", shorten(&findings.datasources.join(", "), 100));
+        let has_owners = message.hub().is_some() || message.part_of.is_some();
+        if !compiled.datasources.contains_key(&message.polled.0) && !has_owners {
+            fact("note", format!("there is no datasources/{}.csv, so offline it has none", message.polled.0));
+        }
+    }
+    if let Some((namespace, reason)) = &findings.resolved {
+        fact("namespace", format!("{}: {reason}", namespace.0));
+    }
+    if let Some(record) = record {
+        record.fields.iter().for_each(|(name, value)| fact("field", format!("{name} = {}", or_dash(value.as_ref()))));
+        fact("readings", record.readings.len().to_string());
+    }
+    for delivery in deliveries {
+        let reason = why_routed(delivery, message.namespace(), &compiled.config, message);
+        fact("goes to", format!("{} as {}: {reason}", delivery.target.pair, delivery.qos));
+    }
+    for (index, part) in parts.iter().enumerate() {
+        fact(&format!("part {}", index + 1), part.outcome.to_owned());
+        explain(out, compiled, part, depth + 1);
+    }
+}
+
+/// What two ways of arriving are compared by.
+pub(super) fn summary(run: &DryRun) -> String {
+    match &run.problem {
+        Some(problem) => format!("{} ({})", run.outcome, problem.code),
+        None if run.parts.is_empty() => format!("{} for {}", run.outcome, run.message.namespace()),
+        None => format!("split: {}", Vec::from_iter(run.parts.iter().map(summary)).join(", ")),
+    }
+}

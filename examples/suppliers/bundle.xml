@@ -1,0 +1,49 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<MeteredData_MarketDocument xmlns="urn:example:gridpost:metereddata:1">
+  <mRID>bundle</mRID>
+  <sender_MarketParticipant.mRID codingScheme="A10">8712345000011</sender_MarketParticipant.mRID>
+  <receiver_MarketParticipant.mRID codingScheme="A10">8712345000004</receiver_MarketParticipant.mRID>
+  <createdDateTime>2026-03-04T06:00:00Z</createdDateTime>
+  <Series>
+    <mRID>series-1</mRID>
+    <marketEvaluationPoint.mRID>871687120000100018</marketEvaluationPoint.mRID>
+    <quantity_Measure_Unit.name>KWH</quantity_Measure_Unit.name>
+    <Period>
+      <timeInterval><start>2026-02-26T23:00Z</start><end>2026-03-03T23:00Z</end></timeInterval>
+      <resolution>P1D</resolution>
+      <Point><position>1</position><quantity>8.120</quantity></Point>
+      <Point><position>2</position><quantity>7.940</quantity></Point>
+      <Point><position>3</position><quantity>9.305</quantity></Point>
+      <Point><position>4</position><quantity>8.610</quantity></Point>
+      <Point><position>5</position><quantity>8.275</quantity></Point>
+    </Period>
+  </Series>
+  <Series>
+    <mRID>series-2</mRID>
+    <marketEvaluationPoint.mRID>871687120000100025</marketEvaluationPoint.mRID>
+    <quantity_Measure_Unit.name>KWH</quantity_Measure_Unit.name>
+    <Period>
+      <timeInterval><start>2026-02-26T23:00Z</start><end>2026-03-03T23:00Z</end></timeInterval>
+      <resolution>P1D</resolution>
+      <Point><position>1</position><quantity>21.400</quantity></Point>
+      <Point><position>2</position><quantity>19.850</quantity></Point>
+      <Point><position>3</position><quantity>12.020</quantity></Point>
+      <Point><position>4</position><quantity>22.730</quantity></Point>
+      <Point><position>5</position><quantity>23.115</quantity></Point>
+    </Period>
+  </Series>
+  <Series>
+    <mRID>series-3</mRID>
+    <marketEvaluationPoint.mRID>871687120000100032</marketEvaluationPoint.mRID>
+    <quantity_Measure_Unit.name>KWH</quantity_Measure_Unit.name>
+    <Period>
+      <timeInterval><start>2026-02-26T23:00Z</start><end>2026-03-03T23:00Z</end></timeInterval>
+      <resolution>P1D</resolution>
+      <Point><position>1</position><quantity>5.510</quantity></Point>
+      <Point><position>2</position><quantity>5.480</quantity></Point>
+      <Point><position>3</position><quantity>6.925</quantity></Point>
+      <Point><position>4</position><quantity>5.300</quantity></Point>
+      <Point><position>5</position><quantity>5.245</quantity></Point>
+    </Period>
+  </Series>
+</MeteredData_MarketDocument>

@@ -1,0 +1,91 @@
+//! Finds the rows and the ids' column in a spreadsheet's export.
+
+use std::collections::BTreeSet;
+
+use super::ids::{is_metering_point, is_scientific, looks_like_id};
+
+/// Title rows and the header lie within this many rows.
+pub(super) const SAMPLE_ROWS: usize = 50;
+const HEADINGS: [&str; 3] = ["datasourceid", "datasource", "datasources"];
+
+pub(super) struct Row {
+    pub number: u64,
+    pub cells: Vec<String>,
+}
+
+impl Row {
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+}
+
+pub(super) fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
+    let reader =
+        csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
+    let rows = reader.into_records().map_while(Result::ok).map(|record| {
+        // A record's position lies before the blank lines that the reader passed over to reach it.
+        let (line, offset) = record.position().map_or((0, 0), |position| (position.line(), position.byte() as usize));
+        let blank_lines = text.as_bytes()[offset..].iter().take_while(|&&byte| byte == b'\n').count() as u64;
+        Row { number: line + blank_lines, cells: record.iter().map(clean).collect() }
+    });
+    rows.filter(|row| {
+        let is_comment = row.cells.first().is_some_and(|cell| cell.starts_with("# ") || cell.starts_with("sep="));
+        !is_comment && row.cells.iter().any(|cell| !cell.is_empty())
+    })
+}
+
+/// Drops padding, and the marks that keep a spreadsheet from reading an id as a number.
+fn clean(cell: &str) -> String {
+    let cell = cell.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\u{200b}\u{1a}".contains(c));
+    let cell = cell.strip_prefix("=\"").unwrap_or(cell);
+    cell.trim_matches(['"', '\'']).trim().to_owned()
+}
+
+/// The delimiter that sets the heading apart, or else an id in the most rows.
+pub(super) fn delimiter_of(text: &str) -> u8 {
+    let score = |delimiter: &u8| {
+        let sample: Vec<Row> = rows(text, *delimiter).take(SAMPLE_ROWS).collect();
+        let rows_with =
+            |is_it: fn(&str) -> bool| sample.iter().filter(|row| row.cells.iter().any(|cell| is_it(cell))).count();
+        (rows_with(is_heading) > 0, rows_with(looks_like_id))
+    };
+    // On a tie the last wins, and `;` keeps `8,7E+17` in one piece.
+    b"|\t,;".iter().copied().max_by_key(score).unwrap_or(b',')
+}
+
+/// How many rows precede the ids, and their column.
+pub(super) fn locate(sample: &[Row]) -> Option<(usize, usize)> {
+    for heading in HEADINGS {
+        for (index, row) in sample.iter().enumerate() {
+            if let Some(column) = row.cells.iter().position(|cell| simplified(cell) == heading) {
+                let ids_above =
+                    sample[..index].iter().flat_map(|row| row.cells.get(column)).any(|cell| is_metering_point(cell));
+                return Some((if ids_above { 0 } else { index + 1 }, column));
+            }
+        }
+    }
+    let is_any_id = |cell: &str| is_metering_point(cell) || is_scientific(cell);
+    for is_id in [&is_any_id as &dyn Fn(&str) -> bool, &looks_like_id] {
+        let Some(first) = sample.iter().position(|row| row.cells.iter().any(|cell| is_id(cell))) else { continue };
+        let columns_of =
+            |row: &Row| (0..row.cells.len()).filter(|&column| is_id(&row.cells[column])).collect::<Vec<_>>();
+        let columns: BTreeSet<usize> = sample.iter().flat_map(columns_of).collect();
+        let column = *columns.first().filter(|_| columns.len() == 1)?;
+        // A damaged first id is not a title.
+        let is_data = |row: &Row| {
+            row.cells
+                .get(column)
+                .is_some_and(|cell| cell.starts_with(|c: char| c.is_ascii_digit()) && looks_like_id(cell))
+        };
+        return Some((sample.iter().position(is_data).map_or(first, |index| index.min(first)), column));
+    }
+    None
+}
+
+pub(super) fn simplified(cell: &str) -> String {
+    cell.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase()
+}
+
+pub(super) fn is_heading(cell: &str) -> bool {
+    !cell.starts_with(|c: char| c.is_ascii_digit()) && HEADINGS.contains(&simplified(cell).as_str())
+}

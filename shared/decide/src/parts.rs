@@ -1,0 +1,60 @@
+//! Writes the parts that a plan names.
+
+use gridpost_config::{Config, QueueNameRule, TypeMatch};
+use gridpost_domain::{Code, Problem, sha256_hex};
+use gridpost_ledger::commands::NewPart;
+use gridpost_ledger::{Message, Overrides};
+use gridpost_xml::{Document, Excerpts, Payload, Tree, XPaths};
+
+use crate::classify::{classification_of, series_options, type_in};
+use crate::plan::PlannedPart;
+
+pub struct Parts<'a> {
+    found: TypeMatch<'a>,
+    excerpts: Excerpts<'a>,
+    /// The original's QoS, and its queue name if a submitter chose that.
+    inherited: Overrides,
+}
+
+pub(crate) fn excerpts_of<'a>(tree: &'a Tree<'a>, found: TypeMatch<'a>) -> Result<Excerpts<'a>, Problem> {
+    let split =
+        found.version.split.as_ref().ok_or_else(|| Problem::new(Code::BadConfiguration, "it has no `split`"))?;
+    Excerpts::of(tree, (&XPaths::new(&found.version.xml_namespaces), &split.each), series_options(found)?)
+}
+
+impl<'a> Parts<'a> {
+    /// `config` is the one that made the plan.
+    pub fn of(config: &'a Config, original: &Message, tree: &'a Tree<'a>) -> Result<Self, Problem> {
+        let found = type_in(config, &original.polled.0, &tree.root_name(), original)?;
+        let mut inherited = Overrides { qos: Some(original.qos), queue_name: None };
+        if original.hub().is_none()
+            && classification_of(found, Some(tree), &inherited)?.queue_name != original.queue_name
+        {
+            inherited.queue_name.clone_from(&original.queue_name);
+        }
+        Ok(Self { found, excerpts: excerpts_of(tree, found)?, inherited })
+    }
+
+    /// The part, and its payload.
+    pub fn write(&self, index: usize, planned: &PlannedPart) -> Result<(NewPart, Vec<u8>), Problem> {
+        let file = self.excerpts.write(planned.pieces.iter().map(|piece| (piece.index, piece.window)));
+        let bytes = file.map_err(|reason| Problem::new(Code::SpansOwners, reason))?.into_bytes();
+        let classification = match self.found.version.queue_name {
+            Some(QueueNameRule::Xpath(_)) => Document::extract(Payload::new(&bytes))
+                .and_then(|document| classification_of(self.found, Some(&document.parse()?), &self.inherited))
+                // It fails on its own, for the same reason, and holds no other part up.
+                .or_else(|_| classification_of(self.found, None, &self.inherited))?,
+            _ => classification_of(self.found, None, &self.inherited)?,
+        };
+        let part = NewPart {
+            index,
+            sha256: sha256_hex(&bytes),
+            size: bytes.len(),
+            queue_name: classification.queue_name,
+            owner: planned.namespace_id.clone(),
+            datasources: planned.datasources(),
+            rejection: planned.rejection(),
+        };
+        Ok((part, bytes))
+    }
+}

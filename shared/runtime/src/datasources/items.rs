@@ -1,0 +1,111 @@
+//! A datasource is stored twice, in one transaction: with its namespace, for listing, and with its other owners, so
+//! that one read says whose it is.
+
+use gridpost_domain::{NamespaceId, Tenure, shard_of};
+use gridpost_ledger::{Applied, Draft, Entity, Key};
+use serde::{Deserialize, Serialize};
+
+pub(super) const SHARDS: u32 = 16;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Datasource {
+    pub namespace: NamespaceId,
+    pub id: String,
+    pub from_version: u64,
+    pub until_version: Option<u64>,
+    #[serde(default, skip_serializing_if = "Tenure::is_always")]
+    pub valid: Tenure,
+    /// Other dates, and the version from which those count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub redated: Option<(u64, Tenure)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Holders {
+    id: String,
+    pub all: Vec<Datasource>,
+}
+
+impl Datasource {
+    pub fn new(namespace: &NamespaceId, id: &str, from_version: u64, valid: Tenure) -> Self {
+        Self {
+            namespace: namespace.clone(),
+            id: id.to_owned(),
+            from_version,
+            until_version: None,
+            valid,
+            redated: None,
+        }
+    }
+
+    pub fn partition(namespace: &NamespaceId, shard: u32) -> String {
+        format!("datasources#{namespace}#{shard}")
+    }
+
+    pub fn key_of(namespace: &NamespaceId, id: &str) -> Key {
+        Key { partition: Self::partition(namespace, shard_of(id, SHARDS)), sort: id.to_owned() }
+    }
+
+    /// `None` if it does not count in that version.
+    pub fn tenure_in(&self, version: u64) -> Option<&Tenure> {
+        let counts = self.from_version <= version && self.until_version.is_none_or(|until| version < until);
+        let redated = self.redated.as_ref().filter(|(from, _)| *from <= version).map(|(_, tenure)| tenure);
+        counts.then(|| redated.unwrap_or(&self.valid))
+    }
+}
+
+impl Holders {
+    pub fn key_of(id: &str) -> Key {
+        Key::single(format!("owners#{id}"))
+    }
+}
+
+impl Entity for Datasource {
+    fn key(&self) -> Key {
+        Self::key_of(&self.namespace, &self.id)
+    }
+}
+
+impl Entity for Holders {
+    fn key(&self) -> Key {
+        Self::key_of(&self.id)
+    }
+}
+
+/// What a namespace is to have of an id.
+#[derive(Clone)]
+pub(super) struct Edit {
+    pub id: String,
+    pub wanted: Option<Datasource>,
+}
+
+impl Edit {
+    pub fn put(datasource: Datasource) -> Self {
+        Self { id: datasource.id.clone(), wanted: Some(datasource) }
+    }
+
+    /// For every version. With no time left, the namespace no longer has it.
+    pub fn at_once(namespace: &NamespaceId, id: &str, valid: Tenure) -> Self {
+        Self { id: id.to_owned(), wanted: (valid != Tenure::NEVER).then(|| Datasource::new(namespace, id, 0, valid)) }
+    }
+}
+
+/// Writes only what is not so yet.
+pub(super) fn edit(draft: &mut Draft, namespace: &NamespaceId, edits: &[Edit]) -> Applied<()> {
+    draft.prefetch(edits.iter().flat_map(|it| [Datasource::key_of(namespace, &it.id), Holders::key_of(&it.id)]))?;
+    for Edit { id, wanted } in edits {
+        let key = Datasource::key_of(namespace, id);
+        match wanted {
+            _ if draft.get::<Datasource>(key.clone())? == *wanted => {}
+            Some(wanted) => draft.put(wanted),
+            None => draft.delete(key),
+        }
+        let mut holders = draft.get(Holders::key_of(id))?.unwrap_or(Holders { id: id.clone(), all: Vec::new() });
+        if holders.all.iter().find(|it| it.namespace == *namespace) != wanted.as_ref() {
+            holders.all.retain(|it| it.namespace != *namespace);
+            holders.all.extend(wanted.clone());
+            if holders.all.is_empty() { draft.delete(holders.key()) } else { draft.put(&holders) }
+        }
+    }
+    Ok(())
+}

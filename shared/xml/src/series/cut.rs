@@ -1,0 +1,133 @@
+//! Cuts a series down to a stretch of time. All that does not have to change stays as it was sent.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use gridpost_domain::Interval;
+use jiff::Timestamp;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::TimeZone;
+
+use super::period::{Period, instant};
+use super::{SeriesFormat, SeriesOptions, periods_in};
+use crate::tree::Element;
+
+/// Between the points of these curves the value slopes, so that none was sent for the moment of a switch.
+const SLOPING_CURVES: [&str; 2] = ["A04", "A05"];
+const WORDS_FOR_A_TOTAL: [&str; 4] = ["quantity", "total", "amount", "volume"];
+
+/// A range of the parsed text, and what takes its place.
+pub(crate) type Edit = (Range<usize>, String);
+
+/// `None` if no reading is left. An error says why the piece would not be true.
+pub(crate) fn cut(
+    top: Element<'_>,
+    window: Interval,
+    options: &SeriesOptions<'_>,
+) -> Result<Option<Vec<Edit>>, String> {
+    let periods = periods_in(top, options.format).map_err(|problem| problem.detail)?;
+    let series = periods.first().and_then(|period| period.element.parent()).ok_or("it is not a time series")?;
+    if periods.iter().any(|period| period.element.parent().is_some_and(|it| it.id != series.id)) {
+        return Err("it holds several series".to_owned());
+    }
+    if let Some(total) = total_in(top, options.value_element) {
+        return Err(format!("it holds a total, `{}`", total.name()));
+    }
+    let slopes = series.text_at("curveType").is_some_and(|curve| SLOPING_CURVES.contains(&curve.as_str()));
+    let (mut edits, mut holders_of_times, mut is_empty) = (Vec::new(), Vec::new(), true);
+    for period in &periods {
+        match cut_period(period, window, slopes, &options.time_zone)? {
+            Some(own) => {
+                edits.extend(own);
+                holders_of_times.extend(period.element.child("timeInterval"));
+                is_empty = false;
+            }
+            None => edits.push(removal(period.element)),
+        }
+    }
+    let (holder, names) = match options.format {
+        SeriesFormat::Nedu => ("DateAndOrTime", ["startDateTime", "endDateTime"]),
+        SeriesFormat::Cim => ("timeInterval", ["start", "end"]),
+    };
+    holders_of_times.extend(series.children().filter(|child| child.name().ends_with(holder)));
+    for bound in holders_of_times.into_iter().flat_map(|holder| names.map(|name| holder.child(name))).flatten() {
+        let (text, zone) = (bound.text(), &options.time_zone);
+        let old = instant(&text, zone)?;
+        let new = old.clamp(window.start(), window.end());
+        edits.extend((new != old).then(|| new_text(bound, &spelled_like(&text, new, zone))));
+    }
+    edits.sort_by_key(|(range, _)| range.start);
+    Ok((!is_empty).then_some(edits))
+}
+
+fn cut_period(
+    period: &Period<'_>,
+    window: Interval,
+    slopes: bool,
+    zone: &TimeZone,
+) -> Result<Option<Vec<Edit>>, String> {
+    let grid = period.grid(zone)?;
+    let whole = Interval::between(grid.start.timestamp(), grid.end);
+    let Some(kept) = whole.overlap(window) else { return Ok(None) };
+    if kept == whole {
+        return Ok(Some(Vec::new()));
+    } else if slopes {
+        return Err("its curve slopes from point to point".to_owned());
+    }
+    let steps = |time| grid.steps_until(time).ok_or_else(|| format!("the switch at {time} falls inside an interval"));
+    let (skipped, last) = (steps(kept.start())?, if kept.end() == grid.end { i64::MAX } else { steps(kept.end())? });
+    let points: BTreeMap<i64, Element<'_>> = period.points().map_err(|problem| problem.detail)?;
+    let in_force = points.range(..=skipped + 1).next_back().filter(|_| period.repeats_values);
+    let first = in_force.map_or(skipped + 1, |(position, _)| *position);
+    if points.range(first..=last).next().is_none() {
+        return Ok(None);
+    }
+    let edit = |(position, point): (&i64, &Element<'_>)| match (first..=last).contains(position) {
+        true if skipped == 0 => None,
+        true => Some(new_text(point.child("position")?, &(position - skipped).max(1).to_string())),
+        false => Some(removal(*point)),
+    };
+    Ok(Some(points.iter().filter_map(edit).collect()))
+}
+
+/// A number beside the points that is named as a quantity is about the whole series, and cannot be shared out.
+fn total_in<'t>(element: Element<'t>, value_element: &str) -> Option<Element<'t>> {
+    let name = element.name().to_lowercase();
+    let is_named_so = element.name() == value_element
+        || WORDS_FOR_A_TOTAL.iter().any(|word| name.contains(word))
+        || name.starts_with("sum")
+        || name.ends_with("sum");
+    if is_named_so && element.children().next().is_none() && element.text().parse::<f64>().is_ok() {
+        return Some(element);
+    }
+    element.children().filter(|child| child.name() != "Point").find_map(|child| total_in(child, value_element))
+}
+
+/// With the indentation before it.
+fn removal(element: Element<'_>) -> Edit {
+    let Range { start, end } = element.range();
+    (element.tree.dom.input_text()[..start].trim_ascii_end().len()..end, String::new())
+}
+
+/// For an element that has text.
+fn new_text(element: Element<'_>, text: &str) -> Edit {
+    let dom = &element.tree.dom;
+    let content = dom.first_child(element.id).and_then(|it| dom.node_range(it)).unwrap_or_default();
+    let end_tag = dom.input_text()[..element.range().end].rfind('<').unwrap_or_default();
+    (content.start..end_tag, text.to_owned())
+}
+
+/// A schema may demand seconds, or forbid them, or allow only UTC.
+fn spelled_like(model: &str, time: Timestamp, zone: &TimeZone) -> String {
+    let Some((_, clock)) = model.split_once('T') else { return time.to_zoned(zone.clone()).date().to_string() };
+    let (clock, offset_text) = clock.split_at(clock.find(['Z', '+', '-']).unwrap_or(clock.len()));
+    let stated = Pieces::parse(&format!("2000-01-01T00:00{offset_text}")).ok().and_then(|it| it.to_numeric_offset());
+    let offset = if offset_text.is_empty() { zone.to_offset(time) } else { stated.unwrap_or(jiff::tz::Offset::UTC) };
+    let local = offset.to_datetime(time);
+    let has_seconds = clock.len() > "00:00".len() || local.second() != 0;
+    let text = local.strftime(if has_seconds { "%FT%T%.f" } else { "%FT%R" });
+    match offset_text.is_empty() && zone.to_ambiguous_timestamp(local).is_ambiguous() {
+        true => format!("{text}{}", time.to_zoned(zone.clone()).strftime("%:z")),
+        false => format!("{text}{offset_text}"),
+    }
+}

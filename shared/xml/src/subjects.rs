@@ -1,0 +1,167 @@
+//! What each stretch of a document is about, and for when.
+
+use std::collections::HashMap;
+
+use gridpost_domain::{Code, Interval, Problem, shorten};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use uppsala::NodeId;
+
+use crate::series::{instant, periods_in};
+use crate::tree::Element;
+use crate::{SeriesOptions, Tree, XPaths};
+
+/// A series, or whatever else in a document has datasources of its own.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Subject {
+    /// Its `mRID`.
+    pub id: Option<String>,
+    pub datasources: Vec<String>,
+    /// Its periods, or else its effective times. Empty if the document gives neither.
+    pub times: Vec<Interval>,
+}
+
+/// A message type's XPaths.
+pub struct SubjectPaths<'a> {
+    pub xpaths: &'a XPaths,
+    pub datasource: &'a str,
+    pub each: Option<&'a str>,
+}
+
+/// Where a message type says when something was measured.
+pub struct Timing<'a> {
+    pub series: Option<SeriesOptions<'a>>,
+    pub effective_at: Option<&'a str>,
+    /// For an effective time that has no offset.
+    pub time_zone: &'a TimeZone,
+}
+
+pub struct Subjects<'t> {
+    tree: &'t Tree<'t>,
+    by_node: HashMap<NodeId, usize>,
+    /// Whether they are the elements that `each` selects.
+    pub are_series: bool,
+    pub all: Vec<Subject>,
+}
+
+fn misconfigured(reason: impl ToString) -> Problem {
+    Problem::new(Code::BadConfiguration, reason.to_string())
+}
+
+/// The elements that a document is split by, in its order.
+pub(crate) fn series_of<'t>(tree: &'t Tree<'t>, xpaths: &XPaths, each: &str) -> Result<Vec<Element<'t>>, Problem> {
+    let mut series: Vec<Element<'t>> = Vec::new();
+    for at in xpaths.nodes(tree, each).map_err(misconfigured)? {
+        let element = Element { tree, id: at.node_id() };
+        let is_nested = series.last().is_some_and(|last| element.range().start < last.range().end);
+        if !at.is_whole_node() || element.name().is_empty() || element.parent().is_none() || is_nested {
+            return Err(misconfigured(format!("`{each}` must select elements below the root, none inside another")));
+        }
+        series.push(element);
+    }
+    Ok(series)
+}
+
+impl<'t> Subjects<'t> {
+    /// Without their times. Where `each` finds nothing, the document divides where its datasources part ways.
+    pub fn read(tree: &'t Tree<'t>, paths: &SubjectPaths<'_>) -> Result<Self, Problem> {
+        let found = paths.xpaths.located_values(tree, paths.datasource).map_err(misconfigured)?;
+        let found = found.iter().map(|(at, text)| (at.map_or(tree.root().id, |at| at.node_id()), text.trim()));
+        let found = Vec::from_iter(found.filter(|(_, text)| !text.is_empty()));
+        let series = paths.each.map_or(Ok(Vec::new()), |each| series_of(tree, paths.xpaths, each))?;
+        let nodes = match series.is_empty() {
+            true => branches_to(tree, &Vec::from_iter(found.iter().map(|(node, _)| *node))),
+            false => series.iter().map(|element| element.id).collect(),
+        };
+        let mut subjects = Self {
+            tree,
+            by_node: nodes.iter().enumerate().map(|(index, node)| (*node, index)).collect(),
+            are_series: !series.is_empty(),
+            all: vec![Subject::default(); nodes.len()],
+        };
+        let (own, mut shared) = subjects.share_out(found.into_iter().map(|(node, text)| (node, text.to_owned())));
+        shared.sort();
+        shared.dedup();
+        if let (true, [first, second, ..]) = (subjects.are_series, shared.as_slice()) {
+            let ids = shorten(&format!("{first}, {second}"), 100);
+            return Err(misconfigured(format!("every part would show {ids}, which lie outside the series of `each`")));
+        }
+        for (index, (subject, mut own)) in subjects.all.iter_mut().zip(own).enumerate() {
+            own.extend_from_slice(&shared);
+            own.sort();
+            own.dedup();
+            subject.datasources = own;
+            subject.id = series.get(index).and_then(|it| it.text_at("mRID")).map(|id| shorten(&id, 128));
+        }
+        Ok(subjects)
+    }
+
+    pub fn read_times(&mut self, xpaths: &XPaths, timing: &Timing<'_>) -> Result<(), Problem> {
+        if let Some(options) = &timing.series {
+            let mut periods = Vec::new();
+            for period in periods_in(self.tree.root(), options.format)? {
+                periods.push((period.element.id, period.interval(&options.time_zone)?));
+            }
+            self.fill_in(periods);
+        }
+        if let Some(expression) = timing.effective_at.filter(|_| self.all.iter().any(|it| it.times.is_empty())) {
+            let mut times = Vec::new();
+            for (at, text) in xpaths.located_values(self.tree, expression).map_err(misconfigured)? {
+                let node = at.map_or(self.tree.root().id, |at| at.node_id());
+                times.extend(effective_time(text.trim(), timing.time_zone)?.map(|it| (node, Interval::instant(it))));
+            }
+            self.fill_in(times);
+        }
+        Ok(())
+    }
+
+    /// A subject with no times yet gets its own, or else the stretch of those that are nobody's.
+    fn fill_in(&mut self, times: Vec<(NodeId, Interval)>) {
+        let (own, shared) = self.share_out(times.into_iter().filter(|(_, time)| !time.is_empty()));
+        let stretch =
+            shared.into_iter().reduce(|a, b| Interval::between(a.start().min(b.start()), a.end().max(b.end())));
+        for (subject, own) in self.all.iter_mut().zip(own).filter(|(subject, _)| subject.times.is_empty()) {
+            subject.times = if own.is_empty() { Vec::from_iter(stretch) } else { own };
+        }
+    }
+
+    /// What lies within each subject, and what within none.
+    fn share_out<T>(&self, found: impl Iterator<Item = (NodeId, T)>) -> (Vec<Vec<T>>, Vec<T>) {
+        let (mut own, mut shared) = (Vec::from_iter(self.all.iter().map(|_| Vec::new())), Vec::new());
+        for (node, value) in found {
+            match ancestry(self.tree, node).find_map(|node| self.by_node.get(&node)) {
+                Some(index) => own[*index].push(value),
+                None => shared.push(value),
+            }
+        }
+        (own, shared)
+    }
+}
+
+/// From the node itself upwards.
+fn ancestry<'t>(tree: &'t Tree<'t>, node: NodeId) -> impl Iterator<Item = NodeId> {
+    std::iter::successors(Some(node), |node| tree.dom.parent(*node))
+}
+
+/// Below the nodes' last common ancestor, the children that lead to them. The nodes are in document order.
+fn branches_to(tree: &Tree<'_>, nodes: &[NodeId]) -> Vec<NodeId> {
+    let fork = nodes.first().zip(nodes.last()).filter(|(first, last)| first != last).and_then(|(first, last)| {
+        let above_first = Vec::from_iter(ancestry(tree, *first));
+        ancestry(tree, *last).find(|node| above_first.contains(node))
+    });
+    let Some(fork) = fork else { return vec![tree.root().id] };
+    let branch_to = |node: &NodeId| ancestry(tree, *node).find(|it| tree.dom.parent(*it) == Some(fork));
+    let mut branches = Vec::from_iter(nodes.iter().filter_map(branch_to));
+    branches.dedup();
+    branches
+}
+
+fn effective_time(text: &str, time_zone: &TimeZone) -> Result<Option<Timestamp>, Problem> {
+    // An XSD date may have an offset.
+    let time = match text.split_at_checked("2026-03-01".len()) {
+        _ if text.is_empty() => return Ok(None),
+        Some((date, offset)) if offset.starts_with(['Z', '+', '-']) => format!("{date}T00:00{offset}"),
+        _ => text.to_owned(),
+    };
+    instant(&time, time_zone).map(Some).map_err(|reason| misconfigured(format!("`effective_at`: {reason}")))
+}
