@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::TypeMatch;
-use gridpost_domain::limits::MAX_RECORD_BYTES;
+use gridpost_domain::limits::max_record_bytes;
 use gridpost_domain::{
     Code, ConnectionId, MessageId, MessageTypeName, NamespaceId, PolledNamespace, Problem, Qos, QueueName,
 };
@@ -87,8 +87,9 @@ impl Content {
             readings = read_series_as(tree, &options, &version.series, &xpaths)?;
         }
         let content = Self { datasources, fields, readings };
-        if content.size() > MAX_RECORD_BYTES {
-            let detail = format!("its record would be larger than the limit of {} MiB", MAX_RECORD_BYTES >> 20);
+        let limit = max_record_bytes(tree.size());
+        if content.size() > limit {
+            let detail = format!("its record would be larger than the limit of {} MiB", limit >> 20);
             return Err(Problem::new(Code::TooLarge, detail));
         }
         Ok(content)

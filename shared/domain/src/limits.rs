@@ -11,7 +11,7 @@ pub const MAX_REPEATED_BYTES: usize = 256 * 1024 * 1024;
 /// For one datasource in one namespace.
 pub const MAX_INTERVALS: usize = 200;
 pub const MAX_QUEUE_NAME_CHARS: usize = 128;
-/// For a message or a part. A document that is split may hold more.
+/// For a message or a part of up to 32 MiB; see [`max_readings`].
 pub const MAX_READINGS: usize = 600_000;
 /// The validator looks it up again for each element that is in it.
 pub const MAX_XML_NAMESPACE_BYTES: usize = 512;
@@ -21,6 +21,15 @@ pub const MAX_CONTENT_TYPE_BYTES: usize = 600;
 /// A series' labels are written out again for each of its readings.
 pub const MAX_LABEL_BYTES: usize = 256;
 pub const MAX_RECORD_BYTES: usize = 160 * 1024 * 1024;
+
+/// More than a document of this many bytes can spell out; only a repeating curve can ask for more.
+pub fn max_readings(bytes: usize) -> usize {
+    MAX_READINGS.max(bytes / 56)
+}
+
+pub fn max_record_bytes(bytes: usize) -> usize {
+    MAX_RECORD_BYTES.max(5 * bytes)
+}
 
 /// For all the expressions that read one document of this many bytes. A step is a move from one node to the next.
 pub fn max_xpath_steps(bytes: usize) -> usize {

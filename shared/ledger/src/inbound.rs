@@ -2,7 +2,7 @@
 //!
 //! An ordered message has one, by its queue name. But a document's parts may have other queue names than it has. So
 //! where documents are split, all pass one gate first, and from there go on only as far as others are waiting: to the
-//! lane of their queue name, and to that of their owner. A failure steps aside into its owner's lane, and holds no other.
+//! lane of their queue name, and to that of their owner. A failure steps aside into the latter, and holds no other.
 
 use gridpost_domain::{InboundToOutbound, NamespaceId, Qos, QueueName, Rules, shard_of};
 

@@ -8,7 +8,7 @@ use gridpost_ledger::{Draft, Result, Token, keys};
 use gridpost_runtime::datasources::{Changes, Datasources};
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::settings::{Chunk, Pointer, Settings};
-use gridpost_runtime::{ApplyLock, Pace, Services};
+use gridpost_runtime::{ApplyLock, Pace, Services, Store};
 
 /// The step from the current configuration to a compiled folder.
 pub struct Publication<'a> {
@@ -34,16 +34,13 @@ impl<'a> Publication<'a> {
         Ok(Self { services, compiled, current, datasources })
     }
 
-    /// Indexes the owners of what format 1 stored, and writes the pointer again, which shuts every older version out.
+    /// For an `apply` that changes nothing. The pointer is written again, which shuts every older version out.
     pub async fn upgrade(&self, token: Token) -> Result<()> {
         let store = &self.services.store.under_apply_lock(token);
-        let pointer = Pointer::read(store).await?;
-        if pointer.version == 0 || pointer.has_owner_index {
+        if self.current.version == 0 {
             return Ok(());
         }
-        for namespace in &pointer.namespaces_ever {
-            Datasources { store, namespace }.index().await?;
-        }
+        index_owners(store).await?;
         let raise = |draft: &mut Draft| {
             let pointer: Pointer = draft.get(Pointer::only_key())?.unwrap_or_default();
             draft.put(&Pointer { has_owner_index: true, ..pointer });
@@ -55,7 +52,7 @@ impl<'a> Publication<'a> {
     /// Writes the next version. Nothing reads it until [`Publication::switch`].
     pub async fn stage(&self, token: Token, progress: &dyn Fn(usize)) -> Result<()> {
         let (store, version) = (&self.services.store.under_apply_lock(token), self.current.version + 1);
-        self.upgrade(token).await?;
+        index_owners(store).await?;
         for (sha256, bytes) in &self.compiled.files {
             self.services.data.create(&keys::schema_file(sha256), Blob::new(bytes.to_vec(), "application/xml")).await?;
         }
@@ -93,4 +90,13 @@ impl<'a> Publication<'a> {
         };
         Pace::default().patiently(async || self.services.store.apply(&switch).await).await
     }
+}
+
+/// Once, for the datasources that format 1 stored.
+async fn index_owners(store: &Store) -> Result<()> {
+    let pointer = Pointer::read(store).await?;
+    for namespace in pointer.namespaces_ever.iter().filter(|_| !pointer.has_owner_index) {
+        Datasources { store, namespace }.index().await?;
+    }
+    Ok(())
 }

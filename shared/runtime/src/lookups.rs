@@ -43,7 +43,7 @@ impl<'a> StackLookups<'a> {
         Self { invocation, polled, has_missed: Cell::new(false) }
     }
 
-    /// `apply` clears away the datasources and dates of old versions. So "not its own" holds only if ours is still in force.
+    /// `apply` clears away old versions' datasources and dates. So "not its own" holds only if ours is still in force.
     pub async fn newer_version(&self) -> Result<Option<u64>> {
         if !self.has_missed.get() {
             return Ok(None);

@@ -31,6 +31,11 @@ impl<'a> Tree<'a> {
         ElementName { xml_namespace: root.xml_namespace().to_owned(), local: root.name().to_owned() }
     }
 
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.dom.input_text().len()
+    }
+
     pub(crate) fn root(&self) -> Element<'_> {
         Element { tree: self, id: self.root }
     }

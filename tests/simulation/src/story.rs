@@ -130,7 +130,7 @@ impl Era {
         document.points().into_iter().all(is_harmless)
     }
 
-    /// `docs/routing.md`, for the fixture: only what `a` polls falls back, to `b`.
+    /// `docs/ownership.md`, for the fixture: only what `a` polls falls back, to `b`.
     pub fn owner_of(&self, document: &Sent) -> Option<&'static str> {
         let own = document.points().iter().filter(|point| self.has(document.namespace, point)).count();
         let falls_back = own == 0 && document.namespace == "a" && document.is_from_hub();

@@ -13,8 +13,8 @@ use super::rig::{Rig, meter_id};
 use crate::suppliers::{self, CONFIG_SET, SCHEDULES, bundle_of, period, series};
 
 const SERIES: usize = 1500;
-/// Quarter hours. With these, 1,500 series are 50 MB.
-const POINTS: usize = 447;
+/// Quarter hours. With these, 1,500 series are about 50 MB.
+const POINTS: usize = 452;
 const MEMORY_MB: f64 = 1536.0;
 /// Two thirds of the default `WorkerTimeoutSeconds`.
 const SECONDS: f64 = 40.0;
@@ -56,6 +56,7 @@ pub fn run(binary: &Path) -> Vec<Figure> {
     folder.set("connections/provider.json", "max_lists_per_minute", json!(1000));
     folder.set(CONFIG_SET, "message_types/MeteredData/qos", json!("EO"));
     for (name, by, owners, count, parts) in [
+        ("1 owner, so not split", "namespace", 1, SERIES, 0),
         ("5 owners, a tenth of the size", "namespace", 5, SERIES / 10, 5),
         ("5 owners", "namespace", 5, SERIES, 5),
         ("by point, a tenth of the size", "datasource", 5, SERIES / 10, 152),
@@ -77,8 +78,9 @@ pub fn run(binary: &Path) -> Vec<Figure> {
         }
         let shown = stack.show(name);
         assert_eq!(shown["parts"].as_array().unwrap().iter().filter(|part| part["state"] == "stored").count(), parts);
+        assert_eq!(shown["state"], if parts == 0 { "stored" } else { "split" });
         figures.extend([
-            Figure::new(format!("Split {} MB, {name}: seconds", document.len() / 1_000_000), [seconds])
+            Figure::new(format!("Split {:.1} MB, {name}: seconds", document.len() as f64 / 1e6), [seconds])
                 .at_most(SECONDS),
             Figure::new("  CPU seconds", [splitter.cpu_ms() / 1000.0]),
             Figure::new("  peak MB", [splitter.peak_memory_mb()]).at_most(MEMORY_MB),

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gridpost_domain::limits::{MAX_LABEL_BYTES, MAX_READINGS};
+use gridpost_domain::limits::{MAX_LABEL_BYTES, max_readings};
 use gridpost_domain::{Code, Interval, Problem};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
@@ -35,6 +35,7 @@ pub(super) struct Grid {
 impl Period<'_> {
     pub fn expand(&self, options: &SeriesOptions<'_>, a03: A03, readings: &mut Vec<Reading>) -> Result<(), Problem> {
         let grid = self.grid(&options.time_zone).map_err(|reason| invalid(self.element, &reason))?;
+        let limit = max_readings(self.element.tree.size());
         let mut points = self.points()?.into_iter().peekable();
         while let Some((position, point)) = points.next() {
             let Some(first) = grid.slot(position) else {
@@ -43,11 +44,8 @@ impl Period<'_> {
             };
             let (quantity, quality) = (label(point, &[options.value_element])?, label(point, &[self.quality_element])?);
             let mut add = |(start, end), remedy: &str| {
-                if readings.len() == MAX_READINGS {
-                    return Err(invalid(
-                        point,
-                        &format!("the series expand to more than {MAX_READINGS} readings{remedy}"),
-                    ));
+                if readings.len() == limit {
+                    return Err(invalid(point, &format!("the series expand to more than {limit} readings{remedy}")));
                 }
                 let (quantity, quality) = (quantity.clone(), quality.clone());
                 readings.push(Reading { labels: self.labels.clone(), start, end, quantity, quality });

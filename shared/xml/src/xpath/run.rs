@@ -48,7 +48,7 @@ pub(super) fn texts(tree: &Tree<'_>, value: Value) -> Result<Vec<String>, String
 }
 
 fn within_limits<T>(tree: &Tree<'_>, work: impl FnOnce(&Walk<'_>, &mut Kept) -> T) -> Result<T, String> {
-    let size = tree.dom.input_text().len();
+    let size = tree.size();
     let (steps, nodes) = (max_xpath_steps(size), max_xpath_nodes(size));
     let mut so_far = tree.xpath_work.lock().unwrap_or_else(PoisonError::into_inner);
     let walk = Walk::new(&tree.dom, steps - so_far.steps, nodes);

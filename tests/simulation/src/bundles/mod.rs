@@ -86,6 +86,10 @@ pub async fn add_late_points(world: &World, points: &[&str]) {
 }
 
 pub fn post_bundle(world: &World, points: &[impl AsRef<str>]) -> MessageId {
+    world.post("a", "Bundle", bundle(points))
+}
+
+pub fn bundle(points: &[impl AsRef<str>]) -> String {
     let series = |point: &str| {
         format!(
             "<Series><marketEvaluationPoint.mRID>{point}</marketEvaluationPoint.mRID><Period><timeInterval>\
@@ -95,7 +99,7 @@ pub fn post_bundle(world: &World, points: &[impl AsRef<str>]) -> MessageId {
         )
     };
     let all = String::from_iter(points.iter().map(|point| series(point.as_ref())));
-    world.post("a", "Bundle", format!("<Bundle><Source><SenderID>8712345000011</SenderID></Source>{all}</Bundle>"))
+    format!("<Bundle><Source><SenderID>8712345000011</SenderID></Source>{all}</Bundle>")
 }
 
 pub fn simulate(seed: u64) -> Report {

@@ -1,4 +1,4 @@
-//! Each row of the two tables in `docs/routing.md`, and the branching rules.
+//! Each row of the tables in `docs/ownership.md` and `docs/routing.md`, and the branching rules.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;

@@ -3,7 +3,8 @@
 use gridpost_config::SplitBy;
 use gridpost_domain::{Interval, OnUnknownDatasource, Qos};
 use gridpost_pipeline::operator::{ApplyLock, Ownership, Publication, Replayed};
-use gridpost_simulation::bundles::{Setting, add_late_points, add_route, post_bundle};
+use gridpost_simulation::bundles::{Setting, add_late_points, add_route, bundle, post_bundle};
+use gridpost_simulation::story::Response;
 use gridpost_simulation::twin::{Fault, Operation, run};
 
 use super::*;
@@ -128,6 +129,22 @@ fn a_replay_of_a_bundle_is_split_again_and_never_goes_whole_to_one_receiver() {
         );
         assert_eq!(state.acknowledgements.len(), 1);
     });
+}
+
+#[test]
+fn a_submitted_bundle_is_split_once_however_long_after_it_is_repeated() {
+    for qos in [Qos::BestEffort, Qos::ExactlyOnce] {
+        run(1, async |world| {
+            Setting { by: SplitBy::Datasource, qos, ..ONE_QUEUE }.publish(world).await;
+            let (sent, _) = world.submit("b", bundle(&["b1", "b2"])).await;
+            for _ in 0..2 {
+                sleep(10).await;
+                assert_eq!(calls(world).len(), 2);
+                world.jump(2400 * HOUR).await;
+                assert_eq!(world.submit_again(&sent).await, Response::Taken);
+            }
+        });
+    }
 }
 
 #[test]

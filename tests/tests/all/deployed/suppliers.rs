@@ -87,6 +87,11 @@ fn unknown_series_fail_or_are_named_to_the_sender_and_the_others_are_delivered()
     let example = &Example::for_test("strays");
     let (hub, Example { folder, stack, .. }) = (join(example), example);
     folder.set("connections/provider.json", "max_lists_per_minute", json!(1000));
+    // The parts have no signature, and need none.
+    let signer = example.authority.issue_rsa("signer");
+    folder.write_credential("signer", &signer);
+    folder.set("connections/provider.json", "trusted_signer_paths", json!(["certs/signer.crt"]));
+    hub.state().signer = Some(signer);
     let carry = |id: &str, points: [&str; 2], messages| {
         stack.apply(folder);
         hub.post(id, &bundle().replace(POINT_OF_B, points[0]).replace(SWITCHING_POINT, points[1]));

@@ -166,6 +166,25 @@ fn ten_thousand_parts_are_the_limit() {
 }
 
 #[test]
+fn a_document_past_32_mib_may_have_all_the_readings_that_it_spells_out() {
+    let year = period("2026-01-01T00:00Z", "2026-12-31T00:00Z", "PT15M", (1..=30_500).map(|position| (position, 1)));
+    let told =
+        route_with(&folder(), &bundle_of(&series("s", POINT_OF_A, &year).repeat(20)), &["--schedule", "bundles"]);
+    assert!(told.stdout.contains("readings    610000"), "{}", told.stdout);
+}
+
+#[test]
+fn a_part_has_its_own_queue_name_unless_a_submitter_chose_one() {
+    let folder = folder();
+    set_type(&folder, "queue_name", json!({ "xpath": "string(/*/d:Series/d:mRID)" }));
+    for (flags, name) in [(&[][..], "series-2"), (&["--queue-name", "mine"], "mine")] {
+        let line =
+            route_with(&folder, &bundle(), &[&["--namespace", "sup_b", "--json"], flags].concat()).lines().remove(0);
+        assert_eq!(line["parts"][0]["deliveries"][0]["queue_name"], name);
+    }
+}
+
+#[test]
 fn route_prints_one_owners_part_and_says_where_a_schedule_would_decide_otherwise() {
     let folder = folder();
     let plain = route_with(&folder, &bundle(), &["--namespace", "intake"]).expect(1).stdout;
