@@ -187,3 +187,18 @@ fn new_dates_count_only_once_their_apply_is_through() {
         assert_eq!(dates().await, since(1));
     });
 }
+
+#[test]
+fn a_failed_part_holds_its_own_point_also_once_that_has_an_owner() {
+    run(1, async |world| {
+        Setting { by: SplitBy::Datasource, has_queue_for_each_point: true, ..ONE_QUEUE }.publish(world).await;
+        let first = post_bundle(world, &["b1", "lateb"]);
+        poll_and_wait(world, 10).await;
+        add_late_points(world, &["lateb"]).await;
+        let second = post_bundle(world, &["b1", "lateb"]);
+        poll_and_wait(world, 10).await;
+        world.retry(first.part(1)).await;
+        sleep(10).await;
+        assert_eq!(arrivals(world), [first.part(0), second.part(0), first.part(1), second.part(1)]);
+    });
+}
