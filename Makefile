@@ -38,9 +38,10 @@ lint: tools
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	scripts/mutants.py --check
 	$(OFFLINE) $(SAM) validate --lint
+	$(OFFLINE) $(SAM) validate --lint --template examples/xslt/template.yaml
 	.tools/checks/bin/ruff check .
 	.tools/checks/bin/ruff format --check .
-	.tools/checks/bin/mypy --strict --ignore-missing-imports scripts
+	.tools/checks/bin/mypy --strict --ignore-missing-imports scripts examples/xslt/function
 
 simulate:
 	SEEDS=$(or $(SEEDS),0..100000) cargo test --locked --release -p gridpost-simulation --test pipeline every_promise_holds_for_$(or $(STORM),every_seed) -- --nocapture

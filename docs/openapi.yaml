@@ -120,6 +120,7 @@ components:
         queue_name: { type: [string, "null"] }
         state: { enum: [queued, holding, waiting, failed, delivered, branched, split, stored, rejected, cancelled, expired] }
         repeated: { type: boolean, description: Whether the key had been used before. }
+        duplicate_of: { type: string, format: uuid, description: The message that this one is a copy of. }
     Problem:
       description: RFC 9457.
       type: object
@@ -131,5 +132,12 @@ components:
         detail: { type: string }
         code: { type: string }
         message_id: { type: string, format: uuid, description: If the message was stored. }
+        reasons:
+          description: For a document that breaks rules, or is not the newest version.
+          type: array
+          items:
+            type: object
+            required: [code, text]
+            properties: { code: { type: string }, text: { type: string }, series: { type: string } }
         receiver_status: { type: [integer, "null"] }
         receiver_body: { type: string }

@@ -111,9 +111,9 @@ pub struct RouteArguments {
     pub schedule: Option<String>,
     #[command(flatten)]
     pub overrides: OverrideArguments,
-    /// Print what this receiver would get, and nothing else
-    #[arg(long, value_name = "RECEIVER/INTERFACE", value_parser = parse_pair)]
-    pub print: Option<Pair>,
+    /// Print what this receiver would get, or with `acknowledgement` the sender, and nothing else
+    #[arg(long, value_name = "RECEIVER/INTERFACE", value_parser = parse_printed)]
+    pub print: Option<Printed>,
     /// With --print, for a document that is split: the parts of this namespace, or of this datasource
     #[arg(long, value_name = "NS", requires = "print")]
     pub part: Option<String>,
@@ -344,6 +344,20 @@ pub struct TeardownArguments {
     /// Even though messages are unfinished
     #[arg(long)]
     pub abandon_unfinished: bool,
+}
+
+#[derive(Clone)]
+pub enum Printed {
+    Delivery(Pair),
+    Acknowledgement,
+}
+
+fn parse_printed(text: &str) -> Result<Printed, String> {
+    match text {
+        "acknowledgement" => Ok(Printed::Acknowledgement),
+        _ if !text.contains('/') => Err("write it as RECEIVER/INTERFACE, or `acknowledgement`".to_owned()),
+        _ => parse_pair(text).map(Printed::Delivery),
+    }
 }
 
 fn parse_pair(text: &str) -> Result<Pair, String> {

@@ -1,7 +1,7 @@
 //! How messages and their events are presented, in the terminal and in the console.
 
 use gridpost_config::Config;
-use gridpost_domain::{NamespaceId, PlannedDelivery};
+use gridpost_domain::{NamespaceId, PlannedDelivery, RejectReason};
 use gridpost_pipeline::ledger::{Happened, Message, Step};
 use gridpost_pipeline::operator::QueueReport;
 use serde_json::{Value, json};
@@ -31,7 +31,19 @@ pub fn message_json(message: &Message) -> Value {
         "connection_id": message.hub().map(|hub| &hub.connection),
         "datasources": message.datasources,
         "replay_of": message.replay.as_ref().map(|replay| replay.of),
+        "reasons": reasons_of(message),
+        "duplicate_of": message.duplicate_of,
+        "supersedes": message.supersedes,
     })
+}
+
+/// Why it was rejected or, if it is split, some of its series.
+pub fn reasons_of(message: &Message) -> &[RejectReason] {
+    let of_parts = message.history.iter().find_map(|event| match &event.happened {
+        Happened::Split { reasons, .. } => Some(reasons),
+        _ => None,
+    });
+    of_parts.or(message.problem.as_ref().map(|problem| &problem.reasons)).map_or(&[], Vec::as_slice)
 }
 
 /// The first, and how many more.
@@ -61,6 +73,7 @@ pub fn describe(happened: &Happened) -> (String, String) {
         Happened::NamespaceResolved { reason } => reason.clone(),
         Happened::Validated { schema, config_version } => format!("against {schema} (configuration {config_version})"),
         Happened::Rejected(problem) => problem.to_string(),
+        Happened::Duplicate { duplicate_of } => format!("of {duplicate_of}"),
         Happened::Persisted { record_key } => record_key.clone(),
         Happened::Routed { deliveries } => match deliveries.len() {
             0 => "to no receiver".to_owned(),

@@ -1,7 +1,10 @@
 """Sets up and reads the local stack's IAM, mappings and logs. Each command prints one JSON value."""
 
+import io
 import json
 import sys
+import zipfile
+from pathlib import Path
 
 import boto3
 
@@ -51,6 +54,24 @@ def partner_holds(queue_url):
     return {"keys": [item["Key"] for item in objects], "bodies": [message["Body"] for message in messages]}
 
 
+def python_function(name, timeout, folder, *packages):
+    """A function made of a folder with a `handler.py`, and the folders of the packages that it imports."""
+    code = io.BytesIO()
+    with zipfile.ZipFile(code, "w") as archive:
+        for root, base in [(Path(folder), folder), *((Path(it), Path(it).parent) for it in packages)]:
+            for path in root.rglob("*"):
+                archive.write(path, path.relative_to(base))
+    trust = policy({"Action": "sts:AssumeRole", "Principal": {"Service": "lambda.amazonaws.com"}})
+    role = boto3.client("iam").create_role(RoleName=name, AssumeRolePolicyDocument=trust)["Role"]["Arn"]
+    settings = {"Runtime": "python3.13", "Handler": "handler.handler", "Role": role, "Timeout": int(timeout)}
+    function = boto3.client("lambda").create_function(FunctionName=name, Code={"ZipFile": code.getvalue()}, **settings)
+    return function["FunctionArn"]
+
+
+def concurrency(name, count):
+    return boto3.client("lambda").put_function_concurrency(FunctionName=name, ReservedConcurrentExecutions=int(count))
+
+
 def delete_mappings():
     client = boto3.client("lambda")
     for mapping in client.list_event_source_mappings()["EventSourceMappings"]:
@@ -65,7 +86,6 @@ def logs():
 
 
 if __name__ == "__main__":
-    commands = {
-        command.__name__: command for command in (user, holders_of, partner, partner_holds, delete_mappings, logs)
-    }
+    everything = (user, holders_of, partner, partner_holds, python_function, concurrency, delete_mappings, logs)
+    commands = {command.__name__: command for command in everything}
     print(json.dumps(commands[sys.argv[1]](*sys.argv[2:])))

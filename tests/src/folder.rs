@@ -55,6 +55,22 @@ impl Folder {
         folder
     }
 
+    /// For documents that are about something else than being good readings.
+    pub fn without_rules(self) -> Self {
+        self.remove_rules();
+        self
+    }
+
+    pub fn remove_rules(&self) {
+        for path in self.path("config_sets").read_dir().unwrap().map(|it| it.unwrap().path()) {
+            let mut set: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+            for settings in set["message_types"].as_object_mut().unwrap().values_mut() {
+                settings.as_object_mut().unwrap().shift_remove("rules");
+            }
+            std::fs::write(path, format!("{set:#}")).unwrap();
+        }
+    }
+
     pub fn root(&self) -> &str {
         self.0.path().to_str().unwrap()
     }

@@ -13,7 +13,7 @@ use crate::Verdict;
 use crate::arguments::ShowArguments;
 use crate::output::{Output, or_dash, printable, time};
 use crate::stack::Stack;
-use crate::view::{datasources_in_short, describe, message_json, state_with_code};
+use crate::view::{datasources_in_short, describe, message_json, reasons_of, state_with_code};
 
 pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Result<Verdict> {
     let message = stack.message(&arguments.id).await?;
@@ -82,6 +82,7 @@ async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Verdi
         ("Branch of", message.parent.map(|id| id.to_string())),
         ("Part of", message.part_of.map(|id| id.to_string())),
         ("Replay of", message.replay.as_ref().map(|replay| replay.of.to_string())),
+        ("Supersedes", message.supersedes.map(|id| id.to_string())),
         ("Hub id", message.hub().map(|hub| format!("{} on {}", hub.hub_id, hub.connection))),
         ("Namespace", Some(format!("{}{}", message.namespace(), polled.unwrap_or_default()))),
         ("Type", Some(format!("{}, {}", message.message_type, message.qos))),
@@ -98,6 +99,10 @@ async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Verdi
     ];
     for (name, value) in facts {
         value.inspect(|value| out.say(format!("{name:<16} {}", printable(value))));
+    }
+    if let reasons @ [_, ..] = reasons_of(&message) {
+        out.say(" ");
+        out.table(["CODE", "REASON"], reasons.iter().map(|reason| [reason.code.clone(), reason.text.clone()]));
     }
     if !history.is_empty() {
         out.say(" ");

@@ -84,6 +84,10 @@ pub(super) fn for_outcome(submitted: Submitted) -> Result<Value, ProblemDocument
         None => (409, Code::Cancelled.as_str(), "an operator cancelled it"),
     };
     let problem = ProblemDocument::new(status, code, detail).with("message_id", message.id.to_string());
+    let problem = match message.problem.as_ref().filter(|it| !it.reasons.is_empty()) {
+        Some(rejection) => problem.with("reasons", json!(rejection.reasons)),
+        None => problem,
+    };
     Err(match answer {
         Some(answer) => {
             problem.with("receiver_status", answer.status).with("receiver_body", String::from_utf8_lossy(&answer.body))
@@ -97,7 +101,7 @@ fn receipt(status: u16, message: &Message, is_repeat: bool) -> Value {
 }
 
 fn receipt_in_state(status: u16, message: &Message, state: &str, is_repeat: bool) -> Value {
-    let body = json!({
+    let mut body = json!({
         "message_id": message.id,
         "message_type": message.message_type,
         "qos": message.qos,
@@ -105,6 +109,9 @@ fn receipt_in_state(status: u16, message: &Message, state: &str, is_repeat: bool
         "state": state,
         "repeated": is_repeat,
     });
+    if let Some(first) = message.duplicate_of {
+        body["duplicate_of"] = json!(first);
+    }
     let headers = json!({ "content-type": "application/json", "gridpost-message-id": message.id });
     json!({ "statusCode": status, "headers": headers, "body": body.to_string(), "isBase64Encoded": false })
 }

@@ -2,17 +2,20 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::{Region, SdkConfig};
 use aws_sdk_s3::config::SharedCredentialsProvider;
-use gridpost_config::{AwsAccess, BucketTarget, Channel, Interface, QueueTarget};
+use bytes::Bytes;
+use gridpost_config::{AwsAccess, BucketTarget, Channel, Interface, MappingFunction, QueueTarget};
 use gridpost_domain::sha256_hex;
 use gridpost_pipeline::ports::{Answer, CallError, Courier, Delivery, Failure};
 
 use crate::doorbell::text_attribute;
 use crate::errors::{call_error, status_of};
+use crate::function::Functions;
 
 /// Leaves room for the attributes in a queue that still has the older limit of 256 KiB.
 const LARGEST_INLINE_BODY: usize = 250 * 1024;
@@ -27,11 +30,12 @@ struct Clients {
 pub(crate) struct AwsCourier {
     sdk: SdkConfig,
     clients: RefCell<BTreeMap<AwsAccess, Clients>>,
+    functions: Functions,
 }
 
 impl AwsCourier {
     pub fn new(sdk: &SdkConfig) -> Self {
-        Self { sdk: sdk.clone(), clients: RefCell::default() }
+        Self { sdk: sdk.clone(), clients: RefCell::default(), functions: Functions::default() }
     }
 
     async fn clients(&self, access: &AwsAccess) -> Clients {
@@ -127,6 +131,10 @@ impl Courier for AwsCourier {
         };
         let timed_out = |_| CallError::new(Failure::UnknownOutcome, format!("no answer within {:?}", delivery.timeout));
         tokio::time::timeout(delivery.timeout, call).await.map_err(timed_out)?
+    }
+
+    async fn invoke(&self, function: &MappingFunction, event: Vec<u8>, timeout: Duration) -> Result<Bytes, CallError> {
+        self.functions.invoke(&self.sdk, function, event, timeout).await
     }
 
     /// The role may only write, and only a delivery tests that. This finds a wrong name or a role that refuses us.

@@ -4,6 +4,7 @@ mod blobs;
 mod courier;
 mod doorbell;
 mod errors;
+mod function;
 mod ledger;
 mod packing;
 mod resources;

@@ -5,6 +5,7 @@ pub mod datasources;
 pub mod keys;
 mod model;
 mod report;
+mod sheet;
 pub mod template;
 mod text;
 

@@ -70,9 +70,11 @@ pub fn type_in<'c>(
 /// `None` for a type that has no time series.
 pub(crate) fn series_options(found: TypeMatch<'_>) -> Result<Option<SeriesOptions<'_>>, Problem> {
     let Some(format) = found.version.time_series else { return Ok(None) };
-    let time_zone = TimeZone::get(&found.settings.time_zone)
-        .map_err(|error| Problem::new(Code::BadConfiguration, error.to_string()))?;
-    Ok(Some(SeriesOptions { format, time_zone, value_element: &found.version.value_element }))
+    Ok(Some(SeriesOptions { format, time_zone: time_zone_of(found)?, value_element: &found.version.value_element }))
+}
+
+pub(crate) fn time_zone_of(found: TypeMatch<'_>) -> Result<TimeZone, Problem> {
+    TimeZone::get(&found.settings.time_zone).map_err(|error| Problem::new(Code::BadConfiguration, error.to_string()))
 }
 
 pub(crate) fn unknown_namespace(namespace: &NamespaceId) -> Problem {

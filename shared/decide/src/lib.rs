@@ -1,24 +1,31 @@
 //! What becomes of a message, and what its receivers get. `process`, `ingest` and `gridpost route` all ask here.
 
+mod answer;
 mod case;
 mod classify;
+mod identity;
+mod mapping;
 mod namespace;
 mod objections;
 mod owners;
 mod parts;
 mod plan;
+mod planner;
 pub mod record;
 mod render;
 mod shares;
 mod steps;
 mod templates;
+mod vetting;
 
+pub use answer::{Answering, Written};
 pub use case::{Case, Lookups, Outcome};
 pub use classify::{classification_of, classify, identify, type_in};
 pub use gridpost_ledger::commands::Findings;
 pub use gridpost_ledger::{Classification, Overrides};
+pub use mapping::{Mapped, function_event};
 pub use owners::Owners;
 pub use parts::Parts;
 pub use plan::{Piece, Plan, PlannedPart};
-pub use render::{Rendered, Sources, headers, needs, render};
+pub use render::{Rendered, Sources, check_output, headers, needs, render, render_mapped};
 pub use steps::content_again;

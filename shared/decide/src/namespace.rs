@@ -2,38 +2,41 @@
 
 use gridpost_config::TypeMatch;
 use gridpost_domain::{Code, Interval, NamespaceId, OnNoDatasource, OnUnknownDatasource, Problem, ResolvedNamespace};
-use gridpost_xml::{Subject, SubjectPaths, Subjects, Timing, Tree, XPaths};
+use gridpost_xml::{Excerpts, Subject, SubjectPaths, Subjects, Timing, Tree, XPaths};
 
 use crate::case::{Case, Stop};
 use crate::classify::series_options;
 use crate::objections::Objections;
 use crate::owners::{Owners, some_of};
 use crate::parts::excerpts_of;
-use crate::plan::{Plan, Planned, Planner};
+use crate::plan::Plan;
+use crate::planner::{Planned, Planner};
 use crate::shares::{Claimants, Share, Stretch};
+use crate::vetting::Vetting;
 
-pub(crate) enum Resolution {
+pub(crate) enum Resolution<'t> {
     Resolved(ResolvedNamespace, String),
-    Divided(Plan),
+    Divided(Plan, Box<Excerpts<'t>>),
     Objected(Stop),
 }
 
-fn resolved(namespace: &NamespaceId, reason: impl Into<String>) -> Resolution {
+fn resolved(namespace: &NamespaceId, reason: impl Into<String>) -> Resolution<'static> {
     Resolution::Resolved(ResolvedNamespace(namespace.clone()), reason.into())
 }
 
-fn failed(code: Code, detail: impl AsRef<str>) -> Resolution {
+fn failed(code: Code, detail: impl AsRef<str>) -> Resolution<'static> {
     Resolution::Objected(Stop::Error(Problem::new(code, detail)))
 }
 
 impl Case<'_> {
     /// An error is trouble with storage, or leaves open whether the document is to be split.
-    pub(crate) async fn resolve_namespace(
+    pub(crate) async fn resolve_namespace<'t>(
         &self,
-        tree: &Tree<'_>,
-        found: TypeMatch<'_>,
+        tree: &'t Tree<'t>,
+        found: TypeMatch<'t>,
         datasources: &mut [String],
-    ) -> Result<Resolution, Stop> {
+        vetting: &mut Vetting<'_>,
+    ) -> Result<Resolution<'t>, Stop> {
         let claimants = Claimants::of(self.config, self.message);
         let expression = match (claimants.chosen, &found.version.datasource) {
             (Some(chosen), _) if self.message.is_forced && self.message.replay.is_some() => {
@@ -60,11 +63,19 @@ impl Case<'_> {
 
         let mut why_whole = "the type has no `split`".to_owned();
         if let Some(split) = split.filter(|_| are_series) {
-            let excerpts = &excerpts_of(tree, found).map_err(Stop::Error)?;
-            let planner = Planner { message: self.message, found, claimants: &claimants, owners: &owners, excerpts };
-            match planner.plan(&subjects, split.by) {
-                Planned::Parts(plan) => return Ok(Resolution::Divided(plan)),
-                Planned::Rejected => return Ok(self.unknown(found, &claimants, datasources, String::new())),
+            let excerpts = excerpts_of(tree, found).map_err(Stop::Error)?;
+            let planner =
+                Planner { message: self.message, found, claimants: &claimants, owners: &owners, excerpts: &excerpts };
+            match planner.plan(&subjects, split.by, vetting).map_err(Stop::about_content)? {
+                Planned::Parts(plan) => return Ok(Resolution::Divided(plan, excerpts.into())),
+                Planned::Rejected(plan) => {
+                    let style = found.version.acknowledgement.as_ref().map(|settings| settings.style.codes.clone());
+                    let codes = style.unwrap_or_else(|| self.code_format(found).default_codes());
+                    return Ok(match plan.total_rejection(vetting.of_surroundings(), &codes.unknown_datasource) {
+                        Some(problem) => Resolution::Objected(Stop::Rejected(problem)),
+                        None => self.unknown(found, &claimants, datasources, String::new()),
+                    });
+                }
                 Planned::Whole { obstacle } => {
                     why_whole = format!("it cannot be cut: {}", obstacle.unwrap_or_default())
                 }
@@ -95,7 +106,7 @@ impl Case<'_> {
         owners: &Owners,
         datasources: &[String],
     ) -> Result<(Vec<Subject>, bool), Problem> {
-        let reception = Interval::instant(self.message.first_received_at.unwrap_or(self.message.received_at));
+        let reception = Interval::instant(self.message.first_reception());
         if each.is_none() && !owners.has_dates() {
             return Ok((vec![Subject { id: None, datasources: datasources.to_vec(), times: vec![reception] }], false));
         }
@@ -115,7 +126,7 @@ impl Case<'_> {
         claimants: &Claimants<'_>,
         stretches: &[(&str, Stretch<'_>)],
         (datasources, why_whole): (&[String], &str),
-    ) -> Resolution {
+    ) -> Resolution<'static> {
         let polled = claimants.polled;
         // A submitter may get to read the problem, and must not learn from it whose a datasource is.
         let names_others = self.message.hub().is_some() || self.lookups.is_for_an_operator();
@@ -136,7 +147,13 @@ impl Case<'_> {
         }
     }
 
-    fn unknown(&self, found: TypeMatch<'_>, claimants: &Claimants<'_>, ids: &[String], holders: String) -> Resolution {
+    fn unknown(
+        &self,
+        found: TypeMatch<'_>,
+        claimants: &Claimants<'_>,
+        ids: &[String],
+        holders: String,
+    ) -> Resolution<'static> {
         let (polled, ids) = (claimants.polled, some_of(ids));
         match found.settings.on_unknown_datasource {
             OnUnknownDatasource::Accept => resolved(polled, "its datasources are unknown, which the type accepts"),

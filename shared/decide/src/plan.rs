@@ -1,17 +1,14 @@
 //! Which series, or pieces of them, go into which part.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use gridpost_config::{SplitBy, TypeMatch};
-use gridpost_domain::limits::{MAX_PARTS, MAX_REPEATED_BYTES};
-use gridpost_domain::{Code, Interval, MessageId, NamespaceId, OnNoDatasource, OnUnknownDatasource, Problem};
-use gridpost_ledger::Message;
+use gridpost_domain::limits::{MAX_NAMED_SERIES, MAX_PARTS, MAX_REPEATED_BYTES};
+use gridpost_domain::{Code, Interval, MessageId, NamespaceId, Problem, Reasons, RejectReason};
 use gridpost_xml::acknowledgement::RejectedSeries;
-use gridpost_xml::{Document, Excerpts, Payload, Schema, Subject};
+use gridpost_xml::{Document, Excerpts, Payload, Schema};
 use serde::{Deserialize, Serialize};
 
-use crate::owners::{Owners, some_of};
-use crate::shares::{Claimants, Share};
+use crate::owners::some_of;
 
 /// It is stored before any part is, so that a repeat makes the same parts whoever has the points by then.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,7 +19,7 @@ pub struct Plan {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PlannedPart {
     pub message_id: MessageId,
-    /// `None` for one that is to fail or is rejected.
+    /// `None` for one that has no single owner.
     pub namespace_id: Option<NamespaceId>,
     pub is_rejected: bool,
     pub pieces: Vec<Piece>,
@@ -36,6 +33,9 @@ pub struct Piece {
     pub datasources: Vec<String>,
     #[serde(flatten)]
     pub window: Interval,
+    /// The rules that it breaks.
+    #[serde(default, skip_serializing_if = "Reasons::is_empty")]
+    pub reasons: Reasons,
 }
 
 impl Plan {
@@ -43,18 +43,51 @@ impl Plan {
         serde_json::to_vec(self).expect("a plan has only text keys")
     }
 
-    /// A series with no `mRID` goes by its datasource.
+    fn rejected_pieces(&self) -> impl Iterator<Item = &Piece> {
+        self.parts.iter().filter(|part| part.is_rejected).flat_map(|part| &part.pieces)
+    }
+
+    /// In the document's order. A series with no `mRID` goes by its datasource.
     pub fn rejected_series(&self) -> Vec<RejectedSeries<'_>> {
-        let pieces = self.parts.iter().filter(|part| part.is_rejected).flat_map(|part| &part.pieces);
-        let named = pieces.filter_map(|it| Some((it.series.as_ref().or(it.datasources.first())?, it)));
-        named.map(|(id, it)| RejectedSeries { id, window: it.window, datasources: &it.datasources }).collect()
+        let mut pieces = Vec::from_iter(self.rejected_pieces());
+        pieces.sort_by_key(|piece| piece.index);
+        pieces.into_iter().map(Piece::as_rejected).collect()
     }
 
     /// What the sender is told about the document as a whole.
     pub fn rejection(&self) -> Option<Problem> {
-        let count = self.rejected_series().len();
-        let detail = format!("the rest is accepted, but not {count} series of points that are not known");
-        (count > 0).then(|| Problem::new(Code::UnknownDatasource, detail))
+        let count = self.rejected_pieces().count();
+        let reasons = Reasons::from_iter(self.rejected_pieces().map(|piece| &piece.reasons));
+        let (code, kind) = match reasons.is_empty() {
+            true => (Code::UnknownDatasource, " of points that are not known"),
+            false => (Code::RuleFailed, ""),
+        };
+        let mut detail = format!("the rest is accepted, but not {count} series{kind}");
+        if count > MAX_NAMED_SERIES {
+            detail.push_str(&format!("; only the first {MAX_NAMED_SERIES} are all named"));
+        }
+        (count > 0).then(|| Problem { reasons: reasons.kept().to_vec(), ..Problem::new(code, detail) })
+    }
+
+    /// For a document of which nothing is left. `None` if no rule has a hand in that.
+    pub(crate) fn total_rejection(&self, mut reasons: Reasons, unknown_code: &str) -> Option<Problem> {
+        self.rejected_pieces().for_each(|piece| reasons.merge(&piece.reasons));
+        if reasons.is_empty() {
+            return None;
+        }
+        for series in self.rejected_series().iter().filter(|series| series.reasons.is_empty()) {
+            reasons.add(unknown_code, || RejectReason::new(unknown_code, &series.why_unknown(), Some(series.id)));
+        }
+        reasons.into_problem(Code::RuleFailed)
+    }
+
+    pub(crate) fn breaks_rules(&self) -> BTreeSet<usize> {
+        self.rejected_pieces().filter(|piece| !piece.reasons.is_empty()).map(|piece| piece.index).collect()
+    }
+
+    pub(crate) fn has_one_owner(&self) -> bool {
+        let owners = BTreeSet::from_iter(self.parts.iter().filter(|it| !it.is_rejected).map(|it| &it.namespace_id));
+        owners.len() == 1 && !owners.contains(&None)
     }
 
     /// An owner who loses a point and gets it back has two pieces of one series. Where the schema has no room for
@@ -100,91 +133,14 @@ impl PlannedPart {
 
     pub fn rejection(&self) -> Option<Problem> {
         let detail = || format!("{} is not known", some_of(&self.datasources()));
-        self.is_rejected.then(|| Problem::new(Code::UnknownDatasource, detail()))
+        let broken = Reasons::from_iter(self.pieces.iter().map(|piece| &piece.reasons)).into_problem(Code::RuleFailed);
+        broken.or_else(|| self.is_rejected.then(|| Problem::new(Code::UnknownDatasource, detail())))
     }
 }
 
-pub(crate) enum Planned {
-    Parts(Plan),
-    /// With why a series in it could not be cut, if one should have been.
-    Whole {
-        obstacle: Option<String>,
-    },
-    /// Every part would be.
-    Rejected,
-}
-
-/// What has to go into a part of its own, because it will fare differently.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Lot<'a> {
-    Share(Share<'a>),
-    /// It is several owners', and cannot be divided.
-    Entangled,
-    Nameless,
-}
-
-pub(crate) struct Planner<'a> {
-    pub message: &'a Message,
-    pub found: TypeMatch<'a>,
-    pub claimants: &'a Claimants<'a>,
-    pub owners: &'a Owners,
-    pub excerpts: &'a Excerpts<'a>,
-}
-
-impl<'a> Planner<'a> {
-    pub fn plan(&self, series: &[Subject], by: SplitBy) -> Planned {
-        let (mut parts, mut by_lot, mut obstacle) = (Vec::<PlannedPart>::new(), BTreeMap::new(), None);
-        for (index, subject) in series.iter().enumerate() {
-            let lots = self.lots_of(index, subject).unwrap_or_else(|reason| {
-                obstacle.get_or_insert(reason);
-                vec![(Interval::ALWAYS, Lot::Entangled)]
-            });
-            for (window, lot) in lots {
-                let key = (lot, (by == SplitBy::Datasource).then_some(&subject.datasources));
-                let part = *by_lot.entry(key).or_insert_with(|| {
-                    parts.push(self.part_for(lot));
-                    parts.len() - 1
-                });
-                let (series, datasources) = (subject.id.clone(), subject.datasources.clone());
-                parts[part].pieces.push(Piece { index, series, datasources, window });
-            }
-        }
-        // A part that fails may hold those that follow it.
-        parts.sort_by_key(|part| part.namespace_id.is_none());
-        match parts.as_slice() {
-            [only] if only.pieces.iter().all(|piece| piece.window == Interval::ALWAYS) => Planned::Whole { obstacle },
-            _ if parts.iter().all(|part| part.is_rejected) => Planned::Rejected,
-            _ => Planned::Parts(Plan { parts }),
-        }
-    }
-
-    fn lots_of(&self, index: usize, subject: &Subject) -> Result<Vec<(Interval, Lot<'a>)>, String> {
-        let timeline_of = |id: &String| {
-            let timeline = self.claimants.timeline(self.owners, id, &subject.times);
-            Vec::from_iter(timeline.into_iter().map(|stretch| (stretch.window, Lot::Share(stretch.share))))
-        };
-        let mut timelines = subject.datasources.iter().map(timeline_of);
-        let Some(timeline) = timelines.next() else { return Ok(vec![(Interval::ALWAYS, Lot::Nameless)]) };
-        if timelines.any(|other| other != timeline) {
-            return Err("its series is about other points too".to_owned());
-        }
-        let mut lots = Vec::new();
-        for (window, lot) in timeline {
-            lots.extend(self.excerpts.has_piece(index, window)?.then_some((window, lot)));
-        }
-        Ok(lots)
-    }
-
-    fn part_for(&self, lot: Lot<'_>) -> PlannedPart {
-        let (settings, polled) = (self.found.settings, self.claimants.polled);
-        let on_unknown = (lot == Lot::Share(Share::Unknown)).then_some(settings.on_unknown_datasource);
-        let namespace = match lot {
-            Lot::Share(Share::Owner(namespace) | Share::Fallback(namespace)) => Some(namespace),
-            Lot::Nameless if settings.on_no_datasource == OnNoDatasource::Accept => Some(polled),
-            _ => (on_unknown == Some(OnUnknownDatasource::Accept)).then_some(polled),
-        };
-        // The sender has had the one answer by the time that a part is split again.
-        let is_rejected = on_unknown == Some(OnUnknownDatasource::Reject) && self.message.part_of.is_none();
-        PlannedPart { message_id: self.message.id, namespace_id: namespace.cloned(), is_rejected, pieces: Vec::new() }
+impl Piece {
+    fn as_rejected(&self) -> RejectedSeries<'_> {
+        let id = self.series.as_ref().or(self.datasources.first()).map_or("unnamed", String::as_str);
+        RejectedSeries { id, window: self.window, datasources: &self.datasources, reasons: self.reasons.kept() }
     }
 }

@@ -31,6 +31,9 @@ pub struct Record {
     pub replay_of: Option<MessageId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part_of: Option<MessageId>,
+    /// The message that had the document's version before this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub supersedes: Option<MessageId>,
     pub hub_message_id: Option<String>,
     pub connection_id: Option<ConnectionId>,
     pub inbound_source: String,
@@ -53,6 +56,7 @@ impl Record {
             message_id: message.id,
             replay_of: message.replay.as_ref().map(|replay| replay.of),
             part_of: message.part_of,
+            supersedes: message.supersedes,
             hub_message_id: message.hub().map(|hub| hub.hub_id.clone()),
             connection_id: message.hub().map(|hub| hub.connection.clone()),
             inbound_source: message.inbound_source().to_owned(),

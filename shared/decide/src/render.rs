@@ -10,6 +10,8 @@ use gridpost_ledger::Message;
 use gridpost_xml::{Document, Payload, Reading};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use crate::case::Lookups;
+use crate::mapping::Mapped;
 use crate::record::Record;
 use crate::templates;
 
@@ -28,7 +30,7 @@ pub struct Rendered {
 }
 
 impl Sources<'_> {
-    fn document(&self) -> Result<Document, String> {
+    pub(crate) fn document(&self) -> Result<Document, String> {
         Document::extract(self.payload.ok_or("the payload is missing")?).map_err(|problem| problem.to_string())
     }
 
@@ -36,14 +38,14 @@ impl Sources<'_> {
         self.record.as_ref().ok_or_else(|| "the record is missing".to_owned())
     }
 
-    fn record(&self) -> Result<Record, String> {
+    pub(crate) fn record(&self) -> Result<Record, String> {
         serde_json::from_slice(self.record_json()?).map_err(|error| format!("the record cannot be read: {error}"))
     }
 }
 
 /// Whether it needs the payload, and whether the record.
 pub fn needs(interface: &Interface) -> (bool, bool) {
-    let needs_payload = matches!(interface.format, Format::Xml | Format::Template { .. });
+    let needs_payload = matches!(interface.format, Format::Xml | Format::Template { .. } | Format::Function(_));
     (needs_payload, interface.format != Format::Xml || interface.file_name.is_some())
 }
 
@@ -65,7 +67,48 @@ pub fn render(
             let template = (path.as_str(), source.as_str(), *escaping);
             (templates::body(config, message, template, sources.document()?, sources.record()?)?.into(), *escaping)
         }
+        Format::Function(function) => {
+            return Err(format!("the function {} makes this body, and cannot be run from here", function.arn));
+        }
     };
+    label(config, message, interface, sources, (body, kind, None))
+}
+
+/// As [`render`], for the format `function`.
+pub fn render_mapped(
+    config: &Config,
+    message: &Message,
+    interface: &Interface,
+    sources: &Sources<'_>,
+    Mapped { body, content_type }: Mapped,
+) -> Result<Rendered, String> {
+    let media_type = content_type.as_deref().unwrap_or("xml").split(';').next().unwrap_or_default().trim();
+    let kinds = [("xml", Escaping::Xml), ("json", Escaping::Json), ("csv", Escaping::Csv)];
+    let kind = kinds.into_iter().find(|(ending, _)| media_type.ends_with(ending)).map_or(Escaping::Text, |it| it.1);
+    label(config, message, interface, sources, (body.into(), kind, content_type))
+}
+
+/// Holds a body to its interface's `output_schema`.
+pub async fn check_output(
+    lookups: &dyn Lookups,
+    interface: &Interface,
+    body: &[u8],
+) -> gridpost_ledger::Result<Result<(), String>> {
+    let Some(path) = &interface.output_schema else { return Ok(Ok(())) };
+    let schema = lookups.schema(path).await?.map_err(|error| format!("{path}: {error}"));
+    Ok(schema.and_then(|schema| {
+        let verdict = Document::extract(Payload::new(body)).and_then(|document| schema.validate(&document.parse()?));
+        verdict.map_err(|problem| format!("the output does not fit {path}: {}", problem.detail))
+    }))
+}
+
+fn label(
+    config: &Config,
+    message: &Message,
+    interface: &Interface,
+    sources: &Sources<'_>,
+    (body, kind, own_content_type): (Bytes, Escaping, Option<String>),
+) -> Result<Rendered, String> {
     let (content_type, extension) = match kind {
         Escaping::Xml => ("application/xml", "xml"),
         Escaping::Json => ("application/json", "json"),
@@ -73,10 +116,11 @@ pub fn render(
         Escaping::Text => ("text/plain; charset=utf-8", "txt"),
     };
     let file_name = match &interface.file_name {
-        Some(source) => templates::file_name(message, source, extension, sources.record()?)?,
+        Some(source) => templates::file_name(config, message, source, extension, sources.record()?)?,
         None => format!("{}.{extension}", message.id),
     };
-    Ok(Rendered { body, content_type: interface.content_type.clone().unwrap_or(content_type.to_owned()), file_name })
+    let content_type = interface.content_type.clone().or(own_content_type).unwrap_or(content_type.to_owned());
+    Ok(Rendered { body, content_type, file_name })
 }
 
 pub fn headers(message: &Message) -> Vec<(&'static str, String)> {

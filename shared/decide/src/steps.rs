@@ -6,14 +6,14 @@ use gridpost_config::{Config, MessageType, TypeMatch};
 use gridpost_domain::{Code, NamespaceId, Problem, Qos, Target, choose_targets};
 use gridpost_ledger::commands::Findings;
 use gridpost_ledger::{Message, Overrides, Result};
-use gridpost_xml::{Document, Payload, Schema, Tree, XPaths, check_series, signature};
+use gridpost_xml::{Document, Excerpts, Payload, Schema, Tree, XPaths, signature};
 
 use crate::case::{Case, Outcome, Stop};
-use crate::classify::{classification_of, series_options, type_in, unknown_namespace};
+use crate::classify::{classification_of, type_in, unknown_namespace};
 use crate::namespace::Resolution;
-use crate::parts::excerpts_of;
 use crate::plan::Plan;
 use crate::record::{Content, distinct_values, misconfigured};
+use crate::vetting::Vetting;
 
 impl Case<'_> {
     pub async fn decide(&self) -> Result<(Findings, Outcome)> {
@@ -43,15 +43,18 @@ impl Case<'_> {
         findings.datasources = datasources_of(&tree, polled_type).map_err(Stop::Error)?;
 
         // An objection waits until the document is known to be valid, because an invalid one is rejected regardless.
-        let resolution = self.resolve_namespace(&tree, polled_type, &mut findings.datasources).await;
+        let mut vetting = Vetting::new(self, &tree, polled_type);
+        let resolution = self.resolve_namespace(&tree, polled_type, &mut findings.datasources, &mut vetting).await;
         findings.may_split =
-            polled_type.version.split.is_some() && matches!(resolution, Err(_) | Ok(Resolution::Divided(_)));
+            polled_type.version.split.is_some() && matches!(resolution, Err(_) | Ok(Resolution::Divided(..)));
         let objection = match resolution {
             Ok(Resolution::Resolved(namespace, reason)) => {
                 findings.resolved = Some((namespace, reason));
                 None
             }
-            Ok(Resolution::Divided(plan)) => return self.split(&tree, polled_type, plan, findings).await,
+            Ok(Resolution::Divided(plan, excerpts)) => {
+                return self.split(&tree, polled_type, (plan, &excerpts), findings).await;
+            }
             Err(Stop::Storage(error)) => return Err(error.into()),
             Ok(Resolution::Objected(stop)) | Err(stop) => Some(stop),
         };
@@ -61,11 +64,18 @@ impl Case<'_> {
         self.schema_of(own_type).await?.validate(&tree).map_err(Stop::Rejected)?;
         findings.validated_against = Some(own_type.version.schema.clone());
 
+        let broken = match &objection {
+            // Its owners' rules have left nothing of it.
+            Some(Stop::Rejected(problem)) if problem.code == Code::RuleFailed => Some(problem.clone()),
+            _ => vetting.rejection(namespace).map_err(Stop::about_content)?,
+        };
+        broken.map_or(Ok(()), |problem| Err(Stop::Rejected(problem)))?;
         let content = Content::read(&tree, own_type, findings.datasources.clone()).map_err(Stop::about_content)?;
         objection.map_or(Ok(()), Err)?;
 
         let qos = findings.reclassified.as_ref().map_or(self.message.qos, |classification| classification.qos);
         let targets = self.route(&tree, namespace, own_type, qos).map_err(Stop::Error)?;
+        findings.identities = self.identities(&tree, polled_type, Some((namespace, own_type))).map_err(Stop::Error)?;
         Ok(Outcome::Accepted { targets, content })
     }
 
@@ -73,19 +83,22 @@ impl Case<'_> {
         &self,
         tree: &Tree<'_>,
         found: TypeMatch<'_>,
-        mut plan: Plan,
+        (mut plan, excerpts): (Plan, &Excerpts<'_>),
         findings: &mut Findings,
     ) -> Result<Outcome, Stop> {
         let schema = self.schema_of(found).await?;
         schema.validate(tree).map_err(Stop::Rejected)?;
         findings.validated_against = Some(found.version.schema.clone());
-        if let Some(options) = series_options(found).map_err(Stop::Error)? {
-            check_series(tree, &options).map_err(Stop::about_content)?;
+        let broken = plan.breaks_rules();
+        excerpts.check_series(|index| broken.contains(&index)).map_err(Stop::about_content)?;
+        if self.message.replay.as_ref().is_some_and(|replay| replay.to.is_some()) && !plan.has_one_owner() {
+            let detail = "one receiver would get several owners' series; cancel this, and replay it without --to";
+            return Err(Stop::Error(Problem::new(Code::MixedDatasources, detail)));
         }
-        let excerpts = excerpts_of(tree, found).map_err(Stop::Error)?;
-        plan.within_limits(&excerpts).map_err(Stop::Error)?;
-        plan.fit_to(&schema, &excerpts, self.message.id);
-        plan.within_limits(&excerpts).map_err(Stop::Error)?;
+        plan.within_limits(excerpts).map_err(Stop::Error)?;
+        plan.fit_to(&schema, excerpts, self.message.id);
+        plan.within_limits(excerpts).map_err(Stop::Error)?;
+        findings.identities = self.identities(tree, found, None).map_err(Stop::Error)?;
         Ok(Outcome::Split(plan))
     }
 

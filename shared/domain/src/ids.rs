@@ -109,11 +109,16 @@ checked_text!(
     Ean13, "EAN", is_ean13, "13 digits"
 );
 
+/// GS1's, for a number of any length. Anything but digits has none.
+pub fn has_valid_check_digit(id: &str) -> bool {
+    let terms =
+        id.chars().rev().zip([1, 3].into_iter().cycle()).map(|(it, weight)| Some(it.to_digit(10)? * weight % 10));
+    terms.sum::<Option<u32>>().is_some_and(|sum| sum.is_multiple_of(10))
+}
+
 impl Ean13 {
     pub fn has_valid_check_digit(&self) -> bool {
-        let weights = [1, 3].into_iter().cycle();
-        let sum: u32 = self.0.bytes().zip(weights).map(|(digit, weight)| u32::from(digit - b'0') * weight).sum();
-        sum.is_multiple_of(10)
+        has_valid_check_digit(&self.0)
     }
 }
 

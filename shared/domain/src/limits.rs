@@ -21,6 +21,16 @@ pub const MAX_CONTENT_TYPE_BYTES: usize = 600;
 /// A series' labels are written out again for each of its readings.
 pub const MAX_LABEL_BYTES: usize = 256;
 pub const MAX_RECORD_BYTES: usize = 160 * 1024 * 1024;
+/// Of one message type. Each may add a reason to a ledger item.
+pub const MAX_RULES: usize = 100;
+/// Past these, a rejection lists only the first reason of each further code.
+pub const MAX_REASONS: usize = 20;
+/// In an acknowledgement that accepts the rest.
+pub const MAX_NAMED_SERIES: usize = 1000;
+/// Lambda's, for what a mapping function is sent and for what it returns.
+pub const MAX_FUNCTION_BYTES: usize = 6 * 1024 * 1024;
+/// For one value table, or one file that templates may include. Every function loads them.
+pub const MAX_LIBRARY_FILE_BYTES: usize = 4 * 1024 * 1024;
 
 /// More than a document of this many bytes can spell out; only a repeating curve can ask for more.
 pub fn max_readings(bytes: usize) -> usize {

@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::shorten;
+use crate::{RejectReason, shorten};
 
 /// An enum whose variants have one public spelling in JSON, on the command line and in tables.
 macro_rules! spelled_enum {
@@ -71,6 +71,11 @@ spelled_enum!(
     NotWellFormed = "not_well_formed",
     SchemaInvalid = "schema_invalid",
     InvalidSeries = "invalid_series",
+    RuleFailed = "rule_failed",
+    Duplicate = "duplicate",
+    ConflictingVersion = "conflicting_version",
+    OutdatedVersion = "outdated_version",
+    NoIdentity = "no_identity",
     UnknownMessageType = "unknown_message_type",
     UnknownNamespace = "unknown_namespace",
     UnknownConnection = "unknown_connection",
@@ -101,6 +106,9 @@ spelled_enum!(
 pub struct Problem {
     pub code: Code,
     pub detail: String,
+    /// For a rejection that has the market's own codes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<RejectReason>,
 }
 
 impl Problem {
@@ -108,7 +116,7 @@ impl Problem {
     const MAX_DETAIL_CHARS: usize = 800;
 
     pub fn new(code: Code, detail: impl AsRef<str>) -> Self {
-        Self { code, detail: shorten(detail.as_ref(), Self::MAX_DETAIL_CHARS) }
+        Self { code, detail: shorten(detail.as_ref(), Self::MAX_DETAIL_CHARS), reasons: Vec::new() }
     }
 }
 

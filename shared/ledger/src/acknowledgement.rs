@@ -9,7 +9,7 @@ use crate::event::{Happened, Step};
 use crate::index::{Shelf, Summary, section_of};
 use crate::item::{Entity, IndexEntry, Key, is_default};
 use crate::job::Job;
-use crate::message::{Division, Message};
+use crate::message::Message;
 use crate::ring::{Queue, Ring, Ringing};
 use crate::work::{Park, Status, Tally, Work};
 
@@ -95,6 +95,20 @@ impl Entity for AckJob {
     }
 }
 
+/// What a sender is told.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    /// As in [`AckJob`].
+    pub rejection: Option<Problem>,
+    pub plan_key: Option<String>,
+}
+
+impl Receipt {
+    pub(crate) fn for_parts(rejection: Option<&Problem>, plan_key: &str) -> Self {
+        Self { rejection: rejection.cloned(), plan_key: rejection.map(|_| plan_key.to_owned()) }
+    }
+}
+
 /// Creates the message's one acknowledgement, if its type asks for one.
 pub(crate) fn owe(
     draft: &mut Draft,
@@ -103,21 +117,15 @@ pub(crate) fn owe(
     root: Option<&ElementName>,
     rejection: Option<&Problem>,
 ) {
-    create(draft, rules, message, root, rejection, None);
+    owe_receipt(draft, rules, message, root, Receipt { rejection: rejection.cloned(), plan_key: None });
 }
 
-pub(crate) fn owe_for_parts(draft: &mut Draft, rules: &impl Rules, message: &mut Message, division: &Division) {
-    let plan_key = division.rejection.as_ref().map(|_| division.plan_key.clone());
-    create(draft, rules, message, Some(&division.root), division.rejection.as_ref(), plan_key);
-}
-
-fn create(
+pub(crate) fn owe_receipt(
     draft: &mut Draft,
     rules: &impl Rules,
     message: &mut Message,
     root: Option<&ElementName>,
-    rejection: Option<&Problem>,
-    plan_key: Option<String>,
+    Receipt { rejection, plan_key }: Receipt,
 ) {
     let is_original = message.replay.is_none() && message.part_of.is_none();
     let is_answerable = message.hub().is_some() && is_original && message.ack.is_none();
@@ -129,7 +137,7 @@ fn create(
         message_id: message.id,
         created_at: draft.now,
         root: root.cloned(),
-        rejection: rejection.cloned(),
+        rejection,
         plan_key,
         job: Job::of(Work::due(Tally::default(), draft.now)).0,
         problem: None,

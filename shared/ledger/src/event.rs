@@ -1,5 +1,6 @@
 use gridpost_domain::{
     Code, ConnectionId, Interval, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, Problem, Qos,
+    RejectReason,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,9 @@ pub enum Happened {
         config_version: u64,
     },
     Rejected(Problem),
+    Duplicate {
+        duplicate_of: MessageId,
+    },
     Persisted {
         record_key: String,
     },
@@ -59,6 +63,9 @@ pub enum Happened {
         /// The first hundred; the plan has them all.
         part_ids: Vec<MessageId>,
         plan_key: String,
+        /// Of the parts that break rules.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        reasons: Vec<RejectReason>,
     },
     Delivered {
         #[serde(flatten)]
@@ -112,7 +119,8 @@ pub enum Happened {
 impl Happened {
     pub(crate) fn split(original: MessageId, division: &Division) -> Self {
         let part_ids = (0..division.parts_made.min(100)).map(|index| original.part(index)).collect();
-        Self::Split { parts: division.parts_made, part_ids, plan_key: division.plan_key.clone() }
+        let reasons = division.rejection.iter().flat_map(|problem| problem.reasons.clone()).collect();
+        Self::Split { parts: division.parts_made, part_ids, plan_key: division.plan_key.clone(), reasons }
     }
 
     pub fn failed(step: Step, problem: &Problem) -> Self {

@@ -3,6 +3,8 @@
 use gridpost_domain::{MessageId, NamespaceId, ResolvedNamespace, sha256_hex};
 
 pub const SET_ASIDE: &str = "set-aside/";
+pub const MAPPED: &str = "payloads/mapped/";
+pub const SCHEMA_FILES: &str = "config/files/";
 pub const AUDIT: &str = "audit/";
 
 /// It names no namespace, because a payload is stored before anyone knows whose it is.
@@ -25,6 +27,11 @@ pub fn plan_of_parts(id: MessageId, plan: &[u8]) -> String {
     format!("payloads/parts/{id}.{}.json", &sha256_hex(plan)[..16])
 }
 
+/// What a mapping function made of a message.
+pub fn mapped(id: MessageId) -> String {
+    format!("{MAPPED}{id}.json")
+}
+
 pub fn message_of_payload(key: &str) -> Option<MessageId> {
     key.strip_prefix("payloads/")?.trim_start_matches("parts/").split_once('.')?.0.parse().ok()
 }
@@ -38,7 +45,7 @@ pub fn acknowledgement(id: MessageId) -> String {
 }
 
 pub fn schema_file(sha256: &str) -> String {
-    format!("config/files/{sha256}")
+    format!("{SCHEMA_FILES}{sha256}")
 }
 
 pub fn audit_of(namespace: &NamespaceId) -> String {

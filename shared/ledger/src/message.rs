@@ -51,6 +51,9 @@ pub struct Message {
     /// Its payload is a part's, which we wrote.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_excerpt: bool,
+    /// It is a part that the rules have passed within its original. On its own it may look incomplete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_passed_rules: bool,
     /// Which of the hub's replies the payload is.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reply: u32,
@@ -60,6 +63,15 @@ pub struct Message {
     /// The first hundred; the record has them all.
     pub datasources: Vec<String>,
     pub pair: Option<Pair>,
+
+    /// Those under which it became the latest version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub identity_keys: Vec<String>,
+    /// The message that had the version before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub supersedes: Option<MessageId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub duplicate_of: Option<MessageId>,
 
     pub stage: Stage,
     pub state: State,
@@ -203,10 +215,14 @@ impl Message {
             queue_name: None,
             payload: None,
             is_excerpt: false,
+            has_passed_rules: false,
             reply: 0,
             record_size: 0,
             datasources: Vec::new(),
             pair: None,
+            identity_keys: Vec::new(),
+            supersedes: None,
+            duplicate_of: None,
             stage: Stage::Process,
             state: State::Queued,
             problem: None,
@@ -228,6 +244,8 @@ impl Message {
             queue_name: self.queue_name.clone(),
             payload: self.payload.clone(),
             is_excerpt: self.is_excerpt,
+            has_passed_rules: self.has_passed_rules,
+            supersedes: self.supersedes,
             reply: self.reply,
             record_size: self.record_size,
             config_version: self.config_version,
@@ -239,6 +257,11 @@ impl Message {
     /// The resolved namespace, or the polled one until there is one.
     pub fn namespace(&self) -> &NamespaceId {
         self.resolved.as_ref().map_or(&self.polled.0, |resolved| &resolved.0)
+    }
+
+    /// When its document came, which for a replay may be long ago.
+    pub fn first_reception(&self) -> Timestamp {
+        self.first_received_at.unwrap_or(self.received_at)
     }
 
     pub fn hub(&self) -> Option<&HubOrigin> {

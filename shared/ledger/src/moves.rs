@@ -4,6 +4,7 @@ use gridpost_domain::Qos;
 
 use crate::draft::{Applied, Draft};
 use crate::event::Happened;
+use crate::identity::withdraw;
 use crate::lane;
 use crate::message::{Message, Via};
 use crate::phase::{Ending, Phase, Route, Task};
@@ -15,6 +16,10 @@ pub(crate) fn carry_on(draft: &mut Draft, message: &mut Message, mut task: Task,
         draft.effects.failures.push(problem.code);
         message.note(draft.now, Happened::failed(message.step(), problem));
         message.release_audit();
+        // Its submitter is told of the failure, and will send it again.
+        if message.qos == Qos::BestEffort && message.hub().is_none() {
+            withdraw(draft, message)?;
+        }
         if message.qos != Qos::ExactlyOnceInOrder {
             lane::leave(draft, message.id, task.take_place())?;
         }

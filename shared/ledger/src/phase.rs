@@ -41,6 +41,7 @@ pub enum Ending {
     Branched,
     Split,
     Stored,
+    Duplicate(Problem),
     Rejected(Problem),
     /// With what it was stuck on.
     Cancelled(Option<Problem>),
@@ -90,7 +91,7 @@ impl Message {
             State::Delivered => Some(Ending::Delivered),
             State::Branched => Some(Ending::Branched),
             State::Split => Some(Ending::Split),
-            State::Stored => Some(Ending::Stored),
+            State::Stored => Some(self.problem.clone().map_or(Ending::Stored, Ending::Duplicate)),
             State::Rejected => self.problem.clone().map(Ending::Rejected),
             State::Cancelled => Some(Ending::Cancelled(self.problem.clone())),
             State::Queued | State::Holding | State::Waiting | State::Failed => None,
@@ -119,6 +120,7 @@ impl Message {
                     Ending::Branched => (State::Branched, None),
                     Ending::Split => (State::Split, None),
                     Ending::Stored => (State::Stored, None),
+                    Ending::Duplicate(problem) => (State::Stored, Some(problem)),
                     Ending::Rejected(problem) => (State::Rejected, Some(problem)),
                     Ending::Cancelled(problem) => (State::Cancelled, problem),
                 };

@@ -33,6 +33,21 @@ pub struct AuditItem {
     pub event: Event,
 }
 
+impl AuditItem {
+    fn new(message_id: MessageId, namespace_id: NamespaceId, event: Event) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            audit_id: message_id.related(&format!("audit {}", event.number)),
+            message_id,
+            parent_message_id: None,
+            part_of: None,
+            polled_namespace_id: PolledNamespace(namespace_id.clone()),
+            namespace_id,
+            event,
+        }
+    }
+}
+
 /// A message before and after one commit. With no `before`, all of its history is written.
 pub struct Change {
     pub before: Option<Message>,
@@ -75,16 +90,9 @@ pub async fn write(store: &Store, bucket: &dyn Blobs, changes: &[Change]) -> Res
             }
         };
         for event in events {
-            items.push(AuditItem {
-                format_version: FORMAT_VERSION,
-                audit_id: after.id.related(&format!("audit {}", event.number)),
-                message_id: after.id,
-                parent_message_id: after.parent,
-                part_of: after.part_of,
-                namespace_id: namespace.clone(),
-                polled_namespace_id: after.polled.clone(),
-                event,
-            });
+            let item = AuditItem::new(after.id, namespace.clone(), event);
+            let (parent_message_id, part_of, polled_namespace_id) = (after.parent, after.part_of, after.polled.clone());
+            items.push(AuditItem { parent_message_id, part_of, polled_namespace_id, ..item });
         }
     }
     write_items(bucket, items).await
@@ -92,16 +100,7 @@ pub async fn write(store: &Store, bucket: &dyn Blobs, changes: &[Change]) -> Res
 
 /// As [`write`], for the moves of datasources.
 pub async fn write_handovers(bucket: &dyn Blobs, handovers: Vec<Handover>) -> Result<usize> {
-    let item = |Handover { id, namespace, event }| AuditItem {
-        format_version: FORMAT_VERSION,
-        audit_id: id.related(&format!("audit {}", event.number)),
-        message_id: id,
-        parent_message_id: None,
-        part_of: None,
-        polled_namespace_id: PolledNamespace(namespace.clone()),
-        namespace_id: namespace,
-        event,
-    };
+    let item = |Handover { id, namespace, event }| AuditItem::new(id, namespace, event);
     write_items(bucket, handovers.into_iter().map(item).collect()).await
 }
 

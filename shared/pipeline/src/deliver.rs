@@ -1,12 +1,14 @@
 //! One attempt to hand a message to its receiver.
 
-use gridpost_config::Interface;
-use gridpost_decide::{Rendered, Sources, headers, needs, render};
+use gridpost_config::{Format, Interface};
+use gridpost_decide::{Rendered, Sources, check_output, headers, needs, render, render_mapped};
 use gridpost_domain::Code;
 use gridpost_ledger::commands::{Claimed, report_delivery};
 use gridpost_ledger::{Message, Peer, Result, StorageError};
 use gridpost_runtime::ports::{About, Answer, CallError, Delivery, Failure};
 use gridpost_runtime::{Invocation, as_payload};
+
+use crate::mapping::{Unprepared, mapped};
 
 pub(crate) struct Attempted {
     pub reply: Result<Answer, CallError>,
@@ -20,19 +22,19 @@ pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: &Claimed) -> R
     let (pair, interface) = found.ok_or_else(|| StorageError::unreadable("the destination", "it is not configured"))?;
     let prepared = prepare(invocation, &claimed.message, interface).await;
     let reply = match &prepared {
-        Err(error) => Err(error.clone()),
+        Err(Unprepared::NotTried(error) | Unprepared::FunctionDown(error)) => Err(error.clone()),
         Ok(delivery) => {
             let reply = invocation.services.courier_for(&interface.channel).deliver(delivery).await;
             reply.map_err(|error| error.after(delivery.may_have_arrived))
         }
     };
-    let was_prepared = prepared.map(drop).is_ok();
+    let was_tried = !matches!(prepared.map(drop), Err(Unprepared::NotTried(_)));
     tracing::info!(%pair, attempt = claimed.message.job.attempts, delivered = reply.is_ok(), "attempted a delivery");
     let outcome =
         reply.as_ref().map(|answer| answer.summary.as_str()).map_err(|error| match (error.failure, error.about) {
-            (_, About::MissingObject) => error.setback(Code::PayloadMissing, was_prepared),
+            (_, About::MissingObject) => error.setback(Code::PayloadMissing, was_tried),
             (Failure::NotAttempted, _) => error.setback(Code::StorageUnavailable, false),
-            _ => error.setback(Code::DeliveryFailed, was_prepared),
+            _ => error.setback(Code::DeliveryFailed, was_tried),
         });
     let recovered = invocation.record(|draft| report_delivery(draft, claimed, outcome.as_ref().copied())).await?;
     Ok(Attempted { reply, recovered })
@@ -42,7 +44,7 @@ async fn prepare<'a>(
     invocation: &Invocation<'_>,
     message: &Message,
     interface: &'a Interface,
-) -> Result<Delivery<'a>, CallError> {
+) -> Result<Delivery<'a>, Unprepared> {
     let (needs_payload, needs_record) = needs(interface);
     let services = invocation.services;
     let payload = if needs_payload { Some(services.payload_of(message).await?) } else { None };
@@ -51,12 +53,20 @@ async fn prepare<'a>(
         None => None,
     };
     let sources = Sources { payload: payload.as_ref().map(|blob| as_payload(blob, message.wrapper())), record };
-    let Rendered { body, content_type, file_name } = render(invocation.config(), message, interface, &sources)
-        .map_err(|reason| CallError::new(Failure::Permanent, reason))?;
+    let rendered = match &interface.format {
+        Format::Function(function) => {
+            let mapped = mapped(invocation, message, (interface, function), &sources).await?;
+            render_mapped(invocation.config(), message, interface, &sources, mapped)
+        }
+        _ => match render(invocation.config(), message, interface, &sources) {
+            Ok(rendered) => check_output(invocation, interface, &rendered.body).await?.map(|()| rendered),
+            failure => failure,
+        },
+    };
+    let Rendered { body, content_type, file_name } = rendered.map_err(Unprepared::for_good)?;
     let timeout = invocation.call_timeout(interface.timeout);
     if timeout.is_zero() {
-        // The lease may be over, and another worker further on in the queue.
-        return Err(CallError::new(Failure::NotAttempted, "the function ran out of time before the call"));
+        return Err(Unprepared::out_of_time());
     }
     Ok(Delivery {
         message_id: message.id,

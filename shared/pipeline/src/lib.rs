@@ -5,6 +5,7 @@
 pub mod audit;
 mod deliver;
 pub mod ingest;
+mod mapping;
 mod process;
 mod split;
 pub mod sweep;

@@ -5,12 +5,13 @@ use std::ops::Range;
 use gridpost_domain::{Interval, Problem};
 use uppsala::dom::NodeKindTag;
 
-use crate::series::{Edit, cut};
+use crate::series::{Edit, check_series_except, cut};
 use crate::subjects::series_of;
 use crate::tree::Element;
 use crate::{SeriesOptions, Tree, XPaths};
 
 pub struct Excerpts<'t> {
+    tree: &'t Tree<'t>,
     text: &'t str,
     series: Vec<Element<'t>>,
     /// What every excerpt has, in order. Comments are left out, because they may be about any series.
@@ -25,7 +26,7 @@ impl<'t> Excerpts<'t> {
         options: Option<SeriesOptions<'t>>,
     ) -> Result<Self, Problem> {
         let (dom, series) = (&tree.dom, series_of(tree, xpaths, each)?);
-        let mut excerpts = Self { text: dom.input_text(), series, frame: Vec::new(), options };
+        let mut excerpts = Self { tree, text: dom.input_text(), series, frame: Vec::new(), options };
         let (mut copied, mut next_series, mut unvisited) = (0, 0, vec![tree.root().id]);
         while let Some(node) = unvisited.pop() {
             let is_series = excerpts.series.get(next_series).is_some_and(|it| it.id == node);
@@ -45,6 +46,18 @@ impl<'t> Excerpts<'t> {
 
     pub fn frame_bytes(&self) -> usize {
         self.frame.iter().map(Range::len).sum()
+    }
+
+    /// As [`crate::check_series`], but for the series that are exempt.
+    pub fn check_series(&self, is_exempt: impl Fn(usize) -> bool) -> Result<(), Problem> {
+        let Some(options) = &self.options else { return Ok(()) };
+        check_series_except(self.tree, options, |period| self.series_around(period).is_some_and(&is_exempt))
+    }
+
+    pub(crate) fn series_around(&self, element: Element<'_>) -> Option<usize> {
+        let start = element.range().start;
+        let index = self.series.partition_point(|series| series.range().end <= start);
+        self.series.get(index).is_some_and(|series| series.range().contains(&start)).then_some(index)
     }
 
     /// Whether the series has readings within the window. An error says why it cannot be cut to that.

@@ -6,11 +6,13 @@ mod document;
 mod embedded;
 mod escape;
 mod excerpts;
+mod fingerprint;
 mod mime;
 mod node;
 mod outline;
 mod parties;
 mod payload;
+pub mod rules;
 mod schema;
 mod series;
 pub mod signature;
@@ -30,7 +32,8 @@ pub use parties::{Parties, Party};
 pub use payload::Payload;
 pub use schema::{Schema, SchemaError, Vocabulary};
 pub use series::{
-    A03, Reading, SeriesFormat, SeriesLabels, SeriesOptions, SeriesShape, check_series, read_series, read_series_as,
+    A03, Reading, SeriesFormat, SeriesLabels, SeriesOptions, SeriesShape, check_series, instant, read_series,
+    read_series_as,
 };
 pub use subjects::{Subject, SubjectPaths, Subjects, Timing};
 pub use tree::Tree;

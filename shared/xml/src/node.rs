@@ -1,10 +1,12 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use gridpost_domain::Problem;
 
+use crate::tree::Element;
 use crate::xpath::{Position, Value};
-use crate::{Document, ElementName, Tree, XPathError, XPaths, XmlNamespaces};
+use crate::{Document, ElementName, Tree, XPathError, XPaths, XmlNamespaces, escape};
 
 self_cell::self_cell!(
     struct Parsed {
@@ -50,6 +52,29 @@ impl Node {
 
     pub fn text(&self) -> String {
         self.at.text(&self.shared.0.borrow_dependent().dom)
+    }
+
+    /// An element as it was sent, with the XML namespaces that hold around it. Any other node is its escaped text.
+    pub fn to_xml(&self) -> String {
+        let tree = self.shared.0.borrow_dependent();
+        let element = Element { tree, id: self.at.node_id() };
+        let element = if element.id == tree.dom.root() { tree.root() } else { element };
+        if element.name().is_empty() || !self.at.is_whole_node() {
+            return escape(&self.text());
+        }
+        let mut inherited = BTreeMap::new();
+        for ancestor in std::iter::successors(element.parent(), |it| it.parent()) {
+            tree.dom.for_each_ns_decl(ancestor.id, |prefix, uri| _ = inherited.entry(prefix).or_insert(uri));
+        }
+        // Or it would take on the default of whatever it is put into.
+        inherited.entry("").or_insert("");
+        tree.dom.for_each_ns_decl(element.id, |prefix, _| _ = inherited.remove(prefix));
+        let source = &tree.dom.input_text()[element.range()];
+        let (name, rest) = source.split_at(source.find([' ', '\t', '\r', '\n', '/', '>']).unwrap_or_default());
+        let declare = |(prefix, uri): (&str, &str)| {
+            format!(" xmlns{}{prefix}=\"{}\"", if prefix.is_empty() { "" } else { ":" }, escape(uri))
+        };
+        [name, &String::from_iter(inherited.into_iter().map(declare)), rest].concat()
     }
 
     fn selection(&self, value: Value) -> Selection {

@@ -157,11 +157,8 @@ fn branches_to(tree: &Tree<'_>, nodes: &[NodeId]) -> Vec<NodeId> {
 }
 
 fn effective_time(text: &str, time_zone: &TimeZone) -> Result<Option<Timestamp>, Problem> {
-    // An XSD date may have an offset.
-    let time = match text.split_at_checked("2026-03-01".len()) {
-        _ if text.is_empty() => return Ok(None),
-        Some((date, offset)) if offset.starts_with(['Z', '+', '-']) => format!("{date}T00:00{offset}"),
-        _ => text.to_owned(),
-    };
-    instant(&time, time_zone).map(Some).map_err(|reason| misconfigured(format!("`effective_at`: {reason}")))
+    (!text.is_empty())
+        .then(|| instant(text, time_zone))
+        .transpose()
+        .map_err(|reason| misconfigured(format!("`effective_at`: {reason}")))
 }

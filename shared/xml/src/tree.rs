@@ -1,5 +1,5 @@
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use gridpost_domain::limits::MAX_DEPTH;
 use gridpost_domain::{Code, ElementName, Problem};
@@ -9,12 +9,15 @@ use crate::xpath::Work;
 
 /// Envelope, Body and a wrapper lie above a document of the greatest depth.
 const ENVELOPE_DEPTH: usize = 4;
+const LINE_BLOCK_BYTES: usize = 1024;
 
 /// A well-formed document, parsed once for the validator, XPath and the time series.
 pub struct Tree<'a> {
     pub(crate) dom: uppsala::Document<'a>,
     root: NodeId,
     lines_before: usize,
+    /// The line on which each block of the text begins.
+    lines: OnceLock<Vec<usize>>,
     pub(crate) xpath_work: Mutex<Work>,
 }
 
@@ -23,7 +26,7 @@ impl<'a> Tree<'a> {
         let parser = Parser::new().with_forbid_dtd(true).with_max_depth((MAX_DEPTH + ENVELOPE_DEPTH) as u32);
         let dom = parser.parse(text).map_err(|error| malformed(error, lines_before))?;
         let root = dom.document_element().ok_or_else(|| malformed(XmlError::UnexpectedEof, 0))?;
-        Ok(Self { dom, root, lines_before, xpath_work: Mutex::default() })
+        Ok(Self { dom, root, lines_before, lines: OnceLock::new(), xpath_work: Mutex::default() })
     }
 
     pub fn root_name(&self) -> ElementName {
@@ -34,6 +37,16 @@ impl<'a> Tree<'a> {
     /// In bytes.
     pub fn size(&self) -> usize {
         self.dom.input_text().len()
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        let text = self.dom.input_text().as_bytes();
+        let breaks = |bytes: &[u8]| bytes.iter().filter(|byte| **byte == b'\n').count();
+        let lines = self.lines.get_or_init(|| {
+            let advance = |line: &mut usize, block| Some(std::mem::replace(line, *line + breaks(block)));
+            text.chunks(LINE_BLOCK_BYTES).scan(self.lines_before + 1, advance).collect()
+        });
+        lines[offset / LINE_BLOCK_BYTES] + breaks(&text[offset - offset % LINE_BLOCK_BYTES..offset])
     }
 
     pub(crate) fn root(&self) -> Element<'_> {
@@ -115,8 +128,8 @@ impl<'t> Element<'t> {
         Some(element.text()).filter(|text| !text.is_empty())
     }
 
-    /// The line in the payload as it was received. This counts from the start, so keep it for errors.
+    /// The line in the payload as it was received.
     pub fn line(self) -> usize {
-        self.tree.dom.node_line(self.id) + self.tree.lines_before
+        self.tree.line_at(self.range().start)
     }
 }

@@ -4,6 +4,7 @@
 
 pub mod bundles;
 mod calm;
+pub mod copies;
 mod fixture;
 mod judge;
 mod meddling;

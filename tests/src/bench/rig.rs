@@ -58,6 +58,8 @@ fn of_size(bytes: usize, meter: &str) -> String {
 impl Rig {
     pub fn start(binary: &Path) -> Self {
         let example = Example::for_test("bench");
+        // The Python baseline has none.
+        example.folder.remove_rules();
         example.hub.state().get_removes = true;
         example.folder.set("connections/mmc.json", "protocol", json!("mmc-hub"));
         example

@@ -117,6 +117,11 @@ fn parts_of(config: &Config) -> BTreeMap<String, Value> {
     parts.extend(config.config_sets.iter().map(|(name, it)| (format!("config set {name}"), json!(it))));
     parts.extend(config.receivers.iter().map(|(id, it)| (format!("receiver {id}"), as_written(it))));
     parts.extend(config.schemas.values().flatten().map(|(path, sha256)| (format!("file {path}"), json!(sha256[..12]))));
+    let digest = |content: Value| json!(sha256_hex(content.to_string().as_bytes())[..12]);
+    parts.extend(
+        config.library.templates.iter().map(|(name, it)| (format!("file templates/{name}"), digest(json!(it)))),
+    );
+    parts.extend(config.library.tables.iter().map(|(name, it)| (format!("value table {name}"), digest(json!(it)))));
     parts
 }
 

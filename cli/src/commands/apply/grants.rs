@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use gridpost_config::{AwsAccess, BucketTarget, Channel, Config, IdentityRef, SecretRef, Trust};
+use gridpost_config::{AwsAccess, BucketTarget, Channel, Config, Format, IdentityRef, SecretRef, Trust};
+use gridpost_pipeline::keys;
 
 use crate::stack::Stack;
 
@@ -84,6 +85,15 @@ pub(super) fn needed_by(stack: &Stack, config: &Config) -> BTreeSet<Grant> {
     }
     receiver_secrets(config).for_each(|secret| grants.secret(Grantee::Senders, secret));
     for interface in config.receivers.values().flat_map(|it| it.interfaces.values()) {
+        let own =
+            |prefix| format!("arn:{}:s3:::{}/{prefix}*", Account::of(stack).partition, stack.resources.data_bucket);
+        if let Format::Function(function) = &interface.format {
+            grants.add(Grantee::Senders, "lambda:InvokeFunction", &function.arn);
+            grants.add(Grantee::Senders, "s3:PutObject", &own(keys::MAPPED));
+        }
+        if interface.output_schema.is_some() {
+            grants.add(Grantee::Senders, "s3:GetObject", &own(keys::SCHEMA_FILES));
+        }
         match &interface.channel {
             Channel::S3(target) => grants.bucket(target, interface.file_name.is_some()),
             Channel::Sqs(target) => {

@@ -63,6 +63,7 @@ pub(super) struct DryRun {
     pub problem: Option<Problem>,
     pub record: Option<Record>,
     pub deliveries: Vec<PlannedDelivery>,
+    pub plan: Option<Plan>,
     pub parts: Vec<DryRun>,
 }
 
@@ -78,6 +79,7 @@ impl DryRun {
             problem: None,
             record: None,
             deliveries,
+            plan: None,
             parts,
         }
     }
@@ -126,7 +128,7 @@ impl Folder {
                 run.deliveries = plan_deliveries(message.id, message.qos, message.queue_name.as_ref(), &targets);
                 run.record = Some(Record::new(message, content));
             }
-            Outcome::Split(plan) => run.parts = self.parts_of(config, &run, &plan).await?,
+            Outcome::Split(plan) => (run.parts, run.plan) = (self.parts_of(config, &run, &plan).await?, Some(plan)),
             Outcome::Rejected(problem) => (run.outcome, run.problem) = ("rejected", Some(problem)),
             Outcome::Error(problem) => (run.outcome, run.problem) = ("error", Some(problem)),
         }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use gridpost_config::Compiled;
-use gridpost_domain::{MessageId, NamespaceId, PlannedDelivery, shorten};
+use gridpost_domain::{MessageId, NamespaceId, PlannedDelivery, RejectReason, shorten};
 use gridpost_pipeline::record::Record;
 use serde::Serialize;
 
@@ -17,6 +17,7 @@ pub(super) struct Line<'a> {
     outcome: &'a str,
     code: Option<&'a str>,
     detail: Option<&'a str>,
+    reasons: Vec<RejectReason>,
     message_id: MessageId,
     part_of: Option<MessageId>,
     message_type: Option<&'a str>,
@@ -35,6 +36,11 @@ impl<'a> Line<'a> {
             outcome: run.outcome,
             code: problem.as_ref().map(|problem| problem.code.as_str()),
             detail: problem.as_ref().map(|problem| problem.detail.as_str()),
+            reasons: problem
+                .clone()
+                .or_else(|| run.plan.as_ref()?.rejection())
+                .map(|it| it.reasons)
+                .unwrap_or_default(),
             message_id: message.id,
             part_of: message.part_of,
             message_type: run.is_typed.then(|| message.message_type.as_str()),
@@ -56,6 +62,7 @@ pub(super) fn explain(out: &Output, compiled: &Compiled, run: &DryRun, depth: us
     let fact = |name: &str, text: String| fact(out, depth, name, &text);
     if let Some(problem) = problem {
         fact("because", problem.to_string());
+        problem.reasons.iter().for_each(|reason| fact(&format!("reason {}", reason.code), reason.text.clone()));
     }
     if run.is_typed {
         let queue = message.queue_name.as_ref().map(|queue| format!(" on queue {queue}")).unwrap_or_default();
@@ -70,6 +77,9 @@ pub(super) fn explain(out: &Output, compiled: &Compiled, run: &DryRun, depth: us
     }
     if let Some((namespace, reason)) = &findings.resolved {
         fact("namespace", format!("{}: {reason}", namespace.0));
+    }
+    if let Some(version) = findings.identities.first().and_then(|identity| identity.edition.version) {
+        fact("version", format!("{version}; only a stack knows of copies and other versions"));
     }
     if let Some(record) = record {
         record.fields.iter().for_each(|(name, value)| fact("field", format!("{name} = {}", or_dash(value.as_ref()))));

@@ -2,23 +2,22 @@
 
 mod dry_run;
 mod explain;
+mod print;
 
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use gridpost_config::{Config, Purpose};
-use gridpost_domain::{Pair, shorten};
+use gridpost_domain::shorten;
 use gridpost_pipeline::decide::Overrides;
-use gridpost_pipeline::delivery::{Sources, render};
-use gridpost_pipeline::ledger::Message;
 use gridpost_pipeline::settings::SchemaCache;
-use gridpost_xml::Payload;
 
 use self::dry_run::{Arrival, DryRun, Folder};
 use self::explain::{Line, explain, fact, summary};
+use self::print::{chosen, print_acknowledgement, print_delivery};
 use super::check;
-use crate::arguments::RouteArguments;
+use crate::arguments::{Printed, RouteArguments};
 use crate::output::Output;
 use crate::stack::expect_among;
 use crate::{Misuse, Verdict};
@@ -35,10 +34,14 @@ pub async fn run(out: &Output, arguments: &RouteArguments) -> Result<Verdict> {
     let mut is_good = true;
     for file in &arguments.files {
         let run = folder.dry_run(arrival, overrides, Rc::new(read_message(file)?)).await?;
-        if let Some(pair) = &arguments.print {
+        if let Some(Printed::Delivery(pair)) = &arguments.print {
             for chosen in chosen(&run, arguments.part.as_deref(), file)? {
-                print_delivery(out, config, chosen, pair)?;
+                print_delivery(out, &folder, chosen, pair).await?;
             }
+            continue;
+        }
+        if arguments.print.is_some() {
+            print_acknowledgement(out, config, &run, file)?;
             continue;
         }
         is_good &= !run.has_problem();
@@ -99,51 +102,6 @@ async fn compare_with_schedules(out: &Output, folder: &Folder, overrides: &Overr
                 fact(out, 1, "note", &format!("schedule {id} would decide otherwise ({other}); add --schedule {id}"));
             }
         }
-    }
-    Ok(())
-}
-
-/// The message, or those of its parts that are a namespace's or a datasource's.
-fn chosen<'a>(run: &'a DryRun, part: Option<&str>, file: &Path) -> Result<Vec<&'a DryRun>> {
-    let (file, is_split) = (file.display(), !run.parts.is_empty());
-    let all = if is_split { Vec::from_iter(&run.parts) } else { vec![run] };
-    let is_wanted = |it: &&DryRun| match part {
-        Some(name) if is_split || run.problem.is_none() => {
-            it.message.namespace().as_str() == name || it.findings.datasources.iter().any(|id| id == name)
-        }
-        _ => !is_split,
-    };
-    let chosen = Vec::from_iter(all.into_iter().filter(is_wanted));
-    let outcome = shorten(&summary(run), 200);
-    match (chosen.iter().find_map(|it| it.problem.as_ref()), part) {
-        (Some(problem), _) => bail!("{file} reaches no receiver: {problem}"),
-        _ if !chosen.is_empty() => Ok(chosen),
-        (_, Some(name)) => bail!("{file} has no part for {name}; it is {outcome}"),
-        (_, None) => bail!(Misuse(format!("{file} is {outcome}; choose a part with --part NS"))),
-    }
-}
-
-fn print_delivery(out: &Output, config: &Config, run: &DryRun, pair: &Pair) -> Result<()> {
-    let (_, interface) = config.interface(pair).ok_or_else(|| Misuse(format!("there is no interface {pair}")))?;
-    let mut message = Message { pair: Some(pair.clone()), ..run.message.clone() };
-    match run.deliveries.iter().find(|delivery| delivery.target.pair == *pair).cloned() {
-        Some(it) => {
-            (message.id, message.parent, message.qos, message.queue_name) =
-                (it.message_id, it.parent_message_id, it.qos, it.queue_name)
-        }
-        None => eprintln!("gridpost: no route sends it to {pair}; this is what one would send"),
-    }
-    let sources = Sources {
-        payload: Some(Payload::new(&run.payload)),
-        record: run.record.as_ref().map(|record| record.to_json().into()),
-    };
-    let rendered = render(config, &message, interface, &sources).map_err(|reason| anyhow!(reason))?;
-    let body = String::from_utf8_lossy(&rendered.body);
-    out.json(
-        &serde_json::json!({ "content_type": rendered.content_type, "file_name": rendered.file_name, "body": body }),
-    );
-    if !out.is_json {
-        out.bytes(&rendered.body);
     }
     Ok(())
 }

@@ -2,14 +2,16 @@ use std::collections::BTreeMap;
 
 use gridpost_domain::{MessageTypeName, OnNoDatasource, OnUnknownDatasource, Qos, QueueName};
 use gridpost_xml::acknowledgement::{Format, Style};
-use gridpost_xml::{A03, ElementName, Reading, Schema, SeriesFormat, XPaths, XmlNamespaces};
+use gridpost_xml::{A03, ElementName, Reading, SeriesFormat, XPaths, XmlNamespaces};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 use super::context::{Context, Declared, intact};
-use super::paths::review_version;
-use super::settings::{self, HeaderText};
+use super::paths::{review_version, xpath};
+use super::rules::{IdentityKeys, RuleKeys, read_identity, read_rules, review_rules};
+use super::schemas;
+use super::settings::{self, HeaderText, MarketCode};
 use super::shape::{List, Named, entries, items};
 use crate::report::Place;
 use crate::{AckSettings, ConfigSet, DEFAULT_TIME_ZONE, MessageType, QueueNameRule, Split, SplitBy, TypeVersion};
@@ -62,6 +64,9 @@ struct VersionKeys {
     /// an XPath 1.0 expression in quotes
     effective_at: Option<String>,
     split: Option<SplitKeys>,
+    /// one rule, such as {"check": "complete_series"}
+    rules: List<RuleKeys>,
+    identity: Option<IdentityKeys>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -102,19 +107,6 @@ struct CodeKeys {
     accepted: Option<MarketCode>,
     rejected: Option<MarketCode>,
     unknown_datasource: Option<MarketCode>,
-}
-
-/// a code of three characters, in quotes
-#[derive(Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-struct MarketCode(String);
-
-impl TryFrom<String> for MarketCode {
-    type Error = String;
-
-    fn try_from(code: String) -> Result<Self, String> {
-        if code.chars().count() == 3 { Ok(Self(code)) } else { Err(format!("{code:?} does not fit the schema")) }
-    }
 }
 
 pub(super) struct DeclaredSet {
@@ -227,6 +219,8 @@ fn read_version(
     let split = keys.split.and_then(|SplitKeys { each, by }| {
         Some(Split { each: xpath(each, &section.key("split.each"), &xpaths)?, by: by.unwrap_or_default() })
     });
+    let rules = keys.rules.map(|rules| read_rules(rules, &section.key("rules"), &xpaths));
+    let identity = keys.identity.and_then(|keys| read_identity(keys, &section.key("identity"), &xpaths));
     let version = TypeVersion {
         root: root?,
         schema: schema?,
@@ -243,7 +237,10 @@ fn read_version(
         acknowledgement: acknowledgement.or_else(|| base?.acknowledgement.clone()),
         effective_at: effective_at.or_else(|| base?.effective_at.clone()),
         split: split.or_else(|| base?.split.clone()),
+        rules: rules.or_else(|| Some(base?.rules.clone())).unwrap_or_default(),
+        identity: identity.or_else(|| base?.identity.clone()),
     };
+    review_rules(context, &version, section);
     review_version(context, &version, section);
     Some(version)
 }
@@ -265,18 +262,9 @@ fn element_name(text: &str, place: &Place<'_>, prefixes: &XmlNamespaces) -> Opti
 }
 
 fn read_schema(context: &Context<'_>, path: &str, section: &Place<'_>, root: Option<&ElementName>) -> String {
-    let path = path.replace('\\', "/").trim_start_matches("./").to_owned();
-    let place = section.key("schema");
-    let mut schemas = context.schemas.borrow_mut();
-    let schema = schemas.entry(path.clone()).or_insert_with(|| {
-        context.folder.bytes(&path, &place)?;
-        let folder = context.folder.root().to_owned();
-        let remedy = "correct the schema; keep all that it imports in the folder, under relative locations";
-        Schema::compile(&path, move |file| std::fs::read(folder.join(file)).ok().map(Into::into))
-            .map_err(|error| place.error(format!("{path} does not compile: {error}"), remedy))
-            .ok()
-    });
-    if let Some((schema, root)) = schema.as_ref().zip(root)
+    let path = schemas::read(context, path, &section.key("schema"));
+    let schemas = context.schemas.borrow();
+    if let Some((schema, root)) = schemas[&path].as_ref().zip(root)
         && !schema.declares(root)
     {
         let remedy = "correct `root`, its prefix's URI, or `schema`";
@@ -309,15 +297,4 @@ fn read_ack(keys: AckKeys, section: &Place<'_>, prefixes: &XmlNamespaces, xpaths
     }
     let style = Style { format, root: root.unwrap_or_else(|| format.default_root()), market_role, codes };
     Some(AckSettings { style, url, action: keys.action.map(|it| it.0), content_type: keys.content_type, reference })
-}
-
-pub(super) fn xpath(expression: Option<String>, place: &Place<'_>, xpaths: &XPaths) -> Option<String> {
-    if let Err(error) = xpaths.check(expression.as_ref()?) {
-        let remedy = match error.is_about_a_prefix() {
-            true => "add it to the config set's `xml_namespaces`, or correct the expression",
-            false => "correct the expression",
-        };
-        place.error(error, remedy);
-    }
-    expression
 }

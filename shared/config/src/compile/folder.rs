@@ -2,6 +2,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use gridpost_domain::limits::MAX_LIBRARY_FILE_BYTES;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
@@ -70,6 +71,29 @@ impl<'a> Folder<'a> {
                 "add the file, or correct the path; it is relative to the configuration folder",
             ),
         }
+    }
+
+    /// As `bytes`, for a file that becomes part of the configuration itself.
+    pub fn library_file(&self, path: &str, named_at: &Place<'_>) -> Option<Vec<u8>> {
+        if std::fs::metadata(self.root.join(path)).is_ok_and(|file| file.len() > MAX_LIBRARY_FILE_BYTES as u64) {
+            let problem = format!("{path} is larger than the limit of {} MiB", MAX_LIBRARY_FILE_BYTES >> 20);
+            return named_at.refuse(problem, "divide it, or map with a function");
+        }
+        self.bytes(path, named_at)
+    }
+
+    /// The paths of the files in a directory and below it.
+    pub fn files_below(&self, directory: &str) -> Vec<String> {
+        let mut files = Vec::new();
+        for entry in std::fs::read_dir(self.root.join(directory)).into_iter().flatten().flatten() {
+            let path = format!("{directory}/{}", entry.file_name().to_string_lossy());
+            match entry.file_type() {
+                _ if entry.file_name().to_string_lossy().starts_with(['.', '~']) => {}
+                Ok(kind) if kind.is_dir() => files.extend(self.files_below(&path)),
+                _ => files.extend(self.has(&path).then_some(path)),
+            }
+        }
+        files
     }
 
     pub fn text(&self, path: &str, named_at: &Place<'_>) -> Option<String> {

@@ -4,10 +4,12 @@ use gridpost_xml::{Document, Payload};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::context::Context;
-use crate::Format;
+use super::context::{Context, intact};
+use super::schemas;
+use super::shape::Named;
 use crate::report::Place;
 use crate::template::{Escaping, Template};
+use crate::{Format, MappingFunction};
 
 const XSLT: &str = "http://www.w3.org/1999/XSL/Transform";
 
@@ -19,6 +21,10 @@ pub(super) struct FormatKeys {
     output: Option<Escaping>,
     /// the path of a template
     template: Option<String>,
+    /// the ARN of a Lambda function, with a version or an alias if you like
+    function_arn: Option<String>,
+    /// any value, which the function gets as it is
+    parameters: Named<String, serde_json::Value>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,6 +34,7 @@ enum FormatName {
     Json,
     Csv,
     Template,
+    Function,
 }
 
 pub(super) fn read_format(context: &Context<'_>, mut keys: FormatKeys, entry: &Place<'_>) -> Option<Format> {
@@ -39,13 +46,60 @@ pub(super) fn read_format(context: &Context<'_>, mut keys: FormatKeys, entry: &P
             _ => entry.key("delimiter").refuse("this delimiter is not supported", "use \",\", \";\" or \"\\t\""),
         },
         FormatName::Template => read_template(context, keys.template.take(), keys.output.take(), entry),
+        FormatName::Function => {
+            let parameters = intact(keys.parameters.take().unwrap_or_default());
+            read_function_arn(keys.function_arn.take(), entry)
+                .map(|arn| Format::Function(MappingFunction { arn, parameters }))
+        }
     };
-    let unused =
-        [keys.delimiter.and(Some("delimiter")), keys.output.and(Some("output")), keys.template.and(Some("template"))];
+    let unused = [
+        keys.delimiter.and(Some("delimiter")),
+        keys.output.and(Some("output")),
+        keys.template.and(Some("template")),
+        keys.function_arn.and(Some("function_arn")),
+        keys.parameters.and(Some("parameters")),
+    ];
     for key in unused.into_iter().flatten() {
         entry.key(key).error(format!("this `format` has no `{key}`"), "remove it, or set `format`");
     }
     format
+}
+
+/// It goes into a policy, so it may hold no wildcard.
+fn read_function_arn(arn: Option<String>, entry: &Place<'_>) -> Option<String> {
+    const WANTED: &str = "an ARN such as \"arn:aws:lambda:eu-west-1:123456789012:function:to-idoc\"";
+    let Some(arn) = arn else {
+        entry.demand("function_arn", WANTED);
+        return None;
+    };
+    let is_plain =
+        |part: &&str| !part.is_empty() && part.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it));
+    match Vec::from_iter(arn.trim_end_matches(":$LATEST").split(':')).as_slice() {
+        parts @ (["arn", _, "lambda", _, account, "function", _]
+        | ["arn", _, "lambda", _, account, "function", _, _])
+            if parts.iter().all(is_plain) && account.len() == 12 =>
+        {
+            Some(arn.clone())
+        }
+        _ => entry
+            .key("function_arn")
+            .refuse(format!("{arn:?} is not one function's ARN"), format!("set it to {WANTED}")),
+    }
+}
+
+pub(super) fn read_output_schema(
+    context: &Context<'_>,
+    path: &str,
+    format: &Format,
+    place: &Place<'_>,
+) -> Option<String> {
+    if !matches!(format, Format::Function(_) | Format::Template { escaping: Escaping::Xml, .. }) {
+        return place.refuse(
+            "only a function, or a template that writes XML, has an `output_schema`",
+            "remove it, or set `format`",
+        );
+    }
+    Some(schemas::read(context, path, place))
 }
 
 fn read_template(
@@ -61,7 +115,7 @@ fn read_template(
     let place = entry.key("template");
     let source = context.folder.text(&path, &place)?;
     if is_stylesheet(&source) {
-        let remedy = "write the mapping as a MiniJinja template, in which `xpath` reads the document";
+        let remedy = "run it with \"format\": \"function\", or write the mapping as a MiniJinja template";
         return place.refuse(format!("{path} is an XSLT stylesheet, which would be sent and not run"), remedy);
     }
     let by_ending = path.split('.').skip(1).find_map(|ending| match ending {
@@ -82,11 +136,12 @@ fn is_stylesheet(source: &str) -> bool {
     source.contains(XSLT) && (!source.contains("{{") && !source.contains("{%") || root.is_ok_and(|root| root == XSLT))
 }
 
-pub(super) fn check_file_name(source: &str, place: &Place<'_>) {
+pub(super) fn read_file_name(source: &str, place: &Place<'_>) -> Option<String> {
     if let Err(error) = Template::parse("file_name", source, Escaping::Text) {
-        place.error(error, "correct the template");
+        return place.refuse(error, "correct the template");
     } else if !source.contains("message_id") {
         let problem = "without the message's id, two messages may get one name, and the second then fails";
         place.warning(problem, "put {{ message_id }} in the name");
     }
+    Some(source.to_owned())
 }

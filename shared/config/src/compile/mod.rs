@@ -10,10 +10,14 @@ mod datasources;
 mod folder;
 mod formats;
 mod json;
+mod library;
+mod lookups;
 mod paths;
 mod receivers;
 mod routes;
+mod rules;
 mod schedules;
+mod schemas;
 mod service;
 mod settings;
 mod shape;
@@ -89,6 +93,9 @@ fn read_folder(root: &Path, options: &Options<'_>, report: &Report) -> Option<Co
     let schedules = schedules::read(&context, &namespaces, &connections, &config_sets);
     let datasource_files = datasources::find(&context, &mut namespaces);
 
+    let receivers = receivers.into_iter().filter_map(|(id, receiver)| Some((id, receiver?.model))).collect();
+    let library = library::read(&context, &receivers);
+
     let (mut files, mut schemas) = (BTreeMap::new(), BTreeMap::new());
     for (entry, schema) in intact(context.schemas.take()) {
         let mut digests = BTreeMap::new();
@@ -103,10 +110,11 @@ fn read_folder(root: &Path, options: &Options<'_>, report: &Report) -> Option<Co
         connections: intact(connections),
         schedules,
         config_sets: config_sets.into_iter().filter_map(|(name, set)| Some((name, set?.into_model()))).collect(),
-        receivers: receivers.into_iter().filter_map(|(id, receiver)| Some((id, receiver?.model))).collect(),
+        receivers,
         schemas,
         tuning,
         time_zone,
+        library,
     };
     let (datasources, dates) = datasources::read_all(&context, &config, datasource_files);
     Some(Compiled { config, files, secrets: context.secrets.into_inner(), datasources, dates, warnings: Vec::new() })

@@ -27,6 +27,10 @@ impl<'v> Documents<'v> {
         self.report(expression, place, None);
     }
 
+    pub fn has_no_doubt(&self, expression: &str) -> bool {
+        XPaths::review(expression, &self.0).doubts.is_empty()
+    }
+
     /// For an expression that has to select something. `harm` completes "so …".
     pub fn require_match(&self, expression: &str, place: &Place<'_>, harm: &str) {
         self.report(expression, place, Some(harm));
@@ -63,6 +67,17 @@ impl<'v> Documents<'v> {
             place.warning(problem, suggest(name, known, "set `value_element` to the element that holds the value"));
         }
     }
+}
+
+pub(super) fn xpath(expression: Option<String>, place: &Place<'_>, xpaths: &XPaths) -> Option<String> {
+    if let Err(error) = xpaths.check(expression.as_ref()?) {
+        let remedy = match error.is_about_a_prefix() {
+            true => "add it to the config set's `xml_namespaces`, or correct the expression",
+            false => "correct the expression",
+        };
+        place.error(error, remedy);
+    }
+    expression
 }
 
 /// Inherited paths too, since another version's schema may lack what they name.

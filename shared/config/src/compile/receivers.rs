@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::channels::{ChannelKeys, S3Keys, SftpKeys, read_channel};
 use super::context::{Context, Declared};
-use super::formats::{FormatKeys, check_file_name, read_format};
+use super::formats::{FormatKeys, read_file_name, read_format, read_output_schema};
 use super::settings::{self, HeaderText, RetryKeys, Span};
 use super::shape::{self, List, Named, entries};
 use crate::report::Place;
@@ -28,6 +28,8 @@ pub(super) struct ReceiverFile {
 struct InterfaceKeys {
     #[serde(flatten)]
     format: FormatKeys,
+    /// the path of an XSD file
+    output_schema: Option<String>,
     content_type: Option<HeaderText>,
     timeout: Option<Span>,
     #[serde(flatten)]
@@ -79,11 +81,18 @@ fn read_interface(
         ChannelKeys::S3(S3Keys { file_name, .. }) | ChannelKeys::Sftp(SftpKeys { file_name, .. }) => file_name.clone(),
         ChannelKeys::Http(_) | ChannelKeys::Soap(_) | ChannelKeys::Sqs(_) => None,
     };
-    file_name.iter().for_each(|source| check_file_name(source, &entry.key("file_name")));
+    let file_name = file_name.and_then(|source| read_file_name(&source, &entry.key("file_name")));
     let is_soap = matches!(keys.channel, ChannelKeys::Soap(_));
     let (channel, format) = (read_channel(context, keys.channel, entry, secret_prefix), format?);
-    if is_soap && !matches!(format, Format::Xml | Format::Template { escaping: Escaping::Xml, .. }) {
-        return entry.key("format").refuse("a SOAP Body holds XML", "use \"xml\", or a template that writes XML");
+    if is_soap
+        && !matches!(format, Format::Xml | Format::Function(_) | Format::Template { escaping: Escaping::Xml, .. })
+    {
+        return entry
+            .key("format")
+            .refuse("a SOAP Body holds XML", "use \"xml\", a function, or a template that writes XML");
     }
-    Some(Interface { channel: channel?, format, content_type: keys.content_type.map(|it| it.0), file_name, timeout })
+    let output_schema =
+        keys.output_schema.and_then(|it| read_output_schema(context, &it, &format, &entry.key("output_schema")));
+    let content_type = keys.content_type.map(|it| it.0);
+    Some(Interface { channel: channel?, format, content_type, file_name, timeout, output_schema })
 }

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::config_sets::{DeclaredSet, xpath};
+use super::config_sets::DeclaredSet;
 use super::context::{Context, Declared};
-use super::paths::{Documents, review_template};
+use super::paths::{Documents, review_template, xpath};
 use super::receivers::DeclaredReceiver;
 use super::shape::{self, List, items};
 use crate::report::{Place, suggest};

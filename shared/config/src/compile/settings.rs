@@ -44,6 +44,19 @@ impl TryFrom<String> for HeaderText {
     }
 }
 
+/// a code of three characters, in quotes
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub(super) struct MarketCode(pub String);
+
+impl TryFrom<String> for MarketCode {
+    type Error = String;
+
+    fn try_from(code: String) -> Result<Self, String> {
+        if code.chars().count() == 3 { Ok(Self(code)) } else { Err(format!("{code:?} does not fit the schema")) }
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct RetryKeys {
     #[schemars(range(min = 1, max = 100_000))]

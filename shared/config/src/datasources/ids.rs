@@ -1,5 +1,7 @@
 //! What an id looks like, and what a spreadsheet makes of one.
 
+use crate::sheet::is_scientific;
+
 pub const MAX_ID_BYTES: usize = 256;
 pub(super) const AS_TEXT: &str = "format the column as text, enter the ids again from their source, and export it anew";
 
@@ -35,19 +37,4 @@ fn is_digits(cell: &str, count: usize) -> bool {
 
 pub(super) fn is_metering_point(cell: &str) -> bool {
     is_digits(cell, 18)
-}
-
-pub(super) fn is_scientific(cell: &str) -> bool {
-    let Some((mantissa, exponent)) = cell.split_once(['E', 'e']) else { return false };
-    (exponent.starts_with('+') || mantissa.contains(['.', ','])) && cell.replace(',', ".").parse::<f64>().is_ok()
-}
-
-pub(super) fn has_valid_check_digit(id: &str) -> bool {
-    let weights = [1, 3].into_iter().cycle();
-    id.bytes()
-        .rev()
-        .zip(weights)
-        .map(|(digit, weight)| u32::from(digit - b'0') * weight)
-        .sum::<u32>()
-        .is_multiple_of(10)
 }

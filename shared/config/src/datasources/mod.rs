@@ -2,21 +2,22 @@
 
 mod dates;
 mod ids;
-mod sheet;
+mod layout;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_domain::limits::MAX_INTERVALS;
-use gridpost_domain::{Interval, Tenure, shorten};
+use gridpost_domain::{Interval, Tenure, has_valid_check_digit, shorten};
 use jiff::tz::TimeZone;
 
 pub use self::dates::read_date;
 use self::dates::{AS_ISO, Order, looks_like_date};
-use self::ids::{AS_TEXT, has_valid_check_digit, is_metering_point};
+use self::ids::{AS_TEXT, is_metering_point};
 pub use self::ids::{MAX_ID_BYTES, fault_in};
-use self::sheet::{Row, SAMPLE_ROWS, delimiter_of, is_heading, locate, rows, simplified};
+use self::layout::{delimiter_of, is_heading, locate, rows, simplified};
 use crate::report::{Place, Report};
-use crate::{Config, Finding, text};
+use crate::sheet::{self, Row, SAMPLE_ROWS};
+use crate::{Config, Finding};
 
 pub(crate) const MAX_FINDINGS: usize = 25;
 const DATE_HEADINGS: [&str; 2] = ["valid_from", "valid_to"];
@@ -53,11 +54,7 @@ pub(crate) fn tenures_of(entries: &[Entry]) -> impl Iterator<Item = (String, Ten
 /// By id and time, each once.
 pub(crate) fn read_entries(place: &Place<'_>, bytes: &[u8], time_zone: &TimeZone) -> Vec<Entry> {
     let mut entries = Vec::new();
-    if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
-        place.error("this is a workbook, not a CSV file", "save it as CSV");
-        return entries;
-    }
-    let text = text::decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
+    let Some(text) = sheet::text_of(bytes, place) else { return entries };
     let delimiter = delimiter_of(&text);
     let sample: Vec<Row> = rows(&text, delimiter).take(SAMPLE_ROWS).collect();
     if sample.is_empty() {

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use gridpost_domain::{MessageTypeName, OnNoDatasource, OnUnknownDatasource, Qos, QueueName};
 use gridpost_xml::acknowledgement::Style;
+use gridpost_xml::rules::Rule;
 use gridpost_xml::{ElementName, SeriesFormat, SeriesShape, XmlNamespaces};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,17 @@ pub struct TypeVersion {
     pub effective_at: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub split: Option<Split>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Rule>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<IdentityPaths>,
+}
+
+/// The XPaths of what a document is known by, and of its version.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct IdentityPaths {
+    pub key: Vec<String>,
+    pub version: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::connection::*;
 pub use self::message_type::*;
 pub use self::receiver::*;
+use crate::template::Library;
 
 pub(crate) const DEFAULT_TIME_ZONE: &str = "Europe/Amsterdam";
 
@@ -33,6 +34,8 @@ pub struct Config {
     pub tuning: Tuning,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
+    #[serde(default, skip_serializing_if = "Library::is_empty")]
+    pub library: Library,
 }
 
 impl Config {

@@ -33,6 +33,9 @@ pub struct Interface {
     /// A template, for the channels that write files.
     pub file_name: Option<String>,
     pub timeout: Duration,
+    /// The path of the XSD that its body must fit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,6 +45,20 @@ pub enum Format {
     Json,
     Csv { delimiter: u8 },
     Template { path: String, source: String, escaping: Escaping },
+    Function(MappingFunction),
+}
+
+/// A user's own Lambda function, which makes the body.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MappingFunction {
+    pub arn: String,
+    pub parameters: BTreeMap<String, serde_json::Value>,
+}
+
+impl MappingFunction {
+    pub fn region(&self) -> Option<&str> {
+        self.arn.split(':').nth(3)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]

@@ -6,6 +6,7 @@ use super::mended::{Mended, UNDER_WAY, standing};
 use crate::acknowledgement::{AckJob, owe, settle};
 use crate::draft::{Applied, Draft};
 use crate::event::{Happened, Step};
+use crate::identity::withdraw;
 use crate::message::Message;
 use crate::moves::finish;
 use crate::phase::{Ending, Phase, Task};
@@ -50,6 +51,8 @@ pub fn cancel(
         return refuse("it is a part, and its original has the one acknowledgement, so it can no longer be rejected");
     } else if let Some(made) = made.filter(|_| count > 0) {
         message.note(draft.now, made);
+    } else if message.pair.is_none() {
+        withdraw(draft, &mut message)?;
     }
     let (step, reason) = (message.step(), reason.as_deref().map(|reason| shorten(reason, MAX_REASON_CHARS)));
     message.note(draft.now, Happened::Cancelled { operator: operator.to_owned(), step, reason: reason.clone() });

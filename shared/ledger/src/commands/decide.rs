@@ -1,13 +1,14 @@
 //! `process` has come to a verdict. It is stored once, before anything is done about it.
 
-use gridpost_domain::{ElementName, Problem, ResolvedNamespace, Rules, Target};
+use gridpost_domain::{Code, ElementName, Problem, ResolvedNamespace, Rules, Target};
 
 use super::claim::Claimed;
-use crate::acknowledgement::owe;
+use crate::acknowledgement::{Receipt, owe, owe_receipt};
 use crate::classification::Classification;
 use crate::draft::{Applied, Draft};
 use crate::error::StorageError;
 use crate::event::Happened;
+use crate::identity::{Identity, Precedent, register};
 use crate::inbound::{Prospect, take_turn};
 use crate::message::{Decision, Division, Message};
 use crate::moves::{carry_on, finish};
@@ -26,6 +27,8 @@ pub struct Findings {
     pub validated_against: Option<String>,
     /// Its type has `split`, and it is not known to stay whole.
     pub may_split: bool,
+    /// Only of a document that is accepted or split, and whose type has an `identity`.
+    pub identities: Vec<Identity>,
 }
 
 pub enum Verdict<'a> {
@@ -57,22 +60,33 @@ pub fn decide(
     note_findings(draft, &mut message, findings, config_version);
     let place = message.place.clone();
     let root = || findings.root.clone().ok_or_else(|| StorageError::unreadable("the verdict", "it has no root"));
-    match *verdict {
-        Verdict::Accepted(targets) => {
-            let decision = Decision { config_version, root: root()?, targets: targets.to_vec(), branches_made: 0 };
-            message.enter(Phase::Active(Task::CarryOut(place, decision), work));
+    let receipt = match *verdict {
+        Verdict::Split { plan_key, rejection, .. } => Receipt::for_parts(rejection, plan_key),
+        _ => Receipt::default(),
+    };
+    match (&register(draft, &mut message, &findings.identities, &receipt)?, verdict) {
+        (Some(Precedent::Copy { of, receipt }), _) => {
+            message.duplicate_of = Some(*of);
+            message.note(draft.now, Happened::Duplicate { duplicate_of: *of });
+            owe_receipt(draft, rules, &mut message, findings.root.as_ref(), receipt.clone());
+            let problem = Problem::new(Code::Duplicate, format!("it is a copy of message {of}, and is not delivered"));
+            finish(draft, &mut message, Ending::Duplicate(problem))?;
         }
-        Verdict::Split { plan_key, parts, rejection } => {
-            let (plan_key, rejection) = (plan_key.to_owned(), rejection.cloned());
-            let division = Division { config_version, root: root()?, plan_key, parts, parts_made: 0, rejection };
-            message.enter(Phase::Active(Task::Split(place, division), work));
-        }
-        Verdict::Rejected(problem) => {
+        (Some(Precedent::Refusal(problem)), _) | (None, &Verdict::Rejected(problem)) => {
             message.note(draft.now, Happened::Rejected(problem.clone()));
             owe(draft, rules, &mut message, findings.root.as_ref(), Some(problem));
             finish(draft, &mut message, Ending::Rejected(problem.clone()))?;
         }
-        Verdict::Error(problem) => {
+        (None, &Verdict::Accepted(targets)) => {
+            let decision = Decision { config_version, root: root()?, targets: targets.to_vec(), branches_made: 0 };
+            message.enter(Phase::Active(Task::CarryOut(place, decision), work));
+        }
+        (None, &Verdict::Split { plan_key, parts, rejection }) => {
+            let (plan_key, rejection) = (plan_key.to_owned(), rejection.cloned());
+            let division = Division { config_version, root: root()?, plan_key, parts, parts_made: 0, rejection };
+            message.enter(Phase::Active(Task::Split(place, division), work));
+        }
+        (None, &Verdict::Error(problem)) => {
             let failed = Work { status: Status::Failed(problem.clone()), ..work };
             carry_on(draft, &mut message, Task::Decide(place), failed)?;
         }
@@ -102,7 +116,7 @@ fn note_findings(draft: &Draft, message: &mut Message, findings: &Findings, conf
 
 #[cfg(test)]
 mod tests {
-    use gridpost_domain::{Code, State};
+    use gridpost_domain::State;
 
     use super::*;
     use crate::testing::*;

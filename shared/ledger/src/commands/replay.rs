@@ -51,10 +51,9 @@ pub fn replay(draft: &mut Draft, rules: &impl Rules, order: &ReplayOrder<'_>) ->
         return Ok(Replayed::Refused(reason));
     }
     let was_trusted = original.resolved.is_some() || original.state == State::Split;
-    let first_received_at = original.first_received_at.unwrap_or(original.received_at);
     let mut replay = Message {
         replay: Some(Replay { of: id, to: to.cloned(), was_trusted }),
-        first_received_at: original.resolved.is_none().then_some(first_received_at),
+        first_received_at: original.resolved.is_none().then_some(original.first_reception()),
         ordinal: original.ordinal,
         // Its data stays with the tenant that it was resolved to, wherever the datasource is today.
         settled: original.resolved.clone(),

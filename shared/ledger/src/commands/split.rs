@@ -4,7 +4,7 @@ use gridpost_domain::limits::MAX_PAIRS;
 use gridpost_domain::{NamespaceId, Problem, QueueName, ResolvedNamespace, Rules};
 
 use super::claim::Claimed;
-use crate::acknowledgement::owe_for_parts;
+use crate::acknowledgement::{Receipt, owe_receipt};
 use crate::draft::{Applied, Draft};
 use crate::event::Happened;
 use crate::inbound::{admit_part, prefetch};
@@ -39,6 +39,8 @@ impl NewPart {
             queue_name: self.queue_name.clone(),
             payload: Some(PayloadFacts { id, sha256: self.sha256.clone(), size: self.size, wrapper: None }),
             is_excerpt: true,
+            has_passed_rules: self.rejection.is_none(),
+            supersedes: original.supersedes.filter(|_| self.rejection.is_none()),
             reply: 0,
             record_size: 0,
             ..original.offspring(id, original.received_at)
@@ -78,7 +80,8 @@ pub fn finish_split(draft: &mut Draft, rules: &impl Rules, claimed: &Claimed) ->
     let Some((mut original, Task::Split(_, division), _)) = claimed.held(draft)? else { return Ok(()) };
     if division.parts_made == division.parts {
         original.note(draft.now, Happened::split(original.id, &division));
-        owe_for_parts(draft, rules, &mut original, &division);
+        let receipt = Receipt::for_parts(division.rejection.as_ref(), &division.plan_key);
+        owe_receipt(draft, rules, &mut original, Some(&division.root), receipt);
         finish(draft, &mut original, Ending::Split)?;
         draft.save(&original);
     }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use gridpost_config::{AckSettings, Channel, Connection, Interface, Namespace};
+use gridpost_config::{AckSettings, Channel, Connection, Interface, MappingFunction, Namespace};
 use gridpost_domain::{Code, MessageId, MessageTypeName, Problem, cause_chain};
 use gridpost_ledger::{Fault, Setback, StorageError};
 use gridpost_xml::soap::{Addressing, Listed};
@@ -164,4 +164,14 @@ pub trait Courier {
     async fn deliver(&self, delivery: &Delivery<'_>) -> Result<Answer, CallError>;
     /// Goes as far towards the receiver as it can without delivering anything, and says how far that was.
     async fn probe(&self, interface: &Interface) -> Result<String, CallError>;
+
+    /// Calls a mapping function once, and returns its reply. No failure of this means that a receiver has anything.
+    async fn invoke(
+        &self,
+        function: &MappingFunction,
+        _event: Vec<u8>,
+        _timeout: Duration,
+    ) -> Result<Bytes, CallError> {
+        Err(CallError::new(Failure::Permanent, format!("this courier cannot call {}", function.arn)))
+    }
 }

@@ -1,6 +1,9 @@
 //! What an acknowledgement says, in any format.
 
-use gridpost_domain::{Code, Ean13, Interval, MessageId, Problem, shorten};
+use std::collections::BTreeSet;
+
+use gridpost_domain::limits::{MAX_NAMED_SERIES, MAX_REASONS};
+use gridpost_domain::{Code, Ean13, Interval, MessageId, Problem, RejectReason, shorten};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -48,13 +51,41 @@ pub struct RejectedSeries<'a> {
     /// The stretch of it that is rejected.
     pub window: Interval,
     pub datasources: &'a [String],
+    /// The rules that it breaks. With none, its point is not known.
+    pub reasons: &'a [RejectReason],
 }
 
 impl RejectedSeries<'_> {
-    pub(super) fn text(&self, most_chars: usize) -> String {
+    pub fn why_unknown(&self) -> String {
         let when = if self.window == Interval::ALWAYS { String::new() } else { format!(" {}", self.window) };
-        shorten(&format!("series {}: {} is not known{when}", self.id, self.datasources.join(", ")), most_chars)
+        format!("series {}: {} is not known{when}", self.id, self.datasources.join(", "))
     }
+}
+
+/// One reason against one series.
+pub(super) struct Charge<'a> {
+    pub series: &'a RejectedSeries<'a>,
+    /// `None` for a point that is not known.
+    pub code: Option<&'a str>,
+    /// Only the first few have one.
+    pub text: Option<String>,
+}
+
+/// Each series once for each of its codes. Past the limit, only a series that has a new code is named.
+pub(super) fn charges<'a>(rejected: &'a [RejectedSeries<'a>], most_chars: usize) -> Vec<Charge<'a>> {
+    let (mut charges, mut codes) = (Vec::new(), BTreeSet::new());
+    for (number, series) in rejected.iter().enumerate() {
+        let unknown = series.reasons.is_empty().then(|| (None, series.why_unknown()));
+        let mut own_codes = BTreeSet::new();
+        for (code, text) in series.reasons.iter().map(|it| (Some(it.code.as_str()), it.text.clone())).chain(unknown) {
+            let is_new = codes.insert(code);
+            if own_codes.insert(code) && (is_new || number < MAX_NAMED_SERIES) {
+                let text = (is_new || number < MAX_REASONS).then(|| shorten(&text, most_chars));
+                charges.push(Charge { series, code, text });
+            }
+        }
+    }
+    charges
 }
 
 impl Acknowledgement<'_> {
@@ -69,7 +100,13 @@ impl Acknowledgement<'_> {
     }
 
     pub(super) fn original_was_valid(&self) -> bool {
-        self.rejection.is_none_or(|problem| matches!(problem.code, Code::UnknownDatasource | Code::InvalidSeries))
+        let is_about_content =
+            |problem: &Problem| matches!(problem.code, Code::UnknownDatasource | Code::InvalidSeries);
+        self.rejection.is_none_or(is_about_content) || !self.reasons().is_empty()
+    }
+
+    pub(super) fn reasons(&self) -> &[RejectReason] {
+        self.rejection.map_or(&[], |problem| &problem.reasons)
     }
 
     pub(super) fn reason_code(&self) -> &str {

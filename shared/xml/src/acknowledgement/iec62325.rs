@@ -1,6 +1,6 @@
 use gridpost_domain::{Ean13, Interval, shorten};
 
-use super::facts::{Acknowledgement, RejectedSeries, reason};
+use super::facts::{Acknowledgement, RejectedSeries, charges, reason};
 use crate::writer::Elements;
 
 pub(super) const ROOT: &str =
@@ -37,21 +37,39 @@ pub(super) fn content(xml: &mut Elements, ack: &Acknowledgement<'_>, addressee: 
     xml.with_attribute("receiver_MarketParticipant.mRID", Some(("codingScheme", scheme)), |xml| xml.text(addressee));
     xml.leaf("receiver_MarketParticipant.marketRole.type", standard_role(&original.sender.role));
     xml.leaf("received_MarketDocument.mRID", reference);
-    let own_code = Some(ack.reason_code()).filter(|code| *code != ack.style.format.default_codes().unknown_datasource);
-    for pieces in rejected.chunk_by(|left, right| left.id == right.id) {
+    let unknown = ack.style.codes.unknown_datasource.as_str();
+    let own_unknown = Some(unknown).filter(|code| *code != ack.style.format.default_codes().unknown_datasource);
+    for charges in charges(rejected, 512).chunk_by(|left, right| left.series.id == right.series.id) {
         xml.parent("Rejected_TimeSeries", |xml| {
-            // The reason has the whole id.
-            xml.leaf("mRID", &*String::from_iter(pieces[0].id.chars().take(MAX_ID_CHARS)));
-            for piece in pieces {
-                let code = if piece.window == Interval::ALWAYS { SERIES_REJECTED } else { ERRORS_IN_INTERVALS };
-                reason(xml, own_code.unwrap_or(code), Some(&piece.text(512)));
+            let id = charges[0].series.id;
+            xml.leaf("mRID", &*String::from_iter(id.chars().take(MAX_ID_CHARS)));
+            if charges[0].code.is_some() {
+                reason(xml, SERIES_REJECTED, None);
+            }
+            for charge in charges {
+                let extent =
+                    if charge.series.window == Interval::ALWAYS { SERIES_REJECTED } else { ERRORS_IN_INTERVALS };
+                let whole_id = id.chars().nth(MAX_ID_CHARS).map(|_| id);
+                reason(xml, charge.code.or(own_unknown).unwrap_or(extent), charge.text.as_deref().or(whole_id));
             }
         });
     }
     reason(xml, if rejected.is_empty() { ack.reason_code() } else { ERRORS_IN_SERIES }, None);
-    if let Some(problem) = ack.rejection {
-        reason(xml, UNSPECIFIED_ERROR, Some(&shorten(&problem.to_string(), 512)));
+    match (ack.rejection, ack.reasons()) {
+        (None, _) => {}
+        (_, all @ [_, ..]) if rejected.is_empty() => all.iter().for_each(|it| reason(xml, &it.code, Some(&it.text))),
+        (Some(problem), all) => {
+            let code = all.first().map_or(UNSPECIFIED_ERROR, |first| &first.code);
+            reason(xml, code, Some(&shorten(&problem.to_string(), 512)));
+        }
     }
+}
+
+/// Whether ENTSO-E's code list has it.
+pub(super) fn is_standard_reason(code: &str) -> bool {
+    let number = code.get(1..).filter(|digits| !digits.starts_with('+')).and_then(|digits| digits.parse::<u8>().ok());
+    code == UNSPECIFIED_ERROR
+        || matches!((code.chars().next(), number), (Some('A'), Some(1..=10 | 20..=30 | 41..)) | (Some('B'), Some(1..=64)))
 }
 
 /// National roles such as `MDR` are not in ENTSO-E's code list.

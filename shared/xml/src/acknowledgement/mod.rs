@@ -15,6 +15,11 @@ impl Format {
         })
     }
 
+    /// Whether the format's own schema takes this code of three characters.
+    pub fn has_reason(self, code: &str) -> bool {
+        self == Self::Nedu || iec62325::is_standard_reason(code)
+    }
+
     pub fn default_codes(self) -> ReasonCodes {
         let [accepted, rejected, unknown_datasource] = match self {
             Self::Nedu => ["000", "999", "653"],

@@ -1,6 +1,6 @@
 use gridpost_domain::shorten;
 
-use super::facts::{Acknowledgement, RejectedSeries, reason};
+use super::facts::{Acknowledgement, RejectedSeries, charges, reason};
 use crate::soap::is_uuid;
 use crate::writer::Elements;
 
@@ -28,8 +28,15 @@ pub(super) fn content(xml: &mut Elements, ack: &Acknowledgement<'_>, addressee: 
         xml.leaf("mRID", &*id);
         xml.leaf("createdDateTime", &*ack.created_at());
         xml.parent("Received_MarketDocument", |xml| xml.leaf("mRID", &*reference));
-        reason(xml, ack.reason_code(), text.as_deref());
-        rejected.iter().for_each(|series| reason(xml, ack.reason_code(), Some(&series.text(200))));
+        match ack.reasons() {
+            [] => reason(xml, ack.reason_code(), text.as_deref()),
+            [first, ..] if !rejected.is_empty() => reason(xml, &first.code, text.as_deref()),
+            all => all.iter().for_each(|it| reason(xml, &it.code, Some(&it.text))),
+        }
+        for charge in charges(rejected, 200) {
+            let text = charge.text.unwrap_or_else(|| shorten(&format!("series {}", charge.series.id), 200));
+            reason(xml, charge.code.unwrap_or(&ack.style.codes.unknown_datasource), Some(&text));
+        }
     });
 }
 

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use gridpost_domain::{Code, Problem};
 
 pub(crate) use self::cut::{Edit, cut};
-pub(crate) use self::period::{Period, instant};
+pub use self::period::instant;
+pub(crate) use self::period::{Grid, Period};
 use self::period::{label, within_limit};
 pub use self::reading::{A03, Reading, SeriesFormat, SeriesLabels, SeriesOptions, SeriesShape};
 use crate::tree::Element;
@@ -35,7 +36,18 @@ pub fn read_series_as(
 
 /// Finds what [`read_series`] would refuse, but for the number of readings, and keeps none.
 pub fn check_series(tree: &Tree<'_>, options: &SeriesOptions<'_>) -> Result<(), Problem> {
-    let check = |period: Period<'_>| period.expand(options, A03::Blocks, &mut Vec::new());
+    check_series_except(tree, options, |_| false)
+}
+
+pub(crate) fn check_series_except(
+    tree: &Tree<'_>,
+    options: &SeriesOptions<'_>,
+    is_exempt: impl Fn(Element<'_>) -> bool,
+) -> Result<(), Problem> {
+    let check = |period: Period<'_>| match is_exempt(period.element) {
+        true => Ok(()),
+        false => period.expand(options, A03::Blocks, &mut Vec::new()),
+    };
     visit_periods(tree.root(), options.format, |_| Ok(BTreeMap::new()), check)
 }
 
@@ -53,19 +65,42 @@ pub(crate) fn periods_in(top: Element<'_>, format: SeriesFormat) -> Result<Vec<P
     Ok(periods)
 }
 
-/// In document order.
+/// Those too that have no points, and so give no readings.
+pub(crate) fn all_periods<'t>(tree: &'t Tree<'t>, format: SeriesFormat) -> Result<Vec<Period<'t>>, Problem> {
+    let mut periods = Vec::new();
+    let periods_of = |element| match format {
+        SeriesFormat::Nedu => nedu_periods(element, || Ok(BTreeMap::new())),
+        SeriesFormat::Cim => cim_periods(element, &["Point", "resolution"], || Ok(BTreeMap::new())),
+    };
+    visit_series(tree.root(), periods_of, |period| {
+        periods.push(period);
+        Ok(())
+    })?;
+    Ok(periods)
+}
+
 fn visit_periods<'t>(
     top: Element<'t>,
     format: SeriesFormat,
     fields: impl Fn(Element<'t>) -> Fields,
+    visit: impl FnMut(Period<'t>) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    let periods_of = |element| match format {
+        SeriesFormat::Nedu => nedu_periods(element, || fields(element)),
+        SeriesFormat::Cim => cim_periods(element, &["Point"], || fields(element)),
+    };
+    visit_series(top, periods_of, visit)
+}
+
+/// In document order.
+fn visit_series<'t>(
+    top: Element<'t>,
+    periods_of: impl Fn(Element<'t>) -> Result<Vec<Period<'t>>, Problem>,
     mut visit: impl FnMut(Period<'t>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     let mut unvisited = vec![top];
     while let Some(element) = unvisited.pop() {
-        let periods = match format {
-            SeriesFormat::Nedu => nedu_periods(element, || fields(element))?,
-            SeriesFormat::Cim => cim_periods(element, || fields(element))?,
-        };
+        let periods = periods_of(element)?;
         if periods.is_empty() {
             let first = unvisited.len();
             unvisited.extend(element.children());
@@ -119,9 +154,15 @@ fn nedu_periods(series: Element<'_>, fields: impl Fn() -> Fields) -> Result<Vec<
     series.children_named("Detail_Series").map(period).collect()
 }
 
-fn cim_periods(series: Element<'_>, fields: impl Fn() -> Fields) -> Result<Vec<Period<'_>>, Problem> {
+/// A period has a `timeInterval` and any of the `marks`.
+fn cim_periods<'t>(
+    series: Element<'t>,
+    marks: &[&str],
+    fields: impl Fn() -> Fields,
+) -> Result<Vec<Period<'t>>, Problem> {
     // Periods go by many names: Period, Series_Period, Available_Period.
-    let is_period = |child: &Element<'_>| child.child("timeInterval").is_some() && child.child("Point").is_some();
+    let is_period =
+        |child: &Element<'_>| child.child("timeInterval").is_some() && marks.iter().any(|it| child.child(it).is_some());
     if !series.children().any(|child| is_period(&child)) {
         return Ok(Vec::new());
     }

@@ -24,10 +24,10 @@ pub(crate) struct Period<'t> {
     pub quality_element: &'static str,
 }
 
-pub(super) struct Grid {
+pub(crate) struct Grid {
     pub start: Zoned,
     pub end: Timestamp,
-    resolution: Span,
+    pub resolution: Span,
     /// Whether the period's end may cut its last step short.
     allows_short_tail: bool,
 }
@@ -80,7 +80,7 @@ impl Period<'_> {
         Ok(points)
     }
 
-    pub(super) fn grid(&self, time_zone: &TimeZone) -> Result<Grid, String> {
+    pub fn grid(&self, time_zone: &TimeZone) -> Result<Grid, String> {
         let start = instant(self.start.as_deref().ok_or("the period has no start")?, time_zone)?;
         let end = instant(self.end.as_deref().ok_or("the period has no end")?, time_zone)?;
         let text = self.element.text_at("resolution").ok_or("the period has no resolution")?;
@@ -109,7 +109,7 @@ fn missed_boundary(start: &Zoned, resolution: Span) -> Option<&'static str> {
 
 impl Grid {
     /// Hours and minutes add exactly; days and months follow the calendar, so such a day may have 23 or 25 hours.
-    fn slot(&self, position: i64) -> Option<(Timestamp, Timestamp)> {
+    pub fn slot(&self, position: i64) -> Option<(Timestamp, Timestamp)> {
         if position < 1 {
             return None;
         }
@@ -132,12 +132,19 @@ impl Grid {
     }
 }
 
-pub(crate) fn instant(text: &str, time_zone: &TimeZone) -> Result<Timestamp, String> {
+/// A date, or a date and time. One with no offset is in the time zone.
+pub fn instant(text: &str, time_zone: &TimeZone) -> Result<Timestamp, String> {
     let unreadable = || format!("{text:?} is not a date and time");
     // XSD spells the end of a day as 24:00.
     if let Some((date, rest)) = text.split_once("T24:00").filter(|(_, rest)| !rest.contains('T')) {
         let next_day = date.parse::<jiff::civil::Date>().and_then(|date| date.tomorrow()).map_err(|_| unreadable())?;
         return instant(&format!("{next_day}T00:00{rest}"), time_zone);
+    }
+    // An XSD date may have an offset.
+    if let Some((date, offset)) = text.split_at_checked("2026-03-01".len())
+        && offset.starts_with(['Z', '+', '-'])
+    {
+        return format!("{date}T00:00{offset}").parse().map_err(|_| unreadable());
     }
     if let Ok(timestamp) = text.parse() {
         return Ok(timestamp);

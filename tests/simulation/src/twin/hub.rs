@@ -200,7 +200,13 @@ impl HubSession for Session {
             let mut plans = plans.map(|(_, blob)| serde_json::from_slice::<Plan>(&blob.bytes).unwrap());
             let has_parts =
                 plans.any(|plan| plan.parts.iter().all(|part| state.messages.contains_key(&part.message_id)));
-            if document.contains("<code>000<") && !["a", "b", "c"].into_iter().any(has_record) && !has_parts {
+            let own_text = state.story.documents.iter().find(|it| it.id == message_id).map(|it| &it.text);
+            let has_copy = state.story.documents.iter().any(|it| it.id != message_id && Some(&it.text) == own_text);
+            if document.contains("<code>000<")
+                && !["a", "b", "c"].into_iter().any(has_record)
+                && !has_parts
+                && !has_copy
+            {
                 state.violations.push(format!("it was accepted before its record was stored: {message_id}"));
             }
             let mut ack = AckCall { call, message_id, mailbox: self.mailbox.clone(), document };

@@ -6,6 +6,7 @@ mod calls;
 mod delivery;
 mod fetching;
 mod formats;
+mod identity;
 mod isolation;
 mod operators;
 mod outages;

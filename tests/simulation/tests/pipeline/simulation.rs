@@ -19,6 +19,11 @@ fn every_promise_holds_for_bundles_that_are_split() {
     judge_all(seeds(0..200), gridpost_simulation::bundles::simulate);
 }
 
+#[test]
+fn every_promise_holds_for_copies_and_versions() {
+    judge_all(seeds(0..300), gridpost_simulation::copies::simulate);
+}
+
 fn judge_all(seeds: std::ops::Range<u64>, simulate: fn(u64) -> Report) -> Vec<Report> {
     let half = |parity| Vec::from_iter(seeds.clone().filter(|seed| seed % 2 == parity).map(|it| (it, simulate(it))));
     let reports =

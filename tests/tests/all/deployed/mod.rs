@@ -4,6 +4,7 @@ mod authentication;
 mod aws_answers;
 mod channels;
 mod console;
+mod content;
 mod contract;
 mod events;
 mod hub;

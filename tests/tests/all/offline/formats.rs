@@ -11,7 +11,7 @@ use super::route_with;
 const HOSTILE: &str = "=1+1\",\"x\": </a>&\n../../up";
 
 fn print(settings: Value, template: &str, message: &str) -> Ran {
-    let folder = Folder::example();
+    let folder = Folder::example().without_rules();
     settings.as_object().unwrap().iter().for_each(|(key, value)| {
         folder.set("receivers/archive.json", &format!("interfaces/raw/{key}"), value.clone());
     });
@@ -80,7 +80,7 @@ fn a_failing_template_names_its_line() {
     let endless =
         "\n{% for a in range(99999) %}{% for b in range(99999) %}{{ a // 0 if b > 9 }}{% endfor %}{% endfor %}";
     for source in
-        ["\n{{ fields.missing }}", "\n{{ document | xpath('//x:y') }}", "\n{% include 'service.toml' %}", endless]
+        ["\n{{ fields.missing }}", "\n{{ document | xpath('//x:y') }}", "\n{% include 'service' ~ '.toml' %}", endless]
     {
         let said = template("text", source, &notice("n", "")).expect(1).stderr;
         assert!(said.contains("templates/t, line 2"), "{said}");

@@ -83,14 +83,14 @@ fn a_series_that_cannot_be_placed_in_time_is_rejected() {
         ("PT15M", "-PT15M"),
     ];
     for (old, new) in changes {
-        let line = route(&Folder::example(), example("1-stays.xml").replace(old, new));
+        let line = route(&Folder::example().without_rules(), example("1-stays.xml").replace(old, new));
         assert_eq!([&line["outcome"], &line["code"]], ["rejected", "invalid_series"], "{new}");
     }
 }
 
 #[test]
 fn labels_and_records_have_limits() {
-    let folder = Folder::example();
+    let folder = Folder::example().without_rules();
     let with_unit = |bytes: usize| route(&folder, example("1-stays.xml").replace("KWH", &"k".repeat(bytes)));
     assert_eq!(with_unit(256)["outcome"], "routed");
     assert!(with_unit(257)["detail"].as_str().unwrap().contains("measureUnit is longer than the limit of 256"));

@@ -9,6 +9,10 @@ use super::gridpost;
 
 const ENTRY: &str = "schedules/0/namespaces/0";
 
+fn folder() -> Folder {
+    gridpost_tests::suppliers::folder().without_rules()
+}
+
 fn set_type(folder: &Folder, key: &str, value: Value) {
     folder.set(CONFIG_SET, &format!("message_types/MeteredData/{key}"), value);
 }

@@ -152,7 +152,7 @@ impl Market {
 
 /// Both types are split, and what nobody has stays with the provider, so that it can be read too.
 fn folder_for(by: &str) -> Folder {
-    let (folder, example) = (suppliers::folder(), Folder::example());
+    let (folder, example) = (suppliers::folder().without_rules(), Folder::example().without_rules());
     for file in ["schemas/Header.xsd", "schemas/MeasurementSeriesNotification.xsd"] {
         folder.write(file, example.read(file));
     }

@@ -1,9 +1,18 @@
 //! The one way that templates run: strict about unknown names, limited in work, and escaping every value.
 
+mod filters;
+mod library;
+mod nodes;
+mod references;
+
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, Value};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use self::library::{Library, Table};
+pub use self::nodes::node_value;
+pub(crate) use self::references::{Reference, references};
 
 /// About a hundred instructions for each reading of the largest message.
 const FUEL: u64 = 60_000_000;
@@ -24,13 +33,14 @@ pub enum Escaping {
 #[error("template {name}, line {line}: {reason}")]
 pub struct TemplateError {
     name: String,
-    line: usize,
-    reason: String,
+    pub(crate) line: usize,
+    pub(crate) reason: String,
 }
 
 pub struct Template<'s> {
     environment: Environment<'s>,
     name: &'s str,
+    escaping: Escaping,
 }
 
 impl<'s> Template<'s> {
@@ -45,7 +55,15 @@ impl<'s> Template<'s> {
             environment.add_filter("join", join_as_text);
         }
         environment.add_template(name, source).map_err(|error| describe(name, &error))?;
-        Ok(Self { environment, name })
+        Ok(Self { environment, name, escaping })
+    }
+
+    /// With all that an interface's templates may use.
+    pub fn with(mut self, library: &Library, time_zone: jiff::tz::TimeZone) -> Self {
+        library.add_to(&mut self.environment);
+        filters::add_to(&mut self.environment, time_zone);
+        nodes::add_to(&mut self.environment, self.escaping);
+        self
     }
 
     /// For adding filters and functions.
@@ -115,7 +133,11 @@ pub fn defuse_formula(cell: &str) -> std::borrow::Cow<'_, str> {
 }
 
 fn describe(name: &str, error: &minijinja::Error) -> TemplateError {
-    let mut reason = error.kind().to_string();
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<minijinja::Error>());
+    if let Some(in_included) = cause.filter(|cause| cause.name().is_some()) {
+        return describe(name, in_included);
+    }
+    let (name, mut reason) = (error.name().unwrap_or(name), error.kind().to_string());
     if let Some(detail) = error.detail() {
         reason = format!("{reason}: {detail}");
     }
@@ -123,6 +145,10 @@ fn describe(name: &str, error: &minijinja::Error) -> TemplateError {
         reason = format!("{reason}: {cause}");
     }
     TemplateError { name: name.to_owned(), line: error.line().unwrap_or(1), reason }
+}
+
+fn invalid(reason: impl ToString) -> minijinja::Error {
+    minijinja::Error::new(minijinja::ErrorKind::InvalidOperation, reason.to_string())
 }
 
 struct Limited(Vec<u8>);

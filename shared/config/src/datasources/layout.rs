@@ -2,41 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::ids::{is_metering_point, is_scientific, looks_like_id};
+use super::ids::{is_metering_point, looks_like_id};
+use crate::sheet::{self, Row, SAMPLE_ROWS, is_scientific};
 
-/// Title rows and the header lie within this many rows.
-pub(super) const SAMPLE_ROWS: usize = 50;
 const HEADINGS: [&str; 3] = ["datasourceid", "datasource", "datasources"];
 
-pub(super) struct Row {
-    pub number: u64,
-    pub cells: Vec<String>,
-}
-
-impl Row {
-    pub fn cell(&self, column: usize) -> &str {
-        self.cells.get(column).map_or("", String::as_str)
-    }
-}
-
 pub(super) fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
-    let reader =
-        csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
-    let rows = reader.into_records().map_while(Result::ok).map(|record| {
-        // A record's position lies before the blank lines that the reader passed over to reach it.
-        let (line, offset) = record.position().map_or((0, 0), |position| (position.line(), position.byte() as usize));
-        let blank_lines = text.as_bytes()[offset..].iter().take_while(|&&byte| byte == b'\n').count() as u64;
-        Row { number: line + blank_lines, cells: record.iter().map(clean).collect() }
-    });
-    rows.filter(|row| {
-        let is_comment = row.cells.first().is_some_and(|cell| cell.starts_with("# ") || cell.starts_with("sep="));
-        !is_comment && row.cells.iter().any(|cell| !cell.is_empty())
-    })
+    sheet::rows(text, delimiter, clean)
 }
 
-/// Drops padding, and the marks that keep a spreadsheet from reading an id as a number.
+/// Drops the marks that keep a spreadsheet from reading an id as a number.
 fn clean(cell: &str) -> String {
-    let cell = cell.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\u{200b}\u{1a}".contains(c));
     let cell = cell.strip_prefix("=\"").unwrap_or(cell);
     cell.trim_matches(['"', '\'']).trim().to_owned()
 }
@@ -49,8 +25,7 @@ pub(super) fn delimiter_of(text: &str) -> u8 {
             |is_it: fn(&str) -> bool| sample.iter().filter(|row| row.cells.iter().any(|cell| is_it(cell))).count();
         (rows_with(is_heading) > 0, rows_with(looks_like_id))
     };
-    // On a tie the last wins, and `;` keeps `8,7E+17` in one piece.
-    b"|\t,;".iter().copied().max_by_key(score).unwrap_or(b',')
+    sheet::best_delimiter(score)
 }
 
 /// How many rows precede the ids, and their column.

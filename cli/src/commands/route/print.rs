@@ -1,0 +1,80 @@
+//! `route --print`: what a receiver or the sender would get.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+use gridpost_config::Config;
+use gridpost_domain::{Pair, shorten};
+use gridpost_pipeline::decide::{Answering, Plan, check_output};
+use gridpost_pipeline::delivery::{Sources, render};
+use gridpost_pipeline::ledger::Message;
+use gridpost_xml::Payload;
+
+use super::dry_run::{DryRun, Folder};
+use super::explain::summary;
+use crate::Misuse;
+use crate::output::Output;
+
+pub(super) fn print_acknowledgement(out: &Output, config: &Config, run: &DryRun, file: &Path) -> Result<()> {
+    if let Some(problem) = run.problem.as_ref().filter(|_| run.outcome == "error") {
+        bail!("{} would fail, and not be acknowledged: {problem}", file.display());
+    }
+    let (plan, of_parts) = (run.plan.as_ref(), run.plan.as_ref().and_then(Plan::rejection));
+    let (message, root, rejection) =
+        (&run.message, run.findings.root.as_ref(), run.problem.as_ref().or(of_parts.as_ref()));
+    let answering = Answering { config, message, root, created_at: message.received_at, rejection, plan };
+    let written = answering.write(Payload::new(&run.payload));
+    let body = written.map_err(|reason| anyhow!("{} would not be acknowledged: {reason}", file.display()))?.document;
+    out.json(&serde_json::json!({ "content_type": "application/xml", "body": body }));
+    if !out.is_json {
+        out.bytes(format!("{body}\n").as_bytes());
+    }
+    Ok(())
+}
+
+/// The message, or those of its parts that are a namespace's or a datasource's.
+pub(super) fn chosen<'a>(run: &'a DryRun, part: Option<&str>, file: &Path) -> Result<Vec<&'a DryRun>> {
+    let (file, is_split) = (file.display(), !run.parts.is_empty());
+    let all = if is_split { Vec::from_iter(&run.parts) } else { vec![run] };
+    let is_wanted = |it: &&DryRun| match part {
+        Some(name) if is_split || run.problem.is_none() => {
+            it.message.namespace().as_str() == name || it.findings.datasources.iter().any(|id| id == name)
+        }
+        _ => !is_split,
+    };
+    let chosen = Vec::from_iter(all.into_iter().filter(is_wanted));
+    let outcome = shorten(&summary(run), 200);
+    match (chosen.iter().find_map(|it| it.problem.as_ref()), part) {
+        (Some(problem), _) => bail!("{file} reaches no receiver: {problem}"),
+        _ if !chosen.is_empty() => Ok(chosen),
+        (_, Some(name)) => bail!("{file} has no part for {name}; it is {outcome}"),
+        (_, None) => bail!(Misuse(format!("{file} is {outcome}; choose a part with --part NS"))),
+    }
+}
+
+pub(super) async fn print_delivery(out: &Output, folder: &Folder, run: &DryRun, pair: &Pair) -> Result<()> {
+    let config = &folder.compiled.config;
+    let (_, interface) = config.interface(pair).ok_or_else(|| Misuse(format!("there is no interface {pair}")))?;
+    let mut message = Message { pair: Some(pair.clone()), ..run.message.clone() };
+    match run.deliveries.iter().find(|delivery| delivery.target.pair == *pair).cloned() {
+        Some(it) => {
+            (message.id, message.parent, message.qos, message.queue_name) =
+                (it.message_id, it.parent_message_id, it.qos, it.queue_name)
+        }
+        None => eprintln!("gridpost: no route sends it to {pair}; this is what one would send"),
+    }
+    let sources = Sources {
+        payload: Some(Payload::new(&run.payload)),
+        record: run.record.as_ref().map(|record| record.to_json().into()),
+    };
+    let rendered = render(config, &message, interface, &sources).map_err(|reason| anyhow!(reason))?;
+    check_output(folder, interface, &rendered.body).await?.map_err(|reason| anyhow!(reason))?;
+    let body = String::from_utf8_lossy(&rendered.body);
+    out.json(
+        &serde_json::json!({ "content_type": rendered.content_type, "file_name": rendered.file_name, "body": body }),
+    );
+    if !out.is_json {
+        out.bytes(&rendered.body);
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Reads what a document is known by. The ledger holds that against those that it has accepted.
+
+use gridpost_config::{IdentityPaths, TypeMatch};
+use gridpost_domain::{Code, NamespaceId, Problem, Version, digest_parts, shorten};
+use gridpost_ledger::{Edition, Identity};
+use gridpost_xml::rules::Codes;
+use gridpost_xml::{Tree, XPaths, instant};
+
+use crate::case::Case;
+use crate::classify::time_zone_of;
+use crate::record::misconfigured;
+
+impl Case<'_> {
+    /// `whole` is the namespace of a document that is not split, and its type there.
+    ///
+    /// One version may be split and the next not. So a type that has `split` also counts in the polled namespace.
+    pub(crate) fn identities(
+        &self,
+        tree: &Tree<'_>,
+        polled_type: TypeMatch<'_>,
+        whole: Option<(&NamespaceId, TypeMatch<'_>)>,
+    ) -> Result<Vec<Identity>, Problem> {
+        let own = whole.map(|(namespace, found)| ("whole", namespace, found));
+        let polled = polled_type.settings.splits().then_some(("polled", &self.message.polled.0, polled_type));
+        let (mut identities, mut fingerprint) = (Vec::new(), None);
+        for (scope, namespace, found) in own.into_iter().chain(polled).filter(|_| !self.message.is_excerpt) {
+            let Some(paths) = &found.version.identity else { continue };
+            let (key, version) = read(tree, found, paths)?;
+            let fingerprint = fingerprint.get_or_insert_with(|| tree.fingerprint()).clone();
+            let format = self.code_format(polled_type);
+            identities.push(Identity {
+                key: digest_parts(&[scope, namespace.as_str(), found.name.as_str(), &key]),
+                edition: Edition { version, fingerprint, owner: whole.map(|(owner, _)| owner.clone()) },
+                conflicting_code: Codes::CONFLICTING_VERSION.of(format),
+                outdated_code: Codes::OUTDATED_VERSION.of(format),
+            });
+        }
+        Ok(identities)
+    }
+}
+
+fn read(tree: &Tree<'_>, found: TypeMatch<'_>, paths: &IdentityPaths) -> Result<(String, Option<Version>), Problem> {
+    let xpaths = XPaths::new(&found.version.xml_namespaces);
+    let unknown = |detail: String| Problem::new(Code::NoIdentity, detail);
+    let (mut parts, mut is_blank) = (Vec::new(), true);
+    for expression in &paths.key {
+        let values = xpaths.values(tree, expression).map_err(misconfigured)?;
+        let values = Vec::from_iter(values.iter().map(|value| value.trim()));
+        let is_empty = values.iter().all(|value| value.is_empty());
+        // Documents that lack it would all be taken for one.
+        if is_empty && xpaths.gives_nodes(expression) {
+            return Err(unknown(format!(
+                "the key's `{expression}` finds nothing; if it may, write string({expression})"
+            )));
+        }
+        is_blank &= is_empty;
+        parts.push(digest_parts(&values));
+    }
+    if is_blank {
+        return Err(unknown("no part of its key has a value".to_owned()));
+    }
+    let Some(expression) = &paths.version else { return Ok((parts.concat(), None)) };
+    let text = xpaths.first_value(tree, expression).map_err(misconfigured)?.unwrap_or_default();
+    let (text, time_zone) = (text.trim(), time_zone_of(found)?);
+    match Version::number(text).or_else(|| instant(text, &time_zone).ok().map(Version::Time)) {
+        Some(version) => Ok((parts.concat(), Some(version))),
+        None => {
+            Err(unknown(format!("its version `{expression}` is {:?}, which is no number or time", shorten(text, 40))))
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Sorts a document's series by how they will fare.
+
+use std::collections::BTreeMap;
+
+use gridpost_config::{SplitBy, TypeMatch};
+use gridpost_domain::{Interval, NamespaceId, OnNoDatasource, OnUnknownDatasource, Problem, Reasons};
+use gridpost_ledger::Message;
+use gridpost_xml::{Excerpts, Subject};
+
+use crate::owners::Owners;
+use crate::plan::{Piece, Plan, PlannedPart};
+use crate::shares::{Claimants, Share};
+use crate::vetting::Vetting;
+
+pub(crate) enum Planned {
+    Parts(Plan),
+    /// With why a series in it could not be cut, if one should have been.
+    Whole {
+        obstacle: Option<String>,
+    },
+    /// Every part would be, or what surrounds the series breaks a rule.
+    Rejected(Plan),
+}
+
+/// What has to go into a part of its own, because it will fare differently.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lot<'a> {
+    Share(Share<'a>),
+    /// It is several owners', and cannot be divided.
+    Entangled,
+    Nameless,
+    /// It breaks a rule, and is not cut. With its owner, if it has just one.
+    Broken(Option<&'a NamespaceId>),
+}
+
+pub(crate) struct Planner<'a> {
+    pub message: &'a Message,
+    pub found: TypeMatch<'a>,
+    pub claimants: &'a Claimants<'a>,
+    pub owners: &'a Owners,
+    pub excerpts: &'a Excerpts<'a>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn plan(&self, series: &[Subject], by: SplitBy, vetting: &mut Vetting<'_>) -> Result<Planned, Problem> {
+        let (mut parts, mut by_lot, mut obstacle) = (Vec::<PlannedPart>::new(), BTreeMap::new(), None);
+        for (index, subject) in series.iter().enumerate() {
+            let mut lots = self.lots_of(index, subject).unwrap_or_else(|reason| {
+                obstacle.get_or_insert(reason);
+                vec![(Interval::ALWAYS, Lot::Entangled)]
+            });
+            let reasons = self.vet(index, &lots, vetting)?;
+            if !reasons.is_empty() {
+                let owner = if let [(Interval::ALWAYS, only)] = lots[..] { self.owner_of(only) } else { None };
+                lots = vec![(Interval::ALWAYS, Lot::Broken(owner))];
+            }
+            for (window, lot) in lots {
+                let key = (lot, (by == SplitBy::Datasource).then_some(&subject.datasources));
+                let part = *by_lot.entry(key).or_insert_with(|| {
+                    parts.push(self.part_for(lot));
+                    parts.len() - 1
+                });
+                let (series, datasources) = (subject.id.clone(), subject.datasources.clone());
+                parts[part].pieces.push(Piece { index, series, datasources, window, reasons: reasons.clone() });
+            }
+        }
+        // A part that fails may hold those that follow it.
+        parts.sort_by_key(|part| part.namespace_id.is_none());
+        let is_uncut = |part: &PlannedPart| part.pieces.iter().all(|piece| piece.window == Interval::ALWAYS);
+        let is_nobodys_reject = |part: &PlannedPart| part.is_rejected && part.namespace_id.is_none();
+        Ok(match parts.as_slice() {
+            [only] if is_uncut(only) && !is_nobodys_reject(only) => Planned::Whole { obstacle },
+            _ if parts.iter().all(|part| part.is_rejected) || !vetting.of_surroundings().is_empty() => {
+                Planned::Rejected(Plan { parts })
+            }
+            _ => Planned::Parts(Plan { parts }),
+        })
+    }
+
+    /// By the rules of each that would get any of it, and else by the polled namespace's.
+    fn vet(&self, index: usize, lots: &[(Interval, Lot<'a>)], vetting: &mut Vetting<'_>) -> Result<Reasons, Problem> {
+        let owners = lots.iter().map(|(_, lot)| self.owner_of(*lot).unwrap_or(self.claimants.polled));
+        for namespace in owners.chain(lots.is_empty().then_some(self.claimants.polled)) {
+            let reasons = vetting.of_series(namespace, self.excerpts, index)?;
+            if !reasons.is_empty() {
+                return Ok(reasons);
+            }
+        }
+        Ok(Reasons::default())
+    }
+
+    fn lots_of(&self, index: usize, subject: &Subject) -> Result<Vec<(Interval, Lot<'a>)>, String> {
+        let timeline_of = |id: &String| {
+            let timeline = self.claimants.timeline(self.owners, id, &subject.times);
+            Vec::from_iter(timeline.into_iter().map(|stretch| (stretch.window, Lot::Share(stretch.share))))
+        };
+        let mut timelines = subject.datasources.iter().map(timeline_of);
+        let Some(timeline) = timelines.next() else { return Ok(vec![(Interval::ALWAYS, Lot::Nameless)]) };
+        if timelines.any(|other| other != timeline) {
+            return Err("its series is about other points too".to_owned());
+        }
+        let mut lots = Vec::new();
+        for (window, lot) in timeline {
+            lots.extend(self.excerpts.has_piece(index, window)?.then_some((window, lot)));
+        }
+        Ok(lots)
+    }
+
+    fn owner_of(&self, lot: Lot<'a>) -> Option<&'a NamespaceId> {
+        let (settings, polled) = (self.found.settings, self.claimants.polled);
+        match lot {
+            Lot::Share(Share::Owner(namespace) | Share::Fallback(namespace)) => Some(namespace),
+            Lot::Share(Share::Unknown) if settings.on_unknown_datasource == OnUnknownDatasource::Accept => Some(polled),
+            Lot::Nameless if settings.on_no_datasource == OnNoDatasource::Accept => Some(polled),
+            Lot::Broken(owner) => owner,
+            Lot::Share(_) | Lot::Entangled | Lot::Nameless => None,
+        }
+    }
+
+    fn part_for(&self, lot: Lot<'a>) -> PlannedPart {
+        // The sender has had the one answer by the time that a part is split again.
+        let rejects_unknown =
+            self.found.settings.on_unknown_datasource == OnUnknownDatasource::Reject && self.message.part_of.is_none();
+        let is_rejected = matches!(lot, Lot::Broken(_)) || rejects_unknown && lot == Lot::Share(Share::Unknown);
+        let namespace_id = self.owner_of(lot).cloned();
+        PlannedPart { message_id: self.message.id, namespace_id, is_rejected, pieces: Vec::new() }
+    }
+}
