@@ -570,10 +570,10 @@ Resources:
       BuildProperties: { Binary: gridpost-functions }
     Properties:
       FunctionName: !Sub ${AWS::StackName}-ack
-      Description: Sends acknowledgements to the hubs.
+      Description: Sends acknowledgements and documents to the hubs.
       CodeUri: functions
       Role: !GetAtt AckRole.Arn
-      MemorySize: 1024
+      MemorySize: 1536
       Timeout: !Ref WorkerTimeoutSeconds
       VpcConfig: !If
         - HasVpc
@@ -989,6 +989,23 @@ Resources:
       AlarmActions: [!Ref AlarmTopic]
       OKActions: [!Ref AlarmTopic]
 
+  RefusedMessagesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-refused-messages
+      AlarmDescription: A hub has refused a document. See docs/runbook.md#refused-messages
+      Namespace: gridpost
+      MetricName: RefusedMessages
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
   OldMessageAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -1121,6 +1138,8 @@ Resources:
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Backlog", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
             ["gridpost", "UnfinishedMessages", "Stack", "${AWS::StackName}"],
             ["gridpost", "FailedMessages", "Stack", "${AWS::StackName}"],
+            ["gridpost", "AwaitingMessages", "Stack", "${AWS::StackName}"],
+            ["gridpost", "RefusedMessages", "Stack", "${AWS::StackName}"],
             ["gridpost", "FailedAcknowledgements", "Stack", "${AWS::StackName}"],
             ["gridpost", "ReceiversDown", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Seconds behind", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [

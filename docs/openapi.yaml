@@ -118,7 +118,7 @@ components:
         message_type: { type: string }
         qos: { $ref: "#/components/schemas/Qos" }
         queue_name: { type: [string, "null"] }
-        state: { enum: [queued, holding, waiting, failed, delivered, branched, split, stored, rejected, cancelled, expired] }
+        state: { enum: [queued, holding, waiting, awaiting, failed, delivered, branched, split, stored, rejected, refused, cancelled, expired] }
         repeated: { type: boolean, description: Whether the key had been used before. }
         duplicate_of: { type: string, format: uuid, description: The message that this one is a copy of. }
     Problem:

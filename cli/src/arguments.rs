@@ -42,7 +42,12 @@ pub struct Global {
 #[derive(Subcommand)]
 pub enum Command {
     /// Write a starter configuration
-    Init { dir: PathBuf },
+    Init {
+        dir: PathBuf,
+        /// Whose hub it is for
+        #[arg(long, value_enum, default_value_t = StarterHub::Mmc)]
+        hub: StarterHub,
+    },
     /// Report every problem in a configuration, offline
     Check { dir: PathBuf },
     /// Say where documents would go and why, offline
@@ -212,6 +217,9 @@ pub struct ShowArguments {
     /// Print the acknowledgement that was sent
     #[arg(long, group = "part")]
     pub acknowledgement: bool,
+    /// Print the request that carried it to a hub
+    #[arg(long, group = "part")]
+    pub sent: bool,
 }
 
 #[derive(Args)]
@@ -344,6 +352,15 @@ pub struct TeardownArguments {
     /// Even though messages are unfinished
     #[arg(long)]
     pub abandon_unfinished: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum StarterHub {
+    /// TenneT's MMC Hub
+    #[value(alias = "mmc-hub")]
+    Mmc,
+    /// Energinet's DataHub 3
+    Datahub,
 }
 
 #[derive(Clone)]

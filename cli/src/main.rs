@@ -35,7 +35,7 @@ async fn run(Arguments { global, command }: Arguments) -> anyhow::Result<Verdict
     let out = &Output { is_json: global.json };
     let stack = async || Stack::connect(&global).await;
     match command {
-        Command::Init { dir } => init::run(out, &dir),
+        Command::Init { dir, hub } => init::run(out, &dir, hub),
         Command::Check { dir } => check::run(out, &dir),
         Command::Route(arguments) => route::run(out, &arguments).await,
         Command::Apply(arguments) => apply::run(out, &global, &arguments).await,

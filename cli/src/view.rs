@@ -34,10 +34,14 @@ pub fn message_json(message: &Message) -> Value {
         "reasons": reasons_of(message),
         "duplicate_of": message.duplicate_of,
         "supersedes": message.supersedes,
+        "answer": message.sent.as_ref().and_then(|sent| sent.answer),
+        "answer_id": message.sent.as_ref().and_then(|sent| sent.answer_id),
+        "answer_due_at": message.answer_due_at(),
+        "answer_to": message.answer_to,
     })
 }
 
-/// Why it was rejected or, if it is split, some of its series.
+/// Why it was rejected or refused or, if it is split, some of its series.
 pub fn reasons_of(message: &Message) -> &[RejectReason] {
     let of_parts = message.history.iter().find_map(|event| match &event.happened {
         Happened::Split { reasons, .. } => Some(reasons),
@@ -87,6 +91,15 @@ pub fn describe(happened: &Happened) -> (String, String) {
             format!("{} {datasource_id} {valid}, by {operator}", if *gained { "gains" } else { "loses" })
         }
         Happened::Delivered { pair, attempt, answer } => format!("to {pair} on attempt {attempt}: {answer}"),
+        Happened::Sending { connection_id, request_key, .. } => format!("{request_key} over {connection_id}"),
+        Happened::Awaiting { pair, attempt, answer, until } => {
+            format!("{pair} took it on attempt {attempt} ({answer}); its verdict is due by {}", time(*until))
+        }
+        Happened::Answered { answer_id, answer, settles, .. } => {
+            format!("{answer}, by {answer_id}{}", if *settles { "" } else { ", which changes nothing" })
+        }
+        Happened::AcceptedBySilence => "no answer came in time, which counts as accepted".to_owned(),
+        Happened::Matched { answer_to } => format!("it answers {answer_to}"),
         Happened::AttemptFailed { step, attempt, detail, next_attempt_at, .. } => {
             let next = next_attempt_at.map(|at| format!("; next at {}", time(at))).unwrap_or_default();
             format!("{step} attempt {attempt}: {detail}{next}")

@@ -14,6 +14,8 @@ pub(crate) enum Metric {
     RingsRepeated,
     UnfinishedMessages,
     FailedMessages,
+    AwaitingMessages,
+    RefusedMessages,
     OldestUnfinishedSeconds,
     FailedAcknowledgements,
     OldestAcknowledgementSeconds,

@@ -51,6 +51,8 @@ impl App {
         self.publish(&[
             (Metric::UnfinishedMessages, total(|it| it.queued + it.holding + it.waiting + it.failed)),
             (Metric::FailedMessages, total(|it| it.failed)),
+            (Metric::AwaitingMessages, total(|it| it.awaiting)),
+            (Metric::RefusedMessages, health.newly_refused as f64),
             (Metric::OldestUnfinishedSeconds, oldest(|it| it.oldest_unfinished_seconds)),
             (Metric::FailedAcknowledgements, total(|it| it.acknowledgements_failed)),
             (Metric::OldestAcknowledgementSeconds, oldest(|it| it.oldest_acknowledgement_seconds)),

@@ -49,10 +49,35 @@ impl Folder {
             "\"secretsmanager:example/enrx_org_004\"",
             "\"certs/org4.crt\"\nclient_key_path = \"certs/org4.key\"",
         );
-        folder.replace("connections/mmc.json", "secretsmanager:example/hub-ca", "certs/hub-ca.crt");
-        folder.replace("connections/mmc.json", "https://localhost:8443", hub.url());
+        folder.point_at("connections/mmc.json", hub);
         folder.replace("receivers/billing.json", "http://127.0.0.1:8080", receiver_url);
         folder
+    }
+
+    pub fn point_at(&self, connection: &str, hub: &SampleHub) {
+        self.replace(connection, "secretsmanager:example/hub-ca", "certs/hub-ca.crt");
+        self.replace(connection, "https://localhost:8443", hub.url());
+    }
+
+    /// Puts a file in place of one of the examples' secrets.
+    pub fn write_secret(&self, name: &str, credential: &Credential) {
+        self.write(&format!("certs/{name}.pem"), credential.bundle());
+        self.replace("service.toml", &format!("\"secretsmanager:example/{name}\""), &format!("\"certs/{name}.pem\""));
+    }
+
+    /// Adds another folder's namespaces, schedule and files.
+    pub fn take_in(&self, other: &Self) {
+        const SCHEDULES: &str = "schedules/schedule_config.json";
+        let [own, theirs] = [self, other].map(|folder| folder.read("service.toml"));
+        let [own, theirs] =
+            [&own, &theirs].map(|text| text.split_once("ewx_namespaces = [").unwrap().1.split_once(']').unwrap());
+        let blocks = &theirs.1[theirs.1.find("[namespaces.").unwrap()..];
+        other.write("service.toml", format!("ewx_namespaces = [{}, {}]{}\n{blocks}", own.0, theirs.0, own.1));
+        let schedules =
+            |folder: &Self| serde_json::from_str::<Value>(&folder.read(SCHEDULES)).unwrap()["schedules"].take();
+        let all = [schedules(self), schedules(other)].map(|it| it.as_array().unwrap().clone()).concat();
+        other.set(SCHEDULES, "schedules", all.into());
+        copy_tree(&other.path(""), &self.path(""));
     }
 
     /// For documents that are about something else than being good readings.

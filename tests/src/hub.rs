@@ -19,12 +19,16 @@ pub enum Call {
     List,
     Get(String),
     Acknowledgement,
+    /// Of a document, to a business service.
+    Send,
 }
 
 struct Entry {
     id: String,
     root: ElementName,
     element: String,
+    correlation_id: String,
+    content_type: String,
 }
 
 /// Turns the proper response into the one to send.
@@ -39,6 +43,8 @@ pub struct HubState {
     gets_end_at: Vec<Instant>,
     pub most_gets_at_once: usize,
     script: Script,
+    /// The `technicalMessageId` of each document that it has taken.
+    taken: Vec<String>,
 }
 
 pub struct SampleHub {
@@ -53,6 +59,21 @@ pub fn fault(status: u16, text: &str) -> Response {
     Response::new(status, envelope("", &fault))
 }
 
+/// With a `refusal` it is negative.
+pub fn verdict(reference: &str, receiver: &str, refusal: Option<&str>) -> String {
+    let reasons = refusal.map_or("<Reason><code>A01</code></Reason>".to_owned(), |text| {
+        format!("<Reason><code>A02</code></Reason><Reason><code>999</code><text>{text}</text></Reason>")
+    });
+    format!(
+        "<Acknowledgement_MarketDocument xmlns='urn:iec62325.351:tc57wg16:451-1:acknowledgementdocument:7:0'>\
+         <mRID>verdict</mRID><createdDateTime>2026-03-02T06:00:00Z</createdDateTime>\
+         <sender_MarketParticipant.mRID>8716867111163</sender_MarketParticipant.mRID>\
+         <sender_MarketParticipant.marketRole.type>A04</sender_MarketParticipant.marketRole.type>\
+         <receiver_MarketParticipant.mRID>{receiver}</receiver_MarketParticipant.mRID>\
+         <received_MarketDocument.mRID>{reference}</received_MarketDocument.mRID>{reasons}</Acknowledgement_MarketDocument>"
+    )
+}
+
 impl SampleHub {
     pub fn start(authority: &Authority) -> Self {
         let state = Arc::new(Mutex::new(HubState {
@@ -64,6 +85,7 @@ impl SampleHub {
             gets_end_at: Vec::new(),
             most_gets_at_once: 0,
             script: Box::new(|_, response| response),
+            taken: Vec::new(),
         }));
         let shared = state.clone();
         Self { server: Server::start(Some(authority), move |request| shared.lock().unwrap().answer(request)), state }
@@ -78,9 +100,7 @@ impl SampleHub {
     }
 
     pub fn post(&self, id: &str, document: &str) {
-        let document = Document::extract(Payload::new(document.as_bytes())).unwrap();
-        let root = document.parse().unwrap().root_name();
-        self.state().entries.push(Entry { id: id.to_owned(), root, element: document.element().to_owned() });
+        self.state().add(id, document, (CORRELATION_ID, CONTENT_TYPE));
     }
 
     pub fn misbehave(&self, script: impl FnMut(&Call, Response) -> Response + Send + 'static) {
@@ -104,6 +124,33 @@ impl SampleHub {
 }
 
 impl HubState {
+    fn add(&mut self, id: &str, document: &str, (correlation_id, content_type): (&str, &str)) {
+        let document = Document::extract(Payload::new(document.as_bytes())).unwrap();
+        let (root, element) = (document.parse().unwrap().root_name(), document.element().to_owned());
+        let (correlation_id, content_type) = (correlation_id.to_owned(), content_type.to_owned());
+        self.entries.push(Entry { id: id.to_owned(), root, element, correlation_id, content_type });
+    }
+
+    /// Its verdict can be listed at once, under an id of the hub's own. It refuses a negative quantity, and a repeat.
+    fn take(&mut self, request: &str) -> Response {
+        let field = |name: &str| between(request, &format!("<{name}>"), "<").unwrap_or_default().to_owned();
+        let reason = match self.taken.contains(&field("technicalMessageId")) {
+            true => Some("TEN-500023"),
+            false => field("quantity").starts_with('-').then_some("TEN-100243"),
+        };
+        self.taken.push(field("technicalMessageId"));
+        let (number, answer) = (self.taken.len(), verdict(&field("mRID"), &field("senderId"), reason));
+        let correlation_id = format!("00000000-0000-4000-8000-{number:012}");
+        self.add(&format!("verdict-{number}"), &answer, (&correlation_id, &format!("ACK_{}", field("contentType"))));
+        let root = Document::extract(Payload::new(request.as_bytes())).unwrap().parse().unwrap().root_name().local;
+        self.reply(
+            "",
+            &format!(
+                "<{root}Response xmlns='urn:any'><correlationId>{correlation_id}</correlationId></{root}Response>"
+            ),
+        )
+    }
+
     fn answer(&mut self, request: Request) -> Response {
         let text = request.text();
         let body = text.split_once(":Body").map_or("", |(_, body)| body);
@@ -118,6 +165,8 @@ impl HubState {
                 "<listMessageMetadataResponse xmlns=\"{HUB_NAMESPACE}\">{entries}</listMessageMetadataResponse>"
             );
             (Call::List, self.reply("", &list))
+        } else if request.path.starts_with("/AncillaryServices/") {
+            (Call::Send, self.take(&text))
         } else if let Some(id) = between(body, "<CorrelationId>", "<").or(between(body, "<technicalMessageId>", "<")) {
             (Call::Get(id.to_owned()), self.get(id, body.contains("<GetRequest")))
         } else {
@@ -154,11 +203,11 @@ impl HubState {
         let parties = Parties::read(Payload::new(entry.element.as_bytes()));
         let addressing = Addressing {
             technical_message_id: Some(entry.id.clone()),
-            correlation_id: Some(CORRELATION_ID.to_owned()),
+            correlation_id: Some(entry.correlation_id.clone()),
             sender_id: parties.sender.id.clone(),
             receiver_id: parties.receiver.id,
             carrier_id: parties.sender.id,
-            content_type: Some(CONTENT_TYPE.to_owned()),
+            content_type: Some(entry.content_type.clone()),
         };
         self.reply(&addressing.to_header(), &entry.element).after(self.get_delay)
     }
@@ -177,9 +226,11 @@ impl HubState {
 fn metadata(entry: &Entry) -> String {
     format!(
         "<messageMetadata><technicalMessageId>{}</technicalMessageId><receivedTimestamp>2026-03-30T06:00:00Z</receivedTimestamp>\
-         <messageType>{}</messageType><contentType>{CONTENT_TYPE}</contentType><correlationId>{CORRELATION_ID}</correlationId>\
+         <messageType>{}</messageType><contentType>{}</contentType><correlationId>{}</correlationId>\
          </messageMetadata>",
         escape(&entry.id),
-        entry.root
+        entry.root,
+        entry.content_type,
+        entry.correlation_id
     )
 }

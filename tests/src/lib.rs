@@ -5,6 +5,7 @@
 pub mod bench;
 pub mod chaos;
 pub mod containers;
+pub mod datahub;
 pub mod direct;
 pub mod documents;
 pub mod events;
@@ -15,6 +16,7 @@ pub mod mtom;
 pub mod pki;
 pub mod proxy;
 pub mod receiver;
+pub mod sending;
 pub mod server;
 pub mod sshd;
 pub mod stack;

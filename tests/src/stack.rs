@@ -254,10 +254,7 @@ impl LocalStack {
     /// Sends a document in as `enrx_org_004`, and returns its id.
     #[track_caller]
     pub fn submit(&self, document: &str, flags: &[&str]) -> String {
-        let folder = Folder::empty();
-        let file = folder.write("message.xml", document);
-        let receipt = self.json(&[&["submit", "--namespace", "enrx_org_004", &file], flags].concat()).remove(0);
-        receipt["message_id"].as_str().unwrap().to_owned()
+        crate::sending::submit(self, "enrx_org_004", document, flags)
     }
 
     /// Runs commands as an IAM user who has only these of the stack's policies.

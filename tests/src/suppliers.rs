@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use crate::example::Example;
-use crate::folder::{Folder, copy_tree};
+use crate::folder::Folder;
 use crate::hub::SampleHub;
 use crate::project_root;
 
@@ -51,23 +51,12 @@ pub fn period(start: &str, end: &str, resolution: &str, points: impl IntoIterato
 /// Adds the provider to the example's folder, and starts its hub. Nothing is applied yet.
 pub fn join(Example { authority, billing, folder: joined, .. }: &Example) -> SampleHub {
     let (own, hub) = (folder(), SampleHub::start(authority));
-    joined.write_credential("intake", &authority.issue("intake"));
-    own.replace(
-        "service.toml",
-        "\"secretsmanager:example/intake\"",
-        "'certs/intake.crt'\nclient_key_path = 'certs/intake.key'",
-    );
-    own.replace("connections/provider.json", "secretsmanager:example/hub-ca", "certs/hub-ca.crt");
-    own.replace("connections/provider.json", "https://localhost:8443", hub.url());
+    own.write_secret("intake", &authority.issue("intake"));
+    own.point_at("connections/provider.json", &hub);
     for letter in ["a", "b", "c"] {
         own.replace(&format!("receivers/billing_{letter}.json"), "http://127.0.0.1:8080", &billing.url(""));
     }
-    let service = own.read("service.toml").replacen("]", ", \"enrx_org_004\", \"enrx_org_006\"]", 1);
-    own.write("service.toml", service + joined.read("service.toml").split_once('\n').unwrap().1);
-    let schedules =
-        |folder: &Folder| serde_json::from_str::<Value>(&folder.read(SCHEDULES)).unwrap()["schedules"][0].take();
-    own.set(SCHEDULES, "schedules", vec![schedules(joined), schedules(&own)].into());
-    copy_tree(&own.path(""), &joined.path(""));
+    joined.take_in(&own);
     hub
 }
 

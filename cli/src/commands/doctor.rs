@@ -1,6 +1,6 @@
 use anyhow::{Result, bail};
 use futures::StreamExt;
-use gridpost_config::Config;
+use gridpost_config::{Channel, Config};
 use gridpost_domain::Pair;
 use gridpost_pipeline::poll::{PollLine, PollRequest};
 use jiff::Timestamp;
@@ -77,6 +77,9 @@ async fn receiver_test(stack: &Stack, config: &Config, pair: &Pair) -> Test {
     };
     if config.interface(pair).is_some_and(|(receiver, _)| !receiver.enabled) {
         return test("skipped", "it is paused");
+    }
+    if let Some(Channel::Hub(target)) = config.interface(pair).map(|(_, interface)| &interface.channel) {
+        return test("skipped", &format!("only a document tests it; see the hub test of {}", target.connection));
     }
     let reply = stack.invoke("deliver", &json!({ "probe": pair })).await;
     let reply = reply.unwrap_or_else(|error| json!({ "detail": error.to_string() }));

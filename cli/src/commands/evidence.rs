@@ -29,17 +29,21 @@ pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result
 
     // What the audit says that each object should be.
     let payload_key = stored_payload(stack, original).await?.map_or(keys::payload(original), |(key, _)| key);
-    let mut wanted = BTreeMap::from([("payload.xml", (payload_key, None))]);
-    for item in items.iter().filter(|item| item.message_id == original) {
-        match item.event.happened.clone() {
-            Happened::Received { payload_key, sha256, .. } => wanted.insert("payload.xml", (payload_key, Some(sha256))),
-            Happened::Persisted { record_key } => wanted.insert("record.json", (record_key, None)),
-            Happened::Split { plan_key, .. } => wanted.insert("parts.json", (plan_key, None)),
+    let mut wanted = BTreeMap::from([("payload.xml".to_owned(), (payload_key, None))]);
+    for AuditItem { message_id, event, .. } in &items {
+        let (name, key, sha256) = match event.happened.clone() {
+            Happened::Sending { request_key, sha256, .. } => (numbered(&wanted, "sent"), request_key, Some(sha256)),
+            Happened::Answered { payload_key, .. } => (numbered(&wanted, "answer"), payload_key, None),
+            _ if *message_id != original => continue,
+            Happened::Received { payload_key, sha256, .. } => ("payload.xml".into(), payload_key, Some(sha256)),
+            Happened::Persisted { record_key } => ("record.json".into(), record_key, None),
+            Happened::Split { plan_key, .. } => ("parts.json".into(), plan_key, None),
             Happened::Acknowledged { acknowledgement_key, sha256, .. } => {
-                wanted.insert("acknowledgement.xml", (acknowledgement_key, Some(sha256)))
+                ("acknowledgement.xml".into(), acknowledgement_key, Some(sha256))
             }
-            _ => None,
+            _ => continue,
         };
+        wanted.insert(name, (key, sha256));
     }
     let (mut files, mut faults) = (BTreeMap::new(), Vec::new());
     for (name, (key, expected)) in wanted {
@@ -58,10 +62,14 @@ pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result
     if items.is_empty() {
         faults.push("it has no audit items yet; they follow once its namespace is resolved".to_owned());
     }
-    files.insert("audit.jsonl", items.iter().flat_map(|item| format!("{}\n", json!(item)).into_bytes()).collect());
-    let hashes: BTreeMap<&str, String> = files.iter().map(|(name, bytes)| (*name, sha256_hex(bytes))).collect();
     files.insert(
-        "SHA256SUMS",
+        "audit.jsonl".to_owned(),
+        items.iter().flat_map(|item| format!("{}\n", json!(item)).into_bytes()).collect(),
+    );
+    let hashes: BTreeMap<String, String> =
+        files.iter().map(|(name, bytes)| (name.clone(), sha256_hex(bytes))).collect();
+    files.insert(
+        "SHA256SUMS".to_owned(),
         hashes.iter().flat_map(|(name, hash)| format!("{hash}  {name}\n").into_bytes()).collect(),
     );
     std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
@@ -74,6 +82,14 @@ pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result
     out.table(["FILE", "SHA-256"], hashes.iter().map(|(name, hash)| [name.to_string(), hash.clone()]));
     faults.iter().for_each(|fault| out.say(format!("Incomplete: {fault}.")));
     Ok(Verdict::good_if(faults.is_empty()))
+}
+
+/// `sent.xml`, and then `sent-2.xml`, in the audit's order.
+fn numbered<T>(files: &BTreeMap<String, T>, stem: &str) -> String {
+    match files.keys().filter(|name| name.starts_with(stem)).count() {
+        0 => format!("{stem}.xml"),
+        count => format!("{stem}-{}.xml", count + 1),
+    }
 }
 
 /// The key of an original's or a part's own payload, and when that was written.
@@ -155,10 +171,18 @@ fn in_last_namespace(items: &[AuditItem], id: MessageId) -> Vec<AuditItem> {
 
 fn is_complete(items: &[AuditItem], id: MessageId, was_answered: bool) -> bool {
     let (mut open, mut ended, mut owes_answer) = (BTreeSet::from([id]), BTreeSet::new(), was_answered);
+    let mut unanswered = BTreeSet::new();
     for item in items {
         match &item.event.happened {
             Happened::Acknowledged { .. } | Happened::Cancelled { step: Step::Acknowledge, .. } => owes_answer = false,
+            // A hub's verdict can come at any later time, even where none was asked for.
+            Happened::Sending { .. } => drop(unanswered.insert(item.message_id)),
+            Happened::Answered { settles: true, .. } => {
+                unanswered.remove(&item.message_id);
+                ended.insert(item.message_id);
+            }
             Happened::Delivered { .. }
+            | Happened::Duplicate { .. }
             | Happened::Rejected(_)
             | Happened::Split { .. }
             | Happened::Cancelled { .. } => {
@@ -170,5 +194,5 @@ fn is_complete(items: &[AuditItem], id: MessageId, was_answered: bool) -> bool {
             _ => {}
         }
     }
-    !owes_answer && open.is_subset(&ended)
+    !owes_answer && unanswered.is_empty() && open.is_subset(&ended)
 }

@@ -23,6 +23,7 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Resu
         ShowArguments { acknowledgement: true, .. } => {
             ("acknowledgement", Some(keys::acknowledgement(message.parent.unwrap_or(message.id))))
         }
+        ShowArguments { sent: true, .. } => ("sent", message.sent.as_ref().map(|sent| sent.request_key.clone())),
         _ => return overview(out, stack, message).await,
     };
     let blob = match key {
@@ -71,6 +72,8 @@ async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Verdi
 
     let polled = (*message.namespace() != message.polled.0).then(|| format!(" (polled as {})", message.polled.0));
     let next_step = match message.state {
+        State::Awaiting => message.answer_due_at().map(|due| format!("the hub's verdict is due by {}", time(due))),
+        State::Refused => Some("correct the document, and submit it again".to_owned()),
         State::Failed => {
             Some(format!("mend the cause and run `gridpost retry {0}`, or `gridpost cancel {0}`", message.id))
         }
@@ -83,6 +86,7 @@ async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Verdi
         ("Part of", message.part_of.map(|id| id.to_string())),
         ("Replay of", message.replay.as_ref().map(|replay| replay.of.to_string())),
         ("Supersedes", message.supersedes.map(|id| id.to_string())),
+        ("Answer to", message.answer_to.map(|id| id.to_string())),
         ("Hub id", message.hub().map(|hub| format!("{} on {}", hub.hub_id, hub.connection))),
         ("Namespace", Some(format!("{}{}", message.namespace(), polled.unwrap_or_default()))),
         ("Type", Some(format!("{}, {}", message.message_type, message.qos))),
@@ -91,6 +95,16 @@ async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Verdi
         ("To", message.pair.as_ref().map(|pair| format!("{pair}, {} attempt(s)", message.attempts()))),
         ("State", Some(state_with_code(&message))),
         ("Because", message.problem.as_ref().map(|problem| problem.detail.clone())),
+        (
+            "Answer",
+            message.sent.as_ref().and_then(|sent| {
+                Some(format!(
+                    "{}, by {}",
+                    sent.answer?,
+                    sent.answer_id.map_or("silence".to_owned(), |id| id.to_string())
+                ))
+            }),
+        ),
         ("Next", next_step),
         (
             "Acknowledgement",

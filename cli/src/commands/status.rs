@@ -1,5 +1,5 @@
 use anyhow::Result;
-use gridpost_pipeline::health::Health;
+use gridpost_pipeline::health::{Health, REFUSALS_SHOWN_FOR};
 use gridpost_pipeline::keys;
 use serde_json::json;
 
@@ -23,6 +23,13 @@ pub fn attention(health: &Health) -> Vec<String> {
             items.push(format!(
                 "{namespace} has a message of {} ago: see `gridpost queues`.",
                 age(backlog.oldest_unfinished_seconds)
+            ));
+        }
+        if backlog.refused > 0 {
+            items.push(format!(
+                "A hub has refused {} message(s) of {namespace} in the last {} hours: see `gridpost messages --state refused`.",
+                backlog.refused,
+                REFUSALS_SHOWN_FOR.as_secs() / 3600
             ));
         }
         if backlog.acknowledgements_failed > 0 {
@@ -79,16 +86,25 @@ pub async fn run(out: &Output, stack: &Stack) -> Result<Verdict> {
 
     out.say_lines(format!("Stack {}, configuration {}\n ", stack.resources.stack, health.config_version));
     let rows = health.namespaces.iter().map(|(namespace, it)| {
-        let [queued, holding, waiting, failed, acks] =
-            [it.queued, it.holding, it.waiting, it.failed, it.acknowledgements_pending + it.acknowledgements_failed]
-                .map(|n| n.to_string());
+        let [queued, holding, waiting, awaiting, failed, acks] = [
+            it.queued,
+            it.holding,
+            it.waiting,
+            it.awaiting,
+            it.failed,
+            it.acknowledgements_pending + it.acknowledgements_failed,
+        ]
+        .map(|n| n.to_string());
         let oldest =
             or_dash((it.queued + it.holding + it.waiting + it.failed > 0).then(|| age(it.oldest_unfinished_seconds)));
         let polls = health.polls.iter().filter(|poll| poll.namespace_id == *namespace);
         let last_poll = polls.map(|poll| poll.last_success).min().map(|last| last.map_or("never".to_owned(), time));
-        [namespace.to_string(), queued, holding, waiting, failed, oldest, acks, or_dash(last_poll)]
+        [namespace.to_string(), queued, holding, waiting, awaiting, failed, oldest, acks, or_dash(last_poll)]
     });
-    out.table(["NAMESPACE", "QUEUED", "HOLDING", "WAITING", "FAILED", "OLDEST", "ACKS OWED", "LAST POLL"], rows);
+    out.table(
+        ["NAMESPACE", "QUEUED", "HOLDING", "WAITING", "AWAITING", "FAILED", "OLDEST", "ACKS OWED", "LAST POLL"],
+        rows,
+    );
     out.say_lines(if attention.is_empty() { " \nNothing needs attention." } else { " \nNeeds attention:" });
     attention.iter().for_each(|item| out.say(format!("- {item}")));
     Ok(Verdict::Good)

@@ -36,7 +36,7 @@ impl Traffic {
             let index = (until(self.start, message.received_at).as_secs() / self.bar.as_secs()) as usize;
             let (all, bad) = &mut counts[index.min(BARS - 1)];
             *all += 1;
-            *bad += u32::from(matches!(message.state, State::Failed | State::Rejected));
+            *bad += u32::from(matches!(message.state, State::Failed | State::Rejected | State::Refused));
         }
         let peak = counts.iter().map(|(all, _)| *all).max().unwrap_or(0);
         let height = |count: u32| (BAR_HEIGHT * f64::from(count) / f64::from(peak.max(1))).ceil();

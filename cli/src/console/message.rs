@@ -63,7 +63,12 @@ impl Console {
             Some(key) => data.get(&key).await?.map(|blob| serde_json::from_slice::<Record>(&blob.bytes)).transpose()?,
             None => None,
         };
+        let sent = match &message.sent {
+            Some(sent) => data.get(&sent.request_key).await?,
+            None => None,
+        };
         let values = json!({
+            "sent": sent.map(as_text),
             "message": message_json(message),
             "is_final": message.state.is_final(),
             "is_routed": message.is_routed(),

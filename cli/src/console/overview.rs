@@ -31,7 +31,7 @@ impl Console {
             originals.entry(&summary.namespace).or_default().push(summary);
         }
         let mut namespaces: Vec<_> = health.namespaces.iter().collect();
-        namespaces.sort_by_key(|(_, backlog)| backlog.failed + backlog.acknowledgements_failed == 0);
+        namespaces.sort_by_key(|(_, backlog)| backlog.failed + backlog.refused + backlog.acknowledgements_failed == 0);
         let cards = namespaces.into_iter().map(|(id, backlog)| {
             let own = originals.get(id).map_or(&[][..], Vec::as_slice);
             let polls: Vec<_> = health.polls.iter().filter(|poll| poll.namespace_id == *id).collect();

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use gridpost_domain::{Code, Qos, State, cause_chain};
 use gridpost_pipeline::ingest::{SubmitError, Submitted};
-use gridpost_pipeline::ledger::Message;
+use gridpost_pipeline::ledger::{Message, Stage, Via};
 use gridpost_pipeline::ports::Answer;
 use serde_json::{Value, json};
 
@@ -66,7 +66,7 @@ pub(super) fn for_outcome(submitted: Submitted) -> Result<Value, ProblemDocument
         None if matches!(message.state, State::Delivered | State::Stored) => {
             return Ok(receipt(200, &message, message.state == State::Delivered));
         }
-        None if message.state == State::Split => return Ok(receipt(202, &message, false)),
+        None if message.state == State::Split || is_left_to_ack(&message) => return Ok(receipt(202, &message, false)),
         None => None,
     };
     let (status, code, detail) = match &message.problem {
@@ -94,6 +94,11 @@ pub(super) fn for_outcome(submitted: Submitted) -> Result<Value, ProblemDocument
         }
         None => problem,
     })
+}
+
+/// Only that function has the keys for a hub.
+fn is_left_to_ack(message: &Message) -> bool {
+    matches!(message.stage, Stage::Deliver(Via::Hub) | Stage::Await(_)) && message.state != State::Failed
 }
 
 fn receipt(status: u16, message: &Message, is_repeat: bool) -> Value {

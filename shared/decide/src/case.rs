@@ -5,7 +5,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use gridpost_config::Config;
 use gridpost_domain::{Code, NamespaceId, Problem, Target, Tenure};
-use gridpost_ledger::{Message, Result, StorageError};
+use gridpost_ledger::{HubAnswer, Message, Result, StorageError};
 use gridpost_xml::{Payload, Schema, SchemaError};
 
 use crate::owners::Owners;
@@ -33,6 +33,11 @@ pub trait Lookups {
     async fn owners(&self, config: &Config, ids: &[String]) -> Result<Owners> {
         let undated = |ids: Vec<String>| ids.into_iter().map(|id| (id, Tenure::default())).collect();
         Owners::read(config, async |namespace| self.known_datasources(namespace, ids).await.map(undated)).await
+    }
+
+    /// The message that a hub's answer is about. `carrier` is the one that the answer came as.
+    async fn subject_of(&self, _answer: &HubAnswer, _carrier: &Message) -> Result<Option<Message>> {
+        Ok(None)
     }
 
     /// Whether whoever reads the outcome may know of every namespace.

@@ -62,7 +62,14 @@ pub fn type_in<'c>(
     let set = config.config_set_of(namespace).ok_or_else(|| unknown_namespace(namespace))?;
     let named = set.named_type(&message.message_type, Some(root)).filter(|found| found.version.root == *root);
     let content_type = message.hub().and_then(|hub| hub.content_type.as_deref());
-    named.or_else(|| set.find_type(root, content_type, None)).ok_or_else(|| {
+    // Whoever sends a document need not know the form of its answer.
+    let as_answer = || {
+        config
+            .config_set_of(&message.polled.0)?
+            .find_type(root, content_type, None)
+            .filter(|it| it.version.answers.is_some())
+    };
+    named.or_else(|| set.find_type(root, content_type, None)).or_else(as_answer).ok_or_else(|| {
         Problem::new(Code::UnknownMessageType, format!("no type in the config set of {namespace} has the root {root}"))
     })
 }

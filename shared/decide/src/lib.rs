@@ -16,6 +16,7 @@ mod render;
 mod shares;
 mod steps;
 mod templates;
+mod verdicts;
 mod vetting;
 
 pub use answer::{Answering, Written};
@@ -29,3 +30,4 @@ pub use parts::Parts;
 pub use plan::{Piece, Plan, PlannedPart};
 pub use render::{Rendered, Sources, check_output, headers, needs, render, render_mapped};
 pub use steps::content_again;
+pub use verdicts::ALREADY_HAD;

@@ -34,6 +34,9 @@ pub struct Record {
     /// The message that had the document's version before this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub supersedes: Option<MessageId>,
+    /// The message that this is a hub's verdict on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer_to: Option<MessageId>,
     pub hub_message_id: Option<String>,
     pub connection_id: Option<ConnectionId>,
     pub inbound_source: String,
@@ -57,6 +60,7 @@ impl Record {
             replay_of: message.replay.as_ref().map(|replay| replay.of),
             part_of: message.part_of,
             supersedes: message.supersedes,
+            answer_to: message.answer_to,
             hub_message_id: message.hub().map(|hub| hub.hub_id.clone()),
             connection_id: message.hub().map(|hub| hub.connection.clone()),
             inbound_source: message.inbound_source().to_owned(),

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use gridpost_config::{Config, MessageType, TypeMatch};
-use gridpost_domain::{Code, NamespaceId, Problem, Qos, Target, choose_targets};
+use gridpost_domain::{Code, NamespaceId, OnNoReceiver, Problem, Qos, Target, choose_targets};
 use gridpost_ledger::commands::Findings;
 use gridpost_ledger::{Message, Overrides, Result};
 use gridpost_xml::{Document, Excerpts, Payload, Schema, Tree, XPaths, signature};
@@ -33,7 +33,7 @@ impl Case<'_> {
     async fn run_steps(&self, findings: &mut Findings) -> Result<Outcome, Stop> {
         let document = self.authentic_document()?;
         let tree = document.parse().map_err(Stop::Rejected)?;
-        let root = findings.root.insert(tree.root_name());
+        let root = &findings.root.insert(tree.root_name()).clone();
 
         let polled_type = type_in(self.config, &self.message.polled.0, root, self.message).map_err(Stop::Error)?;
         if *polled_type.name != self.message.message_type || self.may_lack_queue_name() {
@@ -44,7 +44,10 @@ impl Case<'_> {
 
         // An objection waits until the document is known to be valid, because an invalid one is rejected regardless.
         let mut vetting = Vetting::new(self, &tree, polled_type);
-        let resolution = self.resolve_namespace(&tree, polled_type, &mut findings.datasources, &mut vetting).await;
+        let resolution = match &polled_type.version.answers {
+            Some(paths) => self.resolve_answer((&document, &tree), (polled_type, paths), findings).await,
+            None => self.resolve_namespace(&tree, polled_type, &mut findings.datasources, &mut vetting).await,
+        };
         findings.may_split =
             polled_type.version.split.is_some() && matches!(resolution, Err(_) | Ok(Resolution::Divided(..)));
         let objection = match resolution {
@@ -144,7 +147,9 @@ impl Case<'_> {
                 matched.push(Target { pair: route.pair.clone(), route: Some(index) });
             }
         }
-        choose_targets(matched, &settings.on_no_receiver, qos).map_err(|problem| {
+        let on_no_receiver =
+            if found.version.answers.is_some() { &OnNoReceiver::Ignore } else { &settings.on_no_receiver };
+        choose_targets(matched, on_no_receiver, qos).map_err(|problem| {
             Problem::new(problem.code, format!("{} (type {}, routes/{namespace}.json)", problem.detail, found.name))
         })
     }

@@ -20,6 +20,7 @@ pub(crate) fn variables(message: &Message, record: Record) -> Value {
         parent_message_id => message.parent.map(|id| id.to_string()),
         part_of => record.part_of.map(|id| id.to_string()),
         supersedes => record.supersedes.map(|id| id.to_string()),
+        answer_to => record.answer_to.map(|id| id.to_string()),
         qos => message.qos.as_str(),
         queue_name => message.queue_name.as_ref().map(|name| name.as_str()),
         sequence => message.sequence(),

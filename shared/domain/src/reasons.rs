@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::limits::MAX_REASONS;
+use crate::limits::{MAX_REASONS, MAX_RULES};
 use crate::{Code, Problem, shorten};
 
 /// NEDU's acknowledgement has no room for more.
@@ -35,7 +35,9 @@ impl Reasons {
     /// `describe` is called only for a reason that is kept.
     pub fn add(&mut self, code: &str, describe: impl FnOnce() -> RejectReason) {
         self.found += 1;
-        if self.kept.len() < MAX_REASONS || self.kept.iter().all(|kept| kept.code != code) {
+        // A hub's answer can make up codes without end.
+        let has_room_for_a_code = self.kept.len() < MAX_REASONS + MAX_RULES;
+        if self.kept.len() < MAX_REASONS || has_room_for_a_code && self.kept.iter().all(|kept| kept.code != code) {
             self.kept.push(describe());
         }
     }

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{ConnectionId, ElementName, MessageTypeName, NamespaceId, Pair, Problem, ReceiverId, RetryPolicy};
@@ -21,6 +23,22 @@ pub trait Rules {
         name: &MessageTypeName,
         root: Option<&ElementName>,
     ) -> Option<&Self::Ack>;
+
+    fn takes_acknowledgements(&self, _connection: &ConnectionId) -> bool {
+        true
+    }
+
+    /// Whether it takes a hub's keys to send there.
+    fn is_hub(&self, _pair: &Pair) -> bool {
+        false
+    }
+}
+
+/// How long a hub has for its verdict on a document.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AnswerTerms {
+    pub within: Duration,
+    pub accepts_silence: bool,
 }
 
 pub struct Terms {

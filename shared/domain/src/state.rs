@@ -39,18 +39,20 @@ spelled_enum!(State, "state" {
     Queued = "queued",
     Holding = "holding",
     Waiting = "waiting",
+    Awaiting = "awaiting",
     Failed = "failed",
     Delivered = "delivered",
     Branched = "branched",
     Split = "split",
     Stored = "stored",
     Rejected = "rejected",
+    Refused = "refused",
     Cancelled = "cancelled",
 });
 
 impl State {
     pub fn is_final(self) -> bool {
-        !matches!(self, Self::Queued | Self::Holding | Self::Waiting | Self::Failed)
+        !matches!(self, Self::Queued | Self::Holding | Self::Waiting | Self::Awaiting | Self::Failed)
     }
 }
 
@@ -58,6 +60,13 @@ spelled_enum!(AckState, "acknowledgement state" {
     Pending = "pending",
     Sent = "sent",
     Failed = "failed",
+});
+
+spelled_enum!(
+    /// A hub's verdict on a document that we sent.
+    AnswerState, "answer" {
+    Accepted = "accepted",
+    Refused = "refused",
 });
 
 spelled_enum!(
@@ -95,6 +104,9 @@ spelled_enum!(
     ReceiverDown = "receiver_down",
     ReceiverPaused = "receiver_paused",
     AckFailed = "ack_failed",
+    HubRefused = "hub_refused",
+    NoAnswer = "no_answer",
+    UnmatchedAnswer = "unmatched_answer",
     StorageUnavailable = "storage_unavailable",
     PayloadMissing = "payload_missing",
     WorkerCrashed = "worker_crashed",

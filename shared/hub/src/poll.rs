@@ -12,10 +12,10 @@ use gridpost_runtime::settings::Settings;
 use gridpost_runtime::{Invocation, Slots};
 use tokio::sync::Semaphore;
 
-use crate::listing;
 use crate::report::{PollLine, Report};
 use crate::task::ListTask;
 use crate::visit::{PollRequest, Visit};
+use crate::{listing, peeking};
 
 pub async fn poll(invocation: &Invocation<'_>, request: &PollRequest) -> Vec<PollLine> {
     let report = Report::default();
@@ -86,6 +86,7 @@ impl Visit<'_> {
             let own: Vec<_> = turns.iter().filter(|(task, _)| task.connection_id() == *id).collect();
             match connection.protocol {
                 Protocol::ListGet | Protocol::MmcHub => listing::collect(self, (id, connection), &own, &mailbox).await,
+                Protocol::Datahub => peeking::collect(self, &own).await,
             }
         };
         let outcomes = join_all(connections.iter().map(poll_connection)).await;

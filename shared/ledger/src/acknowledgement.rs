@@ -128,7 +128,9 @@ pub(crate) fn owe_receipt(
     Receipt { rejection, plan_key }: Receipt,
 ) {
     let is_original = message.replay.is_none() && message.part_of.is_none();
-    let is_answerable = message.hub().is_some() && is_original && message.ack.is_none();
+    let is_answerable = message.hub().is_some_and(|hub| rules.takes_acknowledgements(&hub.connection))
+        && is_original
+        && message.ack.is_none();
     if !is_answerable || AckJob::settings(rules, message, root).is_none() {
         return;
     }

@@ -1,6 +1,6 @@
 use gridpost_domain::{
-    Code, ConnectionId, Interval, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, Problem, Qos,
-    RejectReason,
+    AnswerState, Code, ConnectionId, Interval, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, Problem,
+    Qos, RejectReason,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,33 @@ pub enum Happened {
         pair: Pair,
         attempt: u32,
         answer: String,
+    },
+    /// These bytes are about to go to a hub.
+    Sending {
+        connection_id: ConnectionId,
+        request_key: String,
+        sha256: String,
+    },
+    /// In place of `delivered`, where a verdict is to come.
+    Awaiting {
+        #[serde(flatten)]
+        pair: Pair,
+        attempt: u32,
+        answer: String,
+        until: Timestamp,
+    },
+    Answered {
+        answer_id: MessageId,
+        payload_key: String,
+        answer: AnswerState,
+        reasons: Vec<RejectReason>,
+        /// Not for a further answer, or one that only says that the hub had it already.
+        settles: bool,
+    },
+    AcceptedBySilence,
+    /// Of the answer.
+    Matched {
+        answer_to: MessageId,
     },
     AttemptFailed {
         step: Step,

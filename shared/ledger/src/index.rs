@@ -6,8 +6,9 @@ use gridpost_domain::{Code, MessageId, MessageTypeName, NamespaceId, ReceiverId,
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::event::{Event, Happened};
 use crate::item::{Entity, IndexEntry, Key};
-use crate::message::{Message, Stage};
+use crate::message::{Message, Stage, Via};
 use crate::ring::Queue;
 
 const DUE: &str = "due#";
@@ -22,7 +23,11 @@ pub enum Shelf {
     ParkedAcknowledgements,
     /// Behind a predecessor, or still to be fetched; oldest first, like the rest.
     Held,
+    /// For a hub's verdict; by the time at which that is late.
+    Awaiting,
     Failed,
+    /// By a hub, in the order of those verdicts. They are finished too.
+    Refused,
     Finished(NamespaceId),
 }
 
@@ -52,6 +57,9 @@ pub struct Summary {
     pub lane: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_branch: bool,
+    /// It shares the acknowledgements' queue, and is none.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_hub: bool,
 }
 
 /// A newer version's code does not keep an entry from being counted and swept.
@@ -78,11 +86,12 @@ impl Summary {
             queue: message.queue(),
             lane: message.place.as_ref().map(|place| place.lane.clone()),
             is_branch: message.parent.is_some(),
+            is_for_hub: message.stage == Stage::Deliver(Via::Hub),
         }
     }
 
     pub fn is_acknowledgement(&self) -> bool {
-        self.queue == Some(Queue::Acknowledgements)
+        self.queue == Some(Queue::Acknowledgements) && !self.is_for_hub
     }
 }
 
@@ -97,7 +106,7 @@ impl Shelf {
         match self {
             Self::Due | Self::Held => 16,
             Self::Finished(_) => 4,
-            Self::Parked(_) | Self::ParkedAcknowledgements | Self::Failed => 1,
+            Self::Parked(_) | Self::ParkedAcknowledgements | Self::Awaiting | Self::Failed | Self::Refused => 1,
         }
     }
 
@@ -111,6 +120,8 @@ impl Shelf {
             Self::Parked(receiver) => format!("parked#{receiver}#{shard}"),
             Self::ParkedAcknowledgements => format!("parked-acknowledgements#{shard}"),
             Self::Held => format!("held#{shard}"),
+            Self::Awaiting => format!("awaiting#{shard}"),
+            Self::Refused => format!("refused#{shard}"),
             Self::Failed => format!("failed#{shard}"),
             Self::Finished(namespace) => format!("finished#{namespace}#{shard}"),
         }
@@ -167,6 +178,19 @@ pub(crate) fn in_old_spot(new: IndexEntry, old: Option<&IndexEntry>, now: Timest
 
 fn of_message(message: &Message) -> IndexEntry {
     let (summary, received_at) = (Summary::of(message), message.received_at);
+    let settled_at =
+        |event: &Event| matches!(event.happened, Happened::Answered { settles: true, .. }).then_some(event.at);
+    match (message.state, &message.stage) {
+        (State::Awaiting, Stage::Await(until)) => return Shelf::Awaiting.entry("", *until, &summary),
+        (State::Refused, _) => {
+            return Shelf::Refused.entry(
+                "",
+                message.history.iter().find_map(settled_at).unwrap_or(received_at),
+                &summary,
+            );
+        }
+        _ => {}
+    }
     match (&message.pair, message.job.sweep_at.zip(message.queue())) {
         _ if message.state.is_final() => Shelf::Finished(message.namespace().clone()).entry("", received_at, &summary),
         _ if message.state == State::Failed => Shelf::Failed.entry("", received_at, &summary),

@@ -4,6 +4,8 @@ use gridpost_domain::{MessageId, NamespaceId, ResolvedNamespace, sha256_hex};
 
 pub const SET_ASIDE: &str = "set-aside/";
 pub const MAPPED: &str = "payloads/mapped/";
+pub const SENT: &str = "payloads/sent/";
+pub const RECORDS: &str = "records/";
 pub const SCHEMA_FILES: &str = "config/files/";
 pub const AUDIT: &str = "audit/";
 
@@ -32,12 +34,17 @@ pub fn mapped(id: MessageId) -> String {
     format!("{MAPPED}{id}.json")
 }
 
+/// Named by its content, because a new certificate signs the same document otherwise.
+pub fn sent(id: MessageId, sha256: &str) -> String {
+    format!("{SENT}{id}.{}.xml", &sha256[..16])
+}
+
 pub fn message_of_payload(key: &str) -> Option<MessageId> {
     key.strip_prefix("payloads/")?.trim_start_matches("parts/").split_once('.')?.0.parse().ok()
 }
 
 pub fn record(namespace: &ResolvedNamespace, id: MessageId) -> String {
-    format!("records/namespace={}/{id}.json", namespace.0)
+    format!("{RECORDS}namespace={}/{id}.json", namespace.0)
 }
 
 pub fn acknowledgement(id: MessageId) -> String {

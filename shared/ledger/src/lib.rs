@@ -3,6 +3,7 @@
 //! [`Phase`] and [`Work`] are the states. [`Message`], [`AckJob`] and [`Job`] are their stored and displayed form.
 
 mod acknowledgement;
+mod answer;
 mod breaker;
 mod classification;
 pub mod commands;
@@ -23,11 +24,13 @@ mod message;
 mod moves;
 mod phase;
 mod ring;
+mod sent;
 #[cfg(test)]
 mod testing;
 mod work;
 
 pub use acknowledgement::AckJob;
+pub use answer::HubAnswer;
 pub use breaker::{Breaker, Fault, Peer, Setback};
 pub use classification::{Classification, Overrides};
 pub use draft::{Applied, Draft, Effects, Halt, Need};
@@ -44,4 +47,5 @@ pub use lane::{Lane, LaneEntry, LaneName};
 pub use message::{Decision, Division, HubOrigin, Message, Origin, PayloadFacts, Place, Replay, Stage, Via};
 pub use phase::{Ending, Phase, Route, Task};
 pub use ring::{Queue, Ring, Ringing};
+pub use sent::{Clue, Sent};
 pub use work::{Claim, Lease, Park, Reason, Status, Tally, Token, Turn, Work, until};

@@ -11,6 +11,7 @@ use crate::event::{Event, Happened, Step};
 use crate::item::{Key, is_default};
 use crate::job::Job;
 use crate::ring::{Queue, Ring, Ringing};
+use crate::sent::Sent;
 
 /// An original, a part of one, or a branch of either.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -72,6 +73,11 @@ pub struct Message {
     pub supersedes: Option<MessageId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub duplicate_of: Option<MessageId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sent: Option<Sent>,
+    /// The message that this is a hub's verdict on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answer_to: Option<MessageId>,
 
     pub stage: Stage,
     pub state: State,
@@ -139,6 +145,8 @@ pub enum Stage {
     CarryOut(Decision),
     Split(Division),
     Deliver(Via),
+    /// A hub has it, and has until then for its verdict.
+    Await(Timestamp),
     Done,
 }
 
@@ -173,6 +181,8 @@ pub enum Via {
     ReceiverQueue,
     Process,
     ProcessThenReceiverQueue,
+    /// `ack`, which can read the keys for hubs.
+    Hub,
 }
 
 impl Message {
@@ -223,6 +233,8 @@ impl Message {
             identity_keys: Vec::new(),
             supersedes: None,
             duplicate_of: None,
+            sent: None,
+            answer_to: None,
             stage: Stage::Process,
             state: State::Queued,
             problem: None,
@@ -246,6 +258,7 @@ impl Message {
             is_excerpt: self.is_excerpt,
             has_passed_rules: self.has_passed_rules,
             supersedes: self.supersedes,
+            answer_to: self.answer_to,
             reply: self.reply,
             record_size: self.record_size,
             config_version: self.config_version,
@@ -299,7 +312,7 @@ impl Message {
         match self.stage {
             Stage::Fetch => Step::Fetch,
             Stage::Process | Stage::CarryOut(_) | Stage::Split(_) => Step::Process,
-            Stage::Deliver(_) | Stage::Done => Step::Deliver,
+            Stage::Deliver(_) | Stage::Await(_) | Stage::Done => Step::Deliver,
         }
     }
 
@@ -308,8 +321,12 @@ impl Message {
         self.place.as_ref().filter(|_| self.qos == Qos::ExactlyOnceInOrder).map(|place| place.sequence)
     }
 
+    pub fn answer_due_at(&self) -> Option<Timestamp> {
+        if let Stage::Await(until) = self.stage { Some(until) } else { None }
+    }
+
     pub fn is_routed(&self) -> bool {
-        matches!(self.stage, Stage::CarryOut(_) | Stage::Split(_) | Stage::Deliver(_))
+        matches!(self.stage, Stage::CarryOut(_) | Stage::Split(_) | Stage::Deliver(_) | Stage::Await(_))
     }
 
     /// The calls made to its receiver, or to the hub while it is being fetched.
@@ -325,7 +342,8 @@ impl Message {
     /// Whose worker does the next step. `poll` has no queue.
     pub fn queue(&self) -> Option<Queue> {
         match (&self.stage, &self.pair) {
-            (Stage::Fetch | Stage::Done, _) => None,
+            (Stage::Fetch | Stage::Await(_) | Stage::Done, _) => None,
+            (Stage::Deliver(Via::Hub), _) => Some(Queue::Acknowledgements),
             (Stage::Deliver(Via::ReceiverQueue), Some(pair)) => Some(Queue::Receiver(pair.receiver.clone())),
             _ => Some(Queue::Inbound),
         }

@@ -1,12 +1,12 @@
 //! The changes of phase that several commands make. The command saves the message.
 
-use gridpost_domain::Qos;
+use gridpost_domain::{Pair, Qos, Rules};
 
 use crate::draft::{Applied, Draft};
 use crate::event::Happened;
 use crate::identity::withdraw;
-use crate::lane;
-use crate::message::{Message, Via};
+use crate::lane::{self, LaneName};
+use crate::message::{Message, Place, Via};
 use crate::phase::{Ending, Phase, Route, Task};
 use crate::work::{Status, Work};
 
@@ -33,7 +33,7 @@ pub(crate) fn hand_over(draft: &mut Draft, message: &mut Message) -> Applied<()>
     let mut phase = message.phase()?;
     if let Phase::Active(Task::Send(place, Route { via, .. }), _) | Phase::Parked(place, Route { via, .. }, _) =
         &mut phase
-        && *via != Via::ReceiverQueue
+        && matches!(via, Via::Process | Via::ProcessThenReceiverQueue)
         && message.qos == Qos::ExactlyOnce
     {
         *via = Via::ReceiverQueue;
@@ -50,4 +50,30 @@ pub(crate) fn finish(draft: &mut Draft, message: &mut Message, ending: Ending) -
     message.keep_until = Some(draft.now + draft.retention);
     message.release_audit();
     lane::leave(draft, message.id, place)
+}
+
+/// Lines a message up for its pair. `place` is its inbound one.
+pub(crate) fn send_out(
+    draft: &mut Draft,
+    message: &mut Message,
+    mut place: Option<Place>,
+    route: Route,
+) -> Applied<()> {
+    // Only a message that `process` keeps sending itself stays in, and blocks, its inbound queue.
+    if route.via != Via::Process {
+        lane::leave(draft, message.id, place.take())?;
+    }
+    let (namespace, receiver) = (message.namespace().clone(), route.pair.receiver.clone());
+    match message.queue_name.clone().filter(|_| message.qos == Qos::ExactlyOnceInOrder) {
+        Some(queue) => lane::join(draft, message, &LaneName::ToReceiver(&namespace, &receiver, &queue), Some(route))?,
+        None => lane::start(draft, message, place, Some(route)),
+    }
+    Ok(())
+}
+
+impl Route {
+    /// By `via`, unless it takes a hub's keys.
+    pub(crate) fn to(rules: &impl Rules, pair: &Pair, via: Via) -> Self {
+        Self { pair: pair.clone(), via: if rules.is_hub(pair) { Via::Hub } else { via } }
+    }
 }

@@ -1,6 +1,7 @@
 //! Every state that a message can be in. Its `stage`, `state`, `problem`, `job`, `place` and `is_parked` follow from it.
 
 use gridpost_domain::{Code, Pair, Problem, State};
+use jiff::Timestamp;
 
 use crate::error::{Result, StorageError};
 use crate::job::Job;
@@ -17,6 +18,10 @@ pub enum Phase {
     Behind(Place, Option<Route>),
     /// Waits for its receiver to be unpaused or to recover.
     Parked(Option<Place>, Route, Park),
+    /// A hub has taken it, and has until then for its verdict. It has left its lane.
+    Awaiting(Timestamp, Tally),
+    /// That time has passed. A late verdict still settles it.
+    Unanswered(Timestamp, Problem, Tally),
     Done(Ending, Tally),
 }
 
@@ -43,6 +48,8 @@ pub enum Ending {
     Stored,
     Duplicate(Problem),
     Rejected(Problem),
+    /// By the hub that we sent it to.
+    Refused(Problem),
     /// With what it was stuck on.
     Cancelled(Option<Problem>),
 }
@@ -73,6 +80,8 @@ impl Message {
             Stage::CarryOut(decision) => Task::CarryOut(place, decision.clone()),
             Stage::Split(division) => Task::Split(place, division.clone()),
             Stage::Deliver(via) => Task::Send(place, Route { pair: self.pair.clone()?, via: *via }),
+            Stage::Await(until) if self.state == State::Awaiting => return Some(Phase::Awaiting(*until, tally)),
+            Stage::Await(until) => return Some(Phase::Unanswered(*until, problem?, tally)),
             Stage::Done => return Some(Phase::Done(self.read_ending()?, tally)),
         };
         Some(match (task, self.state) {
@@ -93,8 +102,9 @@ impl Message {
             State::Split => Some(Ending::Split),
             State::Stored => Some(self.problem.clone().map_or(Ending::Stored, Ending::Duplicate)),
             State::Rejected => self.problem.clone().map(Ending::Rejected),
+            State::Refused => self.problem.clone().map(Ending::Refused),
             State::Cancelled => Some(Ending::Cancelled(self.problem.clone())),
-            State::Queued | State::Holding | State::Waiting | State::Failed => None,
+            State::Queued | State::Holding | State::Waiting | State::Awaiting | State::Failed => None,
         }
     }
 
@@ -102,6 +112,10 @@ impl Message {
     pub(crate) fn enter(&mut self, phase: Phase) {
         self.is_parked = matches!(phase, Phase::Parked(..));
         let held = |tally| (Job::idle(tally), State::Holding, None);
+        let stage_with_no_task = match phase {
+            Phase::Awaiting(until, _) | Phase::Unanswered(until, ..) => Stage::Await(until),
+            _ => Stage::Done,
+        };
         let (task, stored) = match phase {
             Phase::Active(task, work) => (Some(task), Job::of(work)),
             Phase::Fetched(tally) => (Some(Task::Fetch), held(tally)),
@@ -114,6 +128,8 @@ impl Message {
                     (Job { due: Some(not_before), ..Job::idle(tally) }, state, Some(problem)),
                 )
             }
+            Phase::Awaiting(_, tally) => (None, (Job::idle(tally), State::Awaiting, None)),
+            Phase::Unanswered(_, problem, tally) => (None, (Job::idle(tally), State::Failed, Some(problem))),
             Phase::Done(ending, tally) => {
                 let (state, problem) = match ending {
                     Ending::Delivered => (State::Delivered, None),
@@ -122,6 +138,7 @@ impl Message {
                     Ending::Stored => (State::Stored, None),
                     Ending::Duplicate(problem) => (State::Stored, Some(problem)),
                     Ending::Rejected(problem) => (State::Rejected, Some(problem)),
+                    Ending::Refused(problem) => (State::Refused, Some(problem)),
                     Ending::Cancelled(problem) => (State::Cancelled, problem),
                 };
                 (None, (Job::idle(tally), state, problem))
@@ -137,7 +154,7 @@ impl Message {
                 self.pair = Some(pair);
                 (Stage::Deliver(via), place)
             }
-            None => (Stage::Done, None),
+            None => (stage_with_no_task, None),
         };
     }
 }

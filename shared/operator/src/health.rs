@@ -1,6 +1,7 @@
 //! How the stack is doing. `sweep` turns this into metrics, and `gridpost status` prints it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use gridpost_config::Config;
 use gridpost_domain::{ConnectionId, InterfaceId, NamespaceId, Pair, ReceiverId, State};
@@ -11,12 +12,21 @@ use gridpost_runtime::settings::Pointer;
 use jiff::Timestamp;
 use serde::Serialize;
 
+/// A refusal is final, so nothing but time takes it out of sight. This spans a weekend.
+pub const REFUSALS_SHOWN_FOR: Duration = Duration::from_secs(72 * 3600);
+/// Short, so that the alarm can go off again for the next one.
+const REFUSALS_NEW_FOR: Duration = Duration::from_secs(15 * 60);
+
 #[derive(Debug, Default, Clone, Serialize)]
 pub struct Backlog {
     pub queued: usize,
     pub holding: usize,
     pub waiting: usize,
+    /// For a hub's verdict. They have their own time limit, and do not count as old.
+    pub awaiting: usize,
     pub failed: usize,
+    /// By a hub, within [`REFUSALS_SHOWN_FOR`].
+    pub refused: usize,
     pub oldest_unfinished_seconds: u64,
     pub acknowledgements_pending: usize,
     pub acknowledgements_failed: usize,
@@ -52,6 +62,8 @@ pub struct Health {
     pub receivers: Vec<ReceiverHealth>,
     /// The connections whose hub takes no acknowledgements, and since when.
     pub hubs_down: BTreeMap<ConnectionId, Timestamp>,
+    /// In the last quarter of an hour.
+    pub newly_refused: usize,
 }
 
 impl Health {
@@ -78,9 +90,17 @@ impl Health {
                 *oldest = until(summary.received_at, store.now()).as_secs().max(*oldest);
             }
         }
+        for summary in store.browse(&Shelf::Awaiting, (None, None), limit).await? {
+            namespaces.entry(summary.namespace).or_default().awaiting += 1;
+        }
+        let refused_within = async |time| store.browse(&Shelf::Refused, (Some(store.now() - time), None), limit).await;
+        for summary in refused_within(REFUSALS_SHOWN_FOR).await? {
+            namespaces.entry(summary.namespace).or_default().refused += 1;
+        }
+        let newly_refused = refused_within(REFUSALS_NEW_FOR).await?.len();
         let (receivers, hubs_down) = read_outages(store, config).await?;
         let polls = read_polls(store, config, &pointer).await?;
-        Ok(Self { config_version: pointer.version, namespaces, polls, receivers, hubs_down })
+        Ok(Self { config_version: pointer.version, namespaces, polls, receivers, hubs_down, newly_refused })
     }
 }
 

@@ -68,7 +68,7 @@ pub async fn stuck_queues(store: &Store) -> Result<Vec<QueueReport>> {
     for shelf in [Shelf::Failed, Shelf::Due].into_iter().chain(Shelf::all_parked(&pointer.receivers_ever)) {
         for summary in store.browse(&shelf, (None, None), usize::MAX).await? {
             let group = match (&summary.queue, &summary.lane) {
-                (None, _) => continue,
+                (None, _) if summary.code != Some(Code::NoAnswer) => continue,
                 _ if summary.is_acknowledgement() => Group::Acknowledgements(summary.namespace.clone()),
                 (_, Some(lane)) => Group::Lane(lane.clone()),
                 (_, None) => Group::Unordered(summary.namespace.clone(), summary.receiver.clone(), summary.code),

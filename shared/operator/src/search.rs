@@ -71,11 +71,11 @@ impl Filter {
         if self.state == Some(State::Failed) {
             shelves.push(Shelf::Failed);
         } else if self.only_open || !self.state.is_some_and(State::is_final) {
-            shelves.extend([Shelf::Held, Shelf::Due, Shelf::Failed]);
+            shelves.extend([Shelf::Held, Shelf::Due, Shelf::Awaiting, Shelf::Failed]);
             shelves
                 .extend(Shelf::all_parked(pointer.receivers_ever.iter().filter(|id| fits(&self.receiver, Some(id)))));
         }
-        if !self.only_open && self.state.is_none_or(State::is_final) {
+        if !self.only_open && self.state.is_none_or(|state| state.is_final() && state != State::Refused) {
             shelves.extend(
                 pointer
                     .namespaces_ever
@@ -85,6 +85,7 @@ impl Filter {
                     .map(Shelf::Finished),
             );
         }
+        shelves.extend((!self.only_open && fits(&self.state, Some(&State::Refused))).then_some(Shelf::Refused));
         shelves
     }
 }

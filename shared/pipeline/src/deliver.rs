@@ -1,9 +1,10 @@
 //! One attempt to hand a message to its receiver.
 
-use gridpost_config::{Format, Interface};
+use gridpost_config::{Channel, Format, Interface};
 use gridpost_decide::{Rendered, Sources, check_output, headers, needs, render, render_mapped};
 use gridpost_domain::Code;
-use gridpost_ledger::commands::{Claimed, report_delivery};
+use gridpost_hub::{Unsent, send};
+use gridpost_ledger::commands::{Claimed, report_delivery, report_sending};
 use gridpost_ledger::{Message, Peer, Result, StorageError};
 use gridpost_runtime::ports::{About, Answer, CallError, Delivery, Failure};
 use gridpost_runtime::{Invocation, as_payload};
@@ -20,15 +21,23 @@ pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: &Claimed) -> R
     // The claim checked this against the same configuration.
     let found = claimed.message.pair.as_ref().and_then(|pair| Some((pair, invocation.config().interface(pair)?.1)));
     let (pair, interface) = found.ok_or_else(|| StorageError::unreadable("the destination", "it is not configured"))?;
-    let prepared = prepare(invocation, &claimed.message, interface).await;
-    let reply = match &prepared {
-        Err(Unprepared::NotTried(error) | Unprepared::FunctionDown(error)) => Err(error.clone()),
-        Ok(delivery) => {
-            let reply = invocation.services.courier_for(&interface.channel).deliver(delivery).await;
-            reply.map_err(|error| error.after(delivery.may_have_arrived))
+    let mut correlation_id = None;
+    let (reply, was_tried) = match (prepare(invocation, &claimed.message, interface).await, &interface.channel) {
+        (Err(Unprepared::NotTried(error)), _) => (Err(error), false),
+        (Err(Unprepared::FunctionDown(error)), _) => (Err(error), true),
+        (Ok(delivery), Channel::Hub(target)) => match send(invocation, claimed, target, &delivery).await {
+            Err(Unsent(error)) => (Err(error), false),
+            Ok(Err(error)) => (Err(error.after(delivery.may_have_arrived)), true),
+            Ok(Ok(taken)) => {
+                correlation_id = taken.correlation_id;
+                (Ok(taken.answer), true)
+            }
+        },
+        (Ok(delivery), channel) => {
+            let reply = invocation.services.courier_for(channel).deliver(&delivery).await;
+            (reply.map_err(|error| error.after(delivery.may_have_arrived)), true)
         }
     };
-    let was_tried = !matches!(prepared.map(drop), Err(Unprepared::NotTried(_)));
     tracing::info!(%pair, attempt = claimed.message.job.attempts, delivered = reply.is_ok(), "attempted a delivery");
     let outcome =
         reply.as_ref().map(|answer| answer.summary.as_str()).map_err(|error| match (error.failure, error.about) {
@@ -36,7 +45,14 @@ pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: &Claimed) -> R
             (Failure::NotAttempted, _) => error.setback(Code::StorageUnavailable, false),
             _ => error.setback(Code::DeliveryFailed, was_tried),
         });
-    let recovered = invocation.record(|draft| report_delivery(draft, claimed, outcome.as_ref().copied())).await?;
+    let outcome = outcome.as_ref().copied();
+    let recovered = invocation.record(|draft| match &interface.channel {
+        Channel::Hub(target) => {
+            report_sending(draft, claimed, (&target.connection, correlation_id.as_deref()), outcome)
+        }
+        _ => report_delivery(draft, claimed, outcome),
+    });
+    let recovered = recovered.await?;
     Ok(Attempted { reply, recovered })
 }
 

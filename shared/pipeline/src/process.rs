@@ -32,7 +32,7 @@ async fn decide_and_carry_out(invocation: &Invocation<'_>, claimed: &Claimed) ->
         }
         (Stage::CarryOut(_), Some(content)) => content,
         (Stage::CarryOut(decision), None) => read_again(invocation, &message, decision, &payload).await?,
-        (Stage::Fetch | Stage::Process | Stage::Deliver(_) | Stage::Done, _) => return Ok(()),
+        (Stage::Fetch | Stage::Process | Stage::Deliver(_) | Stage::Await(_) | Stage::Done, _) => return Ok(()),
     };
     drop(payload);
 

@@ -1,11 +1,12 @@
-//! The safety net: rings again for overdue work, wakes what was parked, and fails what no poll will ever fetch.
+//! The safety net: rings again for overdue work, wakes what was parked, ends the wait for a late answer,
+//! and fails what no poll will ever fetch.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use futures::StreamExt;
 use gridpost_hub::fail_orphans;
-use gridpost_ledger::commands::ring_again;
+use gridpost_ledger::commands::{ring_again, time_out};
 use gridpost_ledger::{Queue, Result, Shelf, Summary};
 use gridpost_runtime::Invocation;
 use serde::Serialize;
@@ -33,14 +34,29 @@ pub async fn sweep(invocation: &Invocation<'_>) -> Result<SweepReport> {
     let work = async |invocation: &Invocation<'_>| {
         let wake = async { wake_receivers(&invocation.store, invocation.config()).await.map(|count| woken.set(count)) };
         let all = async {
-            let (rings, wakes, orphans) =
-                futures::join!(ring_overdue(invocation, &overdue, &rung), wake, fail_orphans(invocation));
-            rings.and(wakes).and(orphans)
+            let (rings, wakes, orphans, answers) = futures::join!(
+                ring_overdue(invocation, &overdue, &rung),
+                wake,
+                fail_orphans(invocation),
+                end_waits(invocation)
+            );
+            rings.and(wakes).and(orphans).and(answers)
         };
         tokio::time::timeout(invocation.working_time(), all).await.unwrap_or(Ok(()))
     };
     invocation.with_outbox(work).await?;
     Ok(SweepReport { overdue: overdue.get(), rung: rung.get(), woken: woken.get() })
+}
+
+/// For the hubs' answers that have not come in time.
+async fn end_waits(invocation: &Invocation<'_>) -> Result<()> {
+    let store = &invocation.store;
+    let late = store.browse(&Shelf::Awaiting, (None, Some(store.now())), RINGS_FOR_AN_IDLE_QUEUE).await?;
+    futures::stream::iter(&late)
+        .take_while(|_| std::future::ready(invocation.is_within(WORKING_PERCENT)))
+        .for_each_concurrent(PARALLEL_WRITES, async |it| _ = logged(store.apply(|draft| time_out(draft, it.id)).await))
+        .await;
+    Ok(())
 }
 
 async fn ring_overdue(invocation: &Invocation<'_>, found: &Cell<usize>, rung: &Cell<usize>) -> Result<()> {

@@ -36,7 +36,9 @@ impl Services {
     pub fn courier_for(&self, channel: &Channel) -> &dyn Courier {
         match channel {
             Channel::S3(_) | Channel::Sqs(_) => self.aws_courier.as_ref(),
-            Channel::Http(_) | Channel::Soap { .. } | Channel::Sftp(_) => self.network_courier.as_ref(),
+            Channel::Http(_) | Channel::Soap { .. } | Channel::Sftp(_) | Channel::Hub(_) => {
+                self.network_courier.as_ref()
+            }
         }
     }
 

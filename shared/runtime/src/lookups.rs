@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use gridpost_config::Config;
 use gridpost_decide::{Lookups, Owners};
 use gridpost_domain::NamespaceId;
-use gridpost_ledger::{Result, keys};
+use gridpost_ledger::{HubAnswer, Message, Result, keys};
 use gridpost_xml::{Schema, SchemaError};
 
 use crate::datasources::Datasources;
@@ -67,5 +67,9 @@ impl Lookups for StackLookups<'_> {
 
     async fn schema(&self, path: &str) -> Result<Result<Rc<Schema>, SchemaError>> {
         self.invocation.schema(path).await
+    }
+
+    async fn subject_of(&self, answer: &HubAnswer, carrier: &Message) -> Result<Option<Message>> {
+        self.invocation.store.apply(|draft| answer.subject(draft, carrier)).await
     }
 }

@@ -1,4 +1,4 @@
-//! The headers that prove to a receiver who is calling.
+//! The headers that prove to a receiver or a hub who is calling.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -9,13 +9,15 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use gridpost_config::{Auth, OauthClient, SecretRef};
 use gridpost_domain::{MessageId, digest_parts, shorten};
-use gridpost_pipeline::ports::{About, CallError, Clock, SystemClock};
+use gridpost_pipeline::ports::{About, CallError, Clock, Failure, SystemClock};
 use jiff::Timestamp;
+use reqwest::RequestBuilder;
 use reqwest::header::HeaderValue;
 use serde_json::Value;
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 
-use crate::http::{self, MAX_ANSWER_BYTES};
+use crate::http::{self, Exchange, MAX_ANSWER_BYTES};
 use crate::tls::{Client, Tls};
 
 const LONGEST_TOKEN_LIFE: u64 = 24 * 3600;
@@ -41,6 +43,30 @@ fn sensitive(tls: &Tls, secret: &SecretRef, text: &str) -> Result<HeaderValue, C
 }
 
 impl Authenticator {
+    /// Sends a request with its credential, and once more if one of the `refusals` comes and there is a new one.
+    pub async fn send(
+        &self,
+        (auth, refusals): (&Auth, &[u16]),
+        Context { tls, client, timeout }: Context<'_>,
+        request: impl Fn() -> RequestBuilder,
+        limit: usize,
+    ) -> Result<Exchange, CallError> {
+        let deadline = Instant::now() + timeout;
+        let time_left = || deadline.saturating_duration_since(Instant::now());
+        let send = async |(name, value): (&str, HeaderValue)| {
+            http::send((tls, client), request().header(name, value), time_left(), limit).await
+        };
+        let context = || Context { tls, client, timeout: time_left() };
+        let credential = self.header(auth, &context(), None).await?;
+        let reply = send(credential.clone()).await?;
+        if !refusals.contains(&reply.status()) {
+            return Ok(reply);
+        }
+        // The token may have been revoked, or the secret rotated. Such a refusal means that nothing was taken.
+        let renewed = self.header(auth, &context(), Some(&credential.1)).await?;
+        if renewed == credential { Ok(reply) } else { send(renewed).await }
+    }
+
     /// A token that was `refused` is not used again.
     pub async fn header<'a>(
         &self,
@@ -88,6 +114,8 @@ impl Authenticator {
         form.retain(|(_, value)| !value.is_empty());
         let about_token = |error: CallError| CallError {
             detail: format!("the token request failed: {}", error.detail),
+            // Whatever became of this call, the message was not in it.
+            failure: if error.failure == Failure::UnknownOutcome { Failure::Temporary } else { error.failure },
             answer: None,
             about: About::Access,
             ..error

@@ -8,7 +8,6 @@ use bytes::Bytes;
 use gridpost_config::{Channel, Endpoint, IdentityRef, Interface};
 use gridpost_pipeline::ports::{Answer, CallError, Courier, Delivery, Failure};
 use gridpost_xml::{Document, Payload, soap};
-use reqwest::header::HeaderValue;
 use tokio::time::Instant;
 
 use crate::auth::{Authenticator, Context, webhook_headers};
@@ -68,22 +67,15 @@ impl NetworkCourier {
         if let Some(secret) = &endpoint.webhook_secret {
             headers.extend(webhook_headers(&self.tls, secret, delivery.message_id, &post.body).await?);
         }
-        let send = async |credential: Option<(&str, HeaderValue)>| {
-            let mut request = client.http.post(endpoint.url.clone());
-            request = headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
-            request = credential.into_iter().fold(request, |request, (name, value)| request.header(name, value));
-            http::send((&self.tls, &client), request.body(post.body.clone()), time_left(), MAX_ANSWER_BYTES).await
+        let request = || {
+            let request = client.http.post(endpoint.url.clone()).body(post.body.clone());
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, value))
         };
-        let Some(auth) = &endpoint.auth else { return send(None).await };
-        let context = || Context { tls: &self.tls, client: &client, timeout: time_left() };
-        let credential = self.authenticator.header(auth, &context(), None).await?;
-        let reply = send(Some(credential.clone())).await?;
-        if reply.status() != 401 {
-            return Ok(reply);
+        let context = Context { tls: &self.tls, client: &client, timeout: time_left() };
+        match &endpoint.auth {
+            Some(auth) => self.authenticator.send((auth, &[401]), context, request, MAX_ANSWER_BYTES).await,
+            None => http::send((&self.tls, &client), request(), time_left(), MAX_ANSWER_BYTES).await,
         }
-        // The token may have been revoked, or the secret rotated. A 401 means that nothing was taken.
-        let renewed = self.authenticator.header(auth, &context(), Some(&credential.1)).await?;
-        if renewed == credential { Ok(reply) } else { send(Some(renewed)).await }
     }
 
     async fn envelope_for(

@@ -3,12 +3,12 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use gridpost_config::keys::Identity;
-use gridpost_domain::limits::MAX_CONTENT_TYPE_BYTES;
+use gridpost_domain::limits::{MAX_CONTENT_TYPE_BYTES, MAX_MESSAGE_BYTES};
 use gridpost_domain::{cause_chain, shorten};
-use gridpost_pipeline::ports::{About, Answer, CallError, Clock, Failure, SystemClock};
+use gridpost_pipeline::ports::{About, Answer, CallError, Clock, Failure, SystemClock, Taken};
 use gridpost_xml::soap::{self, Reply, check_receipt, classify_reply};
 use gridpost_xml::{Payload, signature};
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use reqwest::{RequestBuilder, Response};
 
 use crate::tls::{Client, RENEGOTIATION_HINT, Tls, hint};
@@ -16,8 +16,12 @@ use crate::tls::{Client, RENEGOTIATION_HINT, Tls, hint};
 /// How much of a receiver's or a hub's answer to a message is read.
 pub(crate) const MAX_ANSWER_BYTES: usize = 1024 * 1024;
 
+/// A hub's oversized message is rejected, but is still kept whole up to here.
+pub(crate) const MAX_REPLY_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
+
 pub(crate) struct Exchange {
     pub answer: Answer,
+    headers: HeaderMap,
     retry_after: Option<Duration>,
     /// Why the body ended early, if it did.
     broken_body: Option<String>,
@@ -66,6 +70,7 @@ pub(crate) async fn send(
     };
     Ok(Exchange {
         answer,
+        headers: std::mem::take(response.headers_mut()),
         retry_after,
         broken_body: outcome.err().map(|error| describe(error, timeout)),
         hint: tls_hint(),
@@ -109,7 +114,11 @@ impl Exchange {
         self.answer.status.unwrap_or_default()
     }
 
-    fn is_success(&self) -> bool {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        Some(self.headers.get(name)?.to_str().ok()?.trim()).filter(|text| !text.is_empty())
+    }
+
+    pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status())
     }
 
@@ -134,6 +143,14 @@ impl Exchange {
         };
         let detail = with_hint(&detail, self.hint);
         CallError { failure, about, detail, retry_after: self.retry_after, answer: Some(Box::new(self.answer)) }
+    }
+
+    /// For a hub's yes to a document.
+    pub fn into_taken(mut self, correlation_id: Option<String>) -> Taken {
+        if let Some(id) = &correlation_id {
+            self.answer.summary.push_str(&format!(", correlation id {}", shorten(id, 80)));
+        }
+        Taken { answer: self.answer, correlation_id }
     }
 
     /// For plain HTTP, where the status says it all.

@@ -7,23 +7,24 @@ use async_trait::async_trait;
 use gridpost_config::keys::Identity;
 use gridpost_config::template::HubRequest;
 use gridpost_config::{AckSettings, Connection, Namespace, Protocol};
-use gridpost_domain::limits::MAX_MESSAGE_BYTES;
 use gridpost_domain::{Ean13, MessageTypeName};
-use gridpost_pipeline::ports::{Answer, Blob, CallError, Failure, Hub, HubSession};
+use gridpost_pipeline::decide::ALREADY_HAD;
+use gridpost_pipeline::ports::{Answer, Blob, CallError, Failure, Hub, HubSession, Outgoing, Taken};
 use gridpost_pipeline::trusted_certificates;
+use gridpost_xml::answers::correlation_id_in;
 use gridpost_xml::signature;
 use gridpost_xml::soap::{Addressing, Listed, read_listing};
 use jiff::Timestamp;
 use url::Url;
 
-use crate::http::{self, Exchange, MAX_ANSWER_BYTES, soap_envelope, soap_headers};
+use crate::auth::Authenticator;
+use crate::datahub;
+use crate::http::{self, Exchange, MAX_ANSWER_BYTES, MAX_REPLY_BYTES, soap_envelope, soap_headers};
 use crate::tls::{Client, Tls};
-
-/// An oversized message is rejected, but is still kept whole up to here.
-const MAX_REPLY_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
 
 pub(crate) struct HubClient {
     tls: Rc<Tls>,
+    authenticator: Rc<Authenticator>,
 }
 
 struct Session {
@@ -36,13 +37,16 @@ struct Session {
 
 impl HubClient {
     pub fn new(tls: Rc<Tls>) -> Self {
-        Self { tls }
+        Self { tls, authenticator: Rc::default() }
     }
 }
 
 #[async_trait(?Send)]
 impl Hub for HubClient {
     async fn open(&self, connection: &Connection, namespace: &Namespace) -> Result<Box<dyn HubSession>, CallError> {
+        if connection.protocol == Protocol::Datahub {
+            return Ok(Box::new(datahub::Session::open(&self.tls, &self.authenticator, connection).await?));
+        }
         let identity = self.tls.identity(namespace.client_identity.as_ref()).await?;
         let signer = self.tls.identity(namespace.signing_identity.as_ref()).await?;
         Ok(Box::new(Session {
@@ -66,8 +70,12 @@ impl Session {
         let request = HubRequest { receiver_ean: self.connection.receiver_ean.as_str(), ..request };
         let body =
             request.render(name, template).map_err(|error| CallError::new(Failure::Permanent, error.to_string()))?;
+        self.wrap(&body, addressing)
+    }
+
+    fn wrap(&self, body: &str, addressing: &Addressing) -> Result<String, CallError> {
         let header = if self.connection.protocol == Protocol::MmcHub { addressing.to_header() } else { String::new() };
-        soap_envelope(self.connection.dialect.soap_version, (&header, &body), self.signer.as_deref())
+        soap_envelope(self.connection.dialect.soap_version, (&header, body), self.signer.as_deref())
     }
 
     fn own_addressing(&self) -> Addressing {
@@ -86,7 +94,7 @@ impl Session {
         &self,
         url: &Url,
         action: &str,
-        envelope: String,
+        envelope: impl Into<reqwest::Body>,
         timeout: Duration,
         limit: usize,
     ) -> Result<Exchange, CallError> {
@@ -146,6 +154,25 @@ impl HubSession for Session {
         let url = settings.url.as_ref().unwrap_or(&self.connection.ack_url);
         let action = settings.action.as_ref().unwrap_or(&self.connection.dialect.ack_action);
         self.post(url, action, request, timeout, MAX_ANSWER_BYTES).await?.into_soap_receipt()
+    }
+
+    fn wrap_document(&self, element: &str, addressing: Addressing) -> Result<String, CallError> {
+        self.wrap(element, &addressing)
+    }
+
+    async fn send(&self, Outgoing { request, target, is_repeated, timeout }: Outgoing<'_>) -> Result<Taken, CallError> {
+        let reply = self.post(&target.url, &target.action, request, timeout, MAX_ANSWER_BYTES).await?;
+        if is_repeated && String::from_utf8_lossy(&reply.answer.body).contains(ALREADY_HAD) {
+            return Ok(Taken {
+                answer: Answer::summarised(format!("the hub had it already ({ALREADY_HAD})")),
+                correlation_id: None,
+            });
+        }
+        let reply = reply.into_soap_content(None)?;
+        match correlation_id_in(reply.payload(None)) {
+            Ok(correlation_id) => Ok(reply.into_taken(correlation_id)),
+            Err(reason) => Err(reply.into_error(&format!("the reply cannot be used: {reason}"))),
+        }
     }
 
     fn certificates_expire_at(&self) -> Option<Timestamp> {

@@ -2,6 +2,7 @@
 
 mod auth;
 mod courier;
+mod datahub;
 mod http;
 mod hub;
 mod renegotiation;

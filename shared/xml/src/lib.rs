@@ -1,6 +1,7 @@
 //! Everything that reads or writes XML. The parser, the validator and the signature library stay behind this crate.
 
 pub mod acknowledgement;
+pub mod answers;
 mod decode;
 mod document;
 mod embedded;

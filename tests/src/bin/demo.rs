@@ -4,7 +4,7 @@ use gridpost_tests::example::{Example, MESSAGES};
 use gridpost_tests::hub::SampleHub;
 use gridpost_tests::server::RUNTIME;
 use gridpost_tests::stack::Running;
-use gridpost_tests::suppliers;
+use gridpost_tests::{sending, suppliers};
 use serde_json::Value;
 
 const STORIES: [&str; 8] = [
@@ -47,6 +47,20 @@ fn split_a_bundle(example: &Example) -> SampleHub {
     hub
 }
 
+fn send_a_document(example: &Example) -> SampleHub {
+    let (hub, _) = sending::join(example);
+    println!("\nA balancing service provider sends a signed document to the hub (examples/sending).");
+    example.stack.apply(&example.folder);
+    println!("\n$ gridpost submit --namespace bsp examples/sending/account.xml");
+    let id = sending::submit(&example.stack, "bsp", &sending::account(), &[]);
+    assert_eq!(sending::follow(&example.stack, &id)["answer"], "accepted");
+    println!(
+        "$ gridpost poll\n$ gridpost show {id}\n{}",
+        example.stack.run(&["show", &id]).expect(0).stdout.trim_end()
+    );
+    hub
+}
+
 fn main() {
     // From here on Ctrl-C no longer ends us at once, so that the stack is always taken down.
     let interrupted = RUNTIME.spawn(tokio::signal::ctrl_c());
@@ -77,6 +91,7 @@ fn main() {
     let events = example.audit_events("enrx_org_006", &example.stack.show("2-falls-back"));
     println!("\nThe audit of 2-falls-back lies under enrx_org_006 alone:\n  {}", events.join(", "));
     let _providers_hub = split_a_bundle(&example);
+    let _balancing_hub = send_a_document(&example);
     println!("\nThe hub, the receivers and S3 all hold what they should.");
 
     if stays {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gridpost_config::{AwsAccess, BucketTarget, Channel, Config, Format, IdentityRef, SecretRef, Trust};
+use gridpost_config::{Auth, AwsAccess, BucketTarget, Channel, Config, Format, IdentityRef, SecretRef, Trust};
 use gridpost_pipeline::keys;
 
 use crate::stack::Stack;
@@ -12,6 +12,7 @@ pub(super) enum Grantee {
     Senders,
     HubCallers,
     Verifier,
+    HubSender,
 }
 
 impl Grantee {
@@ -20,6 +21,7 @@ impl Grantee {
             Self::Senders => &["Deliver", "Process", "Ingest"],
             Self::HubCallers => &["Poll", "Ack"],
             Self::Verifier => &["Process"],
+            Self::HubSender => &["Ack"],
         }
     }
 }
@@ -36,7 +38,8 @@ pub(super) struct Grant {
 pub(super) fn hub_secrets(config: &Config) -> impl Iterator<Item = &SecretRef> {
     let identities = config.namespaces.values().flat_map(|it| it.client_identity.iter().chain(&it.signing_identity));
     let trust = config.connections.values().flat_map(|it| it.ca.iter().chain(&it.trusted_signers));
-    identities.flat_map(IdentityRef::secrets).chain(trust.filter_map(Trust::secret))
+    let tokens = config.connections.values().flat_map(|it| &it.auth).map(Auth::secret);
+    identities.flat_map(IdentityRef::secrets).chain(trust.filter_map(Trust::secret)).chain(tokens)
 }
 
 pub(super) fn receiver_secrets(config: &Config) -> impl Iterator<Item = &SecretRef> {
@@ -87,12 +90,13 @@ pub(super) fn needed_by(stack: &Stack, config: &Config) -> BTreeSet<Grant> {
     for interface in config.receivers.values().flat_map(|it| it.interfaces.values()) {
         let own =
             |prefix| format!("arn:{}:s3:::{}/{prefix}*", Account::of(stack).partition, stack.resources.data_bucket);
+        let sender = if matches!(interface.channel, Channel::Hub(_)) { Grantee::HubSender } else { Grantee::Senders };
         if let Format::Function(function) = &interface.format {
-            grants.add(Grantee::Senders, "lambda:InvokeFunction", &function.arn);
-            grants.add(Grantee::Senders, "s3:PutObject", &own(keys::MAPPED));
+            grants.add(sender, "lambda:InvokeFunction", &function.arn);
+            grants.add(sender, "s3:PutObject", &own(keys::MAPPED));
         }
         if interface.output_schema.is_some() {
-            grants.add(Grantee::Senders, "s3:GetObject", &own(keys::SCHEMA_FILES));
+            grants.add(sender, "s3:GetObject", &own(keys::SCHEMA_FILES));
         }
         match &interface.channel {
             Channel::S3(target) => grants.bucket(target, interface.file_name.is_some()),
@@ -101,6 +105,14 @@ pub(super) fn needed_by(stack: &Stack, config: &Config) -> BTreeSet<Grant> {
                 let queue = Account { region, id: &target.account, ..grants.account }.arn("sqs", &target.name);
                 grants.target(&target.access, &["sqs:SendMessage", "sqs:GetQueueUrl"], &queue);
                 target.large_bodies.iter().for_each(|bucket| grants.bucket(bucket, false));
+            }
+            Channel::Hub(_) => {
+                grants.add(sender, "s3:GetObject", &own(keys::RECORDS));
+                grants.add(sender, "s3:PutObject", &own(keys::SENT));
+                // The next in a lane may be for another of its receiver's interfaces, and so for the other function.
+                let queue = |name| Account::of(stack).arn("sqs", &format!("{}-{name}", stack.resources.stack));
+                grants.add(sender, "sqs:SendMessage*", &queue("receiver-*"));
+                grants.add(Grantee::Senders, "sqs:SendMessage*", &queue("acknowledgements.fifo"));
             }
             Channel::Http(_) | Channel::Soap { .. } | Channel::Sftp(_) => {}
         }

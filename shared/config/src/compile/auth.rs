@@ -31,7 +31,7 @@ pub(super) struct EndpointKeys {
 
 /// A client certificate may go with any type.
 #[derive(Deserialize, JsonSchema)]
-struct AuthKeys {
+pub(super) struct AuthKeys {
     /// the name of an environment variable
     key_password_env: Option<String>,
     client_key_path: Option<Source>,
@@ -106,6 +106,20 @@ pub(super) fn read_endpoint(
     let ca = keys.ca_cert_path.and_then(|path| context.trust(&path, &entry.key("ca_cert_path")));
     let webhook_secret = context.secret(keys.webhook_secret, (entry, "webhook_secret"), secret_prefix);
     Some(Endpoint { url: url?, headers, ca, client_identity, auth, webhook_secret })
+}
+
+/// For a hub that knows us by a token.
+pub(super) fn read_token_auth(
+    context: &Context<'_>,
+    keys: AuthKeys,
+    place: &Place<'_>,
+    (secret_prefix, allow_plaintext): (&str, Option<bool>),
+) -> Option<Auth> {
+    if keys.client_cert_path.is_some() || matches!(keys.kind, AuthKind::ClientCertificate) {
+        return place
+            .refuse("this hub takes a token, and no certificate", "use the type `oauth2`, with no certificate");
+    }
+    read_auth(context, keys.kind, place, secret_prefix, allow_plaintext)
 }
 
 fn read_auth(

@@ -1,5 +1,6 @@
 //! Where an interface sends to.
 
+use gridpost_domain::ConnectionId;
 use gridpost_xml::soap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -7,11 +8,12 @@ use serde_json::Value;
 use url::Url;
 
 use super::auth::{EndpointKeys, read_endpoint};
-use super::context::Context;
+use super::context::{Context, Declared};
 use super::credentials::{IdentityKeys, Role, Secret, Source};
+use super::sending::{HubKeys, read_target};
 use super::settings::{self, HeaderText};
 use crate::report::Place;
-use crate::{AwsAccess, BucketTarget, Channel, QueueTarget, SftpTarget, Upload};
+use crate::{AwsAccess, BucketTarget, Channel, Connection, QueueTarget, SftpTarget, Upload};
 
 const QUEUE_URL: &str = "the queue's URL, such as \"https://sqs.eu-west-1.amazonaws.com/123456789012/inbox.fifo\"";
 const HOST_KEY: &str = "the server's public key, as `ssh-keyscan` prints it, or its \"SHA256:…\" fingerprint";
@@ -25,6 +27,7 @@ pub(super) enum ChannelKeys {
     Soap(SoapKeys),
     Sftp(SftpKeys),
     Sqs(SqsKeys),
+    Hub(HubKeys),
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -89,6 +92,7 @@ pub(super) struct SftpKeys {
 
 pub(super) fn read_channel(
     context: &Context<'_>,
+    connections: &Declared<ConnectionId, Connection>,
     keys: ChannelKeys,
     entry: &Place<'_>,
     secret_prefix: &str,
@@ -99,6 +103,7 @@ pub(super) fn read_channel(
         ChannelKeys::Soap(keys) => read_soap(context, keys, entry, secret_prefix),
         ChannelKeys::Sftp(keys) => read_sftp(context, keys, entry, secret_prefix).map(Channel::Sftp),
         ChannelKeys::Sqs(keys) => read_queue(keys, entry).map(Channel::Sqs),
+        ChannelKeys::Hub(keys) => read_target(keys, entry, connections).map(Channel::Hub),
     }
 }
 

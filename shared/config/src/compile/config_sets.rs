@@ -11,6 +11,7 @@ use super::context::{Context, Declared, intact};
 use super::paths::{review_version, xpath};
 use super::rules::{IdentityKeys, RuleKeys, read_identity, read_rules, review_rules};
 use super::schemas;
+use super::sending::{AnswerKeys, read_answers, review_answers};
 use super::settings::{self, HeaderText, MarketCode};
 use super::shape::{List, Named, entries, items};
 use crate::report::Place;
@@ -67,6 +68,7 @@ struct VersionKeys {
     /// one rule, such as {"check": "complete_series"}
     rules: List<RuleKeys>,
     identity: Option<IdentityKeys>,
+    answers: Option<AnswerKeys>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -221,6 +223,7 @@ fn read_version(
     });
     let rules = keys.rules.map(|rules| read_rules(rules, &section.key("rules"), &xpaths));
     let identity = keys.identity.and_then(|keys| read_identity(keys, &section.key("identity"), &xpaths));
+    let answers = keys.answers.and_then(|keys| read_answers(keys, &section.key("answers"), &xpaths));
     let version = TypeVersion {
         root: root?,
         schema: schema?,
@@ -239,7 +242,9 @@ fn read_version(
         split: split.or_else(|| base?.split.clone()),
         rules: rules.or_else(|| Some(base?.rules.clone())).unwrap_or_default(),
         identity: identity.or_else(|| base?.identity.clone()),
+        answers: answers.or_else(|| base?.answers.clone()),
     };
+    review_answers(context, &version, section);
     review_rules(context, &version, section);
     review_version(context, &version, section);
     Some(version)

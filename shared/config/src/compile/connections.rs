@@ -1,10 +1,11 @@
-use gridpost_domain::{ConnectionId, Ean13};
+use gridpost_domain::{ConnectionId, Ean13, digest_parts};
 use gridpost_xml::soap::{self, ListShape};
 use gridpost_xml::{Document, Payload};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
+use super::auth::{AuthKeys, read_token_auth};
 use super::context::{Context, Declared};
 use super::credentials::Source;
 use super::settings::{self, HeaderText, RetryKeys, Span, ean};
@@ -41,6 +42,9 @@ pub(super) struct ConnectionFile {
     retry: Option<RetryKeys>,
     soap_version: Option<soap::Version>,
     overrides: Option<OverrideKeys>,
+    /// one of DataHub's queues, such as "measuredata"
+    categories: List<String>,
+    auth: Option<AuthKeys>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -83,6 +87,7 @@ pub(super) fn read_all(context: &Context<'_>) -> Declared<ConnectionId, Connecti
 }
 
 fn read(context: &Context<'_>, id: &ConnectionId, keys: ConnectionFile, file: &Place<'_>) -> Option<Connection> {
+    review_keys(&keys, file);
     let receiver_ean = ean(keys.receiver_ean, file.key("receiver_ean"));
     let [url, get_url, ack_url] = [(keys.url, "url"), (keys.get_url, "get_url"), (keys.ack_url, "ack_url")]
         .map(|(given, key)| settings::url(given, file.key(key), keys.allow_plaintext));
@@ -96,23 +101,69 @@ fn read(context: &Context<'_>, id: &ConnectionId, keys: ConnectionFile, file: &P
     if let Some(overrides) = keys.overrides {
         dialect = override_dialect(context, dialect, overrides, &file.key("overrides"));
     }
-    let url = url?;
+    let (url, protocol) = (url?, keys.protocol?);
+    // Named after its hub, so that it can never be sent to the address that it replaces.
+    let secret_prefix = format!("hub/connections/{id}-{}", &digest_parts(&[url.as_str()])[..8]);
+    let auth = keys
+        .auth
+        .and_then(|it| read_token_auth(context, it, &file.key("auth"), (&secret_prefix, keys.allow_plaintext)));
     Some(Connection {
         receiver_ean: receiver_ean?,
         enabled: keys.enabled.unwrap_or(true),
         inbound_source: keys.inbound_source.filter(|it| !it.0.is_empty()).map_or_else(|| id.to_string(), |it| it.0),
-        protocol: keys.protocol?,
+        protocol,
         get_url: get_url.unwrap_or_else(|| url.clone()),
         ack_url: ack_url.unwrap_or_else(|| url.clone()),
         url,
         ca,
         trusted_signers,
-        max_lists_per_minute: keys.max_lists_per_minute.unwrap_or(2),
+        max_lists_per_minute: keys.max_lists_per_minute.unwrap_or(if protocol.is_soap() { 2 } else { 60 }),
         max_parallel_gets: keys.max_parallel_gets.unwrap_or(2),
         timeout,
         retry,
         dialect,
+        categories: read_categories(keys.categories, file),
+        auth,
     })
+}
+
+/// Each protocol has keys of its own.
+fn review_keys(keys: &ConnectionFile, file: &Place<'_>) {
+    let Some(protocol) = keys.protocol else { return };
+    let of_datahub =
+        [("categories", keys.categories.as_ref().is_some_and(|it| !it.is_empty())), ("auth", keys.auth.is_some())];
+    let of_soap = [
+        ("get_url", keys.get_url.is_some()),
+        ("ack_url", keys.ack_url.is_some()),
+        ("trusted_signer_paths", keys.trusted_signer_paths.is_some()),
+        ("max_parallel_gets", keys.max_parallel_gets.is_some()),
+        ("soap_version", keys.soap_version.is_some()),
+        ("overrides", keys.overrides.is_some()),
+    ];
+    let (required, foreign): (&[_], &[_]) =
+        if protocol.is_soap() { (&[], &of_datahub) } else { (&of_datahub, &of_soap) };
+    for (key, _) in required.iter().filter(|(_, is_given)| !is_given) {
+        file.demand(
+            key,
+            if *key == "auth" { "an object with \"type\": \"oauth2\"" } else { "a list such as [\"measuredata\"]" },
+        );
+    }
+    for (key, _) in foreign.iter().filter(|(_, is_given)| *is_given) {
+        file.key(key).error(format!("this `protocol` has no `{key}`"), "remove it");
+    }
+}
+
+fn read_categories(list: List<String>, file: &Place<'_>) -> Vec<String> {
+    let mut categories: Vec<String> = Vec::new();
+    for (name, place) in items(list, file.key("categories")) {
+        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            place.error(format!("{name:?} is not a category"), "write one such as \"measuredata\"");
+        } else if categories.iter().any(|earlier| earlier.eq_ignore_ascii_case(&name)) {
+            place.error(format!("`{name}` is listed twice"), "remove one");
+        }
+        categories.push(name);
+    }
+    categories
 }
 
 fn override_dialect(context: &Context<'_>, default: Dialect, keys: OverrideKeys, place: &Place<'_>) -> Dialect {

@@ -18,6 +18,7 @@ mod routes;
 mod rules;
 mod schedules;
 mod schemas;
+mod sending;
 mod service;
 mod settings;
 mod shape;
@@ -87,7 +88,7 @@ fn read_folder(root: &Path, options: &Options<'_>, report: &Report) -> Option<Co
     };
     let config_sets = config_sets::read_all(&context);
     let connections = connections::read_all(&context);
-    let receivers = receivers::read_all(&context);
+    let receivers = receivers::read_all(&context, &connections);
     let (mut namespaces, tuning, time_zone) = service::read(&context, &config_sets)?;
     routes::read_all(&context, &mut namespaces, &config_sets, &receivers);
     let schedules = schedules::read(&context, &namespaces, &connections, &config_sets);
@@ -116,6 +117,7 @@ fn read_folder(root: &Path, options: &Options<'_>, report: &Report) -> Option<Co
         time_zone,
         library,
     };
+    sending::review(&context, &config);
     let (datasources, dates) = datasources::read_all(&context, &config, datasource_files);
     Some(Compiled { config, files, secrets: context.secrets.into_inner(), datasources, dates, warnings: Vec::new() })
 }

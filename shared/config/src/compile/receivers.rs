@@ -1,4 +1,4 @@
-use gridpost_domain::{InterfaceId, NamespaceId, ReceiverId, digest_parts};
+use gridpost_domain::{ConnectionId, InterfaceId, NamespaceId, ReceiverId, digest_parts};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -9,7 +9,7 @@ use super::settings::{self, HeaderText, RetryKeys, Span};
 use super::shape::{self, List, Named, entries};
 use crate::report::Place;
 use crate::template::Escaping;
-use crate::{Format, Interface, Receiver};
+use crate::{Connection, Format, Interface, Receiver};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ReceiverFile {
@@ -42,12 +42,14 @@ pub(super) struct DeclaredReceiver {
     pub interface_names: Vec<InterfaceId>,
 }
 
-pub(super) fn read_all(context: &Context<'_>) -> Declared<ReceiverId, DeclaredReceiver> {
+type Connections = Declared<ConnectionId, Connection>;
+
+pub(super) fn read_all(context: &Context<'_>, connections: &Connections) -> Declared<ReceiverId, DeclaredReceiver> {
     let files = context.folder.list("receivers", "json").into_iter();
-    files.map(|(id, path): (ReceiverId, String)| (id.clone(), read(context, &id, &path))).collect()
+    files.map(|(id, path): (ReceiverId, String)| (id.clone(), read(context, connections, &id, &path))).collect()
 }
 
-fn read(context: &Context<'_>, id: &ReceiverId, path: &str) -> Option<DeclaredReceiver> {
+fn read(context: &Context<'_>, connections: &Connections, id: &ReceiverId, path: &str) -> Option<DeclaredReceiver> {
     let (as_written, file) = (context.folder.json_value(path)?, context.folder.place(path));
     let keys: ReceiverFile = shape::read(as_written.clone(), &file)?;
     let mut model = Receiver {
@@ -63,7 +65,7 @@ fn read(context: &Context<'_>, id: &ReceiverId, path: &str) -> Option<DeclaredRe
         let target =
             ["url", "host"].map(|key| as_written["interfaces"][name.as_str()][key].as_str().unwrap_or_default());
         let secret_prefix = format!("receivers/{id}/{name}-{}", &digest_parts(&target)[..8]);
-        let interface = keys.and_then(|keys| read_interface(context, keys, &place, &secret_prefix));
+        let interface = keys.and_then(|keys| read_interface(context, connections, keys, &place, &secret_prefix));
         model.interfaces.extend(interface.map(|interface| (name.clone(), interface)));
         interface_names.push(name);
     }
@@ -72,6 +74,7 @@ fn read(context: &Context<'_>, id: &ReceiverId, path: &str) -> Option<DeclaredRe
 
 fn read_interface(
     context: &Context<'_>,
+    connections: &Connections,
     keys: InterfaceKeys,
     entry: &Place<'_>,
     secret_prefix: &str,
@@ -79,17 +82,19 @@ fn read_interface(
     let (format, timeout) = (read_format(context, keys.format, entry), settings::timeout(keys.timeout, entry));
     let file_name = match &keys.channel {
         ChannelKeys::S3(S3Keys { file_name, .. }) | ChannelKeys::Sftp(SftpKeys { file_name, .. }) => file_name.clone(),
-        ChannelKeys::Http(_) | ChannelKeys::Soap(_) | ChannelKeys::Sqs(_) => None,
+        ChannelKeys::Http(_) | ChannelKeys::Soap(_) | ChannelKeys::Sqs(_) | ChannelKeys::Hub(_) => None,
     };
     let file_name = file_name.and_then(|source| read_file_name(&source, &entry.key("file_name")));
-    let is_soap = matches!(keys.channel, ChannelKeys::Soap(_));
-    let (channel, format) = (read_channel(context, keys.channel, entry, secret_prefix), format?);
-    if is_soap
+    let needs_xml = match keys.channel {
+        ChannelKeys::Soap(_) => Some("a SOAP Body holds XML"),
+        ChannelKeys::Hub(_) => Some("a hub takes XML"),
+        _ => None,
+    };
+    let (channel, format) = (read_channel(context, connections, keys.channel, entry, secret_prefix), format?);
+    if let Some(problem) = needs_xml
         && !matches!(format, Format::Xml | Format::Function(_) | Format::Template { escaping: Escaping::Xml, .. })
     {
-        return entry
-            .key("format")
-            .refuse("a SOAP Body holds XML", "use \"xml\", a function, or a template that writes XML");
+        return entry.key("format").refuse(problem, "use \"xml\", a function, or a template that writes XML");
     }
     let output_schema =
         keys.output_schema.and_then(|it| read_output_schema(context, &it, &format, &entry.key("output_schema")));

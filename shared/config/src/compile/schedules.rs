@@ -152,7 +152,9 @@ impl Scope<'_> {
             }
         }
         let id = id?;
-        if let Some((namespace, connection)) = self.namespaces.get(&id)?.as_ref().zip(connection) {
+        if let Some((namespace, connection)) =
+            self.namespaces.get(&id)?.as_ref().zip(connection.filter(|it| it.protocol.is_soap()))
+        {
             self.check_fit(&id, namespace, connection, acknowledges);
         }
         let fallback = fallback.map(|namespace| Fallback { namespace, verify });
@@ -202,7 +204,13 @@ impl Scope<'_> {
         for polls in by_mailbox.values() {
             for (index, (first, connection)) in polls.iter().enumerate() {
                 for (second, other) in polls[index + 1..].iter().filter(|(it, _)| it.connection != first.connection) {
-                    let Some(name) = self.type_in_both(first, second) else { continue };
+                    let name = match connection.protocol.is_soap() {
+                        true => self.type_in_both(first, second).map(MessageTypeName::as_str),
+                        false => {
+                            connection.categories.iter().find(|it| other.categories.contains(it)).map(String::as_str)
+                        }
+                    };
+                    let Some(name) = name else { continue };
                     // A template of one's own may ask for a part of the mailbox.
                     let asks_alike = connection.protocol != other.protocol
                         || connection.dialect.list_template == other.dialect.list_template;

@@ -6,13 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::Trust;
+use super::{Auth, Trust};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Protocol {
     ListGet,
     MmcHub,
+    Datahub,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,11 @@ pub struct Connection {
     pub timeout: Duration,
     pub retry: RetryPolicy,
     pub dialect: Dialect,
+    /// DataHub's queues.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub categories: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auth: Option<Auth>,
 }
 
 impl Connection {
@@ -77,6 +83,11 @@ const MMC_GET: &str = concat!(
 );
 
 impl Protocol {
+    /// Such a hub knows us by a namespace's certificate, and takes acknowledgements.
+    pub fn is_soap(self) -> bool {
+        self != Self::Datahub
+    }
+
     pub fn default_dialect(self) -> Dialect {
         let list_get = Dialect {
             soap_version: soap::Version::V1_1,
@@ -96,7 +107,7 @@ impl Protocol {
             ack_content_type_prefix: "ACK_".to_owned(),
         };
         match self {
-            Self::ListGet => list_get,
+            Self::ListGet | Self::Datahub => list_get,
             Self::MmcHub => Dialect {
                 list_action: "http://sys.svc.tennet.nl/MMCHub/listMessageMetadata".to_owned(),
                 get_action: "http://sys.svc.tennet.nl/MMCHub/getMessage".to_owned(),

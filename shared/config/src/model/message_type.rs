@@ -55,6 +55,16 @@ pub struct TypeVersion {
     pub rules: Vec<Rule>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<IdentityPaths>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answers: Option<AnswerPaths>,
+}
+
+/// How to read a hub's verdict on something that we sent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AnswerPaths {
+    pub reference: Option<String>,
+    pub accepted_when: String,
+    pub reasons: Option<String>,
 }
 
 /// The XPaths of what a document is known by, and of its version.

@@ -111,6 +111,14 @@ impl Rules for Config {
         types.any(|(other, it)| it.splits() && (other == name || it.qos == Qos::ExactlyOnceInOrder))
     }
 
+    fn takes_acknowledgements(&self, connection: &ConnectionId) -> bool {
+        self.connections.get(connection).is_none_or(|it| it.protocol.is_soap())
+    }
+
+    fn is_hub(&self, pair: &Pair) -> bool {
+        self.interface(pair).is_some_and(|(_, interface)| matches!(interface.channel, Channel::Hub(_)))
+    }
+
     fn acknowledgement(
         &self,
         polled: &NamespaceId,
@@ -132,6 +140,12 @@ pub struct Namespace {
     pub on_no_receiver: OnNoReceiver,
     /// Whether its datasources come from the folder, so that `apply` owns them.
     pub has_datasource_file: bool,
+}
+
+impl Namespace {
+    pub fn sends_to(&self, pair: &Pair) -> bool {
+        self.routes.iter().any(|route| route.pair == *pair) || self.on_no_receiver == OnNoReceiver::SendTo(pair.clone())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

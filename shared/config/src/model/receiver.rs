@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use gridpost_domain::{InterfaceId, NamespaceId, RetryPolicy};
+use gridpost_domain::{AnswerTerms, ConnectionId, InterfaceId, NamespaceId, RetryPolicy};
 use gridpost_xml::soap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -76,6 +76,17 @@ pub enum Channel {
     S3(BucketTarget),
     Sqs(QueueTarget),
     Sftp(SftpTarget),
+    Hub(HubTarget),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HubTarget {
+    pub connection: ConnectionId,
+    pub url: Url,
+    pub action: String,
+    pub content_type: Option<String>,
+    pub receiver_id: Option<String>,
+    pub answer: Option<AnswerTerms>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -173,18 +184,24 @@ impl Channel {
                 endpoint.secrets().into_iter().chain(signing_identity.iter().flat_map(IdentityRef::secrets)).collect()
             }
             Self::Sftp(target) => target.password.iter().chain(&target.private_key).collect(),
-            Self::S3(_) | Self::Sqs(_) => Vec::new(),
+            Self::S3(_) | Self::Sqs(_) | Self::Hub(_) => Vec::new(),
+        }
+    }
+}
+
+impl Auth {
+    pub fn secret(&self) -> &SecretRef {
+        match self {
+            Self::Basic { password: secret, .. } | Self::Bearer { token: secret } => secret,
+            Self::Header { value, .. } => value,
+            Self::Oauth2(client) => &client.client_secret,
         }
     }
 }
 
 impl Endpoint {
     fn secrets(&self) -> Vec<&SecretRef> {
-        let credential = self.auth.as_ref().map(|auth| match auth {
-            Auth::Basic { password: secret, .. } | Auth::Bearer { token: secret } => secret,
-            Auth::Header { value, .. } => value,
-            Auth::Oauth2(client) => &client.client_secret,
-        });
+        let credential = self.auth.as_ref().map(Auth::secret);
         let identity = self.client_identity.iter().flat_map(IdentityRef::secrets);
         identity.chain(credential).chain(&self.webhook_secret).chain(self.ca.as_ref().and_then(Trust::secret)).collect()
     }

@@ -6,9 +6,8 @@ use super::claim::Claimed;
 use crate::acknowledgement::owe;
 use crate::draft::{Applied, Draft};
 use crate::event::Happened;
-use crate::lane::{self, LaneName};
-use crate::message::{Message, Place, Via};
-use crate::moves::finish;
+use crate::message::{Message, Via};
+use crate::moves::{finish, send_out};
 use crate::phase::{Ending, Phase, Route, Task};
 
 /// A branch is up to three writes (itself, its lane and an entry), and a transaction holds a hundred.
@@ -22,7 +21,7 @@ pub fn advance(draft: &mut Draft, rules: &impl Rules, claimed: &Claimed) -> Appl
         for (index, delivery) in
             deliveries.iter().enumerate().skip(decision.branches_made).take(BRANCHES_PER_TRANSACTION)
         {
-            make_branch(draft, &message, delivery, index)?;
+            make_branch(draft, rules, &message, delivery, index)?;
             decision.branches_made = index + 1;
         }
         if decision.branches_made < deliveries.len() {
@@ -43,7 +42,7 @@ pub fn advance(draft: &mut Draft, rules: &impl Rules, claimed: &Claimed) -> Appl
                 (Qos::ExactlyOnce, InboundToOutbound::AfterFailure) => Via::ProcessThenReceiverQueue,
                 _ => Via::ReceiverQueue,
             };
-            send_out(draft, &mut message, place, Route { pair: only.target.pair.clone(), via })?;
+            send_out(draft, &mut message, place, Route::to(rules, &only.target.pair, via))?;
         }
         _ => finish(draft, &mut message, Ending::Branched)?,
     }
@@ -51,7 +50,13 @@ pub fn advance(draft: &mut Draft, rules: &impl Rules, claimed: &Claimed) -> Appl
     Ok(false)
 }
 
-fn make_branch(draft: &mut Draft, parent: &Message, delivery: &PlannedDelivery, index: usize) -> Applied<()> {
+fn make_branch(
+    draft: &mut Draft,
+    rules: &impl Rules,
+    parent: &Message,
+    delivery: &PlannedDelivery,
+    index: usize,
+) -> Applied<()> {
     let mut branch = Message {
         parent: Some(parent.id),
         replay: parent.replay.clone(),
@@ -63,21 +68,8 @@ fn make_branch(draft: &mut Draft, parent: &Message, delivery: &PlannedDelivery, 
     };
     branch.release_audit();
     branch.note(draft.now, Happened::Routed { deliveries: vec![delivery.clone()] });
-    send_out(draft, &mut branch, None, Route { pair: delivery.target.pair.clone(), via: Via::ReceiverQueue })?;
+    send_out(draft, &mut branch, None, Route::to(rules, &delivery.target.pair, Via::ReceiverQueue))?;
     draft.save(&branch);
-    Ok(())
-}
-
-fn send_out(draft: &mut Draft, message: &mut Message, mut place: Option<Place>, route: Route) -> Applied<()> {
-    // Only a message that `process` keeps sending itself stays in, and blocks, its inbound queue.
-    if route.via != Via::Process {
-        lane::leave(draft, message.id, place.take())?;
-    }
-    let (namespace, receiver) = (message.namespace().clone(), route.pair.receiver.clone());
-    match message.queue_name.clone().filter(|_| message.qos == Qos::ExactlyOnceInOrder) {
-        Some(queue) => lane::join(draft, message, &LaneName::ToReceiver(&namespace, &receiver, &queue), Some(route))?,
-        None => lane::start(draft, message, place, Some(route)),
-    }
     Ok(())
 }
 

@@ -44,6 +44,7 @@ pub fn cancel(
             (division.parts_made, "parts", Some(Happened::split(id, &division)))
         }
         Phase::Active(..) | Phase::Fetched(_) | Phase::Behind(..) | Phase::Parked(..) => (0, "", None),
+        Phase::Awaiting(..) | Phase::Unanswered(..) => (0, "", None),
     };
     if *reject && (count > 0 || message.pair.is_some()) {
         return refuse("it is routed and accepted, so it can no longer be rejected");

@@ -9,6 +9,7 @@ use crate::draft::{Applied, Draft};
 use crate::event::{Happened, Step};
 use crate::item::Entity;
 use crate::job::Job;
+use crate::lane;
 use crate::message::{Message, Origin, Via};
 use crate::moves::{carry_on, hand_over};
 use crate::phase::{Phase, Route, Task};
@@ -53,6 +54,20 @@ pub fn claim(draft: &mut Draft, rules: &impl Rules, bid: &Bid, seen: &Message) -
     if message.job.is_held_by(token) {
         return Ok(Some(Claimed { is_probe: message.job.spent == seen.job.spent, message, token, policy }));
     } else if !bid.suits(&message.job, message.config_version, draft.now) {
+        return Ok(None);
+    }
+    if let Task::Send(place, route) = &task
+        && rules.is_hub(&route.pair) != (route.via == Via::Hub)
+        && rules.destination(&route.pair, message.namespace()).is_ok()
+    {
+        // Its interface has changed channel, and is now another function's to serve.
+        let mut place = place.clone();
+        lane::leave(draft, message.id, place.take_if(|_| message.qos != Qos::ExactlyOnceInOrder))?;
+        let task = Task::Send(place, Route::to(rules, &route.pair, Via::ReceiverQueue));
+        message.config_version = bid.config_version;
+        message.enter(Phase::Active(task, Work::due(work.tally, draft.now)));
+        draft.ring(message.ringing());
+        draft.save(&message);
         return Ok(None);
     }
     let clearance = match &task {
@@ -100,7 +115,7 @@ fn clear_delivery(draft: &mut Draft, rules: &impl Rules, message: &Message, rout
         Err(problem) => return Ok(Clearance::Never(problem)),
     };
     // A caller who waits is told the outcome, so its message must not go out later by itself.
-    let is_awaited = is_best_effort && matches!(message.origin, Origin::Submitted { .. });
+    let is_awaited = is_best_effort && matches!(message.origin, Origin::Submitted { .. }) && route.via != Via::Hub;
     if terms.is_paused {
         let problem = Problem::new(Code::ReceiverPaused, format!("receiver {} is paused", pair.receiver));
         return Ok(if is_awaited { Clearance::Never(problem) } else { Clearance::Wait(problem) });

@@ -1,9 +1,12 @@
 //! `process` has come to a verdict. It is stored once, before anything is done about it.
 
+use std::time::Duration;
+
 use gridpost_domain::{Code, ElementName, Problem, ResolvedNamespace, Rules, Target};
 
 use super::claim::Claimed;
 use crate::acknowledgement::{Receipt, owe, owe_receipt};
+use crate::answer::HubAnswer;
 use crate::classification::Classification;
 use crate::draft::{Applied, Draft};
 use crate::error::StorageError;
@@ -13,7 +16,11 @@ use crate::inbound::{Prospect, take_turn};
 use crate::message::{Decision, Division, Message};
 use crate::moves::{carry_on, finish};
 use crate::phase::{Ending, Phase, Task};
-use crate::work::{Status, Work};
+use crate::work::{Reason, Status, Tally, Work, until};
+
+/// How long an answer waits for the call that will make its id known.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(5 * 60);
+const ANSWER_PAUSES: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(60));
 
 /// What was learned on the way, however far it got.
 #[derive(Debug, Default)]
@@ -29,6 +36,8 @@ pub struct Findings {
     pub may_split: bool,
     /// Only of a document that is accepted or split, and whose type has an `identity`.
     pub identities: Vec<Identity>,
+    /// Set where it is a hub's answer that has a message to settle.
+    pub answer: Option<HubAnswer>,
 }
 
 pub enum Verdict<'a> {
@@ -47,6 +56,16 @@ pub fn decide(
 ) -> Applied<Option<Message>> {
     let Some((mut message, task, work)) = claimed.held(draft)? else { return Ok(None) };
     let Task::Decide(_) = task else { return Ok(Some(message)) };
+    // Looked up again, since another answer may have settled it meanwhile.
+    let answer = findings.answer.as_ref().filter(|_| matches!(verdict, Verdict::Accepted(_)));
+    let subject = answer.map(|answer| answer.subject(draft, &message)).transpose()?.flatten();
+    let subject =
+        subject.filter(|it| it.resolved.as_ref() == findings.resolved.as_ref().map(|(namespace, _)| namespace));
+    if let Some(work) = pause(draft, &message, work.tally, verdict, answer.is_some() && subject.is_none()) {
+        message.enter(Phase::Active(task, work));
+        draft.save(&message);
+        return Ok(None);
+    }
     take_facts(&mut message, findings, config_version);
     let is_its_turn = match verdict {
         Verdict::Accepted(_) => take_turn(draft, rules, &mut message, Prospect::Accepted)?,
@@ -78,6 +97,9 @@ pub fn decide(
             finish(draft, &mut message, Ending::Rejected(problem.clone()))?;
         }
         (None, &Verdict::Accepted(targets)) => {
+            if let Some((answer, subject)) = answer.zip(subject) {
+                answer.settle(draft, &mut message, subject)?;
+            }
             let decision = Decision { config_version, root: root()?, targets: targets.to_vec(), branches_made: 0 };
             message.enter(Phase::Active(Task::CarryOut(place, decision), work));
         }
@@ -93,6 +115,19 @@ pub fn decide(
     }
     draft.save(&message);
     Ok(message.is_routed().then_some(message))
+}
+
+/// For an answer that matches nothing yet.
+fn pause(draft: &Draft, message: &Message, tally: Tally, verdict: &Verdict<'_>, has_lost_match: bool) -> Option<Work> {
+    let waited = until(message.received_at, draft.now);
+    let is_patient = waited < ANSWER_PATIENCE && message.hub().is_some();
+    let problem = match *verdict {
+        Verdict::Error(problem) if problem.code == Code::UnmatchedAnswer && is_patient => problem.clone(),
+        _ if has_lost_match => Problem::new(Code::UnmatchedAnswer, "its match has changed"),
+        _ => return None,
+    };
+    let at = draft.now + (waited / 2).clamp(ANSWER_PAUSES.0, ANSWER_PAUSES.1);
+    Some(Work::due_at(tally, draft.now, at, Reason::Setback(problem)))
 }
 
 fn take_facts(message: &mut Message, findings: &Findings, config_version: u64) {

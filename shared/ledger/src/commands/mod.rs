@@ -12,6 +12,7 @@ mod tidy;
 
 // By a worker.
 mod advance;
+mod announce;
 mod decide;
 mod give_back;
 mod report;
@@ -20,6 +21,7 @@ mod split;
 // By `sweep`.
 mod orphan;
 mod ring_again;
+mod time_out;
 mod wake;
 
 // By an operator.
@@ -30,6 +32,7 @@ mod retry;
 
 pub use admit::admit;
 pub use advance::advance;
+pub use announce::{Announcement, announce, report_sending};
 pub use cancel::{Cancellation, cancel, cancel_acknowledgement};
 pub use claim::{Bid, Claimed, claim, claim_acknowledgement};
 pub use decide::{Findings, Verdict, decide};
@@ -45,4 +48,5 @@ pub use ring_again::ring_again;
 pub use split::{NewPart, PARTS_PER_TRANSACTION, add_parts, finish_split};
 pub use submit::submit;
 pub use tidy::tidy;
+pub use time_out::time_out;
 pub use wake::{wake, wake_acknowledgement};

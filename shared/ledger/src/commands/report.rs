@@ -8,11 +8,11 @@ use crate::breaker::{Breaker, Call, Fault, Peer, Setback, Sign};
 use crate::draft::{Applied, Draft};
 use crate::event::{Happened, Step};
 use crate::item::Entity;
-use crate::keys;
 use crate::message::Via;
 use crate::moves::{carry_on, finish, hand_over};
 use crate::phase::{Ending, Phase, Task};
 use crate::work::{Park, Status, Work};
+use crate::{keys, lane};
 
 /// `outcome` has the receiver's answer. Returns the receiver if it counted as down, and is back.
 pub fn report_delivery(draft: &mut Draft, claimed: &Claimed, outcome: Result<&str, &Setback>) -> Applied<Option<Peer>> {
@@ -27,8 +27,19 @@ pub fn report_delivery(draft: &mut Draft, claimed: &Claimed, outcome: Result<&st
     match outcome {
         Ok(answer) => {
             let (pair, attempt, answer) = (route.pair, work.tally.attempts, answer.to_owned());
-            message.note(draft.now, Happened::Delivered { pair, attempt, answer });
-            finish(draft, &mut message, Ending::Delivered)?;
+            let sent = message.sent.as_mut().filter(|_| route.via == Via::Hub);
+            let terms = sent.and_then(|sent| {
+                sent.was_taken = true;
+                sent.terms
+            });
+            if let Some(until) = terms.map(|terms| draft.now + terms.within) {
+                message.note(draft.now, Happened::Awaiting { pair, attempt, answer, until });
+                message.enter(Phase::Awaiting(until, work.tally));
+                lane::leave(draft, message.id, place)?;
+            } else {
+                message.note(draft.now, Happened::Delivered { pair, attempt, answer });
+                finish(draft, &mut message, Ending::Delivered)?;
+            }
         }
         Err(setback) => {
             let (event, park) = set_back(draft, &call, &mut work, setback, sign);

@@ -8,8 +8,9 @@ use crate::acknowledgement::AckJob;
 use crate::breaker::{Breaker, Peer};
 use crate::draft::{Applied, Draft};
 use crate::event::{Happened, Step};
-use crate::message::Message;
-use crate::phase::{Phase, Task};
+use crate::message::{Message, Via};
+use crate::moves::send_out;
+use crate::phase::{Phase, Route, Task};
 use crate::work::Work;
 
 pub struct Retry<'a> {
@@ -93,7 +94,16 @@ fn renew(draft: &mut Draft, message: &mut Message) -> Applied<()> {
     let (task, tally) = match message.phase()? {
         Phase::Active(task, work) => (task, work.tally),
         Phase::Parked(place, route, park) => (Task::Send(place, route), park.tally),
-        Phase::Fetched(_) | Phase::Behind(..) | Phase::Done(..) => return Ok(()),
+        // It has given up its place, so it goes after whatever waits there now.
+        Phase::Unanswered(_, _, tally) => {
+            let Some(pair) = message.pair.clone() else { return Ok(()) };
+            send_out(draft, message, None, Route { pair, via: Via::Hub })?;
+            if let Phase::Active(task, work) = message.phase()? {
+                message.enter(Phase::Active(task, Work { tally: tally.renewed(), ..work }));
+            }
+            return Ok(());
+        }
+        Phase::Fetched(_) | Phase::Behind(..) | Phase::Awaiting(..) | Phase::Done(..) => return Ok(()),
     };
     message.enter(Phase::Active(task, Work::due(tally.renewed(), draft.now)));
     draft.ring(message.ringing());

@@ -2,13 +2,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use gridpost_config::{AckSettings, Channel, Connection, Interface, MappingFunction, Namespace};
-use gridpost_domain::{Code, MessageId, MessageTypeName, Problem, cause_chain};
+use gridpost_config::{Channel, Interface, MappingFunction};
+use gridpost_domain::{Code, MessageId, Problem, cause_chain};
 use gridpost_ledger::{Fault, Setback, StorageError};
-use gridpost_xml::soap::{Addressing, Listed};
-use jiff::Timestamp;
-
-use super::storage::Blob;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Failure {
@@ -111,35 +107,6 @@ impl Answer {
     pub fn summarised(summary: String) -> Self {
         Self { summary, ..Self::default() }
     }
-}
-
-#[async_trait(?Send)]
-pub trait Hub {
-    /// Loads the namespace's current certificates. Nothing is sent.
-    async fn open(&self, connection: &Connection, namespace: &Namespace) -> Result<Box<dyn HubSession>, CallError>;
-}
-
-/// One namespace at one hub. A Fault, an error page or a cut-off reply is an error in every call.
-#[async_trait(?Send)]
-pub trait HubSession {
-    /// Oldest first. Each type comes with its content type.
-    async fn list(
-        &self,
-        types: &[(&MessageTypeName, Option<&str>)],
-        timeout: Duration,
-    ) -> Result<Vec<Listed>, CallError>;
-    /// The response, byte for byte. One that is an error has its bytes in [`CallError::answer`].
-    async fn get(&self, hub_id: &str, timeout: Duration) -> Result<Blob, CallError>;
-    /// The request that would carry an acknowledgement, so that it can be stored before it is sent.
-    fn wrap_acknowledgement(&self, document: &str, addressing: Addressing) -> Result<String, CallError>;
-    async fn acknowledge(
-        &self,
-        request: String,
-        settings: &AckSettings,
-        timeout: Duration,
-    ) -> Result<Answer, CallError>;
-    /// When the first of the namespace's certificates expires.
-    fn certificates_expire_at(&self) -> Option<Timestamp>;
 }
 
 pub struct Delivery<'a> {

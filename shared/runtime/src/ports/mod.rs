@@ -1,12 +1,14 @@
 //! The seams between the pipeline and the world. Everything runs on one thread, so no future needs to be `Send`.
 
 mod calls;
+mod hub;
 mod storage;
 
 pub use gridpost_ledger::{Expect, IndexEntry, Item, Key, Queue, Result, Ring, Ringing, StorageError, Write};
 use jiff::Timestamp;
 
 pub use self::calls::*;
+pub use self::hub::*;
 pub use self::storage::*;
 
 /// Time and chance, which the simulation must control to replay a seed.

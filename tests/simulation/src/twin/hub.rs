@@ -74,6 +74,9 @@ struct Session {
 #[async_trait(?Send)]
 impl Hub for TwinHub {
     async fn open(&self, connection: &Connection, _: &Namespace) -> Result<Box<dyn HubSession>, CallError> {
+        if connection.url.host_str() == Some(super::exchange::NAME) {
+            return Ok(Box::new(super::exchange::Session { process: self.0.clone(), protocol: connection.protocol }));
+        }
         Ok(Box::new(Session { process: self.0.clone(), mailbox: connection.receiver_ean.to_string() }))
     }
 }
@@ -218,9 +221,5 @@ impl HubSession for Session {
         let operation = (Operation::Acknowledge, timeout);
         self.process.hand_over(operation, receive, |state, at| &mut state.acknowledgements[at].call).await?;
         Ok(Answer::default())
-    }
-
-    fn certificates_expire_at(&self) -> Option<Timestamp> {
-        None
     }
 }

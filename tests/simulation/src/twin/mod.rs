@@ -1,5 +1,6 @@
 //! In-memory twins of everything outside the pipeline, with a controlled clock and injected faults.
 
+pub mod exchange;
 mod hub;
 mod lambda;
 mod people;
@@ -83,6 +84,7 @@ pub struct State {
     gets_under_way: Vec<(String, Timestamp)>,
     pub acknowledgements: Vec<AckCall>,
     pub deliveries: Vec<ReceiverCall>,
+    pub exchange: exchange::Exchange,
     /// Broken rules that a peer sees only at the moment that they happen.
     pub violations: Vec<String>,
 }
@@ -123,6 +125,7 @@ impl State {
             gets_under_way: Vec::new(),
             acknowledgements: Vec::new(),
             deliveries: Vec::new(),
+            exchange: Default::default(),
             violations: Vec::new(),
         }
     }

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers may panic")]
 
+mod answers;
 mod calls;
 mod delivery;
 mod fetching;

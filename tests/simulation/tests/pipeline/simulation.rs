@@ -24,6 +24,11 @@ fn every_promise_holds_for_copies_and_versions() {
     judge_all(seeds(0..300), gridpost_simulation::copies::simulate);
 }
 
+#[test]
+fn every_promise_holds_for_sending_and_its_verdicts() {
+    judge_all(seeds(0..400), gridpost_simulation::sending::simulate);
+}
+
 fn judge_all(seeds: std::ops::Range<u64>, simulate: fn(u64) -> Report) -> Vec<Report> {
     let half = |parity| Vec::from_iter(seeds.clone().filter(|seed| seed % 2 == parity).map(|it| (it, simulate(it))));
     let reports =

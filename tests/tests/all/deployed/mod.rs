@@ -6,6 +6,7 @@ mod channels;
 mod console;
 mod content;
 mod contract;
+mod datahub;
 mod events;
 mod hub;
 mod ingest;
@@ -14,6 +15,7 @@ mod partners;
 mod promises;
 mod roles;
 mod runbook;
+mod sending;
 mod suppliers;
 mod upgrade;
 

@@ -28,7 +28,7 @@ fn packed_messages_are_delivered_and_acknowledged_through_a_packed_fault_and_a_4
             Call::List => mtom::reply(&proper.body, None),
             Call::Get(id) if id == "escaped" => Response::new(200, wrapped(&escape(&document(id)))),
             Call::Get(id) => mtom::reply(wrapped(mtom::INCLUDE).as_bytes(), Some(document(id).as_bytes())),
-            Call::Acknowledgement => match attempts.next() {
+            Call::Acknowledgement | Call::Send => match attempts.next() {
                 Some(0) => mtom::reply(&fault(200, "not stored").body, None),
                 Some(1) => Response::new(409, ""),
                 _ => mtom::reply(&proper.body, None),

@@ -26,7 +26,7 @@ fn shown_to(Example { stack, .. }: &Example, part: &Value) -> String {
     format!("{}{}{}", json!(audit), stack.show(id), evidence.concat())
 }
 
-fn console_page(Example { stack, .. }: &Example, id: &str) -> String {
+pub(super) fn console_page(Example { stack, .. }: &Example, id: &str) -> String {
     let mut console =
         Running(stack.command(&["console", "--json"]).stdout(std::process::Stdio::piped()).spawn().unwrap());
     let started = serde_json::Deserializer::from_reader(console.0.stdout.take().unwrap()).into_iter::<Value>().next();

@@ -16,6 +16,7 @@ mod mappings;
 mod ownership;
 mod properties;
 mod rules;
+mod sending;
 mod series;
 mod sftp;
 mod signatures;

@@ -126,7 +126,7 @@ impl Desk {
         let answers = Vec::from_iter(printed.iter().map(|line| line["body"].as_str().unwrap().to_owned()));
         let schema = match answers[0].starts_with("<Measurement") {
             true => "examples/config/schemas/MeasurementSeriesAcknowledgement.xsd",
-            false => "tests/fixtures/iec-acknowledgement.xsd",
+            false => "examples/sending/config/schemas/Acknowledgement.xsd",
         };
         let list = self.folder.write("answers.json", json!(answers).to_string());
         let verdicts = Ran::of(python("checks", "libxml2_verdicts.py").arg(project_root().join(schema)).arg(list));

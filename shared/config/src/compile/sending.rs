@@ -1,0 +1,184 @@
+//! The channel `hub`, and the message types that answer it.
+
+use gridpost_domain::{AnswerTerms, ConnectionId, NamespaceId};
+use gridpost_xml::XPaths;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Url;
+
+use super::context::{Context, Declared};
+use super::paths::{Documents, xpath};
+use super::service;
+use super::settings::{self, HeaderText, Span};
+use crate::report::{Place, suggest};
+use crate::{AnswerPaths, Channel, Config, Connection, HubTarget, Namespace, Protocol, TypeVersion};
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct HubKeys {
+    /// the name of a file in connections/
+    #[schemars(required)]
+    connection: Option<ConnectionId>,
+    allow_plaintext: Option<bool>,
+    /// the https:// address of the hub's service
+    url: Option<Url>,
+    action: Option<HeaderText>,
+    /// the hub's name for this kind of document, in quotes
+    hub_content_type: Option<String>,
+    /// the EAN or EIC of the party that it is for, in quotes
+    receiver_id: Option<String>,
+    answer: Option<TermsKeys>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct TermsKeys {
+    #[schemars(required)]
+    within: Option<Span>,
+    silence: Option<Silence>,
+}
+
+#[derive(PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Silence {
+    Accepted,
+    Failed,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct AnswerKeys {
+    /// an XPath 1.0 expression in quotes, to the mRID of the document that was sent
+    reference: Option<String>,
+    /// an XPath 1.0 expression in quotes, which is true of a positive answer
+    #[schemars(required)]
+    accepted_when: Option<String>,
+    /// an XPath 1.0 expression in quotes, such as "//a:Reason"
+    reasons: Option<String>,
+}
+
+pub(super) fn read_target(
+    keys: HubKeys,
+    entry: &Place<'_>,
+    connections: &Declared<ConnectionId, Connection>,
+) -> Option<HubTarget> {
+    let (url, id) = (settings::url(keys.url, entry.key("url"), keys.allow_plaintext), keys.connection?);
+    let Some(connection) = connections.get(&id) else {
+        let remedy =
+            suggest(id.as_str(), connections.keys().map(ConnectionId::as_str), &format!("add connections/{id}.json"));
+        return entry.key("connection").refuse(format!("there is no connection `{id}`"), remedy);
+    };
+    let connection = connection.as_ref()?;
+    let addressing =
+        [("hub_content_type", keys.hub_content_type.is_some()), ("receiver_id", keys.receiver_id.is_some())];
+    for (key, is_given) in addressing {
+        match (connection.protocol == Protocol::MmcHub, is_given) {
+            (true, false) => entry.demand(key, "what the hub's guide gives for this service"),
+            (false, true) => entry.key(key).warning("only `mmc-hub` has a header for this", "remove it"),
+            _ => {}
+        }
+    }
+    match &url {
+        _ if connection.protocol.is_soap() => {}
+        None => entry.demand("url", "the address for this kind of document, which ends in /v1.0/cim/<name>"),
+        Some(url) if url.origin() != connection.url.origin() => {
+            entry
+                .key("url")
+                .error(format!("the token of `{id}` would go to another host"), "use the connection's host");
+        }
+        Some(_) => {}
+    }
+    let terms = |keys: TermsKeys| {
+        Some(AnswerTerms { within: keys.within?.0, accepts_silence: keys.silence == Some(Silence::Accepted) })
+    };
+    Some(HubTarget {
+        connection: id,
+        url: url.unwrap_or_else(|| connection.url.clone()),
+        action: keys.action.map(|it| it.0).unwrap_or_default(),
+        content_type: keys.hub_content_type,
+        receiver_id: keys.receiver_id,
+        answer: keys.answer.and_then(terms),
+    })
+}
+
+pub(super) fn read_answers(keys: AnswerKeys, section: &Place<'_>, xpaths: &XPaths) -> Option<AnswerPaths> {
+    let reasons = xpath(keys.reasons, &section.key("reasons"), xpaths);
+    if reasons.as_ref().is_some_and(|expression| !xpaths.gives_nodes(expression)) {
+        section.key("reasons").error("it gives a value, and no nodes", "set it to the path of the reasons");
+    }
+    let reference = xpath(keys.reference, &section.key("reference"), xpaths);
+    Some(AnswerPaths {
+        reference,
+        accepted_when: xpath(keys.accepted_when, &section.key("accepted_when"), xpaths)?,
+        reasons,
+    })
+}
+
+pub(super) fn review_answers(context: &Context<'_>, version: &TypeVersion, section: &Place<'_>) {
+    let Some(AnswerPaths { reference, accepted_when, reasons }) = &version.answers else { return };
+    let documents = Documents::of(context, std::slice::from_ref(version));
+    for (key, expression) in
+        [("reference", reference.as_ref()), ("accepted_when", Some(accepted_when)), ("reasons", reasons.as_ref())]
+    {
+        expression.inspect(|expression| documents.review(expression, &section.key("answers").key(key)));
+    }
+    if version.acknowledgement.is_some() {
+        section.key("acknowledgement").error("an answer is never acknowledged", "remove this, or `answers`");
+    }
+    if version.split.is_some() {
+        section.key("split").error("an answer belongs whole to whoever sent the document", "remove this, or `answers`");
+    }
+}
+
+/// Finds who would send without the keys for it, and what would wait for an answer that nobody fetches.
+pub(super) fn review(context: &Context<'_>, config: &Config) {
+    for pair in config.pairs() {
+        let Some((_, interface)) = config.interface(&pair) else { continue };
+        let Channel::Hub(target) = &interface.channel else { continue };
+        let Some(connection) = config.connections.get(&target.connection) else { continue };
+        for (id, namespace) in config.namespaces.iter().filter(|(_, namespace)| namespace.sends_to(&pair)) {
+            review_sender(context, (id, namespace), connection, target);
+        }
+        if target.answer.is_some() && !polls_answers(config, &target.connection) {
+            let file = context.folder.place(&format!("receivers/{}.json", pair.receiver));
+            file.key("interfaces").key(pair.interface.as_str()).key("answer").warning(
+                format!("no schedule polls `{}` for a type with `answers`, so none would come", target.connection),
+                "add such a type to its `message_types`",
+            );
+        }
+    }
+}
+
+fn polls_answers(config: &Config, connection: &ConnectionId) -> bool {
+    config.schedules.iter().filter(|schedule| schedule.connection == *connection).any(|schedule| {
+        let sets = schedule.namespaces.iter().filter_map(|polled| config.config_set_of(&polled.namespace));
+        let mut types =
+            sets.flat_map(|set| &set.message_types).filter(|(name, _)| schedule.message_types.contains(name));
+        types.any(|(_, settings)| settings.versions.iter().any(|version| version.answers.is_some()))
+    })
+}
+
+fn review_sender(
+    context: &Context<'_>,
+    (id, namespace): (&NamespaceId, &Namespace),
+    connection: &Connection,
+    target: &HubTarget,
+) {
+    let block = context.folder.place(service::FILE).key("namespaces").key(id.as_str());
+    let lacks = |what: &str| format!("namespace `{id}` sends to the hub of `{}`, and has no {what}", target.connection);
+    let is_missing = |key: &str, is_absent: bool| is_absent && !block.is_faulty(key);
+    if connection.protocol.is_soap()
+        && target.url.scheme() == "https"
+        && is_missing("client_cert_path", namespace.client_identity.is_none())
+    {
+        block
+            .key("client_cert_path")
+            .error(lacks("client certificate"), "set `client_cert_path` and `client_key_path`");
+    }
+    if connection.protocol == Protocol::MmcHub && is_missing("source_ean", namespace.source_ean.is_none()) {
+        block.key("source_ean").error(lacks("`source_ean`"), "set it to its 13-digit EAN");
+    }
+    if connection.protocol == Protocol::MmcHub && is_missing("signing_cert_path", namespace.signing_identity.is_none())
+    {
+        block
+            .key("signing_cert_path")
+            .warning(lacks("key to sign with"), "set `signing_cert_path` and `signing_key_path`");
+    }
+}

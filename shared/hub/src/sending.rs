@@ -1,0 +1,66 @@
+//! One attempt to hand a document to a hub, with its namespace's own keys.
+
+use bytes::Bytes;
+use gridpost_config::HubTarget;
+use gridpost_domain::sha256_hex;
+use gridpost_ledger::commands::{Announcement, Claimed, announce};
+use gridpost_ledger::{Clue, keys};
+use gridpost_runtime::Invocation;
+use gridpost_runtime::ports::{Blob, CallError, Delivery, Failure, Outgoing, Taken};
+use gridpost_xml::soap::Addressing;
+use gridpost_xml::{Document, Parties, Payload};
+
+/// It came to no call.
+pub struct Unsent(pub CallError);
+
+impl<E: Into<CallError>> From<E> for Unsent {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+pub async fn send(
+    invocation: &Invocation<'_>,
+    claimed: &Claimed,
+    target: &HubTarget,
+    delivery: &Delivery<'_>,
+) -> Result<Result<Taken, CallError>, Unsent> {
+    let impossible = |reason: String| CallError::new(Failure::Permanent, reason);
+    let (config, message) = (invocation.config(), &claimed.message);
+    let found = config.connections.get(&target.connection).zip(config.namespaces.get(message.namespace()));
+    let (connection, namespace) =
+        found.ok_or_else(|| impossible("its connection or namespace has been removed".into()))?;
+    if connection.protocol.is_soap() && namespace.source_ean.is_none() && target.receiver_id.is_some() {
+        return Err(impossible(format!("namespace {} has no `source_ean`", message.namespace())).into());
+    }
+    let correlation_id = message.id.related("correlation").to_string();
+    let addressing = Addressing {
+        technical_message_id: Some(message.id.related("sending").to_string()),
+        correlation_id: Some(correlation_id.clone()),
+        sender_id: namespace.source_ean.as_ref().map(ToString::to_string),
+        receiver_id: target.receiver_id.clone(),
+        carrier_id: Some(connection.dialect.carrier_id.as_ref().unwrap_or(&connection.receiver_ean).to_string()),
+        content_type: target.content_type.clone(),
+    };
+    let session = invocation.services.hub.open(connection, namespace).await?;
+    let body = Payload::new(&delivery.body);
+    let document = Document::extract(body).map_err(|problem| impossible(problem.to_string()))?;
+    let request = Bytes::from(session.wrap_document(document.element(), addressing)?);
+    drop(document);
+
+    let sha256 = &sha256_hex(&request);
+    let request_key = &keys::sent(message.id, sha256);
+    invocation.services.data.create(request_key, Blob::new(request.clone(), "text/xml")).await?;
+    // NEDU's answers quote the series' id, and all others the document's.
+    let Parties { document_id, series_id, .. } = Parties::read(body);
+    let references = document_id.iter().chain(&series_id).map(|id| Clue::Reference(id));
+    let clues = &Vec::from_iter(references.chain([Clue::Correlation(&correlation_id)]));
+    let announcement =
+        Announcement { connection: &target.connection, request_key, sha256, clues, terms: target.answer };
+    let is_repeated = invocation.store.apply(|draft| announce(draft, claimed, &announcement)).await?;
+    let timeout = invocation.call_timeout(delivery.interface.timeout);
+    match is_repeated.filter(|_| !timeout.is_zero()) {
+        Some(is_repeated) => Ok(session.send(Outgoing { request, target, is_repeated, timeout }).await),
+        None => Err(CallError::new(Failure::NotAttempted, "the function ran out of time before the call").into()),
+    }
+}

@@ -1,0 +1,118 @@
+//! Energinet's DataHub 3: bare documents over HTTP, under a token that decides whose queues they are.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use gridpost_config::Connection;
+use gridpost_pipeline::ports::{Answer, Blob, CallError, Failure, HubSession, Outgoing, Peeked, Taken};
+use gridpost_xml::answers::errors_in;
+use gridpost_xml::soap::Addressing;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::{Method, RequestBuilder};
+use url::Url;
+
+use crate::auth::{Authenticator, Context};
+use crate::http::{Exchange, MAX_ANSWER_BYTES, MAX_REPLY_BYTES};
+use crate::tls::{Client, Tls};
+
+const XML: &str = "application/xml";
+const MAX_DOCUMENT_BYTES: usize = 50 * 1024 * 1024;
+const MAX_ID_BYTES: usize = 1024;
+const MRID_ALREADY_USED: &str = "00101";
+
+pub(crate) struct Session {
+    tls: Rc<Tls>,
+    authenticator: Rc<Authenticator>,
+    client: Client,
+    connection: Connection,
+}
+
+impl Session {
+    pub async fn open(
+        tls: &Rc<Tls>,
+        authenticator: &Rc<Authenticator>,
+        connection: &Connection,
+    ) -> Result<Self, CallError> {
+        let client = tls.client(connection.ca.as_ref(), None).await?;
+        Ok(Self { tls: tls.clone(), authenticator: authenticator.clone(), client, connection: connection.clone() })
+    }
+
+    fn url_of(&self, last: &[&str]) -> Url {
+        let mut url = self.connection.url.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(["v1.0", "cim"]).extend(last);
+        }
+        url
+    }
+
+    /// The content type picks the format, even of a request with no body.
+    fn request(&self, method: Method, url: &Url) -> RequestBuilder {
+        self.client.http.request(method, url.clone()).header(CONTENT_TYPE, XML).header(ACCEPT, XML)
+    }
+
+    async fn call(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+        timeout: Duration,
+        limit: usize,
+    ) -> Result<Exchange, CallError> {
+        let auth = self.connection.auth.as_ref().ok_or_else(|| CallError::denial("the connection has no `auth`"))?;
+        let context = Context { tls: &self.tls, client: &self.client, timeout };
+        self.authenticator.send((auth, &[401, 403]), context, request, limit).await
+    }
+}
+
+#[async_trait(?Send)]
+impl HubSession for Session {
+    async fn peek(&self, category: &str, timeout: Duration) -> Result<Option<Peeked>, CallError> {
+        let url = self.url_of(&[category]);
+        let reply = self.call(|| self.request(Method::GET, &url), timeout, MAX_REPLY_BYTES).await?;
+        match (reply.status(), reply.header("MessageId").filter(|id| id.len() <= MAX_ID_BYTES).map(str::to_owned)) {
+            (204, _) => Ok(None),
+            (200, Some(_)) if reply.answer.is_truncated => {
+                Err(reply.into_error("the reply was cut off, or is too large to keep"))
+            }
+            (200, Some(hub_id)) if !reply.answer.body.is_empty() => {
+                let Answer { body, content_type, .. } = reply.answer;
+                Ok(Some(Peeked { hub_id, blob: Blob { bytes: body, content_type } }))
+            }
+            _ if reply.is_success() => Err(reply.into_error("the reply lacks a `MessageId` or a body")),
+            _ => reply.by_status().map(|_| None),
+        }
+    }
+
+    async fn dequeue(&self, hub_id: &str, timeout: Duration) -> Result<(), CallError> {
+        let url = self.url_of(&["dequeue", hub_id]);
+        self.call(|| self.request(Method::DELETE, &url), timeout, MAX_ANSWER_BYTES).await?.by_status().map(drop)
+    }
+
+    fn wrap_document(&self, element: &str, _: Addressing) -> Result<String, CallError> {
+        let file = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{element}");
+        if file.len() > MAX_DOCUMENT_BYTES {
+            let detail =
+                format!("DataHub takes at most {} MiB, and this is {} bytes", MAX_DOCUMENT_BYTES >> 20, file.len());
+            return Err(CallError::new(Failure::Permanent, detail));
+        }
+        Ok(file)
+    }
+
+    async fn send(&self, Outgoing { request, target, is_repeated, timeout }: Outgoing<'_>) -> Result<Taken, CallError> {
+        let post = || self.request(Method::POST, &target.url).body(request.clone());
+        let reply = self.call(post, timeout, MAX_ANSWER_BYTES).await?;
+        let errors = if reply.status() == 400 { errors_in(reply.payload(None)) } else { Vec::new() };
+        match (reply.status(), reply.header("CorrelationId").map(str::to_owned)) {
+            (202, correlation_id) => Ok(reply.into_taken(correlation_id)),
+            _ if is_repeated && errors.iter().any(|(code, _)| code == MRID_ALREADY_USED) => {
+                let answer = Answer::summarised(format!("the hub had it already ({MRID_ALREADY_USED})"));
+                Ok(Taken { answer, correlation_id: None })
+            }
+            _ if !errors.is_empty() => Err(reply
+                .into_error(&Vec::from_iter(errors.iter().map(|(code, text)| format!("{code} {text}"))).join("; "))),
+            // It may have failed after it had stored the document.
+            (500, _) => Err(CallError { failure: Failure::UnknownOutcome, ..reply.into_error("") }),
+            _ if reply.is_success() => Err(reply.into_error("DataHub takes a document with 202")),
+            _ => reply.by_status().map(|answer| Taken { answer, correlation_id: None }),
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Reads what a hub says of a document that we sent.
+
+use gridpost_domain::{Reasons, RejectReason, shorten};
+
+use crate::tree::Element;
+use crate::{Document, Payload, Tree, XPathError, XPaths};
+
+const MAX_CODE_CHARS: usize = 20;
+
+/// Each node's `code` and `text`, or else its own text.
+pub fn reasons_at(tree: &Tree<'_>, xpaths: &XPaths, expression: &str) -> Result<Reasons, XPathError> {
+    let mut reasons = Reasons::default();
+    for node in xpaths.nodes(tree, expression)? {
+        let element = Element { tree, id: node.node_id() };
+        let code = shorten(&element.text_at("code").unwrap_or_default(), MAX_CODE_CHARS);
+        reasons.add(&code, || {
+            let text = if code.is_empty() { Some(node.text(&tree.dom)) } else { element.text_at("text") };
+            let series = element.parent().filter(|it| it.name().ends_with("Series")).and_then(|it| it.text_at("mRID"));
+            RejectReason::new(&code, text.unwrap_or_default().trim(), series.as_deref())
+        });
+    }
+    Ok(reasons)
+}
+
+/// The `correlationId` of a `…Response`, if it has one. An error says what the reply is instead.
+pub fn correlation_id_in(reply: Payload<'_>) -> Result<Option<String>, String> {
+    let document = Document::extract(reply).map_err(|problem| problem.detail)?;
+    let tree = document.parse().map_err(|problem| problem.detail)?;
+    match tree.root().name() {
+        name if name.ends_with("Response") => Ok(tree.root().text_at("correlationId")),
+        name => Err(format!("it holds `{}`, and no response", shorten(name, 60))),
+    }
+}
+
+/// The `Code` and `Message` of each `Error` in DataHub's refusal of a document.
+pub fn errors_in(reply: Payload<'_>) -> Vec<(String, String)> {
+    let Ok(document) = Document::extract(reply) else { return Vec::new() };
+    let Ok(tree) = document.parse() else { return Vec::new() };
+    let errors = tree.root().descendants().into_iter().filter(|element| element.name() == "Error");
+    errors.filter_map(|it| Some((it.text_at("Code")?, it.text_at("Message").unwrap_or_default()))).collect()
+}

@@ -1,0 +1,191 @@
+//! A hub that takes documents and gives verdicts, by list and get or by peek and dequeue.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use gridpost_config::Protocol;
+use gridpost_domain::{ConnectionId, MessageId, MessageTypeName};
+use gridpost_pipeline::ledger::Message;
+use gridpost_pipeline::ports::{Answer, Blob, CallError, Failure, HubSession, Outgoing, Peeked, Taken};
+use gridpost_xml::soap::{Addressing, Listed, envelope};
+use jiff::Timestamp;
+
+use super::process::Process;
+use super::receivers::call_error;
+use super::{Call, Operation, State};
+use crate::between;
+
+/// The id of its connection, and the host of that's address.
+pub const NAME: &str = "exchange";
+
+/// How a verdict names its document.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Naming {
+    OurId,
+    HubsId,
+    ReferenceAlone,
+}
+
+/// What the hub does with a document. The document itself says whether it is good.
+#[derive(Debug, Clone, Copy)]
+pub struct Habit {
+    pub naming: Naming,
+    pub delay: Duration,
+    /// Of the verdict, each under a hub id of its own.
+    pub copies: usize,
+}
+
+#[derive(Debug, Clone)]
+pub struct Sending {
+    pub call: Call,
+    pub request: String,
+    /// The hub took it, and had not had it before.
+    pub is_new: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Waiting {
+    pub hub_id: String,
+    pub text: String,
+    visible_at: Timestamp,
+    pub is_gone: bool,
+}
+
+#[derive(Default)]
+pub struct Exchange {
+    pub sendings: Vec<Sending>,
+    pub mailbox: Vec<Waiting>,
+    /// By the `value` of the document. One with none gets no verdict.
+    pub habits: BTreeMap<String, Habit>,
+}
+
+pub fn field<'a>(text: &'a str, name: &str) -> &'a str {
+    between(text, &format!("<{name}>"), "<").unwrap_or_default()
+}
+
+pub fn id_of(hub_id: &str) -> MessageId {
+    MessageId::from_hub(&NAME.parse::<ConnectionId>().unwrap(), hub_id)
+}
+
+/// `about` is the document's `value`, which only the judge reads.
+pub fn verdict(reference: &str, receiver: &str, about: &str, reason: &str) -> String {
+    let code = if reason.is_empty() { "A01" } else { "A02" };
+    format!(
+        "<Verdict><receiver_MarketParticipant.mRID>{receiver}</receiver_MarketParticipant.mRID><about>{about}</about>\
+         <reference>{reference}</reference><Reason><code>{code}</code><text>{reason}</text></Reason></Verdict>"
+    )
+}
+
+impl Exchange {
+    pub fn post(&mut self, text: String, visible_at: Timestamp) -> MessageId {
+        let hub_id = format!("x{}", self.mailbox.len());
+        self.mailbox.push(Waiting { hub_id: hub_id.clone(), text, visible_at, is_gone: false });
+        id_of(&hub_id)
+    }
+
+    fn answer(&mut self, request: &str, hubs_id: &str, is_new: bool, now: Timestamp) {
+        let value = field(request, "value");
+        let Some(habit) = self.habits.get(value).copied() else { return };
+        let reason = match is_new {
+            false => "TEN-500023",
+            true if value.starts_with("bad") => "TEN-100243",
+            true => "",
+        };
+        let correlation_id = match habit.naming {
+            Naming::OurId => Some(field(request, "correlationId").to_owned()),
+            Naming::HubsId => Some(hubs_id.to_owned()),
+            Naming::ReferenceAlone => None,
+        };
+        let header = Addressing { correlation_id, ..Addressing::default() }.to_header();
+        let text = envelope(&header, &verdict(field(request, "mRID"), field(request, "senderId"), value, reason));
+        (0..habit.copies).for_each(|_| _ = self.post(text.clone(), now + habit.delay));
+    }
+
+    fn visible(&mut self, now: Timestamp) -> impl Iterator<Item = &mut Waiting> {
+        self.mailbox.iter_mut().filter(move |it| !it.is_gone && it.visible_at <= now)
+    }
+}
+
+pub(super) struct Session {
+    pub process: Rc<Process>,
+    pub protocol: Protocol,
+}
+
+impl Session {
+    async fn perform<T>(
+        &self,
+        operation: Operation,
+        effect: impl FnOnce(&mut State, Timestamp) -> T,
+    ) -> Result<T, CallError> {
+        self.process.perform(operation, effect).await.map_err(call_error)
+    }
+}
+
+#[async_trait(?Send)]
+impl HubSession for Session {
+    async fn list(&self, _: &[(&MessageTypeName, Option<&str>)], _: Duration) -> Result<Vec<Listed>, CallError> {
+        let listed = |it: &mut Waiting| Listed { hub_id: it.hub_id.clone(), ..Listed::default() };
+        self.perform(Operation::List, |state, now| state.exchange.visible(now).map(listed).collect()).await
+    }
+
+    async fn get(&self, hub_id: &str, _: Duration) -> Result<Blob, CallError> {
+        let find =
+            |state: &mut State, _| state.exchange.mailbox.iter().find(|it| it.hub_id == hub_id).unwrap().text.clone();
+        Ok(Blob::new(self.perform(Operation::Get, find).await?, "text/xml"))
+    }
+
+    async fn peek(&self, _: &str, _: Duration) -> Result<Option<Peeked>, CallError> {
+        let peeked =
+            |it: &mut Waiting| Peeked { hub_id: it.hub_id.clone(), blob: Blob::new(it.text.clone(), "text/xml") };
+        self.perform(Operation::Get, |state, now| state.exchange.visible(now).next().map(peeked)).await
+    }
+
+    async fn dequeue(&self, hub_id: &str, _: Duration) -> Result<(), CallError> {
+        let dequeue = |state: &mut State, _| {
+            let waiting = state.exchange.mailbox.iter_mut().find(|it| it.hub_id == hub_id).unwrap();
+            waiting.is_gone = true;
+            let (id, text) = (id_of(hub_id), waiting.text.as_bytes());
+            let is_stored = state.data.iter().any(|(key, blob)| key.contains(&id.to_string()) && blob.bytes == text);
+            if !is_stored || !state.items.contains_key(&Message::key_of(id)) {
+                state.violations.push(format!("it was dequeued before it was stored: {hub_id}"));
+            }
+        };
+        self.perform(Operation::Acknowledge, dequeue).await
+    }
+
+    fn wrap_document(&self, element: &str, addressing: Addressing) -> Result<String, CallError> {
+        Ok(envelope(&addressing.to_header(), element))
+    }
+
+    async fn send(&self, Outgoing { request, is_repeated, timeout, .. }: Outgoing<'_>) -> Result<Taken, CallError> {
+        let (request, mut call) = (String::from_utf8_lossy(&request).into_owned(), Call::begin(&self.process));
+        let is_soap = self.protocol.is_soap();
+        let receive = |state: &mut State| {
+            let ack = super::AckCall {
+                call: call.clone(),
+                message_id: id_of(""),
+                mailbox: NAME.into(),
+                document: String::new(),
+            };
+            call.decide((state.hub_takes)(&ack, &mut state.random));
+            let (exchange, id) = (&mut state.exchange, field(&request, "technicalMessageId"));
+            let is_known =
+                exchange.sendings.iter().any(|it| it.is_new && field(&it.request, "technicalMessageId") == id);
+            let (number, is_new) = (exchange.sendings.len(), call.landed_at.is_some() && !is_known);
+            if is_new || is_soap && call.landed_at.is_some() {
+                exchange.answer(&request, &format!("hub-{number}"), is_new, call.at);
+            }
+            exchange.sendings.push(Sending { call, request, is_new });
+            number
+        };
+        let recorded: fn(&mut State, usize) -> &mut Call = |state, at| &mut state.exchange.sendings[at].call;
+        let number = self.process.hand_over((Operation::Acknowledge, timeout), receive, recorded).await?;
+        if !is_soap && !is_repeated && !self.process.shared.state.borrow().exchange.sendings[number].is_new {
+            self.process.shared.state.borrow_mut().violations.push("a repeat was not known to be one".to_owned());
+            return Err(CallError::new(Failure::Permanent, "00101"));
+        }
+        Ok(Taken { answer: Answer::default(), correlation_id: Some(format!("hub-{number}")) })
+    }
+}

@@ -1,0 +1,111 @@
+//! A sample DataHub, with its token server.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use crate::hub::between;
+use crate::server::{Request, Response, Server};
+
+pub const CLIENT_SECRET: &str = "open-sesame";
+
+/// Turns the proper response into the one to send. What the call does has happened by then.
+type Script = Box<dyn FnMut(&Request, Response) -> Response + Send>;
+
+#[derive(Default)]
+pub struct DatahubState {
+    /// By category: each message's id and body, oldest first.
+    queues: BTreeMap<String, VecDeque<(String, String)>>,
+    pub dequeued: Vec<String>,
+    /// The documents that it has taken.
+    pub taken: Vec<String>,
+    used_ids: BTreeSet<String>,
+    pub tokens_given: usize,
+    /// Those before this one are refused.
+    pub first_valid_token: usize,
+    pub is_down: bool,
+    pub script: Option<Script>,
+}
+
+pub struct SampleDatahub {
+    server: Server,
+    state: Arc<Mutex<DatahubState>>,
+}
+
+impl SampleDatahub {
+    pub fn start() -> Self {
+        let state = Arc::<Mutex<DatahubState>>::default();
+        let shared = state.clone();
+        let answer = move |request: Request| {
+            let mut state = shared.lock().unwrap();
+            let response = state.answer(&request);
+            match &mut state.script {
+                Some(script) => script(&request, response),
+                None => response,
+            }
+        };
+        Self { server: Server::start(None, answer), state }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.server.url
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, DatahubState> {
+        self.state.lock().unwrap()
+    }
+
+    pub fn post(&self, category: &str, id: &str, body: &str) {
+        self.state().queues.entry(category.to_owned()).or_default().push_back((id.to_owned(), body.to_owned()));
+    }
+}
+
+impl DatahubState {
+    fn answer(&mut self, request: &Request) -> Response {
+        if request.path == "/token" {
+            if !request.text().contains(&format!("client_secret={CLIENT_SECRET}")) {
+                return Response::new(401, r#"{"error": "invalid_client"}"#);
+            }
+            self.tokens_given += 1;
+            return Response::new(200, format!(r#"{{"access_token": "{}", "expires_in": 3599}}"#, self.tokens_given));
+        }
+        let token = request.header("authorization").strip_prefix("Bearer ").and_then(|it| it.parse::<usize>().ok());
+        let name = request.path.strip_prefix("/v1.0/cim/").unwrap_or_default();
+        match (request.method.as_str(), name.strip_prefix("dequeue/")) {
+            _ if self.is_down => Response::new(503, ""),
+            _ if token.is_none_or(|token| token < self.first_valid_token) => Response::new(403, ""),
+            ("DELETE", Some(id)) => self.dequeue(id),
+            _ if request.header("content-type") != "application/xml" => Response::new(415, ""),
+            ("GET", None) => match self.queues.get(name).and_then(VecDeque::front) {
+                Some((id, body)) => Response::new(200, body.clone()).with("MessageId", id),
+                None => Response::new(204, ""),
+            },
+            ("POST", None) => self.take(request.text()),
+            _ => Response::new(404, ""),
+        }
+    }
+
+    fn dequeue(&mut self, id: &str) -> Response {
+        if let Some(queue) = self.queues.values_mut().find(|queue| queue.front().is_some_and(|(first, _)| first == id))
+        {
+            self.dequeued.extend(queue.pop_front().map(|(id, _)| id));
+        }
+        Response::new(if self.dequeued.iter().any(|it| it == id) { 200 } else { 400 }, "")
+    }
+
+    fn take(&mut self, document: String) -> Response {
+        let id = between(&document, "mRID>", "<").unwrap_or_default().to_owned();
+        if !self.used_ids.insert(id.clone()) {
+            let error = format!(
+                "<Error><Code>00101</Code><Message>Message id '{id}' is not unique</Message><Target>MessageId</Target></Error>"
+            );
+            return Response::new(
+                400,
+                format!(
+                    "<Error><Code>BadRequest</Code><Message>Multiple errors</Message><Details>{error}</Details></Error>"
+                ),
+            );
+        }
+        self.taken.push(document);
+        Response::new(202, "").with("CorrelationId", &format!("call-{}", self.taken.len()))
+    }
+}

@@ -1,0 +1,125 @@
+//! The starter of `init --hub datahub`, against the sample DataHub.
+
+use std::time::Duration;
+
+use gridpost_tests::datahub::{CLIENT_SECRET, SampleDatahub};
+use gridpost_tests::folder::Folder;
+use gridpost_tests::hub::{between, verdict};
+use gridpost_tests::receiver::SampleReceiver;
+use gridpost_tests::sending::submit;
+use gridpost_tests::server::Response;
+use gridpost_tests::stack::{FOR_TESTS, LocalStack, Ran, eventually};
+use serde_json::json;
+
+use super::{column, text};
+
+const CONNECTION: &str = "connections/datahub.json";
+
+fn request(id: &str, comment: &str) -> String {
+    let root = "RequestAggregatedMeasureData_MarketDocument";
+    format!(
+        "<{root} xmlns='urn:ediel.org:measure:requestaggregatedmeasuredata:0:1'><mRID>{id}</mRID><!--{comment}--></{root}>"
+    )
+}
+
+#[test]
+fn nothing_is_dequeued_that_is_not_stored_and_a_document_is_sent_once() {
+    let (hub, billing, folder) = (SampleDatahub::start(), SampleReceiver::start(None), Folder::empty());
+    let stack = &LocalStack::up("datahub", &FOR_TESTS);
+    assert!(
+        stack
+            .run(&["init", "--hub", "datahub", folder.root()])
+            .expect(0)
+            .stdout
+            .contains("Energinet-DataHub/opengeh-edi")
+    );
+    for file in [CONNECTION, "receivers/datahub.json", "receivers/billing.json"] {
+        let text = folder.read(file).replace("https://b2b.datahub3.dk", hub.url());
+        folder.write(
+            file,
+            text.replace("https://billing.example", &billing.url(""))
+                .replace("\"enabled\": false", "\"enabled\": true"),
+        );
+    }
+    folder.set(CONNECTION, "auth/token_url", json!(format!("{}/token", hub.url())));
+    folder.set(CONNECTION, "auth/client_secret", json!("env:DATAHUB_SECRET"));
+    folder.set("receivers/datahub.json", "retry", json!({ "first_delay": "1s" }));
+    folder.set("receivers/datahub.json", "interfaces/requests/timeout", json!("3s"));
+    folder.set("receivers/datahub.json", "interfaces/requests/answer/within", json!("1s"));
+    // DataHub takes none, whatever the type says.
+    folder.set(
+        "config_sets/ediel.json",
+        "message_types/NotifyValidatedMeasureData/acknowledgement",
+        json!({ "format": "iec62325" }),
+    );
+    Ran::of(stack.command(&["apply", folder.root()]).env("DATAHUB_SECRET", CLIENT_SECRET)).expect(0);
+
+    let readings =
+        |name: &str| folder.read("sample.xml").replace(">sample<", &format!(">{name}<")).replace("series-1", name);
+    let bodies = [
+        ("m1", readings("first")),
+        ("m2", "{\"json\": 1}".to_owned()),
+        ("m3", "<Other/>".to_owned()),
+        ("m4", readings("second")),
+    ];
+    bodies.iter().for_each(|(id, body)| hub.post("measuredata", id, body));
+    assert!(stack.run(&["doctor"]).stdout.contains("it lists 1 message(s)"));
+    hub.state().is_down = true;
+    assert!(stack.run(&["poll"]).expect(1).stdout.contains("the peek failed: HTTP 503"));
+    assert!(hub.state().dequeued.is_empty() && stack.json(&["messages"]).is_empty());
+
+    // Its token has been withdrawn, and the first dequeue is done and reported as failed.
+    let mut state = hub.state();
+    (state.is_down, state.first_valid_token) = (false, state.tokens_given + 1);
+    let mut spoiled = [Response::new(500, "")].into_iter();
+    state.script =
+        Some(Box::new(
+            move |request, response| {
+                if request.method == "DELETE" { spoiled.next().unwrap_or(response) } else { response }
+            },
+        ));
+    drop(state);
+    stack.run(&["poll"]).expect(1);
+    stack.run(&["poll"]).expect(0);
+    let messages = stack.settle(bodies.len());
+    assert_eq!(column(&messages, "state"), ["delivered", "rejected", "failed", "delivered"]);
+    assert_eq!((hub.state().dequeued.join(" "), column(&messages, "ack")), ("m1 m2 m3 m4".to_owned(), vec!["-"; 4]));
+    bodies.iter().for_each(|(id, body)| assert_eq!(stack.run(&["show", id, "--payload"]).stdout, *body));
+    let mut calls = billing.calls();
+    calls.retain(|call| call.method == "POST");
+    let series =
+        Vec::from_iter(calls.iter().map(|call| between(&call.text(), "\"series\":\"", "\"").unwrap().to_owned()));
+    assert_eq!(series, ["first", "second"]);
+
+    let mut delays = [Duration::from_secs(5)].into_iter();
+    hub.state().script = Some(Box::new(move |request, response| {
+        match request.path.ends_with("measuredata") && request.method == "POST" {
+            true => response.after(delays.next().unwrap_or_default()),
+            false => response,
+        }
+    }));
+    let lost = submit(stack, "my_org", &request("r1", ""), &[]);
+    assert_eq!(stack.await_state(&lost, "awaiting")["attempts"], 2);
+    let reused = submit(stack, "my_org", &request("r1", "another"), &[]);
+    assert!(text(&stack.await_state(&reused, "failed"), "detail").contains("00101 Message id 'r1' is not unique"));
+    let rejected = submit(stack, "my_org", &request("r2", ""), &["--qos", "BE"]);
+    stack.await_state(&rejected, "awaiting");
+    let silent = eventually("silence to count", || {
+        stack.sweep().map(|_| stack.show(&rejected)).filter(|it| it["state"] == "delivered")
+    });
+    assert_eq!(
+        (&silent["answer"], &silent["answer_id"], hub.state().taken.len()),
+        (&json!("accepted"), &json!(null), 2)
+    );
+
+    let in_ediel = |text: String| {
+        text.replace("iec62325.351:tc57wg16:451-1:acknowledgementdocument:7:0", "ediel.org:general:acknowledgement:0:1")
+    };
+    hub.post("aggregations", "a1", &in_ediel(verdict("r1", "5790000000005", Some("no such grid area"))));
+    hub.post("aggregations", "a2", &in_ediel(verdict("r2", "5790000000005", Some("too late"))));
+    stack.run(&["poll"]).expect(0);
+    assert!(text(&stack.await_state(&rejected, "refused"), "detail").contains("too late"));
+    // It is about the document that the hub took, and not the one that it turned away under the same mRID.
+    stack.await_state(&lost, "refused");
+    assert_eq!(stack.show(&reused)["state"], "failed");
+}
