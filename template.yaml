@@ -291,7 +291,7 @@ Resources:
             Action: [dynamodb:PutItem, dynamodb:DeleteItem]
             Resource: !GetAtt Ledger.Arn
             Condition:
-              ForAnyValue:StringLike: { "dynamodb:LeadingKeys": ["config*", "datasources#*"] }
+              ForAnyValue:StringLike: { "dynamodb:LeadingKeys": ["config*", "datasources#*", "owners#*", "handovers#*"] }
 
   KeyPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -662,7 +662,7 @@ Resources:
             BisectBatchOnFunctionError: true
             FilterCriteria:
               Filters:
-                - Pattern: '{"dynamodb": {"Keys": {"pk": {"S": [{"prefix": "message#"}, {"prefix": "handovers#"}, "heartbeat"]}}}}'
+                - Pattern: '{"dynamodb": {"Keys": {"pk": {"S": [{"prefix": "message#"}, {"prefix": "handovers#"}, "config-history", "heartbeat"]}}}}'
 
   AuditLogs:
     Type: AWS::Logs::LogGroup
@@ -1006,6 +1006,23 @@ Resources:
       AlarmActions: [!Ref AlarmTopic]
       OKActions: [!Ref AlarmTopic]
 
+  MissingDataAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-missing-data
+      AlarmDescription: Too few points have all of yesterday's readings. See docs/runbook.md#missing-data
+      Namespace: gridpost
+      MetricName: IncompleteDays
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
   OldMessageAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -1142,6 +1159,8 @@ Resources:
             ["gridpost", "RefusedMessages", "Stack", "${AWS::StackName}"],
             ["gridpost", "FailedAcknowledgements", "Stack", "${AWS::StackName}"],
             ["gridpost", "ReceiversDown", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Points with all of yesterday", "region": "${AWS::Region}", "metrics": [
+            [{"id": "shares", "expression": "SEARCH('{gridpost,MessageType,Namespace,Stack} MetricName=\"CompleteShare\" Stack=\"${AWS::StackName}\"', 'Minimum')"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Seconds behind", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
             ["gridpost", "OldestUnfinishedSeconds", "Stack", "${AWS::StackName}"],
             ["gridpost", "OldestAcknowledgementSeconds", "Stack", "${AWS::StackName}"],

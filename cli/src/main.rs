@@ -1,11 +1,16 @@
 //! The `gridpost` command.
 
 mod arguments;
+mod attention;
 mod commands;
 mod console;
 mod lock;
+mod offline;
 mod output;
+mod remedy;
 mod stack;
+mod stored;
+mod trouble;
 mod verdict;
 mod view;
 
@@ -25,7 +30,8 @@ async fn main() -> ExitCode {
         Ok(Verdict::Good) => ExitCode::SUCCESS,
         Ok(Verdict::Bad) => ExitCode::from(1),
         Err(error) => {
-            eprintln!("gridpost: {}", output::printable(&gridpost_domain::cause_chain(error.as_ref())));
+            let advice = trouble::advice(&error).map(|advice| format!(". {advice}")).unwrap_or_default();
+            eprintln!("gridpost: {}{advice}", output::printable(&gridpost_domain::cause_chain(error.as_ref())));
             ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
         }
     }
@@ -35,14 +41,17 @@ async fn run(Arguments { global, command }: Arguments) -> anyhow::Result<Verdict
     let out = &Output { is_json: global.json };
     let stack = async || Stack::connect(&global).await;
     match command {
-        Command::Init { dir, hub } => init::run(out, &dir, hub),
-        Command::Check { dir } => check::run(out, &dir),
+        Command::Init { dir, hub } => init::run(out, &dir, hub).await,
+        Command::Check(folder) => check::run(out, &folder),
+        Command::Test { folder, update } => test::run(out, &folder, update).await,
         Command::Route(arguments) => route::run(out, &arguments).await,
-        Command::Apply(arguments) => apply::run(out, &global, &arguments).await,
+        Command::Apply { folder, publish } => apply::run(out, &global, &folder, &publish).await,
+        Command::Config(action) => config::run(out, &stack().await?, action).await,
         Command::Poll { schedule } => poll::run(out, &stack().await?, schedule).await,
         Command::Submit(arguments) => submit::run(out, &stack().await?, &arguments).await,
         Command::Messages(filters) => messages::run(out, &stack().await?, filters).await,
         Command::Show(arguments) => show::run(out, &stack().await?, &arguments).await,
+        Command::Missing(arguments) => missing::run(out, &stack().await?, &arguments).await,
         Command::Queues => queues::run(out, &stack().await?).await,
         Command::Retry(arguments) => mend::retry(out, &stack().await?, arguments).await,
         Command::Cancel(arguments) => mend::cancel(out, &stack().await?, arguments).await,

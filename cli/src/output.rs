@@ -34,6 +34,11 @@ impl Output {
         }
     }
 
+    /// As `say`, but with `--json` it goes to standard error, where each line of the output is one thing.
+    pub fn aside(&self, text: impl Display) {
+        if self.is_json { eprintln!("{}", printable(&text.to_string())) } else { self.say(text) }
+    }
+
     /// For text whose line breaks are our own, or are the point.
     pub fn say_lines(&self, text: impl Display) {
         text.to_string().lines().for_each(|line| self.say(line));
@@ -106,4 +111,10 @@ impl Drop for Progress {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }
+}
+
+/// In the unified format.
+pub fn diff((old_name, old): (&str, &str), (new_name, new): (&str, &str)) -> String {
+    let changes = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(5)).diff_lines(old, new);
+    changes.unified_diff().missing_newline_hint(false).header(old_name, new_name).to_string()
 }

@@ -10,16 +10,18 @@ use aws_config::{Region, SdkConfig};
 use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use aws_sdk_sts::config::ProvideCredentials;
 use gridpost_aws::{Resources, describe};
+use gridpost_config::{nearest, suggest};
 use gridpost_domain::{NamespaceId, cause_chain};
 use gridpost_pipeline::Services;
 use gridpost_pipeline::ledger::{Message, Store};
-use gridpost_pipeline::operator::{Filter, find};
+use gridpost_pipeline::operator::{Filter, caveats, find};
 use gridpost_pipeline::settings::{Pointer, Settings};
 use serde_json::Value;
 
 use crate::Misuse;
 use crate::arguments::Global;
 
+const LISTED_NAMES: usize = 40;
 const LONGEST_INVOCATION: Duration = Duration::from_secs(15 * 60 + 10);
 
 pub struct Stack {
@@ -151,7 +153,7 @@ impl Stack {
         let mut found = find(self.store(), id.trim()).await?;
         if found.len() > 1 {
             let ids: Vec<String> = found.iter().map(|message| message.id.to_string()).collect();
-            bail!("several connections have a message `{id}`; use one of our ids: {}", ids.join(", "));
+            bail!("several connections or namespaces have a message `{id}`; use one of our ids: {}", ids.join(", "));
         }
         found.pop().with_context(|| {
             format!("there is no message `{id}` in the ledger; look for it with `gridpost messages`, or try `gridpost evidence` if it is old")
@@ -163,10 +165,21 @@ impl Stack {
         expect_among("namespace", namespace, &Pointer::read(self.store()).await?.namespaces_ever)
     }
 
-    pub async fn expect_names_in(&self, filter: &Filter) -> Result<()> {
+    /// Refuses a filter that names what is not there. Returns what its answer may lack.
+    pub async fn review(&self, filter: &Filter) -> Result<Vec<String>> {
         let pointer = Pointer::read(self.store()).await?;
         filter.namespace.iter().try_for_each(|name| expect_among("namespace", name, &pointer.namespaces_ever))?;
-        filter.receiver.iter().try_for_each(|name| expect_among("receiver", name, &pointer.receivers_ever))
+        filter.receiver.iter().try_for_each(|name| expect_among("receiver", name, &pointer.receivers_ever))?;
+        if filter.fields.is_empty() && filter.key.is_none() {
+            return Ok(Vec::new());
+        }
+        let settings = self.settings().await?;
+        let searchable = settings.config.searchable();
+        if let Some(term) = filter.fields.iter().find(|term| !searchable.contains(term.field.as_str())) {
+            let remedy = suggest(&term.field, searchable, "add it to a message type's `search`");
+            bail!(Misuse(format!("the field `{}` cannot be searched; {remedy}", term.field)));
+        }
+        Ok(caveats(self.store(), &settings, filter).await?)
     }
 }
 
@@ -179,11 +192,13 @@ pub fn expect_among<'a, T: PartialEq + std::fmt::Display + 'a>(
     if known.contains(&name) {
         return Ok(());
     }
-    let names: Vec<String> = known.iter().take(40).map(ToString::to_string).collect();
-    let remedy = if known.is_empty() {
-        "add it and run `gridpost apply`".to_owned()
-    } else {
-        format!("use one of: {}", names.join(", "))
+    let names = Vec::from_iter(known.iter().map(ToString::to_string));
+    let otherwise = match names.len() {
+        0 => "add it and run `gridpost apply`".to_owned(),
+        1..=LISTED_NAMES => format!("use one of: {}", names.join(", ")),
+        count => format!("use one of: {} and {} more", names[..LISTED_NAMES].join(", "), count - LISTED_NAMES),
     };
+    let nearest = nearest(&name.to_string(), names.iter().map(String::as_str));
+    let remedy = nearest.map_or(otherwise.clone(), |it| format!("did you mean `{it}`? If not, {otherwise}"));
     bail!(Misuse(format!("there is no {kind} `{name}`; {remedy}")))
 }

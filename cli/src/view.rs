@@ -1,7 +1,7 @@
 //! How messages and their events are presented, in the terminal and in the console.
 
 use gridpost_config::Config;
-use gridpost_domain::{NamespaceId, PlannedDelivery, RejectReason};
+use gridpost_domain::{Code, NamespaceId, PlannedDelivery, RejectReason};
 use gridpost_pipeline::ledger::{Happened, Message, Step};
 use gridpost_pipeline::operator::QueueReport;
 use serde_json::{Value, json};
@@ -30,6 +30,11 @@ pub fn message_json(message: &Message) -> Value {
         "polled_namespace_id": message.polled,
         "connection_id": message.hub().map(|hub| &hub.connection),
         "datasources": message.datasources,
+        "datasource_count": message.count_datasources(),
+        "datasources_truncated": message.count_datasources() != Some(message.datasources.len()),
+        "fields": message.fields,
+        "cancelled_by": cancellation_of(message).map(|(operator, _)| operator),
+        "cancel_reason": cancellation_of(message).and_then(|(_, reason)| reason),
         "replay_of": message.replay.as_ref().map(|replay| replay.of),
         "reasons": reasons_of(message),
         "duplicate_of": message.duplicate_of,
@@ -38,6 +43,16 @@ pub fn message_json(message: &Message) -> Value {
         "answer_id": message.sent.as_ref().and_then(|sent| sent.answer_id),
         "answer_due_at": message.answer_due_at(),
         "answer_to": message.answer_to,
+    })
+}
+
+/// Who cancelled it, and why.
+pub fn cancellation_of(message: &Message) -> Option<(&str, Option<&str>)> {
+    message.history.iter().find_map(|event| match &event.happened {
+        Happened::Cancelled { operator, step, reason } if *step != Step::Acknowledge => {
+            Some((operator.as_str(), reason.as_deref()))
+        }
+        _ => None,
     })
 }
 
@@ -52,10 +67,10 @@ pub fn reasons_of(message: &Message) -> &[RejectReason] {
 
 /// The first, and how many more.
 pub fn datasources_in_short(message: &Message) -> String {
-    match message.datasources.as_slice() {
-        [] | [_] => or_dash(message.datasources.first()),
-        [first, ..] if message.datasources.len() == Message::MAX_LISTED_DATASOURCES => format!("{first} and many more"),
-        [first, rest @ ..] => format!("{first} and {} more", rest.len()),
+    match (message.datasources.first(), message.count_datasources()) {
+        (Some(first), None) => format!("{first} and many more"),
+        (Some(first), Some(count @ 2..)) => format!("{first} and {} more", count - 1),
+        (first, _) => or_dash(first),
     }
 }
 
@@ -89,6 +104,10 @@ pub fn describe(happened: &Happened) -> (String, String) {
         Happened::Split { parts, .. } => format!("into {parts} part(s)"),
         Happened::DatasourceMoved { operator, datasource_id, gained, valid } => {
             format!("{} {datasource_id} {valid}, by {operator}", if *gained { "gains" } else { "loses" })
+        }
+        Happened::Applied { operator, config_version, message } => {
+            let why = message.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+            format!("configuration {config_version}, by {operator}{why}")
         }
         Happened::Delivered { pair, attempt, answer } => format!("to {pair} on attempt {attempt}: {answer}"),
         Happened::Sending { connection_id, request_key, .. } => format!("{request_key} over {connection_id}"),
@@ -148,4 +167,24 @@ pub fn queue_title(report: &QueueReport) -> String {
         _ => "inbound".to_owned(),
     };
     report.queue_name.as_ref().map_or(format!("{side} (no order)"), |name| format!("{side}: {name}"))
+}
+
+/// The runbook's first step for a cause. Commands are in backticks.
+pub fn remedy_for(code: Code) -> Option<&'static str> {
+    Some(match code {
+        Code::NoReceiver => "Add a route, run `gridpost apply`, and retry.",
+        Code::UnknownDatasource => "Add the datasource to its namespace and retry, or run `gridpost retry ID --as NS`.",
+        Code::MixedDatasources | Code::ForeignDatasource | Code::SpansOwners => {
+            "See whose its points are with `gridpost datasources who`. Correct that and retry, or cancel it."
+        }
+        Code::NoDatasource | Code::NoIdentity | Code::BadConfiguration => "Correct the configuration, and retry.",
+        Code::UnknownMessageType => "Look at its payload. Add its type, or a version of it, and retry.",
+        Code::BadSignature => "Add its signer if you trust it, and retry. Otherwise cancel it.",
+        Code::FetchFailed | Code::AckFailed => "Run `gridpost doctor` to test the hub, and retry when it answers.",
+        Code::DeliveryFailed => "Mend what the receiver's answer names, and retry.",
+        Code::ReceiverPaused => "Set the receiver's `enabled` to true, and run `gridpost apply`.",
+        Code::ReceiverDown => "It goes on by itself when the receiver answers. A retry probes at once.",
+        Code::NoAnswer => "Ask the hub's operator. A retry sends it again.",
+        _ => return None,
+    })
 }

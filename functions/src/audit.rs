@@ -4,6 +4,7 @@ use gridpost_domain::cause_chain;
 use gridpost_pipeline::StorageError;
 use gridpost_pipeline::audit::{self, Change, Heartbeat};
 use gridpost_pipeline::ledger::{Entity, Handover, Message, decode};
+use gridpost_pipeline::operator::history::Revision;
 use lambda_runtime::Error;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,6 +14,12 @@ use crate::metrics::Metric;
 
 fn message_in(image: &Value) -> gridpost_pipeline::Result<Option<Message>> {
     entity_in(image, Message::is_key)
+}
+
+fn namespace_events_in(image: &Value) -> gridpost_pipeline::Result<Vec<Handover>> {
+    let handover = entity_in(image, |key| key.starts_with(Handover::PREFIX))?;
+    let revision: Option<Revision> = entity_in(image, |key| key == Revision::PARTITION)?;
+    Ok(revision.iter().flat_map(Revision::events).chain(handover).collect())
 }
 
 fn entity_in<T: Entity>(image: &Value, is_key: fn(&str) -> bool) -> gridpost_pipeline::Result<Option<T>> {
@@ -36,8 +43,10 @@ impl App {
                 let messages = self.services.store.all_in(partition.to_owned()).await?;
                 changes.extend(messages.into_iter().map(|after| Change { before: None, after }));
             }
-            let handover = entity_in(&images["NewImage"], |key| key.starts_with(Handover::PREFIX));
-            match handover.map(|it| handovers.extend(it)).and_then(|()| message_in(&images["NewImage"])) {
+            match namespace_events_in(&images["NewImage"])
+                .map(|it| handovers.extend(it))
+                .and_then(|()| message_in(&images["NewImage"]))
+            {
                 Ok(Some(after)) => {
                     changes.push(Change { before: message_in(&images["OldImage"]).ok().flatten(), after })
                 }

@@ -2,6 +2,7 @@
 
 use gridpost_pipeline::audit::Heartbeat;
 use gridpost_pipeline::health::{Backlog, Health};
+use gridpost_pipeline::operator::count_yesterday;
 use gridpost_pipeline::poll::poll;
 use gridpost_pipeline::sweep::sweep;
 use gridpost_pipeline::{Invocation, until};
@@ -41,7 +42,26 @@ impl App {
         self.publish(&[(Metric::RingsRepeated, report.rung as f64)]);
         health.map_err(|_| "the health metrics took too long to read")??;
         self.publish(&[(Metric::Sweeps, 1.0)]);
+        self.publish_completeness(&invocation).await?;
         Ok(serde_json::to_value(report)?)
+    }
+
+    /// It goes last, and has the time that is left. A day that could not be counted raises the alarm too.
+    async fn publish_completeness(&self, invocation: &Invocation<'_>) -> Result<(), Error> {
+        let counts = count_yesterday(invocation).await?;
+        for (watch, count) in &counts {
+            if let Some(count) = count.as_ref().filter(|count| count.points > 0) {
+                let dimensions =
+                    [("Namespace", watch.namespace.as_str()), ("MessageType", watch.message_type.as_str())];
+                self.publish_for(&dimensions, &[(Metric::CompleteShare, count.share())]);
+            }
+        }
+        if !counts.is_empty() {
+            let incomplete =
+                counts.iter().filter(|(watch, count)| count.as_ref().is_none_or(|it| watch.is_alarming(it)));
+            self.publish(&[(Metric::IncompleteDays, incomplete.count() as f64)]);
+        }
+        Ok(())
     }
 
     async fn publish_health(&self, invocation: &Invocation<'_>) -> Result<(), Error> {

@@ -87,10 +87,19 @@ impl Folder {
     }
 
     pub fn remove_rules(&self) {
+        self.remove_from_types("rules");
+    }
+
+    /// The types then keep nothing for an operator's questions.
+    pub fn remove_questions(&self) {
+        ["search", "expect"].into_iter().for_each(|key| self.remove_from_types(key));
+    }
+
+    fn remove_from_types(&self, key: &str) {
         for path in self.path("config_sets").read_dir().unwrap().map(|it| it.unwrap().path()) {
             let mut set: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
             for settings in set["message_types"].as_object_mut().unwrap().values_mut() {
-                settings.as_object_mut().unwrap().shift_remove("rules");
+                settings.as_object_mut().unwrap().shift_remove(key);
             }
             std::fs::write(path, format!("{set:#}")).unwrap();
         }

@@ -4,6 +4,7 @@
 
 pub mod bench;
 pub mod chaos;
+pub mod console;
 pub mod containers;
 pub mod datahub;
 pub mod direct;

@@ -11,7 +11,7 @@ pub fn client() -> reqwest::Client {
 pub fn send(request: reqwest::RequestBuilder) -> Response {
     let exchange = async {
         let Ok(reply) = request.send().await else { return Response::new(502, "") };
-        let kept = ["content-type", "last-modified"].into_iter();
+        let kept = ["content-type", "last-modified", "location"].into_iter();
         let headers = kept.filter_map(|name| Some((name, reply.headers().get(name)?.to_str().ok()?.to_owned())));
         Response { headers: headers.collect(), ..Response::new(reply.status().as_u16(), reply.bytes().await.unwrap()) }
     };

@@ -259,11 +259,15 @@ impl LocalStack {
 
     /// Runs commands as an IAM user who has only these of the stack's policies.
     pub fn user<'a>(&'a self, name: &str, policies: &[&str]) -> impl Fn(&[&str]) -> Ran + use<'a> {
+        let keys = self.keys_of_new_user(name, policies);
+        move |arguments| Ran::of(self.command(arguments).envs(&keys))
+    }
+
+    pub fn keys_of_new_user(&self, name: &str, policies: &[&str]) -> BTreeMap<String, String> {
         let outputs = self.outputs();
         let arguments: Vec<&str> =
             ["user", name].into_iter().chain(policies.iter().map(|key| outputs[*key].as_str())).collect();
-        let keys: BTreeMap<String, String> = serde_json::from_value(self.aws(&arguments)).unwrap();
-        move |arguments| Ran::of(self.command(arguments).envs(&keys))
+        serde_json::from_value(self.aws(&arguments)).unwrap()
     }
 
     pub fn outputs(&self) -> BTreeMap<String, String> {

@@ -2,6 +2,7 @@ use anyhow::Result;
 use gridpost_domain::MessageId;
 use gridpost_pipeline::audit::{self, AuditItem, Change, Day};
 use gridpost_pipeline::ledger::Handover;
+use gridpost_pipeline::operator::history::Revision;
 use gridpost_pipeline::operator::{Filter, matching, summaries};
 use serde_json::json;
 
@@ -58,6 +59,8 @@ async fn rebuild(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Res
     let candidates = summaries(stack.store(), &filter).await?;
     let progress = Progress::new("Rebuilding", candidates.len());
     let mut handovers: Vec<Handover> = stack.store().all_in(Handover::partition(&arguments.namespace)).await?;
+    let applied = Revision::all(stack.store()).await?.into_iter().flat_map(|revision| revision.events());
+    handovers.extend(applied.filter(|it| it.namespace == arguments.namespace));
     handovers.retain(|it| arguments.since.is_none_or(|since| it.event.at >= since));
     let mut written = audit::write_handovers(stack.services.audit.as_ref(), handovers).await?;
     for page in candidates.chunks(500) {

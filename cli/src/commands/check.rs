@@ -1,14 +1,15 @@
 use std::path::Path;
 
-use anyhow::{Result, bail};
-use gridpost_config::{Compiled, Finding, Options, Purpose, Severity, compile};
+use anyhow::Result;
+use gridpost_config::{Compiled, Finding, Options, Purpose, Severity, compile_in};
 use gridpost_pipeline::ports::{Clock, SystemClock};
 
+use crate::arguments::FolderArguments;
 use crate::output::Output;
 use crate::{Misuse, Verdict};
 
-pub fn run(out: &Output, dir: &Path) -> Result<Verdict> {
-    let Compiled { config, warnings, .. } = load(out, dir, Purpose::Check)?;
+pub fn run(out: &Output, FolderArguments { dir, environment }: &FolderArguments) -> Result<Verdict> {
+    let Compiled { config, warnings, .. } = load(out, dir, environment.name.as_deref(), Purpose::Check)?;
     report(out, &warnings);
     out.say(format!(
         "{} is in order: {} namespace(s), {} connection(s), {} receiver(s), {} warning(s).",
@@ -22,15 +23,15 @@ pub fn run(out: &Output, dir: &Path) -> Result<Verdict> {
 }
 
 /// Compiles a folder, or reports all that is wrong with it.
-pub fn load(out: &Output, dir: &Path, purpose: Purpose) -> Result<Compiled> {
+pub fn load(out: &Output, dir: &Path, environment: Option<&str>, purpose: Purpose) -> Result<Compiled> {
     let options = Options { purpose, now: SystemClock.now(), environment: &|name| std::env::var(name).ok() };
-    let findings = match compile(dir, &options) {
-        Ok(compiled) => return Ok(compiled),
-        Err(findings) => findings,
-    };
-    report(out, &findings);
+    compile_in(environment, dir, &options).map_err(|findings| refuse(out, dir, &findings).into())
+}
+
+pub fn refuse(out: &Output, dir: &Path, findings: &[Finding]) -> Misuse {
+    report(out, findings);
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
-    bail!(Misuse(format!("{} has {errors} error(s)", dir.display())))
+    Misuse(format!("{} has {errors} error(s)", dir.display()))
 }
 
 pub fn report(out: &Output, findings: &[Finding]) {

@@ -1,9 +1,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use gridpost_config::{Options, Purpose, TestCase, compile};
+use gridpost_pipeline::ports::{Clock, SystemClock};
 use serde_json::json;
 
 use crate::arguments::StarterHub;
+use crate::offline::Folder;
 use crate::output::Output;
 use crate::{Misuse, Verdict};
 
@@ -15,6 +18,12 @@ macro_rules! starter_files {
 
 const DATAHUB_SCHEMAS: &str = "Its schemas are stand-ins. Energinet publishes the real ones at \
     https://github.com/Energinet-DataHub/opengeh-edi; README.md says which to copy.";
+
+const CASE_INPUT: &str = "tests/sample/input.xml";
+const CASE: (&str, &str) = (
+    "tests/sample/case.toml",
+    "# Who polled input.xml. Add `schedule` for that entry's owners and fallback.\nnamespace = \"my_org\"\n",
+);
 
 fn files_for(hub: StarterHub) -> Vec<(&'static str, &'static str)> {
     match hub {
@@ -42,15 +51,16 @@ fn files_for(hub: StarterHub) -> Vec<(&'static str, &'static str)> {
     }
 }
 
-pub fn run(out: &Output, dir: &Path, hub: StarterHub) -> Result<Verdict> {
+pub async fn run(out: &Output, dir: &Path, hub: StarterHub) -> Result<Verdict> {
     let ignored = [(".gitignore", "# Private keys stay out of git.\ncerts/*.key\ncerts/*.p12\ncerts/*.pfx\n")];
     let schemas =
         gridpost_config::json_schemas().map(|(name, it)| (format!("json-schemas/{name}.json"), format!("{it:#}\n")));
     let schemas = schemas.iter().map(|(path, text)| (path.as_str(), text.as_str()));
     // A repository's own two files are left as they are.
     let is_the_repositorys = |path: &str| matches!(path, "README.md" | ".gitignore") && dir.join(path).exists();
-    let files: Vec<_> = files_for(hub)
-        .into_iter()
+    let starter = files_for(hub);
+    let sample = starter.iter().filter(|(path, _)| *path == "sample.xml").map(|(_, text)| (CASE_INPUT, *text));
+    let files: Vec<_> = (starter.iter().copied().chain(sample).chain([CASE]))
         .chain(ignored)
         .chain(schemas)
         .filter(|(path, _)| !is_the_repositorys(path))
@@ -59,19 +69,34 @@ pub fn run(out: &Output, dir: &Path, hub: StarterHub) -> Result<Verdict> {
         bail!(Misuse(format!("{} already has {path}, and nothing was written; name a new folder", dir.display())));
     }
     for (path, content) in files {
-        let target = dir.join(path);
-        let written =
-            std::fs::create_dir_all(target.parent().unwrap_or(dir)).and_then(|()| std::fs::write(&target, content));
-        written.with_context(|| format!("cannot write {}", target.display()))?;
-        out.json(&json!({ "file": path }));
+        write_file(out, dir, path, content.as_bytes())?;
+    }
+    // What else the folder held may keep it from compiling, which is for `check` to say.
+    let options = Options { purpose: Purpose::Route, now: SystemClock.now(), environment: &|_| None };
+    if let Ok(folder) = compile(dir, &options).map(Folder::from) {
+        let cases = TestCase::read_all(dir, &folder.compiled.config).unwrap_or_default();
+        for case in cases.iter().filter(|case| case.name == "sample") {
+            for (name, text) in super::test::files_of(&folder, case).await? {
+                write_file(out, dir, &format!("tests/sample/{name}"), text.as_bytes())?;
+            }
+        }
     }
     let dir = dir.display();
     out.say(format!("Wrote a starter configuration to {dir}. Try it:"));
     out.say_lines(format!(
-        "  gridpost check {dir}\n  gridpost route --config {dir} --namespace my_org {dir}/sample.xml"
+        "  gridpost check {dir}\n  gridpost route --config {dir} --namespace my_org {dir}/sample.xml\n  gridpost test {dir}"
     ));
     if let StarterHub::Datahub = hub {
         out.say(DATAHUB_SCHEMAS);
     }
     Ok(Verdict::Good)
+}
+
+pub fn write_file(out: &Output, dir: &Path, path: &str, content: &[u8]) -> Result<()> {
+    let target = dir.join(path);
+    let written =
+        std::fs::create_dir_all(target.parent().unwrap_or(dir)).and_then(|()| std::fs::write(&target, content));
+    written.with_context(|| format!("cannot write {}", target.display()))?;
+    out.json(&json!({ "file": path }));
+    Ok(())
 }

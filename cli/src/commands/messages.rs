@@ -15,6 +15,7 @@ pub fn row(message: &Message) -> [String; 9] {
     let source = match (message.parent, message.part_of) {
         (Some(_), _) => Some("(branch)".to_owned()),
         (_, Some(_)) => Some("(part)".to_owned()),
+        _ if message.replay.is_some() => Some("(replay)".to_owned()),
         _ => message.hub().map(|hub| shorten(&hub.hub_id, 36)),
     };
     [
@@ -32,7 +33,7 @@ pub fn row(message: &Message) -> [String; 9] {
 
 pub async fn run(out: &Output, stack: &Stack, filters: Filters) -> Result<Verdict> {
     let filter = Filter::from(filters);
-    stack.expect_names_in(&filter).await?;
+    stack.review(&filter).await?.iter().for_each(|caveat| eprintln!("{caveat}"));
     let mut rows = Vec::new();
     search(&stack.services, &filter, |page| match out.is_json {
         true => page.iter().for_each(|message| out.json(&message_json(message))),

@@ -3,10 +3,10 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use gridpost_domain::State;
 use gridpost_pipeline::ledger::Message;
-use gridpost_pipeline::operator::{Operator, Replayed};
+use gridpost_pipeline::operator::{Operator, Replayed, search};
 use serde_json::json;
 
-use super::mend::select;
+use super::mend::{Selected, select};
 use crate::arguments::ReplayArguments;
 use crate::output::{Output, Progress};
 use crate::stack::Stack;
@@ -25,7 +25,14 @@ pub async fn run(
     // A replay of a replay would send the same data once more, and so would one of a split message beside its parts.
     let is_relevant =
         |it: &Message| it.state.is_final() && it.replay.is_none() && (wants_split || it.state != State::Split);
-    let selected = select(stack, selection, false, is_relevant).await?;
+    let mut selected = Vec::new();
+    match select(stack, selection).await? {
+        Selected::Named(messages) => selected = messages,
+        Selected::Matching(mut filter) => {
+            filter.only_open = false;
+            search(&stack.services, &filter, |page| selected.extend(page.into_iter().filter(is_relevant))).await?;
+        }
+    }
     let originals = originals_of(stack, selected).await?;
     let operator = Operator { store: stack.store(), config: &settings.config, name: &name };
     let run = run.unwrap_or_else(|| format!("{:08x}", stack.store().clock.random() as u32));

@@ -1,35 +1,36 @@
 use std::io::IsTerminal;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use base64::Engine;
-use gridpost_domain::{MessageId, Qos, State, printable_json};
-use gridpost_pipeline::keys;
-use gridpost_pipeline::ledger::{Lane, Message, Stage};
-use gridpost_pipeline::operator::Found;
-use gridpost_pipeline::poll::waiting_to_be_fetched;
+use gridpost_domain::{State, printable_json};
+use gridpost_pipeline::ledger::Message;
+use gridpost_pipeline::operator::{Filter, Found, Lookup, look_up, newest_originals};
+use gridpost_pipeline::record::Record;
 use serde_json::{Value, json};
 
+use super::messages;
 use crate::Verdict;
 use crate::arguments::ShowArguments;
 use crate::output::{Output, or_dash, printable, time};
 use crate::stack::Stack;
-use crate::view::{datasources_in_short, describe, message_json, reasons_of, state_with_code};
+use crate::stored::Object;
+use crate::view::{cancellation_of, datasources_in_short, describe, message_json, reasons_of, state_with_code};
+
+const LISTED_MATCHES: usize = 100;
 
 pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Result<Verdict> {
-    let message = stack.message(&arguments.id).await?;
-    let (part, key) = match arguments {
-        ShowArguments { payload: true, .. } => ("payload", Some(message.payload_key())),
-        ShowArguments { record: true, .. } => ("record", message.record_key()),
-        ShowArguments { acknowledgement: true, .. } => {
-            ("acknowledgement", Some(keys::acknowledgement(message.parent.unwrap_or(message.id))))
-        }
-        ShowArguments { sent: true, .. } => ("sent", message.sent.as_ref().map(|sent| sent.request_key.clone())),
-        _ => return overview(out, stack, message).await,
+    let wanted = match arguments {
+        ShowArguments { payload: true, .. } => Some(Object::Payload),
+        ShowArguments { record: true, .. } => Some(Object::Record),
+        ShowArguments { acknowledgement: true, .. } => Some(Object::Acknowledgement),
+        ShowArguments { sent: true, .. } => Some(Object::Sent),
+        _ => None,
     };
-    let blob = match key {
-        Some(key) => stack.services.data.get(&key).await?,
-        None => None,
+    let Some(message) = the_only_match(out, stack, &arguments.id, wanted.is_none()).await? else {
+        return Ok(Verdict::Good);
     };
+    let Some(part) = wanted else { return overview(out, stack, message).await };
+    let blob = stack.object(&message, part).await?;
     let bytes = blob
         .with_context(|| format!("message {} has no {part}; it is {}", message.id, state_with_code(&message)))?
         .bytes;
@@ -37,7 +38,9 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Resu
         out.bytes(format!("{}\n", printable_json(&String::from_utf8_lossy(&bytes))).as_bytes());
     } else if out.is_json {
         let base64 = base64::engine::general_purpose::STANDARD.encode(&bytes);
-        out.json(&json!({ "message_id": message.id, part: String::from_utf8_lossy(&bytes), "base64": base64 }));
+        out.json(
+            &json!({ "message_id": message.id, part.to_string(): String::from_utf8_lossy(&bytes), "base64": base64 }),
+        );
     } else if std::io::stdout().is_terminal() {
         out.say_lines(String::from_utf8_lossy(&bytes).replace('\t', "    "));
     } else {
@@ -46,24 +49,66 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Resu
     Ok(Verdict::Good)
 }
 
-/// The message at the head of the lane in which this one holds.
-pub async fn blocker_of(stack: &Stack, message: &Message) -> Result<Option<MessageId>> {
-    if let (Stage::Fetch, State::Holding, Some(hub)) = (&message.stage, message.state, message.hub()) {
-        let waiting = waiting_to_be_fetched(stack.store(), &hub.connection).await?;
-        let head = waiting.iter().find(|it| it.qos == Qos::ExactlyOnceInOrder);
-        return Ok(head.map(|head| head.id).filter(|head| *head != message.id));
+/// `None` where several have this key, and have been listed.
+async fn the_only_match(out: &Output, stack: &Stack, id: &str, may_list: bool) -> Result<Option<Message>> {
+    let (mut found, is_key, has_more) = match look_up(&stack.services, &*stack.settings().await?, id).await? {
+        Lookup::Named(messages) => (messages, false, false),
+        Lookup::Matching(filter) => {
+            let (messages, has_more) = newest_originals(&stack.services, &filter, LISTED_MATCHES).await?;
+            (messages, true, has_more)
+        }
+    };
+    match found.len() {
+        0 => {
+            let caveats = stack.review(&Filter { key: Some(id.to_owned()), ..Filter::default() }).await?;
+            let remedy = "look for it with `gridpost messages`, or try `gridpost evidence` if it is old";
+            bail!(
+                "there is no message `{id}` in the ledger; {}",
+                [vec![remedy.to_owned()], caveats].concat().join(". ")
+            )
+        }
+        1 => Ok(found.pop()),
+        count if is_key && may_list => {
+            found.iter().rev().for_each(|message| out.json(&message_json(message)));
+            out.table(messages::HEADER, found.iter().rev().map(messages::row));
+            out.aside(match has_more {
+                true => format!("These are the last {count} that match; `gridpost messages` lists them all."),
+                false => format!("{count} messages match; show one by its id."),
+            });
+            Ok(None)
+        }
+        count => {
+            let ids = Vec::from_iter(found.iter().take(10).map(|message| message.id.to_string()));
+            bail!("{count} messages match `{id}`; use one of our ids, such as {}", ids.join(", "))
+        }
     }
-    let Some(place) = message.place.as_ref().filter(|_| message.state == State::Holding) else { return Ok(None) };
-    let lane: Option<Lane> = stack.store().get(Lane::key_of(&place.lane)).await?;
-    Ok(lane.and_then(|lane| lane.head).filter(|head| *head != message.id))
 }
 
-async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Verdict> {
-    let Found { message, history, branches, parts, ack } = Found::read(stack.store(), message).await?;
-    let blocker = blocker_of(stack, &message).await?;
+/// The ledger keeps only the first datasources, and no fields unless the type has `search`.
+async fn complete_from_record(stack: &Stack, message: &mut Message) -> Result<()> {
+    let config = &stack.settings().await?.config;
+    let found = config.config_set_of(message.namespace()).and_then(|set| set.message_types.get(&message.message_type));
+    let has_fields = found.is_some_and(|it| it.versions.iter().any(|version| !version.fields.is_empty()));
+    let is_wanted =
+        has_fields && message.fields.is_empty() || message.count_datasources() != Some(message.datasources.len());
+    if is_wanted
+        && let Some(blob) = stack.object(message, Object::Record).await?
+        && let Ok(Record { datasources, fields, .. }) = serde_json::from_slice(&blob.bytes)
+    {
+        (message.datasource_count, message.datasources, message.fields) = (datasources.len(), datasources, fields);
+    }
+    Ok(())
+}
+
+async fn overview(out: &Output, stack: &Stack, mut message: Message) -> Result<Verdict> {
+    complete_from_record(stack, &mut message).await?;
+    let found = Found::read(stack.store(), message).await?;
+    let (blocker, replays) = (found.blocker(stack.store()).await?, found.replays());
+    let Found { message, history, branches, parts, ack } = found;
     let ack_problem = ack.as_ref().and_then(|ack| ack.problem.as_ref());
     let mut line = message_json(&message);
     line["blocked_by"] = json!(blocker);
+    line["replays"] = json!(replays);
     line["history"] = json!(history);
     line["branches"] = branches.iter().map(message_json).collect::<Value>();
     line["parts"] = parts.iter().map(message_json).collect::<Value>();
@@ -80,21 +125,36 @@ async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Verdi
         State::Waiting if !message.is_parked => message.job.due.map(|due| format!("another attempt at {}", time(due))),
         _ => blocker.map(|id| format!("it follows {id}; see `gridpost show {id}`")),
     };
+    let unlisted = match message.count_datasources().map(|count| count - message.datasources.len()) {
+        Some(0) => String::new(),
+        Some(count) => format!(" and {count} more"),
+        None => " and perhaps more".to_owned(),
+    };
+    let cancellation = cancellation_of(&message);
     let facts = [
         ("Message", Some(message.id.to_string())),
         ("Branch of", message.parent.map(|id| id.to_string())),
         ("Part of", message.part_of.map(|id| id.to_string())),
         ("Replay of", message.replay.as_ref().map(|replay| replay.of.to_string())),
+        (
+            "Replayed as",
+            Some(Vec::from_iter(replays.iter().map(ToString::to_string)).join(", ")).filter(|it| !it.is_empty()),
+        ),
         ("Supersedes", message.supersedes.map(|id| id.to_string())),
         ("Answer to", message.answer_to.map(|id| id.to_string())),
         ("Hub id", message.hub().map(|hub| format!("{} on {}", hub.hub_id, hub.connection))),
         ("Namespace", Some(format!("{}{}", message.namespace(), polled.unwrap_or_default()))),
         ("Type", Some(format!("{}, {}", message.message_type, message.qos))),
         ("Queue name", message.queue_name.as_ref().map(ToString::to_string)),
-        ("Datasources", Some(message.datasources.join(", ")).filter(|ids| !ids.is_empty())),
+        ("Datasources", Some(message.datasources.join(", ") + &unlisted).filter(|ids| !ids.is_empty())),
         ("To", message.pair.as_ref().map(|pair| format!("{pair}, {} attempt(s)", message.attempts()))),
         ("State", Some(state_with_code(&message))),
-        ("Because", message.problem.as_ref().map(|problem| problem.detail.clone())),
+        ("Cancelled by", cancellation.map(|(operator, _)| operator.to_owned())),
+        ("Because", cancellation.and_then(|(_, reason)| reason).map(str::to_owned)),
+        (
+            if cancellation.is_some() { "Was stuck on" } else { "Because" },
+            message.problem.as_ref().map(|problem| problem.detail.clone()),
+        ),
         (
             "Answer",
             message.sent.as_ref().and_then(|sent| {
@@ -113,6 +173,9 @@ async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Verdi
     ];
     for (name, value) in facts {
         value.inspect(|value| out.say(format!("{name:<16} {}", printable(value))));
+    }
+    for (name, value) in &message.fields {
+        out.say(format!("{:<16} {name} = {}", "Field", or_dash(value.as_ref())));
     }
     if let reasons @ [_, ..] = reasons_of(&message) {
         out.say(" ");

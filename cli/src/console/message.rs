@@ -1,18 +1,17 @@
 use anyhow::{Result, bail};
-use gridpost_domain::shorten;
-use gridpost_pipeline::keys;
-use gridpost_pipeline::ledger::{Event, Happened, Message};
-use gridpost_pipeline::operator::Found;
+use gridpost_domain::{State, shorten};
+use gridpost_pipeline::ledger::{Event, Happened, Message, Step};
+use gridpost_pipeline::operator::{Found, can_be_rejected};
 use gridpost_pipeline::ports::Blob;
 use gridpost_pipeline::record::Record;
 use gridpost_pipeline::settings::Settings;
 use serde_json::{Value, json};
 
 use super::page::{self, Response};
-use super::{Console, chart};
+use super::{Console, Fields, chart, parsed};
 use crate::Misuse;
-use crate::commands::show::blocker_of;
-use crate::view::{describe, message_json, why_routed};
+use crate::stored::Object;
+use crate::view::{describe, message_json, remedy_for, why_routed};
 
 const SHOWN_CHARACTERS: usize = 100_000;
 const SHOWN_PARTS: usize = 200;
@@ -36,8 +35,16 @@ fn timeline_entry(event: &Event) -> Value {
     json!({ "at": event.at, "name": name, "details": details })
 }
 
+/// The step that a retry would run again, if any.
+fn stuck_at(Found { message, ack, .. }: &Found) -> Option<Step> {
+    match message.state {
+        State::Failed | State::Waiting => Some(message.step()),
+        _ => ack.as_ref().and_then(|ack| ack.problem.as_ref()).map(|_| Step::Acknowledge),
+    }
+}
+
 impl Console {
-    async fn lookup(&self, id: &str) -> Result<Message> {
+    pub(super) async fn lookup(&self, id: &str) -> Result<Message> {
         match gridpost_pipeline::operator::find(self.stack.store(), id).await?.pop() {
             Some(message) => Ok(message),
             None => {
@@ -46,8 +53,8 @@ impl Console {
         }
     }
 
-    pub(super) async fn message(&self, id: &str) -> Result<Response> {
-        let (store, data) = (self.stack.store(), &self.stack.services.data);
+    pub(super) async fn message(&self, id: &str, query: &Fields) -> Result<Response> {
+        let (store, config) = (self.stack.store(), &self.stack.settings().await?.config);
         let found = Found::read(store, self.lookup(id).await?).await?;
         let message = &found.message;
         let parent = match message.parent {
@@ -59,30 +66,39 @@ impl Console {
             None => None,
         };
         let original = parent.as_ref().unwrap_or(&found);
-        let record = match message.record_key() {
-            Some(key) => data.get(&key).await?.map(|blob| serde_json::from_slice::<Record>(&blob.bytes)).transpose()?,
-            None => None,
+        let mut objects = Vec::new();
+        let mut record = None;
+        for object in [Object::Payload, Object::Record, Object::Acknowledgement, Object::Sent] {
+            let Some(blob) = self.stack.object(message, object).await? else { continue };
+            if object == Object::Record {
+                record = Some(serde_json::from_slice::<Record>(&blob.bytes).map_err(|error| error.to_string()));
+            }
+            objects.push((object.to_string(), as_text(blob)));
+        }
+        let (record, record_error) = match record {
+            Some(Err(error)) => (None, Some(error)),
+            readable => (readable.and_then(Result::ok), None),
         };
-        let sent = match &message.sent {
-            Some(sent) => data.get(&sent.request_key).await?,
-            None => None,
-        };
+        let problem = message.problem.as_ref().filter(|_| !message.state.is_final());
         let values = json!({
-            "sent": sent.map(as_text),
             "message": message_json(message),
             "is_final": message.state.is_final(),
-            "is_routed": message.is_routed(),
-            "blocked_by": blocker_of(&self.stack, message).await?,
+            "stuck_at": stuck_at(&found),
+            "remedy": problem.and_then(|problem| remedy_for(problem.code)),
+            "may_reject": can_be_rejected(config, message),
+            "may_replay": original.message.state.is_final() && original.message.payload.is_some() && original.message.parent.is_none(),
+            "blocked_by": found.blocker(store).await?,
             "timeline": found.history.iter().map(timeline_entry).collect::<Value>(),
             "original": message_json(&original.message),
+            "replays": original.replays(),
             "part_count": found.parts.len(),
             "shown_parts": shown_parts(&found.parts),
             "routing": self.routing(original).await?,
-            "ack_detail": original.ack.as_ref().and_then(|ack| Some(&ack.problem.as_ref()?.detail)),
-            "fields": record.as_ref().map(|record| &record.fields),
-            "plot": record.as_ref().and_then(|record| chart::plot(&record.readings)),
-            "payload": data.get(&message.payload_key()).await?.map(as_text),
-            "acknowledgement": data.get(&keys::acknowledgement(original.message.id)).await?.map(as_text),
+            "ack_detail": found.ack.as_ref().and_then(|ack| Some(&ack.problem.as_ref()?.detail)),
+            "fields": record.as_ref().map_or(&message.fields, |record| &record.fields),
+            "record_error": record_error,
+            "readings": chart::panels(record.as_ref().map_or(&[], |it| &it.readings), parsed(query, "series")?.unwrap_or(0)),
+            "objects": objects,
         });
         self.show("message.html", values)
     }
@@ -107,8 +123,15 @@ impl Console {
         Ok(json!({ "namespace_reason": namespace_reason, "version": version, "legs": legs.collect::<Value>() }))
     }
 
-    pub(super) async fn download_payload(&self, id: &str) -> Result<Response> {
+    pub(super) async fn download(&self, id: &str, object: Object) -> Result<Response> {
         let message = self.lookup(id).await?;
-        page::download(&format!("{}.xml", message.payload_id()), self.stack.services.payload_of(&message).await?.bytes)
+        let blob = self.stack.object(&message, object).await?;
+        let blob = blob.ok_or_else(|| Misuse(format!("Message {} has no {object}.", message.id)))?;
+        let name = match object {
+            Object::Payload => format!("{}.xml", message.payload_id()),
+            Object::Record => format!("{}.json", message.id),
+            Object::Acknowledgement | Object::Sent => format!("{}.{object}.xml", message.id),
+        };
+        page::download(&name, blob.bytes)
     }
 }

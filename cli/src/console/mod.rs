@@ -1,19 +1,23 @@
 //! The web console: pages rendered here, with no script and nothing loaded from elsewhere.
 
 mod actions;
+mod bulk;
 mod chart;
+mod configuration;
 mod guard;
 mod message;
+mod missing;
 mod overview;
 mod page;
 mod queues;
 mod search;
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::fmt::Display;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
+use std::str::FromStr;
 
 use anyhow::{Result, anyhow};
 use gridpost_domain::cause_chain;
@@ -26,11 +30,13 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::task::{LocalSet, spawn_local};
 
+use self::actions::Actions;
+use self::bulk::Batches;
 use self::guard::Guard;
 use self::page::{Pages, Response};
 use crate::output::Output;
 use crate::stack::Stack;
-use crate::{Misuse, Verdict};
+use crate::{Misuse, Verdict, trouble};
 
 const MAX_FORM_BYTES: usize = 16 * 1024;
 
@@ -41,8 +47,8 @@ struct Console {
     stack: Stack,
     guard: Guard,
     pages: Pages,
-    /// The outcome of the last action, for the next page. It is not in the address, so no link can fake one.
-    notice: Cell<Option<String>>,
+    actions: Actions,
+    batches: Batches,
 }
 
 pub async fn serve(out: &Output, stack: Stack, port: u16) -> Result<Verdict> {
@@ -54,7 +60,7 @@ pub async fn serve(out: &Output, stack: Stack, port: u16) -> Result<Verdict> {
     out.say("Whoever has this address acts with your AWS credentials. Ctrl-C ends it.");
 
     let pages = Pages::new(&guard.base(), &stack.resources.stack)?;
-    let console = Rc::new(Console { stack, guard, pages, notice: Cell::default() });
+    let console = Rc::new(Console { stack, guard, pages, actions: Actions::default(), batches: Batches::default() });
     let accept = async {
         loop {
             let ((stream, _), console) = (listener.accept().await?, console.clone());
@@ -74,35 +80,74 @@ fn fields_in(encoded: &[u8]) -> Fields {
     pairs.filter(|(_, value)| !value.is_empty()).collect()
 }
 
+fn parsed<T: FromStr<Err: Display>>(fields: &Fields, name: &str) -> Result<Option<T>, Misuse> {
+    fields.get(name).map(|text| text.parse().map_err(|error| Misuse(format!("{name}: {error}")))).transpose()
+}
+
+/// In words for a person: the advice where there is one, and else the causes.
+fn explained(error: &anyhow::Error) -> String {
+    trouble::advice(error).map_or_else(|| cause_chain(error.as_ref()), str::to_owned)
+}
+
 impl Console {
-    async fn answer(&self, request: Request<Incoming>) -> Response {
+    async fn answer(self: &Rc<Self>, request: Request<Incoming>) -> Response {
         let (head, body) = request.into_parts();
         let path = match self.guard.admit(&head) {
-            Ok(path) => path,
+            Ok(path) => Vec::from_iter(path.split('/')),
             Err(reason) => return page::text(StatusCode::FORBIDDEN, reason),
         };
-        let query = fields_in(head.uri.query().unwrap_or_default().as_bytes());
-        let response = match (&head.method, path.split('/').collect::<Vec<_>>().as_slice()) {
-            (&Method::GET, [""]) => self.overview(&query).await,
-            (&Method::GET, ["style.css"]) => Ok(page::stylesheet()),
-            (&Method::GET, ["messages"]) => self.search(&query).await,
-            (&Method::GET, ["messages", id]) => self.message(id).await,
-            (&Method::GET, ["messages", id, "payload"]) => self.download_payload(id).await,
-            (&Method::GET, ["queues"]) => self.queues().await,
-            (&Method::POST, ["messages", id, action]) => match Limited::new(body, MAX_FORM_BYTES).collect().await {
-                Ok(form) => self.act(id, action, &fields_in(&form.to_bytes())).await,
+        let response = match head.method {
+            Method::GET => self.get(&path, &fields_in(head.uri.query().unwrap_or_default().as_bytes())).await,
+            Method::POST => match Limited::new(body, MAX_FORM_BYTES).collect().await {
+                Ok(form) => self.post(&path, fields_in(&form.to_bytes())).await,
                 Err(error) => Err(anyhow!(Misuse(format!("the form cannot be read: {error}")))),
             },
-            _ => Ok(self.pages.error(StatusCode::NOT_FOUND, "There is no such page.")),
+            _ => Ok(self.no_such_page()),
         };
         response.unwrap_or_else(|error| {
             let status = if error.is::<Misuse>() { StatusCode::BAD_REQUEST } else { StatusCode::BAD_GATEWAY };
-            self.pages.error(status, &cause_chain(error.as_ref()))
+            self.pages.error(status, &explained(&error))
         })
     }
 
+    async fn get(&self, path: &[&str], query: &Fields) -> Result<Response> {
+        match *path {
+            [""] => self.overview(query).await,
+            ["style.css"] => Ok(page::stylesheet()),
+            ["messages"] => self.search(query).await,
+            ["messages", id] => self.message(id, query).await,
+            ["messages", id, "replay"] => self.propose_replay(id).await,
+            ["messages", id, object] if let Ok(object) = object.parse() => self.download(id, object).await,
+            ["all", action] => self.propose(action, query).await,
+            ["batches", id] => self.progress(id),
+            ["queues"] => self.queues(query).await,
+            ["hubs"] => self.hubs().await,
+            ["missing"] => self.missing(query).await,
+            ["missing.csv"] => self.missing_as_csv(query).await,
+            ["configuration"] => self.history(query).await,
+            ["configuration", version] => self.revision(version).await,
+            _ => Ok(self.no_such_page()),
+        }
+    }
+
+    async fn post(self: &Rc<Self>, path: &[&str], form: Fields) -> Result<Response> {
+        match *path {
+            ["messages", id, action] => self.act(id, action, form).await,
+            ["batches", id] => self.begin(id, &form),
+            _ => Ok(self.no_such_page()),
+        }
+    }
+
+    fn no_such_page(&self) -> Response {
+        self.pages.error(StatusCode::NOT_FOUND, "There is no such page.")
+    }
+
+    fn go_to(&self, page: &str) -> Result<Response> {
+        page::redirect(&format!("{}/{page}", self.guard.base()))
+    }
+
     fn show(&self, template: &str, mut values: serde_json::Value) -> Result<Response> {
-        values["notice"] = json!(self.notice.take());
+        values["notice"] = json!(self.actions.take_notice());
         self.pages.render(StatusCode::OK, template, &values)
     }
 }

@@ -1,48 +1,54 @@
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
 use gridpost_domain::NamespaceId;
-use gridpost_pipeline::health::Health;
-use gridpost_pipeline::ledger::Summary;
-use gridpost_pipeline::operator::{Filter, summaries};
+use gridpost_pipeline::health::{Backlog, Health};
+use gridpost_pipeline::operator::{Candidates, Filter};
 use serde_json::{Value, json};
 
 use super::chart::Traffic;
 use super::page::Response;
 use super::{Console, Fields};
-use crate::commands::status::attention;
+use crate::attention::Attention;
 
 /// Each with the minutes in one of its bars. The second is the default.
 const PERIODS: [(&str, u64); 3] = [("1 hour", 1), ("24 hours", 24), ("7 days", 168)];
+/// Of each of a namespace's four shards, unless the operator asks for all.
+const COUNTED_ENTRIES: usize = 2500;
 
 impl Console {
     pub(super) async fn overview(&self, query: &Fields) -> Result<Response> {
-        let (store, settings) = (self.stack.store(), self.stack.settings().await?);
         let chosen = PERIODS.into_iter().find(|(name, _)| query.get("period").is_some_and(|wanted| wanted == name));
-        let (period, minutes) = chosen.unwrap_or(PERIODS[1]);
+        let (store, (period, minutes)) = (self.stack.store(), chosen.unwrap_or(PERIODS[1]));
         let traffic = Traffic::ending_at(store.now(), Duration::from_secs(60 * minutes));
+        let limit = if query.contains_key("all") { usize::MAX } else { COUNTED_ENTRIES };
         let recent = Filter { since: Some(traffic.start), ..Filter::default() };
-        let (health, recent) =
-            futures::try_join!(Health::read(store, &settings.config, usize::MAX), summaries(store, &recent))?;
+        let (attention, recent) = futures::join!(Attention::read(&self.stack), Candidates::read(store, &recent, limit));
+        let (Attention { health, concerns, .. }, mut recent) = (attention?, recent?.by_namespace());
 
-        let mut originals: BTreeMap<&NamespaceId, Vec<&Summary>> = BTreeMap::new();
-        for summary in recent.iter().filter(|summary| !summary.is_branch) {
-            originals.entry(&summary.namespace).or_default().push(summary);
-        }
-        let mut namespaces: Vec<_> = health.namespaces.iter().collect();
+        let mut namespaces = Vec::from_iter(&health.namespaces);
         namespaces.sort_by_key(|(_, backlog)| backlog.failed + backlog.refused + backlog.acknowledgements_failed == 0);
-        let cards = namespaces.into_iter().map(|(id, backlog)| {
-            let own = originals.get(id).map_or(&[][..], Vec::as_slice);
-            let polls: Vec<_> = health.polls.iter().filter(|poll| poll.namespace_id == *id).collect();
-            json!({ "id": id, "backlog": backlog, "polls": polls, "received": own.len(), "chart": traffic.chart(own) })
-        });
+        let card = |(id, backlog): (&NamespaceId, &Backlog)| {
+            let (entries, horizon) = recent.remove(id).unwrap_or_default();
+            let polls = Vec::from_iter(health.polls.iter().filter(|poll| poll.namespace_id == *id));
+            json!({ "id": id, "backlog": backlog, "polls": polls, "chart": traffic.chart(&entries, horizon) })
+        };
         let values = json!({
-            "attention": attention(&health),
-            "namespaces": cards.collect::<Value>(),
+            "attention": concerns,
+            "namespaces": namespaces.into_iter().map(card).collect::<Value>(),
             "period": period,
             "periods": PERIODS.map(|(name, _)| name),
         });
         self.show("overview.html", values)
+    }
+
+    pub(super) async fn hubs(&self) -> Result<Response> {
+        let config = &self.stack.settings().await?.config;
+        let Health { polls, hubs_down, .. } = Health::read(self.stack.store(), config, 1).await?;
+        let hubs = config.connections.iter().map(|(id, connection)| {
+            let polls = Vec::from_iter(polls.iter().filter(|poll| poll.connection_id == *id));
+            json!({ "id": id, "ean": connection.receiver_ean, "polls": polls, "down_since": hubs_down.get(id) })
+        });
+        self.show("hubs.html", json!({ "hubs": hubs.collect::<Value>() }))
     }
 }

@@ -5,7 +5,7 @@ use http_body_util::Full;
 use hyper::StatusCode;
 use hyper::body::Bytes;
 use hyper::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderValue, LOCATION};
-use minijinja::value::Serde;
+use minijinja::value::{Kwargs, Serde};
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
@@ -20,15 +20,14 @@ const PROTECTIONS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
 ];
 
-const TEMPLATES: [(&str, &str); 7] = [
-    ("layout.html", include_str!("templates/layout.html")),
-    ("parts.html", include_str!("templates/parts.html")),
-    ("error.html", include_str!("templates/error.html")),
-    ("overview.html", include_str!("templates/overview.html")),
-    ("search.html", include_str!("templates/search.html")),
-    ("message.html", include_str!("templates/message.html")),
-    ("queues.html", include_str!("templates/queues.html")),
-];
+macro_rules! templates {
+    ($($name:literal),+) => { &[$((concat!($name, ".html"), include_str!(concat!("templates/", $name, ".html")))),+] };
+}
+
+const TEMPLATES: &[(&str, &str)] = templates!(
+    "layout", "parts", "charts", "error", "overview", "search", "message", "queues", "batch", "hubs", "missing",
+    "history", "revision"
+);
 
 pub(super) struct Pages(Environment<'static>);
 
@@ -40,7 +39,9 @@ impl Pages {
         environment.add_global("stack", stack);
         environment.add_filter("age", output::age);
         environment.add_filter("time", |text: &str| text.parse().map_or(text.to_owned(), output::time));
-        for (name, source) in TEMPLATES {
+        environment.add_filter("grouped", grouped);
+        environment.add_function("address", address);
+        for &(name, source) in TEMPLATES {
             environment.add_template(name, source)?;
         }
         Ok(Self(environment))
@@ -52,8 +53,28 @@ impl Pages {
     }
 
     pub fn error(&self, status: StatusCode, reason: &str) -> Response {
-        self.render(status, "error.html", &json!({ "reason": reason })).unwrap_or_else(|_| text(status, reason))
+        self.render(status, "error.html", &json!({ "reason": reason, "notice": null }))
+            .unwrap_or_else(|_| text(status, reason))
     }
+}
+
+/// 12345 as 12,345.
+fn grouped(count: u64) -> String {
+    indicatif::HumanCount(count).to_string()
+}
+
+/// A query of these values, without those that are none.
+fn address(values: minijinja::Value, more: Kwargs) -> Result<String, minijinja::Error> {
+    let mut query = url::form_urlencoded::Serializer::for_suffix("?".to_owned(), 1);
+    for values in [values, more.into()] {
+        for name in values.try_iter()? {
+            let value = values.get_item(&name)?;
+            if !value.is_none() {
+                query.append_pair(&name.to_string(), &value.to_string());
+            }
+        }
+    }
+    Ok(query.finish())
 }
 
 fn response(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {

@@ -1,84 +1,111 @@
-use std::fmt::Display;
-use std::str::FromStr;
-use std::time::Duration;
-
 use anyhow::Result;
-use gridpost_pipeline::ledger::{Message, Summary};
-use gridpost_pipeline::operator::{Filter, find, matching, summaries};
+use gridpost_domain::State;
+use gridpost_pipeline::ledger::Message;
+use gridpost_pipeline::operator::{Filter, Kind, Lookup, Page, Start, look_up, newest_originals};
 use gridpost_pipeline::settings::Pointer;
 use serde_json::{Value, json};
+use strum::VariantNames;
 
-use super::page::{self, Response};
-use super::{Console, Fields};
+use super::page::Response;
+use super::{Console, Fields, parsed};
 use crate::Misuse;
-use crate::arguments::{Filters, parse_time};
+use crate::arguments::{Filters, parse_field, parse_time};
 use crate::view::message_json;
 
 const PAGE_MESSAGES: usize = 100;
-/// The index is read this many hours back, and further only while the page is not full.
-const REACHES: [u64; 4] = [1, 12, 72, 480];
 
-fn parsed<T: FromStr<Err: Display>>(query: &Fields, name: &str) -> Result<Option<T>, Misuse> {
-    query.get(name).map(|text| text.parse().map_err(|error| Misuse(format!("{name}: {error}")))).transpose()
-}
-
-fn filter_in(query: &Fields) -> Result<Filter, Misuse> {
-    let time = |name| query.get(name).map(|text| parse_time(text).map_err(Misuse)).transpose();
-    Ok(Filter::from(Filters {
-        namespace: parsed(query, "namespace")?,
-        state: parsed(query, "state")?,
-        code: parsed(query, "code")?,
-        message_type: parsed(query, "type")?,
-        receiver: parsed(query, "receiver")?,
-        datasource: query.get("datasource").cloned(),
-        ack: parsed(query, "ack")?,
-        since: time("since")?,
-        until: time("until")?,
-    }))
+enum Answer {
+    Only(Box<Message>),
+    /// With what it may lack.
+    List(Page, Vec<String>),
 }
 
 impl Console {
-    pub(super) async fn search(&self, query: &Fields) -> Result<Response> {
-        let found = match query.get("id") {
-            Some(id) => Ok((find(self.stack.store(), id).await?, None)),
-            None => self.newest(query).await,
+    /// `key` is a searchable field's value.
+    pub(super) fn filter_in(query: &Fields) -> Result<Filter> {
+        let time = |name| query.get(name).map(|text| parse_time(text).map_err(Misuse)).transpose();
+        let field = query.get("field").map(|text| parse_field(text).map_err(|it| Misuse(format!("field: {it}"))));
+        let filters = Filters {
+            namespace: parsed(query, "namespace")?,
+            state: parsed(query, "state")?,
+            code: parsed(query, "code")?,
+            message_type: parsed(query, "type")?,
+            receiver: parsed(query, "receiver")?,
+            datasource: query.get("datasource").cloned(),
+            fields: Vec::from_iter(field.transpose()?),
+            queue: query.get("queue").cloned(),
+            ack: parsed(query, "ack")?,
+            since: time("since")?,
+            until: time("until")?,
         };
-        let ((messages, older), mistake) = match found {
-            Ok((messages, _)) if messages.len() == 1 && query.contains_key("id") => {
-                return page::redirect(&format!("{}/messages/{}", self.guard.base(), messages[0].id));
-            }
-            Ok(found) => (found, None),
-            Err(error) if error.is::<Misuse>() => (Default::default(), Some(error.to_string())),
+        Ok(Filter { kind: parsed(query, "kind")?, key: query.get("key").cloned(), ..filters.into() })
+    }
+
+    pub(super) async fn search(&self, query: &Fields) -> Result<Response> {
+        let mut query = query.clone();
+        let (page, caveats, mistake) = match self.answer_to(&mut query).await {
+            Ok(Answer::Only(message)) => return self.go_to(&format!("messages/{}", message.id)),
+            Ok(Answer::List(page, caveats)) => (page, caveats, None),
+            Err(error) if error.is::<Misuse>() => (Page::default(), Vec::new(), Some(error.to_string())),
             Err(error) => return Err(error),
         };
+        query.retain(|name, _| name != "before" && name != "skip");
+        let (pointer, settings) = (Pointer::read(self.stack.store()).await?, self.stack.settings().await?);
+        let types = settings.config.config_sets.values().flat_map(|set| set.message_types.keys());
+        let may_be_open = page.older.is_some()
+            || page.skipped > 0
+            || page.messages.iter().any(|it| !it.state.is_final() || it.owes_ack);
+        let can_be_mended = may_be_open && !query.is_empty() && !query.contains_key("id");
+        let is_over = query.get("state").and_then(|it| it.parse().ok()).is_some_and(State::is_final);
+        let is_about_acks =
+            query.get("ack").is_some_and(|it| it != "sent") || parsed(&query, "kind").ok() == Some(Some(Kind::OwesAck));
         let values = json!({
-            "query": query,
             "mistake": mistake,
-            "namespaces": Pointer::read(self.stack.store()).await?.namespaces_ever,
-            "messages": messages.iter().map(message_json).collect::<Value>(),
-            "older": older,
+            "caveats": caveats,
+            "options": {
+                "namespace": pointer.namespaces_ever,
+                "type": std::collections::BTreeSet::from_iter(types),
+                "kind": Kind::VARIANTS,
+            },
+            "messages": page.messages.iter().map(message_json).collect::<Value>(),
+            "skipped": page.skipped,
+            "total": page.total,
+            "older": page.older.map(|cursor| cursor.to_string()),
+            "newer": page.newer.map(|cursor| cursor.to_string()),
+            "bulk": can_be_mended.then_some(if is_about_acks { "acknowledgements" } else { "messages" }).filter(|_| is_about_acks || !is_over),
+            "query": query,
         });
         self.show("search.html", values)
     }
 
-    /// One page, newest first, and how many candidates the next page must skip.
-    async fn newest(&self, query: &Fields) -> Result<(Vec<Message>, Option<usize>)> {
-        let (filter, skipped) = (filter_in(query)?, parsed::<u32>(query, "skip")?.unwrap_or(0) as usize);
-        let end = skipped + PAGE_MESSAGES;
-        let candidates = self.candidates(&filter, end + 1).await?;
-        let page: Vec<Summary> = candidates.iter().rev().take(end).skip(skipped).cloned().collect();
-        Ok((matching(&self.stack.services, &filter, &page).await?, (candidates.len() > end).then_some(end)))
-    }
-
-    async fn candidates(&self, filter: &Filter, enough: usize) -> Result<Vec<Summary>> {
-        let store = self.stack.store();
-        for hours in REACHES {
-            let since = filter.until.unwrap_or(store.now()).checked_sub(Duration::from_secs(3600 * hours)).ok();
-            let found = summaries(store, &Filter { since: since.max(filter.since), ..filter.clone() }).await?;
-            if found.len() >= enough || since <= filter.since {
-                return Ok(found);
+    /// An id that many messages have becomes the filter that finds them.
+    async fn answer_to(&self, query: &mut Fields) -> Result<Answer> {
+        let services = &self.stack.services;
+        if let Some(text) = query.get("id").cloned() {
+            let (mut found, filter) = match look_up(services, &*self.stack.settings().await?, &text).await? {
+                Lookup::Named(messages) => (messages, None),
+                Lookup::Matching(filter) => match newest_originals(services, &filter, 1).await? {
+                    (originals, false) => (originals, None),
+                    (_, true) => (Vec::new(), Some(*filter)),
+                },
+            };
+            match filter {
+                Some(Filter { datasource: Some(id), .. }) => *query = Fields::from([("datasource".into(), id)]),
+                Some(_) => *query = Fields::from([("key".into(), text)]),
+                None if found.len() == 1 => return Ok(Answer::Only(found.remove(0).into())),
+                None => {
+                    let caveats = self.stack.review(&Filter { key: Some(text), ..Filter::default() }).await?;
+                    return Ok(Answer::List(
+                        Page { total: Some(found.len()), messages: found, ..Page::default() },
+                        caveats,
+                    ));
+                }
             }
         }
-        Ok(summaries(store, filter).await?)
+        let filter = Self::filter_in(query)?;
+        let caveats = self.stack.review(&filter).await?;
+        let skipping = Start::Skipping(parsed::<u32>(query, "skip")?.unwrap_or(0) as usize);
+        let start = parsed(query, "before")?.map_or(skipping, Start::OlderThan);
+        Ok(Answer::List(Page::read(services, &filter, start, PAGE_MESSAGES).await?, caveats))
     }
 }

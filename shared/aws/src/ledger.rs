@@ -94,6 +94,7 @@ impl Table {
             .table_name(&self.name)
             .set_index_name(index.map(str::to_owned))
             .consistent_read(index.is_none())
+            .set_scan_index_forward(query.is_descending.then_some(false))
             .key_condition_expression(format!("{partition} = :partition{range}"))
             .set_expression_attribute_values(Some(values.collect()));
         let (mut found, mut start) = (Vec::new(), None);

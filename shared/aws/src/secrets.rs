@@ -41,19 +41,26 @@ impl SecretStore {
     pub async fn write(&self, secret: &SecretRef, value: &SecretString, kms_key: Option<&str>) -> Result<()> {
         let name = self.name_of(secret);
         let action = format!("write the secret {name}");
-        match self.client.describe_secret().secret_id(&name).send().await {
-            Ok(known) if known.deleted_date.is_some() => {
-                self.client.restore_secret().secret_id(&name).send().await.map_err(unavailable(&action))?;
-            }
-            Ok(_) => {}
-            Err(error) if error.as_service_error().is_some_and(|error| error.is_resource_not_found_exception()) => {
-                let create = self.client.create_secret().name(&name).set_kms_key_id(kms_key.map(str::to_owned));
-                return create.secret_string(value.expose_secret()).send().await.map(drop).map_err(unavailable(action));
-            }
-            Err(error) => return Err(StorageError::unavailable(action, error)),
+        if !self.is_kept(secret, true).await? {
+            let create = self.client.create_secret().name(&name).set_kms_key_id(kms_key.map(str::to_owned));
+            return create.secret_string(value.expose_secret()).send().await.map(drop).map_err(unavailable(action));
         }
         let put = self.client.put_secret_value().secret_id(&name).secret_string(value.expose_secret());
         put.send().await.map(drop).map_err(unavailable(action))
+    }
+
+    /// Whether it is there, retired or not. With `restores`, it is then no longer retired.
+    pub async fn is_kept(&self, secret: &SecretRef, restores: bool) -> Result<bool> {
+        let name = self.name_of(secret);
+        let action = format!("reach the secret {name}");
+        match self.client.describe_secret().secret_id(&name).send().await {
+            Ok(known) if restores && known.deleted_date.is_some() => {
+                self.client.restore_secret().secret_id(&name).send().await.map(|_| true).map_err(unavailable(action))
+            }
+            Ok(_) => Ok(true),
+            Err(error) if error.as_service_error().is_some_and(|it| it.is_resource_not_found_exception()) => Ok(false),
+            Err(error) => Err(StorageError::unavailable(action, error)),
+        }
     }
 
     /// It can be restored for a week.

@@ -9,6 +9,7 @@ mod sheet;
 pub mod template;
 mod text;
 
-pub use compile::{Compiled, Options, Purpose, compile, json_schemas};
+pub use compile::{Compiled, Options, Purpose, Source, TestCase, compile, compile_in, json_schemas};
 pub use model::*;
-pub use report::{Finding, Severity};
+pub use report::{Finding, Severity, nearest, suggest};
+pub use text::decode as decode_text;

@@ -87,8 +87,12 @@ impl Place<'_> {
     }
 
     pub fn is_faulty(&self, key: &str) -> bool {
-        let Self { file, path, .. } = self.key(key);
-        self.report.0.borrow().iter().any(|it| it.place == path && it.file == file && it.severity == Severity::Error)
+        self.key(key).has_error()
+    }
+
+    pub fn has_error(&self) -> bool {
+        let is_here = |it: &Finding| it.place == self.path && it.file == self.file && it.severity == Severity::Error;
+        self.report.0.borrow().iter().any(is_here)
     }
 
     pub fn add(&self, severity: Severity, problem: impl fmt::Display, remedy: impl fmt::Display) {
@@ -99,12 +103,17 @@ impl Place<'_> {
 }
 
 /// Suggests the nearest known name, or else lists them.
-pub(crate) fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
+pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    let distance = |name: &str| strsim::damerau_levenshtein(&wrong.trim().to_lowercase(), &name.to_lowercase());
-    match known.iter().min_by_key(|name| distance(name)) {
-        Some(nearest) if distance(nearest) <= 2 => format!("did you mean `{nearest}`? If not, {otherwise}"),
-        Some(_) if known.len() <= 24 => format!("{otherwise}, or use one of: {}", known.join(", ")),
+    match nearest(wrong, known.iter().copied()) {
+        Some(nearest) => format!("did you mean `{nearest}`? If not, {otherwise}"),
+        None if (1..=24).contains(&known.len()) => format!("{otherwise}, or use one of: {}", known.join(", ")),
         _ => otherwise.to_owned(),
     }
+}
+
+/// The known name that is at most two slips away.
+pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let distance = |name: &&str| strsim::damerau_levenshtein(&wrong.trim().to_lowercase(), &name.to_lowercase());
+    known.into_iter().min_by_key(distance).filter(|name| distance(name) <= 2)
 }

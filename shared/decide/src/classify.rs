@@ -1,10 +1,11 @@
 use gridpost_config::{Config, ConfigSet, QueueNameRule, TypeMatch};
 use gridpost_domain::{Code, ElementName, MessageTypeName, NamespaceId, Problem, Qos};
-use gridpost_ledger::{Classification, Message, Overrides};
+use gridpost_ledger::{Classification, Message, Overrides, SearchKeys};
 use gridpost_xml::{Document, Payload, SeriesOptions, Tree};
 use jiff::tz::TimeZone;
 
 use crate::record::distinct_values;
+use crate::search_keys::add_search_keys;
 
 /// Goes by the root element, and says why where that gives no type or no queue name.
 pub fn identify(
@@ -49,7 +50,9 @@ pub fn classification_of(
         }
         _ => Some(found.name.into()),
     };
-    Ok(Classification { message_type: found.name.clone(), qos, queue_name })
+    let mut keys = SearchKeys::default();
+    tree.inspect(|tree| add_search_keys(&mut keys, tree, found));
+    Ok(Classification { message_type: found.name.clone(), qos, queue_name, keys })
 }
 
 /// The message's type in a namespace's config set: the one of its name if that claims the root, or else another.

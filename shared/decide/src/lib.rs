@@ -1,6 +1,7 @@
 //! What becomes of a message, and what its receivers get. `process`, `ingest` and `gridpost route` all ask here.
 
 mod answer;
+mod arrivals;
 mod case;
 mod classify;
 mod identity;
@@ -13,6 +14,7 @@ mod plan;
 mod planner;
 pub mod record;
 mod render;
+mod search_keys;
 mod shares;
 mod steps;
 mod templates;
@@ -20,6 +22,7 @@ mod verdicts;
 mod vetting;
 
 pub use answer::{Answering, Written};
+pub use arrivals::span_of_day;
 pub use case::{Case, Lookups, Outcome};
 pub use classify::{classification_of, classify, identify, type_in};
 pub use gridpost_ledger::commands::Findings;
@@ -29,5 +32,5 @@ pub use owners::Owners;
 pub use parts::Parts;
 pub use plan::{Piece, Plan, PlannedPart};
 pub use render::{Rendered, Sources, check_output, headers, needs, render, render_mapped};
-pub use steps::content_again;
+pub use steps::{content_again, read_again};
 pub use verdicts::ALREADY_HAD;

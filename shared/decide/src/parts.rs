@@ -8,8 +8,10 @@ use gridpost_xml::{Document, Excerpts, Payload, Tree, XPaths};
 
 use crate::classify::{classification_of, series_options, type_in};
 use crate::plan::PlannedPart;
+use crate::search_keys::add_search_keys;
 
 pub struct Parts<'a> {
+    config: &'a Config,
     found: TypeMatch<'a>,
     excerpts: Excerpts<'a>,
     /// The original's QoS, and its queue name if a submitter chose that.
@@ -32,20 +34,30 @@ impl<'a> Parts<'a> {
         {
             inherited.queue_name.clone_from(&original.queue_name);
         }
-        Ok(Self { found, excerpts: excerpts_of(tree, found)?, inherited })
+        Ok(Self { config, found, excerpts: excerpts_of(tree, found)?, inherited })
     }
 
     /// The part, and its payload.
     pub fn write(&self, index: usize, planned: &PlannedPart) -> Result<(NewPart, Vec<u8>), Problem> {
         let file = self.excerpts.write(planned.pieces.iter().map(|piece| (piece.index, piece.window)));
         let bytes = file.map_err(|reason| Problem::new(Code::SpansOwners, reason))?.into_bytes();
-        let classification = match self.found.version.queue_name {
-            Some(QueueNameRule::Xpath(_)) => Document::extract(Payload::new(&bytes))
-                .and_then(|document| classification_of(self.found, Some(&document.parse()?), &self.inherited))
-                // It fails on its own, for the same reason, and holds no other part up.
-                .or_else(|_| classification_of(self.found, None, &self.inherited))?,
-            _ => classification_of(self.found, None, &self.inherited)?,
+        let owners_type = planned.namespace_id.as_ref().and_then(|owner| {
+            self.config.config_set_of(owner)?.find_type(&self.found.version.root, None, Some(self.found.name))
+        });
+        let owners_type = owners_type.filter(|it| it.version != self.found.version);
+        let is_searched = [self.found].iter().chain(&owners_type).any(|it| !it.version.search.is_empty());
+        let read = || {
+            let document = Document::extract(Payload::new(&bytes))?;
+            let tree = document.parse()?;
+            let mut classification = classification_of(self.found, Some(&tree), &self.inherited)?;
+            owners_type.inspect(|found| add_search_keys(&mut classification.keys, &tree, *found));
+            Ok::<_, Problem>(classification)
         };
+        // One that cannot be read fails on its own, for the same reason, and holds no other part up.
+        let classification = (is_searched || matches!(self.found.version.queue_name, Some(QueueNameRule::Xpath(_))))
+            .then(read)
+            .and_then(Result::ok)
+            .map_or_else(|| classification_of(self.found, None, &self.inherited), Ok)?;
         let part = NewPart {
             index,
             sha256: sha256_hex(&bytes),
@@ -54,6 +66,7 @@ impl<'a> Parts<'a> {
             owner: planned.namespace_id.clone(),
             datasources: planned.datasources(),
             rejection: planned.rejection(),
+            keys: classification.keys,
         };
         Ok((part, bytes))
     }

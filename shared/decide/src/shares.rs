@@ -45,6 +45,11 @@ impl<'a> Claimants<'a> {
         Self { polled, owners: owners.unwrap_or_default(), fallback: message.fallback.as_ref(), chosen }
     }
 
+    pub fn all(&self) -> BTreeSet<&'a NamespaceId> {
+        let others = self.fallback.map(|fallback| &fallback.namespace).into_iter().chain(self.chosen);
+        self.owners.iter().copied().chain([self.polled]).chain(others).collect()
+    }
+
     fn share(&self, holders: &[&'a NamespaceId]) -> Share<'a> {
         // A namespace may be given datasources that nobody has, and never those that only another has.
         let is_harmless_for = |namespace| holders.is_empty() || holders.contains(&namespace);

@@ -5,14 +5,16 @@ use std::rc::Rc;
 use gridpost_config::{Config, MessageType, TypeMatch};
 use gridpost_domain::{Code, NamespaceId, OnNoReceiver, Problem, Qos, Target, choose_targets};
 use gridpost_ledger::commands::Findings;
-use gridpost_ledger::{Message, Overrides, Result};
+use gridpost_ledger::{Arrival, Message, Overrides, Result};
 use gridpost_xml::{Document, Excerpts, Payload, Schema, Tree, XPaths, signature};
 
+use crate::arrivals;
 use crate::case::{Case, Outcome, Stop};
 use crate::classify::{classification_of, type_in, unknown_namespace};
 use crate::namespace::Resolution;
 use crate::plan::Plan;
 use crate::record::{Content, distinct_values, misconfigured};
+use crate::search_keys::add_search_keys;
 use crate::vetting::Vetting;
 
 impl Case<'_> {
@@ -36,6 +38,7 @@ impl Case<'_> {
         let root = &findings.root.insert(tree.root_name()).clone();
 
         let polled_type = type_in(self.config, &self.message.polled.0, root, self.message).map_err(Stop::Error)?;
+        add_search_keys(&mut findings.keys, &tree, polled_type);
         if *polled_type.name != self.message.message_type || self.may_lack_queue_name() {
             let classification = classification_of(polled_type, Some(&tree), &Overrides::default());
             findings.reclassified = Some(classification.map_err(Stop::Error)?);
@@ -63,6 +66,9 @@ impl Case<'_> {
         };
         let namespace = findings.resolved.as_ref().map_or(&self.message.polled.0, |(resolved, _)| &resolved.0);
         let own_type = type_in(self.config, namespace, root, self.message).map_err(Stop::Error)?;
+        if own_type.version != polled_type.version {
+            add_search_keys(&mut findings.keys, &tree, own_type);
+        }
 
         self.schema_of(own_type).await?.validate(&tree).map_err(Stop::Rejected)?;
         findings.validated_against = Some(own_type.version.schema.clone());
@@ -79,6 +85,7 @@ impl Case<'_> {
         let qos = findings.reclassified.as_ref().map_or(self.message.qos, |classification| classification.qos);
         let targets = self.route(&tree, namespace, own_type, qos).map_err(Stop::Error)?;
         findings.identities = self.identities(&tree, polled_type, Some((namespace, own_type))).map_err(Stop::Error)?;
+        findings.arrivals = arrivals::accepted(&tree, own_type, namespace, self.message.id);
         Ok(Outcome::Accepted { targets, content })
     }
 
@@ -155,13 +162,23 @@ impl Case<'_> {
     }
 }
 
-/// Reads an accepted message again, under the configuration that accepted it.
 pub fn content_again(config: &Config, message: &Message, payload: Payload<'_>) -> Result<Content, Problem> {
+    Ok(read_again(config, message, payload)?.0)
+}
+
+/// Reads an accepted message again, under the configuration that accepted it.
+pub fn read_again(
+    config: &Config,
+    message: &Message,
+    payload: Payload<'_>,
+) -> Result<(Content, Vec<Arrival>), Problem> {
     let document = Document::extract(payload)?;
     let tree = document.parse()?;
     let root = tree.root_name();
     let datasources = datasources_of(&tree, type_in(config, &message.polled.0, &root, message)?)?;
-    Content::read(&tree, type_in(config, message.namespace(), &root, message)?, datasources)
+    let own_type = type_in(config, message.namespace(), &root, message)?;
+    let arrivals = arrivals::accepted(&tree, own_type, message.namespace(), message.id);
+    Ok((Content::read(&tree, own_type, datasources)?, arrivals))
 }
 
 fn datasources_of(tree: &Tree<'_>, found: TypeMatch<'_>) -> Result<Vec<String>, Problem> {

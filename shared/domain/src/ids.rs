@@ -178,6 +178,11 @@ impl MessageId {
         Self::derive(&["move", datasource, &at.to_string()])
     }
 
+    /// The same for the audit items of an `apply`.
+    pub fn from_apply(version: u64, namespace: &NamespaceId) -> Self {
+        Self::derive(&["apply", &version.to_string(), namespace.as_str()])
+    }
+
     pub fn replay(self, run: &str) -> Self {
         Self::derive(&["replay", &self.to_string(), run])
     }

@@ -31,6 +31,12 @@ pub const MAX_NAMED_SERIES: usize = 1000;
 pub const MAX_FUNCTION_BYTES: usize = 6 * 1024 * 1024;
 /// For one value table, or one file that templates may include. Every function loads them.
 pub const MAX_LIBRARY_FILE_BYTES: usize = 4 * 1024 * 1024;
+/// Of a field that the ledger keeps. The record has all of it.
+pub const MAX_FIELD_CHARS: usize = 256;
+/// A message with more has one entry in the search index for them all, which every search for a datasource reads.
+pub const MAX_SEARCHED_DATASOURCES: usize = 2000;
+/// Of one message, for `expect`: the days, and the days of all its series together.
+pub const MAX_COUNTED_DAYS: (usize, usize) = (400, 600_000);
 
 /// More than a document of this many bytes can spell out; only a repeating curve can ask for more.
 pub fn max_readings(bytes: usize) -> usize {

@@ -87,7 +87,11 @@ impl Drain<'_> {
         let invocation = self.visit.invocation;
         let settings = invocation.latest_settings().await?;
         let id = MessageId::from_hub(self.task.connection_id(), hub_id);
-        let Some(mut message) = self.message_for(&settings.config, id, hub_id, blob) else { return Ok(None) };
+        let Some((mut message, classification)) = self.message_for(&settings.config, id, hub_id, blob) else {
+            return Ok(None);
+        };
+        invocation.store.enter_keys(&message, &classification.keys).await?;
+        classification.apply_to(&mut message);
         message.reply = self.keep(id, blob).await?;
         message.payload =
             Some(PayloadFacts { id, sha256: sha256_hex(&blob.bytes), size: blob.bytes.len(), wrapper: None });
@@ -97,7 +101,13 @@ impl Drain<'_> {
     }
 
     /// Whatever it holds. What cannot be read or has no type is for `process` to reject or fail.
-    fn message_for(&self, config: &Config, id: MessageId, hub_id: &str, blob: &Blob) -> Option<Message> {
+    fn message_for(
+        &self,
+        config: &Config,
+        id: MessageId,
+        hub_id: &str,
+        blob: &Blob,
+    ) -> Option<(Message, Classification)> {
         let (connection, namespace) = (self.task.connection_id(), self.task.namespace());
         let mut tasks = ListTask::all(config);
         tasks.retain(|task| task.connection_id() == connection && task.namespace() == namespace);
@@ -114,9 +124,8 @@ impl Drain<'_> {
             sender: None,
         });
         let (polled, now) = (PolledNamespace(namespace.clone()), self.visit.invocation.now());
-        let mut message = Message::new(id, origin, polled, classification.message_type.clone(), now);
-        classification.apply_to(&mut message);
-        Some(Message { fallback: task.polled.fallback.clone(), ..message })
+        let message = Message::new(id, origin, polled, classification.message_type.clone(), now);
+        Some((Message { fallback: task.polled.fallback.clone(), ..message }, classification))
     }
 
     /// Returns which of the message's replies these bytes are. Another peek of it may have given others.

@@ -109,6 +109,15 @@ impl Receipt {
     }
 }
 
+/// Whether its sender is still to be told something.
+pub(crate) fn is_answerable(rules: &impl Rules, message: &Message, root: Option<&ElementName>) -> bool {
+    let is_original = message.replay.is_none() && message.part_of.is_none();
+    message.hub().is_some_and(|hub| rules.takes_acknowledgements(&hub.connection))
+        && is_original
+        && message.ack.is_none()
+        && AckJob::settings(rules, message, root).is_some()
+}
+
 /// Creates the message's one acknowledgement, if its type asks for one.
 pub(crate) fn owe(
     draft: &mut Draft,
@@ -127,11 +136,7 @@ pub(crate) fn owe_receipt(
     root: Option<&ElementName>,
     Receipt { rejection, plan_key }: Receipt,
 ) {
-    let is_original = message.replay.is_none() && message.part_of.is_none();
-    let is_answerable = message.hub().is_some_and(|hub| rules.takes_acknowledgements(&hub.connection))
-        && is_original
-        && message.ack.is_none();
-    if !is_answerable || AckJob::settings(rules, message, root).is_none() {
+    if !is_answerable(rules, message, root) {
         return;
     }
     (message.ack, message.owes_ack) = (Some(AckState::Pending), true);

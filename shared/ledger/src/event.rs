@@ -141,6 +141,12 @@ pub enum Happened {
         #[serde(flatten)]
         valid: Interval,
     },
+    /// Of a namespace too. It says nothing of what has changed, which may be another's business as well.
+    Applied {
+        operator: String,
+        config_version: u64,
+        message: Option<String>,
+    },
 }
 
 impl Happened {

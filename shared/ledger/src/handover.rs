@@ -5,7 +5,7 @@ use crate::event::Event;
 use crate::index::sortable;
 use crate::item::{Entity, Key};
 
-/// One namespace's side of a datasource's move. It is written with the move, and the audit is derived from it.
+/// An event of a namespace, from which the audit is derived. Its side of a datasource's move is written with the move.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Handover {
     /// The same for both sides.

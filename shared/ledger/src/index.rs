@@ -60,6 +60,8 @@ pub struct Summary {
     /// It shares the acknowledgements' queue, and is none.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_for_hub: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_replay: bool,
 }
 
 /// A newer version's code does not keep an entry from being counted and swept.
@@ -68,7 +70,7 @@ fn known_code<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Code>
 }
 
 impl Summary {
-    pub(crate) fn of(message: &Message) -> Self {
+    pub fn of(message: &Message) -> Self {
         Self {
             id: message.id,
             received_at: message.received_at,
@@ -87,6 +89,7 @@ impl Summary {
             lane: message.place.as_ref().map(|place| place.lane.clone()),
             is_branch: message.parent.is_some(),
             is_for_hub: message.stage == Stage::Deliver(Via::Hub),
+            is_replay: message.replay.is_some(),
         }
     }
 

@@ -55,6 +55,11 @@ pub fn schema_file(sha256: &str) -> String {
     format!("{SCHEMA_FILES}{sha256}")
 }
 
+/// Beside the schemas, since each of those is such a file.
+pub fn folder_file(sha256: &str) -> String {
+    schema_file(sha256)
+}
+
 pub fn audit_of(namespace: &NamespaceId) -> String {
     format!("{AUDIT}namespace={namespace}/")
 }

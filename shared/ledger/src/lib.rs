@@ -4,6 +4,7 @@
 
 mod acknowledgement;
 mod answer;
+mod arrival;
 mod breaker;
 mod classification;
 pub mod commands;
@@ -24,6 +25,7 @@ mod message;
 mod moves;
 mod phase;
 mod ring;
+mod search;
 mod sent;
 #[cfg(test)]
 mod testing;
@@ -31,6 +33,7 @@ mod work;
 
 pub use acknowledgement::AckJob;
 pub use answer::HubAnswer;
+pub use arrival::{Arrival, Coverage, ExpectedDay, StoredArrival};
 pub use breaker::{Breaker, Fault, Peer, Setback};
 pub use classification::{Classification, Overrides};
 pub use draft::{Applied, Draft, Effects, Halt, Need};
@@ -47,5 +50,6 @@ pub use lane::{Lane, LaneEntry, LaneName};
 pub use message::{Decision, Division, HubOrigin, Message, Origin, PayloadFacts, Place, Replay, Stage, Via};
 pub use phase::{Ending, Phase, Route, Task};
 pub use ring::{Queue, Ring, Ringing};
+pub use search::{SearchEntry, SearchKeys, Term};
 pub use sent::{Clue, Sent};
 pub use work::{Claim, Lease, Park, Reason, Status, Tally, Token, Turn, Work, until};

@@ -1,5 +1,7 @@
 //! The stored and displayed form of a message.
 
+use std::collections::BTreeMap;
+
 use gridpost_domain::{
     AckState, ConnectionId, ElementName, Fallback, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery,
     PolledNamespace, Problem, Qos, QueueName, ResolvedNamespace, State, plan_deliveries, shorten,
@@ -63,6 +65,15 @@ pub struct Message {
     pub record_size: usize,
     /// The first hundred; the record has them all.
     pub datasources: Vec<String>,
+    /// Set only where that list is full.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub datasource_count: usize,
+    /// Kept only for a type that has `search`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fields: BTreeMap<String, Option<String>>,
+    /// Of the terms that the search index has for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub search_digest: Option<String>,
     pub pair: Option<Pair>,
 
     /// Those under which it became the latest version.
@@ -229,6 +240,9 @@ impl Message {
             reply: 0,
             record_size: 0,
             datasources: Vec::new(),
+            datasource_count: 0,
+            fields: BTreeMap::new(),
+            search_digest: None,
             pair: None,
             identity_keys: Vec::new(),
             supersedes: None,
@@ -263,6 +277,8 @@ impl Message {
             record_size: self.record_size,
             config_version: self.config_version,
             datasources: self.datasources.clone(),
+            datasource_count: self.datasource_count,
+            fields: self.fields.clone(),
             ..Self::new(id, self.origin.clone(), self.polled.clone(), self.message_type.clone(), received_at)
         }
     }
@@ -368,6 +384,15 @@ impl Message {
 
     pub(crate) fn list_datasources(&mut self, ids: &[String]) {
         self.datasources = ids.iter().take(Self::MAX_LISTED_DATASOURCES).map(|id| shorten(id, 128)).collect();
+        self.datasource_count = if ids.len() < Self::MAX_LISTED_DATASOURCES { 0 } else { ids.len() };
+    }
+
+    /// Listed or not. `None` where format 1 filled the list, and kept no count.
+    pub fn count_datasources(&self) -> Option<usize> {
+        match self.datasources.len() {
+            Self::MAX_LISTED_DATASOURCES => Some(self.datasource_count).filter(|count| *count > 0),
+            count => Some(count),
+        }
     }
 
     /// From now on its audit items are written.

@@ -52,6 +52,8 @@ pub struct ReceiverHealth {
     /// Of the interface that has been down longest.
     pub down_since: Option<Timestamp>,
     pub interfaces_down: Vec<InterfaceId>,
+    /// How many messages of each namespace wait for it.
+    pub waiting: BTreeMap<NamespaceId, usize>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -72,6 +74,7 @@ impl Health {
         let pointer = Pointer::read(store).await?;
         let mut namespaces: BTreeMap<_, _> =
             config.namespaces.keys().map(|id| (id.clone(), Backlog::default())).collect();
+        let mut waiting: BTreeMap<ReceiverId, BTreeMap<NamespaceId, usize>> = BTreeMap::new();
         let parked = Shelf::all_parked(&pointer.receivers_ever);
         for shelf in [Shelf::Held, Shelf::Due, Shelf::Failed].into_iter().chain(parked) {
             for summary in store.browse(&shelf, (None, None), limit).await? {
@@ -87,6 +90,11 @@ impl Health {
                     (false, _) => (&mut backlog.queued, &mut backlog.oldest_unfinished_seconds),
                 };
                 *count += 1;
+                if let Some(receiver) =
+                    summary.receiver.clone().filter(|_| !summary.is_acknowledgement() && summary.state != State::Failed)
+                {
+                    *waiting.entry(receiver).or_default().entry(summary.namespace.clone()).or_default() += 1;
+                }
                 *oldest = until(summary.received_at, store.now()).as_secs().max(*oldest);
             }
         }
@@ -98,7 +106,7 @@ impl Health {
             namespaces.entry(summary.namespace).or_default().refused += 1;
         }
         let newly_refused = refused_within(REFUSALS_NEW_FOR).await?.len();
-        let (receivers, hubs_down) = read_outages(store, config).await?;
+        let (receivers, hubs_down) = read_outages(store, config, waiting).await?;
         let polls = read_polls(store, config, &pointer).await?;
         Ok(Self { config_version: pointer.version, namespaces, polls, receivers, hubs_down, newly_refused })
     }
@@ -107,6 +115,7 @@ impl Health {
 async fn read_outages(
     store: &Store,
     config: &Config,
+    mut waiting: BTreeMap<ReceiverId, BTreeMap<NamespaceId, usize>>,
 ) -> Result<(Vec<ReceiverHealth>, BTreeMap<ConnectionId, Timestamp>)> {
     let hubs = config.connections.keys().cloned().map(Peer::Hub);
     let peers: Vec<Peer> = config.pairs().map(Peer::Interface).chain(hubs).collect();
@@ -126,6 +135,7 @@ async fn read_outages(
             paused: !receiver.enabled,
             down_since: down().map(|(_, since)| *since).min(),
             interfaces_down: down().map(|(pair, _)| pair.interface.clone()).collect(),
+            waiting: waiting.remove(id).unwrap_or_default(),
         }
     });
     Ok((receivers.collect(), hubs_down))

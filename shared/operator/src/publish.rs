@@ -2,13 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gridpost_config::Compiled;
+use gridpost_config::{Compiled, SecretRef};
 use gridpost_domain::NamespaceId;
-use gridpost_ledger::{Draft, Result, Token, keys};
+use gridpost_ledger::{Applied, Draft, Result, Token, keys};
 use gridpost_runtime::datasources::{Changes, Datasources};
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::settings::{Chunk, Pointer, Settings};
 use gridpost_runtime::{ApplyLock, Pace, Services, Store};
+
+use crate::history::{self, Revision};
+use crate::reach;
+
+/// What only the caller knows of a publication.
+#[derive(Default)]
+pub struct Remark {
+    pub message: Option<String>,
+    pub rollback_of: Option<u64>,
+    /// Those that get a new value.
+    pub secrets: Vec<SecretRef>,
+}
 
 /// The step from the current configuration to a compiled folder.
 pub struct Publication<'a> {
@@ -41,8 +53,18 @@ impl<'a> Publication<'a> {
             return Ok(());
         }
         index_owners(store).await?;
+        // Release 1 kept no files, and this folder says the same as those did.
+        let source = &self.compiled.source;
+        let lacks_files = Revision::read(store, self.current.version).await?.is_none();
+        if lacks_files {
+            history::keep_files(self.services, source, None).await?;
+        }
         let raise = |draft: &mut Draft| {
             let pointer: Pointer = draft.get(Pointer::only_key())?.unwrap_or_default();
+            if lacks_files {
+                let (manifest, environment) = (history::digest_of(source), source.environment.clone());
+                draft.overwrite(&Revision { manifest, environment, ..Revision::of(&pointer) });
+            }
             draft.put(&Pointer { has_owner_index: true, ..pointer });
             Ok(())
         };
@@ -56,6 +78,8 @@ impl<'a> Publication<'a> {
         for (sha256, bytes) in &self.compiled.files {
             self.services.data.create(&keys::schema_file(sha256), Blob::new(bytes.to_vec(), "application/xml")).await?;
         }
+        let earlier = Revision::read(store, self.current.version).await?;
+        history::keep_files(self.services, &self.compiled.source, earlier.as_ref()).await?;
         let note_namespaces = |draft: &mut Draft| {
             ApplyLock::change(draft, token, |it| it.staged.extend(self.datasources.keys().cloned()))
         };
@@ -76,10 +100,16 @@ impl<'a> Publication<'a> {
 
     /// Makes the staged version current, and returns its number.
     pub async fn switch(&self, token: Token) -> Result<u64> {
+        self.switch_with(token, &Remark::default()).await
+    }
+
+    pub async fn switch_with(&self, token: Token, remark: &Remark) -> Result<u64> {
         let (config, version) = (&self.compiled.config, self.current.version + 1);
+        let revision = self.revision(remark);
         let switch = |draft: &mut Draft| {
             let lock = ApplyLock::change(draft, token, |lock| lock.staged.clear())?;
             let mut pointer: Pointer = draft.get(Pointer::only_key())?.unwrap_or_default();
+            self.write_history(draft, &pointer, Revision { by: Some(lock.holder.clone()), ..revision.clone() })?;
             (pointer.version, pointer.has_owner_index) = (version, true);
             (pointer.applied_at, pointer.applied_by) = (Some(draft.now), Some(lock.holder));
             pointer.namespaces_ever.extend(config.namespaces.keys().cloned());
@@ -89,6 +119,43 @@ impl<'a> Publication<'a> {
             Ok(version)
         };
         Pace::default().patiently(async || self.services.store.apply(&switch).await).await
+    }
+
+    fn revision(&self, Remark { message, rollback_of, secrets }: &Remark) -> Revision {
+        let source = &self.compiled.source;
+        let mut namespaces = reach::changed_namespaces(&self.current.config, &self.compiled.config, secrets);
+        let is_changed = |it: &Changes| [&it.added, &it.removed, &it.redated].iter().any(|ids| !ids.is_empty());
+        namespaces.extend(self.datasources.iter().filter(|(_, it)| is_changed(it)).map(|(id, _)| id.clone()));
+        Revision {
+            version: self.current.version + 1,
+            message: message.clone(),
+            environment: source.environment.clone(),
+            rollback_of: *rollback_of,
+            namespaces,
+            manifest: history::digest_of(source),
+            ..Revision::default()
+        }
+    }
+
+    /// `pointer` is as it was before.
+    fn write_history(&self, draft: &mut Draft, pointer: &Pointer, mut revision: Revision) -> Applied<()> {
+        let (old, new) = (&self.current.config, &self.compiled.config);
+        match draft.get::<Revision>(Revision::key_of(self.current.version))? {
+            Some(earlier) => revision.late_starts = earlier.late_starts,
+            None if pointer.version == self.current.version && pointer.version > 0 => draft.put(&Revision::of(pointer)),
+            None => {}
+        }
+        for id in new.namespaces.keys() {
+            let is_returning = pointer.namespaces_ever.contains(id) && !old.namespaces.contains_key(id);
+            for name in reach::late_starts(old, new, id, is_returning) {
+                revision.late_starts.entry(id.clone()).or_default().insert(name, draft.now);
+            }
+        }
+        // After a lost reply this runs again, and must not write over what it wrote.
+        if pointer.version < revision.version {
+            draft.overwrite(&Revision { at: Some(draft.now), ..revision });
+        }
+        Ok(())
     }
 }
 

@@ -1,8 +1,10 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use gridpost_domain::{Code, ConnectionId, MessageId, MessageTypeName, NamespaceId, Qos, QueueName, ReceiverId, State};
+use gridpost_domain::{
+    Code, ConnectionId, MessageId, MessageTypeName, NamespaceId, Qos, QueueName, ReceiverId, State, digest_parts,
+};
 use gridpost_hub::waiting_to_be_fetched;
-use gridpost_ledger::{AckJob, Lane, LaneEntry, Message, Result, Shelf, Step, Summary, decode, until};
+use gridpost_ledger::{AckJob, Lane, LaneEntry, Message, Queue, Result, Shelf, Step, Summary, decode, until};
 use gridpost_runtime::Store;
 use gridpost_runtime::ports::Query;
 use gridpost_runtime::settings::Pointer;
@@ -28,6 +30,8 @@ pub struct QueueReport {
     pub detail: Option<String>,
     pub next_attempt_at: Option<Timestamp>,
     pub lane: Option<String>,
+    /// The filter `--queue` takes it.
+    pub queue_id: String,
 }
 
 impl QueueReport {
@@ -53,67 +57,127 @@ impl QueueReport {
     }
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Group {
-    Lane(String),
-    /// One for each cause, because no message here blocks another and so none stands for the rest.
-    Unordered(NamespaceId, Option<ReceiverId>, Option<Code>),
-    Acknowledgements(NamespaceId),
-}
-
-/// Reads the heads only, so a lane of any depth costs the same. The worst come first.
-pub async fn stuck_queues(store: &Store) -> Result<Vec<QueueReport>> {
-    let pointer = Pointer::read(store).await?;
-    let mut groups: BTreeMap<Group, Vec<Summary>> = BTreeMap::new();
-    for shelf in [Shelf::Failed, Shelf::Due].into_iter().chain(Shelf::all_parked(&pointer.receivers_ever)) {
-        for summary in store.browse(&shelf, (None, None), usize::MAX).await? {
-            let group = match (&summary.queue, &summary.lane) {
-                (None, _) if summary.code != Some(Code::NoAnswer) => continue,
-                _ if summary.is_acknowledgement() => Group::Acknowledgements(summary.namespace.clone()),
-                (_, Some(lane)) => Group::Lane(lane.clone()),
-                (_, None) => Group::Unordered(summary.namespace.clone(), summary.receiver.clone(), summary.code),
-            };
-            groups.entry(group).or_default().push(summary);
+/// The queue that an entry of the index stands in.
+fn queue_id_of(summary: &Summary) -> Option<String> {
+    let namespace = summary.namespace.as_str();
+    match (&summary.queue, &summary.lane) {
+        (None, _) if summary.code != Some(Code::NoAnswer) => None,
+        _ if summary.is_acknowledgement() => Some(digest_parts(&["acknowledgements", namespace])),
+        (_, Some(lane)) => Some(lane.clone()),
+        // One for each cause, because no message here blocks another and so none stands for the rest.
+        (_, None) => {
+            let receiver = summary.receiver.as_ref().map_or("", ReceiverId::as_str);
+            Some(digest_parts(&["unordered", namespace, receiver, summary.code.map_or("", Code::as_str)]))
         }
     }
-    let worst = |summaries: &[Summary]| {
-        summaries
-            .iter()
-            .min_by_key(|it| (it.state != State::Failed, it.code.is_none(), it.received_at, it.ordinal))
-            .map(|it| it.id)
-    };
-    let groups: Vec<_> =
-        groups.iter().filter_map(|(group, members)| Some((group, members.len() as u64, worst(members)?))).collect();
-    let heads = read_each(store, groups.iter().map(|(.., id)| *id)).await?;
-    let lane_keys: Vec<_> = groups
-        .iter()
-        .filter_map(|(group, ..)| if let Group::Lane(id) = group { Some(Lane::key_of(id)) } else { None })
-        .collect();
-    let lanes: Vec<Option<Lane>> = store.get_many(&lane_keys).await?;
-    let depths: BTreeMap<MessageId, u64> =
-        lanes.into_iter().flatten().filter_map(|lane| Some((lane.head?, lane.depth))).collect();
+}
 
-    let mut reports = fetch_queues(store, &pointer).await?;
-    for (group, count, id) in groups {
-        let Some(head) = heads.get(&id) else { continue };
-        reports.extend(match group {
-            Group::Lane(_) => depths.get(&id).map(|depth| report(store, head, *depth)),
-            Group::Unordered(..) => Some(report(store, head, count)),
-            Group::Acknowledgements(_) => {
-                store.get(AckJob::key_of(id)).await?.map(|ack| ack_report(store, head, &ack, count))
-            }
-        });
+/// Those that hold count too: the entry of a head that keeps changing may be missed, or not be there yet.
+async fn entries_by_queue(store: &Store, pointer: &Pointer) -> Result<BTreeMap<String, Vec<Summary>>> {
+    let mut queues: BTreeMap<String, BTreeMap<MessageId, Summary>> = BTreeMap::new();
+    for shelf in [Shelf::Held, Shelf::Failed, Shelf::Due].into_iter().chain(Shelf::all_parked(&pointer.receivers_ever))
+    {
+        for summary in store.browse(&shelf, (None, None), usize::MAX).await? {
+            queue_id_of(&summary).and_then(|id| queues.entry(id).or_default().insert(summary.id, summary));
+        }
     }
-    reports.retain(|report| {
-        !report.state.is_final() && (report.depth > 1 || report.state != State::Queued || report.age_seconds > 60)
-    });
+    Ok(queues.into_iter().map(|(id, entries)| (id, entries.into_values().collect())).collect())
+}
+
+pub(crate) async fn members(store: &Store, pointer: &Pointer, queue_id: &str) -> Result<Vec<Summary>> {
+    if let Some(entries) = entries_by_queue(store, pointer).await?.remove(queue_id) {
+        return Ok(entries);
+    }
+    let unfetched = unfetched_by_queue(store, pointer).await?.remove(queue_id);
+    Ok(unfetched.iter().flatten().map(Summary::of).collect())
+}
+
+/// The worst come first. Of each it reads the entries in the index, and one message.
+pub async fn stuck_queues(store: &Store) -> Result<Vec<QueueReport>> {
+    let pointer = Pointer::read(store).await?;
+    let (lanes, unordered): (Vec<_>, Vec<_>) =
+        entries_by_queue(store, &pointer).await?.into_iter().partition(|(_, entries)| entries[0].lane.is_some());
+    let mut reports = lane_reports(store, lanes).await?;
+    let mut moved = BTreeMap::new();
+    for (queue_id, entries) in unordered {
+        reports.extend(unordered_report(store, &queue_id, entries, &mut moved).await?);
+    }
+    moved.retain(|id, _| !reports.iter().any(|report| report.queue_id == *id));
+    let unfetched = unfetched_by_queue(store, &pointer).await?;
+    reports.extend(
+        unfetched.iter().chain(&moved).map(|(id, waiting)| report(store, id, &waiting[0], waiting.len() as u64)),
+    );
+    reports.retain(|report| report.depth > 1 || report.state != State::Queued || report.age_seconds > 60);
     reports.sort_by_key(|report| (report.state != State::Failed, std::cmp::Reverse(report.age_seconds)));
     Ok(reports)
 }
 
-async fn read_each(store: &Store, ids: impl Iterator<Item = MessageId>) -> Result<BTreeMap<MessageId, Message>> {
-    let keys: Vec<_> = ids.collect::<std::collections::BTreeSet<_>>().into_iter().map(Message::key_of).collect();
-    Ok(store.get_many::<Message>(&keys).await?.into_iter().flatten().map(|message| (message.id, message)).collect())
+/// The lane itself says how deep it is and who heads it, however the index lags.
+async fn lane_reports(store: &Store, queues: Vec<(String, Vec<Summary>)>) -> Result<Vec<QueueReport>> {
+    let lanes = store.get_many::<Lane>(&Vec::from_iter(queues.iter().map(|(id, _)| Lane::key_of(id)))).await?;
+    let head_keys = BTreeSet::from_iter(lanes.iter().flatten().filter_map(|lane| lane.head).map(Message::key_of));
+    let heads = store.get_many::<Message>(&Vec::from_iter(head_keys)).await?.into_iter().flatten();
+    let heads = BTreeMap::from_iter(heads.map(|head| (head.id, head)));
+    let lane_report = |((id, entries), lane): (&(String, Vec<Summary>), Option<Lane>)| {
+        let (lane, entry) = (lane?, &entries[0]);
+        let as_read = report(store, id, heads.get(&lane.head?)?, lane.depth);
+        if as_read.lane.as_ref() == Some(id) {
+            return Some(as_read);
+        }
+        // Its head has moved on since the lane was read, so it is being worked on.
+        (lane.depth > 1).then(|| QueueReport {
+            step: if entry.queue == Some(Queue::Inbound) && entry.receiver.is_none() {
+                Step::Process
+            } else {
+                Step::Deliver
+            },
+            receiver: entry.receiver.clone(),
+            state: State::Queued,
+            code: None,
+            detail: None,
+            next_attempt_at: None,
+            lane: Some(id.clone()),
+            ..as_read
+        })
+    };
+    Ok(queues.iter().zip(lanes).filter_map(lane_report).collect())
+}
+
+/// By the oldest of those worst off that is still there. Those before it that the index has not caught up with go
+/// into `moved`, under the queue that they are in now.
+async fn unordered_report(
+    store: &Store,
+    queue_id: &str,
+    mut entries: Vec<Summary>,
+    moved: &mut BTreeMap<String, Vec<Message>>,
+) -> Result<Option<QueueReport>> {
+    entries.sort_by_key(|it| (it.state != State::Failed, it.code.is_none(), it.received_at, it.ordinal));
+    let mut depth = entries.len() as u64;
+    for batch in entries[..1].chunks(1).chain(entries[1..].chunks(100)) {
+        let keys = Vec::from_iter(batch.iter().map(|entry| Message::key_of(entry.id)));
+        for message in store.get_many::<Message>(&keys).await? {
+            let found = match message {
+                Some(message) if entries[0].is_acknowledgement() && message.owes_ack => {
+                    let ack = store.get(AckJob::key_of(message.id)).await?;
+                    ack.map(|ack| ack_report(report(store, queue_id, &message, depth), &ack))
+                }
+                Some(message) if !entries[0].is_acknowledgement() => match queue_id_of(&Summary::of(&message)) {
+                    Some(id) if id == queue_id => Some(report(store, queue_id, &message, depth)),
+                    Some(id) if message.place.is_none() => {
+                        moved.entry(id).or_default().push(message);
+                        None
+                    }
+                    _ => None,
+                },
+                _ => None,
+            };
+            if found.is_some() {
+                return Ok(found);
+            }
+            depth -= 1;
+        }
+    }
+    Ok(None)
 }
 
 /// All that is or may be EOIO stands in one line. The rest blocks nobody, and is shown by type and cause.
@@ -122,19 +186,18 @@ fn fetch_queue_of(message: &Message) -> Option<(MessageTypeName, Option<Code>)> 
     (message.qos != Qos::ExactlyOnceInOrder).then(|| (message.message_type.clone(), code))
 }
 
-async fn fetch_queues(store: &Store, pointer: &Pointer) -> Result<Vec<QueueReport>> {
-    let mut reports = Vec::new();
+async fn unfetched_by_queue(store: &Store, pointer: &Pointer) -> Result<BTreeMap<String, Vec<Message>>> {
+    let mut queues: BTreeMap<String, Vec<Message>> = BTreeMap::new();
     for connection in &pointer.connections_ever {
-        let mut queues: BTreeMap<_, (Message, u64)> = BTreeMap::new();
         for message in waiting_to_be_fetched(store, connection).await? {
-            queues.entry(fetch_queue_of(&message)).or_insert((message, 0)).1 += 1;
+            let id = digest_parts(&["fetch", connection.as_str(), &format!("{:?}", fetch_queue_of(&message))]);
+            queues.entry(id).or_default().push(message);
         }
-        reports.extend(queues.values().map(|(head, depth)| report(store, head, *depth)));
     }
-    Ok(reports)
+    Ok(queues)
 }
 
-fn report(store: &Store, head: &Message, depth: u64) -> QueueReport {
+fn report(store: &Store, queue_id: &str, head: &Message, depth: u64) -> QueueReport {
     QueueReport {
         step: head.step(),
         namespace_id: head.namespace().clone(),
@@ -150,10 +213,11 @@ fn report(store: &Store, head: &Message, depth: u64) -> QueueReport {
         detail: head.problem.as_ref().map(|problem| problem.detail.clone()),
         next_attempt_at: head.job.due.filter(|_| !head.is_parked),
         lane: head.place.as_ref().map(|place| place.lane.clone()),
+        queue_id: queue_id.to_owned(),
     }
 }
 
-fn ack_report(store: &Store, message: &Message, ack: &AckJob, depth: u64) -> QueueReport {
+fn ack_report(of_message: QueueReport, ack: &AckJob) -> QueueReport {
     QueueReport {
         step: Step::Acknowledge,
         receiver: None,
@@ -167,6 +231,6 @@ fn ack_report(store: &Store, message: &Message, ack: &AckJob, depth: u64) -> Que
         code: ack.problem.as_ref().map(|problem| problem.code),
         detail: ack.problem.as_ref().map(|problem| problem.detail.clone()),
         next_attempt_at: ack.job.due.filter(|_| !ack.is_parked),
-        ..report(store, message, depth)
+        ..of_message
     }
 }

@@ -98,7 +98,7 @@ pub async fn write(store: &Store, bucket: &dyn Blobs, changes: &[Change]) -> Res
     write_items(bucket, items).await
 }
 
-/// As [`write`], for the moves of datasources.
+/// As [`write`], for the events of namespaces.
 pub async fn write_handovers(bucket: &dyn Blobs, handovers: Vec<Handover>) -> Result<usize> {
     let item = |Handover { id, namespace, event }| AuditItem::new(id, namespace, event);
     write_items(bucket, handovers.into_iter().map(item).collect()).await

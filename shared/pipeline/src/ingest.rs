@@ -97,6 +97,7 @@ pub async fn submit(invocation: &Invocation<'_>, submission: Submission) -> Resu
         classification.message_type.clone(),
         invocation.now(),
     );
+    invocation.store.enter_keys(&new, &classification.keys).await?;
     classification.apply_to(&mut new);
     new.payload = Some(facts);
     new.config_version = invocation.settings.version;

@@ -1,15 +1,18 @@
 //! Decide once, then carry out: the record, the branches, and last the finish with its acknowledgement.
 
 use gridpost_decide::record::{Content, Record};
-use gridpost_decide::{Case, Outcome, content_again};
-use gridpost_domain::{Code, Problem, cause_chain};
+use gridpost_decide::{Case, Outcome};
+use gridpost_domain::{Code, Problem, State, cause_chain};
 use gridpost_ledger::commands::{self, Claimed, Findings, Verdict, Want};
-use gridpost_ledger::{Decision, Message, Result, Stage, StorageError, keys};
+use gridpost_ledger::{Arrival, Decision, Message, Result, Stage, StorageError, keys};
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::settings::Settings;
 use gridpost_runtime::{Invocation, Slots, StackLookups, as_payload, trusted_certificates};
 
 use crate::split;
+
+/// What an accepted document gives its record, and the days that are expected.
+type Yield = (Content, Vec<Arrival>);
 
 pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: Claimed) -> Result<()> {
     let Err(error) = decide_and_carry_out(invocation, &claimed).await else { return Ok(()) };
@@ -26,7 +29,7 @@ async fn decide_and_carry_out(invocation: &Invocation<'_>, claimed: &Claimed) ->
         _ => Some((claimed.message.clone(), None)),
     };
     let Some((message, content)) = decided else { return Ok(()) };
-    let content = match (&message.stage, content) {
+    let (content, arrivals) = match (&message.stage, content) {
         (Stage::Split(division), _) => {
             return split::carry_out(invocation, claimed, (&message, division), payload).await;
         }
@@ -40,6 +43,7 @@ async fn decide_and_carry_out(invocation: &Invocation<'_>, claimed: &Claimed) ->
     let record_key = message.record_key().ok_or_else(|| StorageError::unreadable("the decision", "no namespace"))?;
     let record = Record::new(&message, content).to_json();
     invocation.services.data.create(&record_key, Blob::new(record, "application/json")).await?;
+    invocation.store.enter_arrivals(&arrivals).await?;
 
     while invocation.store.apply(|draft| commands::advance(draft, invocation.config(), claimed)).await? {}
     Ok(())
@@ -66,7 +70,7 @@ async fn decide(
     invocation: &Invocation<'_>,
     claimed: &Claimed,
     payload: &Blob,
-) -> Result<Option<(Message, Option<Content>)>> {
+) -> Result<Option<(Message, Option<Yield>)>> {
     let (message, lookups) = (&claimed.message, StackLookups::new(invocation, &claimed.message.polled.0));
     let (findings, outcome) = judge(&lookups, message, payload).await?;
     let record_size = if let Outcome::Accepted { content, .. } = &outcome { content.size() } else { 0 };
@@ -77,6 +81,10 @@ async fn decide(
     if let Some(want) = want {
         drop(outcome);
         return invocation.store.apply(|draft| commands::give_back(draft, claimed, want)).await.map(|()| None);
+    }
+    invocation.store.enter_keys(message, &findings.keys).await?;
+    if let Outcome::Rejected(_) | Outcome::Error(_) = outcome {
+        enter_unaccepted(invocation, message, payload).await?;
     }
     let (plan_key, rejection);
     let verdict = match &outcome {
@@ -94,7 +102,21 @@ async fn decide(
     let decided =
         invocation.store.apply(|draft| commands::decide(draft, rules, claimed, (&findings, &verdict))).await?;
     let content = if let Outcome::Accepted { content, .. } = outcome { Some(content) } else { None };
-    Ok(decided.map(|decided| (decided, content)))
+    // Only that transaction knows of a version that came first.
+    if decided.is_none() && !findings.identities.is_empty() {
+        let stored: Option<Message> = invocation.store.recall(Message::key_of(message.id)).await?;
+        if stored.is_some_and(|stored| stored.state == State::Rejected) {
+            enter_unaccepted(invocation, message, payload).await?;
+        }
+    }
+    Ok(decided.map(|decided| (decided, content.map(|content| (content, findings.arrivals)))))
+}
+
+pub(crate) async fn enter_unaccepted(invocation: &Invocation<'_>, message: &Message, payload: &Blob) -> Result<()> {
+    let (lookups, payload) =
+        (&StackLookups::new(invocation, &message.polled.0), as_payload(payload, message.wrapper()));
+    let case = Case { config: invocation.config(), lookups, message, payload, trusted_signers: &[] };
+    invocation.store.enter_arrivals(&case.unaccepted_arrivals().await?).await
 }
 
 async fn read_again(
@@ -102,8 +124,8 @@ async fn read_again(
     message: &Message,
     decision: &Decision,
     payload: &Blob,
-) -> Result<Content> {
+) -> Result<Yield> {
     let settings = Settings::load(&invocation.store, decision.config_version).await?;
-    content_again(&settings.config, message, as_payload(payload, message.wrapper()))
+    gridpost_decide::read_again(&settings.config, message, as_payload(payload, message.wrapper()))
         .map_err(|problem| StorageError::unreadable("the payload", problem))
 }

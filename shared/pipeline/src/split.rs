@@ -9,6 +9,8 @@ use gridpost_runtime::settings::Settings;
 use gridpost_runtime::{Invocation, as_payload};
 use gridpost_xml::Document;
 
+use crate::process::enter_unaccepted;
+
 const PARALLEL_WRITES: usize = 16;
 /// Past this share of its time, an invocation leaves the remaining parts to the next.
 const WORKING_PERCENT: i32 = 60;
@@ -35,7 +37,13 @@ pub(crate) async fn carry_out(
         }
         let stored = futures::stream::iter(batch).map(async |(index, planned)| {
             let (part, bytes) = parts.write(*index, planned).map_err(unreadable)?;
-            data.create(&keys::part(planned.message_id), Blob::new(bytes, "application/xml")).await.map(|_| part)
+            let (message, payload) =
+                (Message { search_digest: None, ..part.of(original) }, Blob::new(bytes, "application/xml"));
+            invocation.store.enter_keys(&message, &part.keys).await?;
+            if part.rejection.is_some() {
+                enter_unaccepted(invocation, &message, &payload).await?;
+            }
+            data.create(&keys::part(planned.message_id), payload).await.map(|_| part)
         });
         let stored: Vec<NewPart> = stored.buffered(PARALLEL_WRITES).try_collect().await?;
         if !invocation.store.ringing_all().apply(|draft| commands::add_parts(draft, config, claimed, &stored)).await? {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt};
 use gridpost_ledger::index::{end_of, sortable, split, start_of};
-use gridpost_ledger::{Result, Shelf, Summary};
+use gridpost_ledger::{IndexEntry, Result, Shelf, Summary};
 use jiff::Timestamp;
 
 use crate::ports::Query;
@@ -13,6 +13,11 @@ use crate::store::Store;
 const PAGE_ENTRIES: usize = 2000;
 
 type Sections = BTreeMap<String, Vec<Summary>>;
+
+fn summary_in(entry: &IndexEntry) -> Option<Summary> {
+    let complain = |error: &_| tracing::error!(key = entry.key.sort, %error, "an index entry cannot be read");
+    serde_json::from_str(&entry.summary).inspect_err(complain).ok()
+}
 
 impl Store {
     /// Up to `limit` entries of each section of each of the shelf's shards, within these times of the shelf's order.
@@ -33,6 +38,37 @@ impl Store {
         futures::stream::iter(0..shelf.shards()).map(browse_shard).buffered(8).try_concat().await
     }
 
+    /// The last `limit` entries of each shard of a shelf that has no sections. If that leaves any out, it also gives
+    /// the time after which none is.
+    pub async fn browse_newest(
+        &self,
+        shelf: &Shelf,
+        (from, to): (Option<Timestamp>, Option<Timestamp>),
+        limit: usize,
+    ) -> Result<(Vec<Summary>, Option<Timestamp>)> {
+        let browse_shard = async |shard| {
+            let mut query = Query::newest(shelf.partition(shard), (from, to), limit.min(PAGE_ENTRIES));
+            let mut summaries = Vec::<Summary>::new();
+            loop {
+                let page = self.ledger.query_index(&query).await?;
+                summaries.extend(page.iter().filter_map(summary_in));
+                let Some(last) = page.last().filter(|_| page.len() == query.limit) else {
+                    return Ok((summaries, None));
+                };
+                if summaries.len() >= limit {
+                    let horizon = summaries.last().map(|oldest| oldest.received_at);
+                    return Result::Ok((summaries, horizon));
+                }
+                // These keys are equally long, so one that is cut short comes just before itself.
+                query.to = Some(last.key.sort[..last.key.sort.len() - 1].to_owned());
+                query.limit = query.limit.min(limit - summaries.len());
+            }
+        };
+        let shards = futures::future::try_join_all((0..shelf.shards()).map(browse_shard)).await?;
+        let horizon = shards.iter().filter_map(|(_, horizon)| *horizon).max();
+        Ok((shards.into_iter().flat_map(|(summaries, _)| summaries).collect(), horizon))
+    }
+
     /// The sections of a parked shelf that hold anything.
     pub async fn sections_of(&self, shelf: &Shelf) -> Result<Vec<String>> {
         Ok(self.read_sections(Query::first(shelf.partition(0), 1), ""..="~", 1).await?.into_keys().collect())
@@ -40,7 +76,7 @@ impl Store {
 
     pub async fn browse_section(&self, shelf: &Shelf, section: &str, limit: usize) -> Result<Vec<Summary>> {
         let (from, to) = (Some(start_of(section)).filter(|start| !start.is_empty()), Some(end_of(section)));
-        let query = Query { partition: shelf.partition(0), from, to, limit: limit.min(PAGE_ENTRIES) };
+        let query = Query { from, to, ..Query::first(shelf.partition(0), limit.min(PAGE_ENTRIES)) };
         Ok(self.read_sections(query, ""..="~", limit).await?.into_values().flatten().collect())
     }
 
@@ -58,10 +94,7 @@ impl Store {
                 let (section, time) = split(&entry.key.sort);
                 let summaries = sections.entry(section.to_owned()).or_default();
                 if summaries.len() < limit && times.contains(&time) {
-                    match serde_json::from_str(&entry.summary) {
-                        Ok(summary) => summaries.push(summary),
-                        Err(error) => tracing::error!(key = entry.key.sort, %error, "an index entry cannot be read"),
-                    }
+                    summaries.extend(summary_in(entry));
                 }
                 let is_done = summaries.len() >= limit || time > *times.end();
                 next = Some(if is_done { end_of(section) } else { entry.key.sort.clone() });

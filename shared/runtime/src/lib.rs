@@ -10,6 +10,7 @@ mod pace;
 pub mod ports;
 mod recent;
 pub mod settings;
+mod side_writes;
 mod slots;
 mod store;
 mod trust;

@@ -46,6 +46,15 @@ impl Store {
         Self { guard: (format != FORMAT).then_some(refuse), ..self.clone() }
     }
 
+    /// Applies each command, and writes nothing.
+    pub fn rehearsing(&self) -> Self {
+        let discard: Guard = Rc::new(|draft| {
+            draft.effects = Effects::default();
+            Ok(())
+        });
+        Self { guard: Some(discard), ..self.clone() }
+    }
+
     /// For one invocation.
     pub(crate) fn remembering(&self) -> Self {
         Self { recent: Some(Rc::default()), ..self.clone() }
@@ -95,16 +104,22 @@ impl Store {
 
     /// Everything in a partition, in order.
     pub async fn all_in<T: Entity>(&self, partition: String) -> Result<Vec<T>> {
-        let mut query = Query::first(partition, 1000);
         let mut entities = Vec::new();
+        self.visit_all_in(partition, |entity| entities.push(entity)).await?;
+        Ok(entities)
+    }
+
+    /// As `all_in`, with one page in memory at a time.
+    pub async fn visit_all_in<T: Entity>(&self, partition: String, mut visit: impl FnMut(T)) -> Result<()> {
+        let mut query = Query::first(partition, 1000);
         loop {
             let page = self.ledger.query(&query).await?;
             for item in &page {
-                entities.push(decode(item)?);
+                visit(decode(item)?);
             }
             match page.last() {
                 Some(last) if page.len() == query.limit => query.continue_after(&last.key.sort),
-                _ => return Ok(entities),
+                _ => return Ok(()),
             }
         }
     }

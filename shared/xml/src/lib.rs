@@ -33,7 +33,7 @@ pub use parties::{Parties, Party};
 pub use payload::Payload;
 pub use schema::{Schema, SchemaError, Vocabulary};
 pub use series::{
-    A03, Reading, SeriesFormat, SeriesLabels, SeriesOptions, SeriesShape, check_series, instant, read_series,
+    A03, Measured, Reading, SeriesFormat, SeriesLabels, SeriesOptions, SeriesShape, check_series, instant, read_series,
     read_series_as,
 };
 pub use subjects::{Subject, SubjectPaths, Subjects, Timing};

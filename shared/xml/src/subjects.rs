@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use uppsala::NodeId;
 
-use crate::series::{instant, periods_in};
+use crate::series::{Measured, all_periods, instant, periods_in};
 use crate::tree::Element;
 use crate::{SeriesOptions, Tree, XPaths};
 
@@ -113,6 +113,20 @@ impl<'t> Subjects<'t> {
             self.fill_in(times);
         }
         Ok(())
+    }
+
+    /// Each period that lies within a subject, with the datasources that it is about.
+    pub fn measured(&self, options: &SeriesOptions<'_>) -> Vec<(&[String], Measured)> {
+        let periods = all_periods(self.tree, options.format).unwrap_or_default();
+        let (own, _) = self.share_out(periods.iter().filter_map(|it| Some((it.element.id, it.measured(options)?))));
+        let mut all = Vec::new();
+        for (Subject { datasources, .. }, periods) in self.all.iter().zip(own) {
+            for period in periods {
+                let named = period.labels.datasource.as_ref().and_then(|id| datasources.binary_search(id).ok());
+                all.push((named.map_or(&datasources[..], |index| &datasources[index..=index]), period));
+            }
+        }
+        all
     }
 
     /// A subject with no times yet gets its own, or else the stretch of those that are nobody's.

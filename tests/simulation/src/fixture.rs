@@ -1,6 +1,5 @@
 //! The configuration in `tests/fixtures/simulation`, its documents, and changes to it.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -19,7 +18,8 @@ pub fn fixture() -> Compiled {
 
 pub(crate) fn copy_of(Compiled { config, files, datasources, dates, .. }: &Compiled) -> Compiled {
     let (config, files, datasources) = (config.clone(), files.clone(), datasources.clone());
-    Compiled { config, files, datasources, dates: dates.clone(), secrets: BTreeMap::new(), warnings: Vec::new() }
+    let (secrets, warnings, source) = Default::default();
+    Compiled { config, files, datasources, dates: dates.clone(), secrets, warnings, source }
 }
 
 /// A document of the fixture's types. `to` holds the letters of the routes that it matches.

@@ -8,6 +8,7 @@ pub mod copies;
 mod fixture;
 mod judge;
 mod meddling;
+pub mod questions;
 pub mod sending;
 mod storm;
 pub mod story;

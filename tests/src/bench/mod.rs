@@ -5,6 +5,7 @@ mod cost;
 mod function;
 mod limits;
 mod meter;
+mod questions;
 mod rig;
 mod splitting;
 
@@ -67,12 +68,13 @@ impl Figure {
 
 type Part = fn(&Path) -> Vec<Figure>;
 
-/// Each takes the functions' release binary, and starts an emulator of its own.
-pub const PARTS: [(&str, Part); 6] = [
+/// Each takes the functions' release binary. All but the last start an emulator of their own.
+pub const PARTS: [(&str, Part); 7] = [
     ("comparison", comparison::run),
     ("cost", cost::run),
     ("memory", limits::memory),
     ("fetching", limits::fetching),
     ("scale", limits::scale),
     ("splitting", splitting::run),
+    ("questions", questions::run),
 ];

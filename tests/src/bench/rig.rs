@@ -60,6 +60,7 @@ impl Rig {
         let example = Example::for_test("bench");
         // The Python baseline has none.
         example.folder.remove_rules();
+        example.folder.remove_questions();
         example.hub.state().get_removes = true;
         example.folder.set("connections/mmc.json", "protocol", json!("mmc-hub"));
         example

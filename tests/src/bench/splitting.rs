@@ -53,6 +53,7 @@ pub fn run(binary: &Path) -> Vec<Figure> {
     let (rig, mut figures) = (Rig::start(binary), Vec::new());
     let (hub, folder, stack) = (suppliers::join(&rig.example), &rig.example.folder, &rig.example.stack);
     folder.remove_rules();
+    folder.remove_questions();
     hub.state().get_removes = true;
     folder.set("connections/provider.json", "max_lists_per_minute", json!(1000));
     folder.set(CONFIG_SET, "message_types/MeteredData/qos", json!("EO"));

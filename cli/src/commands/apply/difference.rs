@@ -4,31 +4,35 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
-use gridpost_config::{Config, Format, Receiver, Route};
+use gridpost_config::{Compiled, Config, Format, Receiver, Route, decode_text};
 use gridpost_domain::{NamespaceId, sha256_hex};
 use gridpost_pipeline::datasources::Changes;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::grants::Grant;
+use crate::output::diff;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Kind {
+pub enum Kind {
     Added,
     Removed,
     Changed,
 }
 
 #[derive(Debug, Serialize)]
-pub(super) struct Change {
+pub struct Change {
     change: Kind,
     what: String,
+    /// Of a file, in the unified format.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
 }
 
 impl Change {
     pub fn new(change: Kind, what: String) -> Self {
-        Self { change, what }
+        Self { change, what, diff: None }
     }
 }
 
@@ -63,6 +67,37 @@ pub(super) fn between(old: &Config, new: &Config) -> Vec<Change> {
             changes.push(Change::new(Kind::Changed, format!("the order of the routes of {id}")));
         }
         changes.extend(differences);
+    }
+    changes
+}
+
+/// As an `apply` would put it, and then line by line. A version of release 1 has no files, and so no datasources.
+pub fn of_versions(old: &Compiled, new: &Compiled) -> Vec<Change> {
+    let mut changes = between(&old.config, &new.config);
+    let (before, after) = (&old.source.files, &new.source.files);
+    if before.is_empty() && !old.config.namespaces.is_empty() || after.is_empty() {
+        return changes;
+    }
+    let of_namespace = |(namespace, ids): (&NamespaceId, &BTreeSet<String>)| {
+        let (none, mut changes) = (BTreeSet::new(), Changes::default());
+        let earlier = old.datasources.get(namespace).unwrap_or(&none);
+        let dates = |it: &Compiled, id: &String| it.dates.get(namespace)?.get(id).cloned();
+        (changes.added, changes.removed) = (Vec::from_iter(ids - earlier), Vec::from_iter(earlier - ids));
+        changes.redated = ids.intersection(earlier).filter(|id| dates(old, id) != dates(new, id)).cloned().collect();
+        (namespace.clone(), changes)
+    };
+    changes.extend(of_datasources(&new.datasources.iter().map(of_namespace).collect()));
+    for path in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+        let texts = [before, after].map(|files| files.get(path).map(|it| decode_text(it).replace("\r\n", "\n")));
+        let (kind, diff) = match texts {
+            [Some(old), Some(new)] if old == new => continue,
+            [Some(old), Some(new)] => {
+                (Kind::Changed, Some(diff((&format!("a/{path}"), &old), (&format!("b/{path}"), &new))))
+            }
+            [None, _] => (Kind::Added, None),
+            [_, None] => (Kind::Removed, None),
+        };
+        changes.push(Change { diff, ..Change::new(kind, format!("the file {path}")) });
     }
     changes
 }

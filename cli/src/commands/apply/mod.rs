@@ -1,7 +1,7 @@
 //! Adds queues and grants, writes the new version, moves one pointer, and then removes what is no longer needed.
 
 pub mod cloudformation;
-mod difference;
+pub mod difference;
 mod grants;
 mod objections;
 mod policies;
@@ -10,37 +10,58 @@ pub mod receivers_stack;
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use gridpost_aws::SecretStore;
 use gridpost_config::{Compiled, Config, Purpose, SecretRef};
-use gridpost_pipeline::operator::Publication;
+use gridpost_pipeline::operator::{Publication, Remark};
 use gridpost_pipeline::sweep::wake_receivers;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
 use self::difference::{Change, Kind};
 use super::check;
-use crate::Verdict;
-use crate::arguments::{ApplyArguments, Global};
+use crate::arguments::{FolderArguments, Global, PublishArguments};
 use crate::output::{Output, Progress};
 use crate::stack::Stack;
+use crate::{Misuse, Verdict};
 
-pub async fn run(out: &Output, global: &Global, arguments: &ApplyArguments) -> Result<Verdict> {
-    let compiled = check::load(out, &arguments.dir, if arguments.dry_run { Purpose::Check } else { Purpose::Apply })?;
+pub async fn run(
+    out: &Output,
+    global: &Global,
+    folder: &FolderArguments,
+    arguments: &PublishArguments,
+) -> Result<Verdict> {
+    let purpose = if arguments.dry_run { Purpose::Check } else { Purpose::Apply };
+    let compiled = check::load(out, &folder.dir, folder.environment.name.as_deref(), purpose)?;
     check::report(out, &compiled.warnings);
-    let stack = &Stack::connect(global).await?;
-    objections::refuse_own_resources(stack, &compiled.config)?;
-    if arguments.dry_run {
-        return apply(out, stack, &compiled, arguments, 0).await;
+    if let Some((environment, stack)) = compiled.source.environment.as_ref().zip(compiled.source.stack.as_ref())
+        && *stack != global.stack
+    {
+        let other = &global.stack;
+        bail!(Misuse(format!(
+            "the environment `{environment}` is for the stack `{stack}`, and this is `{other}`; pass --stack {stack}"
+        )));
     }
-    stack.with_apply_lock(async |token| apply(out, stack, &compiled, arguments, token).await).await
+    publish(out, &Stack::connect(global).await?, &compiled, arguments, None).await
+}
+
+pub async fn publish(
+    out: &Output,
+    stack: &Stack,
+    compiled: &Compiled,
+    arguments: &PublishArguments,
+    rollback_of: Option<u64>,
+) -> Result<Verdict> {
+    objections::refuse_own_resources(stack, &compiled.config)?;
+    let apply = async |token| apply(out, stack, compiled, (arguments, rollback_of), token).await;
+    if arguments.dry_run { apply(0).await } else { stack.with_apply_lock(apply).await }
 }
 
 async fn apply(
     out: &Output,
     stack: &Stack,
     compiled: &Compiled,
-    arguments: &ApplyArguments,
+    (arguments, rollback_of): (&PublishArguments, Option<u64>),
     token: u64,
 ) -> Result<Verdict> {
     let publication = Publication::plan(&stack.services, compiled).await?;
@@ -68,6 +89,13 @@ async fn apply(
         out.json(change);
     }
     objections::refuse_harmful_removals(stack, old, new, arguments.allow_renamed_connection).await?;
+    if let Some(limit) = arguments.max_removals {
+        objections::refuse_many_removals(stack, &publication, new, limit).await?;
+    }
+    // No secret is kept with a version, so a rollback needs those that it names to be still there.
+    let retired = Vec::from_iter(&managed_secrets(new) - &managed_secrets(old));
+    let retired = if rollback_of.is_some() { retired } else { Vec::new() };
+    objections::refuse_lost_secrets(&secrets, &retired).await?;
     for warning in quotas::warnings(stack, new).await {
         eprintln!("gridpost: warning: {warning}");
     }
@@ -75,8 +103,11 @@ async fn apply(
     if arguments.dry_run {
         out.say(if is_changed { "Nothing was changed, because this is a dry run." } else { "No changes." });
         out.json(&json!({ "applied": false, "changes": changes.len(), "version": current_version }));
-        return Ok(Verdict::Good);
+        return Ok(Verdict::good_if(!(is_changed && arguments.exit_code)));
     }
+    let message = arguments.message.clone().filter(|it| !it.is_empty());
+    let message = message.or(rollback_of.map(|version| format!("Rollback to version {version}")));
+    let remark = Remark { message, rollback_of, secrets: changed_secrets.iter().map(|(it, _)| it.clone()).collect() };
 
     // Until the pointer moves, both versions must work.
     receivers_stack::deploy(stack, &[old, new]).await?;
@@ -88,7 +119,10 @@ async fn apply(
         for (secret, value) in changed_secrets {
             secrets.write(&secret, value, stack.outputs.get("KmsKeyArn").map(String::as_str)).await?;
         }
-        version = publication.switch(token).await?;
+        for secret in retired {
+            secrets.is_kept(secret, true).await?;
+        }
+        version = publication.switch_with(token, &remark).await?;
     } else {
         publication.upgrade(token).await?;
     }

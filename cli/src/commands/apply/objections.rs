@@ -1,10 +1,12 @@
 //! What `check` cannot know, because it depends on the stack.
 
 use anyhow::{Result, bail};
+use gridpost_aws::SecretStore;
 use gridpost_config::{Channel, Config, SecretRef};
 use gridpost_domain::ConnectionId;
+use gridpost_pipeline::datasources::Datasources;
 use gridpost_pipeline::ledger::AckJob;
-use gridpost_pipeline::operator::{Filter, search};
+use gridpost_pipeline::operator::{Filter, Publication, search};
 use gridpost_pipeline::poll::waiting_to_be_fetched;
 
 use crate::Misuse;
@@ -50,6 +52,39 @@ pub(super) fn refuse_own_resources(stack: &Stack, config: &Config) -> Result<()>
                 continue;
             };
             bail!(Misuse(format!("receivers/{id}.json, interfaces.{name} names {target}; give the receiver its own")));
+        }
+    }
+    Ok(())
+}
+
+/// An export that was cut short looks like this. A namespace that is removed loses all that it has.
+pub(super) async fn refuse_many_removals(
+    stack: &Stack,
+    publication: &Publication<'_>,
+    new: &Config,
+    limit: usize,
+) -> Result<()> {
+    for namespace in publication.current.config.namespaces.keys() {
+        let count = match new.namespaces.contains_key(namespace) {
+            true => publication.datasources.get(namespace).map_or(0, |changes| changes.removed.len()),
+            false => Datasources { store: stack.store(), namespace }.list(publication.current.version).await?.len(),
+        };
+        if count > limit {
+            bail!(Misuse(format!(
+                "this takes {count} datasource(s) from {namespace}, and --max-removals is {limit}; nothing was changed"
+            )));
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn refuse_lost_secrets(store: &SecretStore, secrets: &[&SecretRef]) -> Result<()> {
+    for secret in secrets {
+        if !store.is_kept(secret, false).await? {
+            bail!(Misuse(format!(
+                "that version needs the secret {}, which is gone; run `gridpost config export`, add its key or variable, and apply that",
+                store.name_of(secret)
+            )));
         }
     }
     Ok(())

@@ -7,7 +7,7 @@ use gridpost_domain::{MessageId, NamespaceId, PlannedDelivery, RejectReason, sho
 use gridpost_pipeline::record::Record;
 use serde::Serialize;
 
-use super::dry_run::DryRun;
+use crate::offline::DryRun;
 use crate::output::{Output, or_dash, printable};
 use crate::view::why_routed;
 

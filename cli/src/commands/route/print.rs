@@ -5,26 +5,19 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail};
 use gridpost_config::Config;
 use gridpost_domain::{Pair, shorten};
-use gridpost_pipeline::decide::{Answering, Plan, check_output};
-use gridpost_pipeline::delivery::{Sources, render};
-use gridpost_pipeline::ledger::Message;
-use gridpost_xml::Payload;
 
-use super::dry_run::{DryRun, Folder};
 use super::explain::summary;
 use crate::Misuse;
+use crate::offline::{DryRun, Folder};
 use crate::output::Output;
 
 pub(super) fn print_acknowledgement(out: &Output, config: &Config, run: &DryRun, file: &Path) -> Result<()> {
     if let Some(problem) = run.problem.as_ref().filter(|_| run.outcome == "error") {
         bail!("{} would fail, and not be acknowledged: {problem}", file.display());
     }
-    let (plan, of_parts) = (run.plan.as_ref(), run.plan.as_ref().and_then(Plan::rejection));
-    let (message, root, rejection) =
-        (&run.message, run.findings.root.as_ref(), run.problem.as_ref().or(of_parts.as_ref()));
-    let answering = Answering { config, message, root, created_at: message.received_at, rejection, plan };
-    let written = answering.write(Payload::new(&run.payload));
-    let body = written.map_err(|reason| anyhow!("{} would not be acknowledged: {reason}", file.display()))?.document;
+    let body = run
+        .acknowledgement(config)
+        .map_err(|reason| anyhow!("{} would not be acknowledged: {reason}", file.display()))?;
     out.json(&serde_json::json!({ "content_type": "application/xml", "body": body }));
     if !out.is_json {
         out.bytes(format!("{body}\n").as_bytes());
@@ -55,20 +48,10 @@ pub(super) fn chosen<'a>(run: &'a DryRun, part: Option<&str>, file: &Path) -> Re
 pub(super) async fn print_delivery(out: &Output, folder: &Folder, run: &DryRun, pair: &Pair) -> Result<()> {
     let config = &folder.compiled.config;
     let (_, interface) = config.interface(pair).ok_or_else(|| Misuse(format!("there is no interface {pair}")))?;
-    let mut message = Message { pair: Some(pair.clone()), ..run.message.clone() };
-    match run.deliveries.iter().find(|delivery| delivery.target.pair == *pair).cloned() {
-        Some(it) => {
-            (message.id, message.parent, message.qos, message.queue_name) =
-                (it.message_id, it.parent_message_id, it.qos, it.queue_name)
-        }
-        None => eprintln!("gridpost: no route sends it to {pair}; this is what one would send"),
+    if !run.deliveries.iter().any(|delivery| delivery.target.pair == *pair) {
+        eprintln!("gridpost: no route sends it to {pair}; this is what one would send");
     }
-    let sources = Sources {
-        payload: Some(Payload::new(&run.payload)),
-        record: run.record.as_ref().map(|record| record.to_json().into()),
-    };
-    let rendered = render(config, &message, interface, &sources).map_err(|reason| anyhow!(reason))?;
-    check_output(folder, interface, &rendered.body).await?.map_err(|reason| anyhow!(reason))?;
+    let rendered = run.body(folder, pair, interface).await?.map_err(|reason| anyhow!(reason))?;
     let body = String::from_utf8_lossy(&rendered.body);
     out.json(
         &serde_json::json!({ "content_type": rendered.content_type, "file_name": rendered.file_name, "body": body }),

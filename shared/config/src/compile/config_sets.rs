@@ -9,6 +9,7 @@ use url::Url;
 
 use super::context::{Context, Declared, intact};
 use super::paths::{review_version, xpath};
+use super::questions::{ExpectKeys, read_expect, read_search};
 use super::rules::{IdentityKeys, RuleKeys, read_identity, read_rules, review_rules};
 use super::schemas;
 use super::sending::{AnswerKeys, read_answers, review_answers};
@@ -35,6 +36,7 @@ struct TypeKeys {
     content_type: Option<String>,
     on_unknown_datasource: Option<OnUnknownDatasource>,
     on_no_datasource: Option<OnNoDatasource>,
+    expect: Option<ExpectKeys>,
     #[serde(flatten)]
     first: VersionKeys,
     versions: List<VersionKeys>,
@@ -69,6 +71,8 @@ struct VersionKeys {
     rules: List<RuleKeys>,
     identity: Option<IdentityKeys>,
     answers: Option<AnswerKeys>,
+    /// the name of one of `fields`, or "datasource"
+    search: List<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -169,7 +173,7 @@ fn read_type(
         }
         versions.push(version);
     }
-    first?;
+    let first = first?;
     Some(MessageType {
         versions,
         content_type: keys.content_type,
@@ -177,6 +181,7 @@ fn read_type(
         on_unknown_datasource: keys.on_unknown_datasource.unwrap_or_default(),
         on_no_datasource: keys.on_no_datasource.unwrap_or_default(),
         time_zone,
+        expect: keys.expect.and_then(|keys| read_expect(keys, &first, entry)),
     })
 }
 
@@ -224,7 +229,7 @@ fn read_version(
     let rules = keys.rules.map(|rules| read_rules(rules, &section.key("rules"), &xpaths));
     let identity = keys.identity.and_then(|keys| read_identity(keys, &section.key("identity"), &xpaths));
     let answers = keys.answers.and_then(|keys| read_answers(keys, &section.key("answers"), &xpaths));
-    let version = TypeVersion {
+    let mut version = TypeVersion {
         root: root?,
         schema: schema?,
         xml_namespaces: prefixes,
@@ -243,7 +248,11 @@ fn read_version(
         rules: rules.or_else(|| Some(base?.rules.clone())).unwrap_or_default(),
         identity: identity.or_else(|| base?.identity.clone()),
         answers: answers.or_else(|| base?.answers.clone()),
+        search: base.map(|base| base.search.clone()).unwrap_or_default(),
     };
+    if keys.search.is_some() {
+        version.search = read_search(keys.search, &version, section);
+    }
     review_answers(context, &version, section);
     review_rules(context, &version, section);
     review_version(context, &version, section);

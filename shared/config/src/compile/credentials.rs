@@ -59,7 +59,7 @@ impl Context<'_> {
         }
         let password = names.password_variable.and_then(|name| self.variable(name, &owner.key("key_password_env")));
         let read = |reference: &SecretRef, path: &str, place: &Place<'_>| match reference {
-            SecretRef::Managed(_) => self.folder.bytes(path, place).map(Some),
+            SecretRef::Managed(_) => self.folder.credential(path, place).map(Some),
             SecretRef::External(_) => Some(None),
         };
         let certificate = read(&identity.certificate, certificate_path, &certificate_place);
@@ -117,7 +117,7 @@ impl Context<'_> {
         if self.options.purpose == Purpose::Route {
             return None;
         }
-        let chain = keys::read_chain(&self.folder.bytes(path, place)?, None);
+        let chain = keys::read_chain(&self.folder.credential(path, place)?, None);
         let chain =
             chain.map_err(|error| place.error(format!("{path}: {error}"), "name a PEM or DER certificate")).ok()?;
         // A bundle may keep an old certificate beside its successor.

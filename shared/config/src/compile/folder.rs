@@ -1,23 +1,29 @@
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use gridpost_domain::limits::MAX_LIBRARY_FILE_BYTES;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::{json, shape};
+use super::environment::Environment;
+use super::{json, shape, source};
 use crate::report::{Place, Report};
 use crate::text;
 
 pub(super) struct Folder<'a> {
     root: PathBuf,
     report: &'a Report,
+    pub environment: Environment,
+    files_read: RefCell<BTreeMap<String, Arc<[u8]>>>,
 }
 
 impl<'a> Folder<'a> {
     pub fn new(root: &Path, report: &'a Report) -> Self {
-        Self { root: root.to_owned(), report }
+        Self { root: root.to_owned(), report, environment: Environment::default(), files_read: RefCell::default() }
     }
 
     pub fn root(&self) -> &Path {
@@ -64,6 +70,27 @@ impl<'a> Folder<'a> {
 
     /// Reads a file, or reports at `named_at` why not.
     pub fn bytes(&self, path: &str, named_at: &Place<'_>) -> Option<Vec<u8>> {
+        self.read(path, named_at).inspect(|bytes| self.note_read(path, bytes))
+    }
+
+    /// As `bytes`, for a file that may hold a key.
+    pub fn credential(&self, path: &str, named_at: &Place<'_>) -> Option<Vec<u8>> {
+        let bytes = self.read(path, named_at)?;
+        if source::is_public(&bytes) {
+            self.note_read(path, &bytes);
+        }
+        Some(bytes)
+    }
+
+    fn note_read(&self, path: &str, bytes: &[u8]) {
+        self.files_read.borrow_mut().insert(path.replace('\\', "/").trim_start_matches("./").to_owned(), bytes.into());
+    }
+
+    pub fn take_files_read(&self) -> BTreeMap<String, Arc<[u8]>> {
+        self.files_read.take()
+    }
+
+    fn read(&self, path: &str, named_at: &Place<'_>) -> Option<Vec<u8>> {
         match std::fs::read(self.root.join(path.replace('\\', "/"))) {
             Ok(bytes) => Some(bytes),
             Err(error) => named_at.refuse(
@@ -108,7 +135,7 @@ impl<'a> Folder<'a> {
         let place = self.place(path);
         let text = self.text(path, &place)?;
         match json::parse(&text) {
-            Ok(value) => Some(value),
+            Ok(value) => Some(self.filled_in(value, &place)),
             Err(error) => {
                 let (place, line) = (place.key(&format!("line {}", error.line())), unquoted(&text, error.line()));
                 if ["//", "/*", "#"].iter().any(|opening| line.contains(opening)) {
@@ -123,9 +150,19 @@ impl<'a> Folder<'a> {
 
     pub fn toml<T: DeserializeOwned + JsonSchema>(&self, path: &str) -> Option<(T, Place<'a>)> {
         let place = self.place(path);
+        Some((shape::read(self.filled_in(self.toml_as_written(path)?, &place), &place)?, place))
+    }
+
+    fn filled_in(&self, mut value: serde_json::Value, place: &Place<'_>) -> serde_json::Value {
+        self.environment.fill_in(&mut value, place);
+        value
+    }
+
+    pub fn toml_as_written(&self, path: &str) -> Option<serde_json::Value> {
+        let place = self.place(path);
         let text = self.text(path, &place)?;
         match toml::from_str(&text) {
-            Ok(value) => Some((shape::read(value, &place)?, place)),
+            Ok(value) => Some(value),
             Err(error) => {
                 let offset = error.span().map_or(0, |span| span.start);
                 let number = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();

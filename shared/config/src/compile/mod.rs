@@ -1,18 +1,21 @@
 //! Reads a configuration folder. It goes on after a problem, so that one run reports them all.
 
 mod auth;
+mod cases;
 mod channels;
 mod config_sets;
 mod connections;
 mod context;
 mod credentials;
 mod datasources;
+mod environment;
 mod folder;
 mod formats;
 mod json;
 mod library;
 mod lookups;
 mod paths;
+mod questions;
 mod receivers;
 mod routes;
 mod rules;
@@ -22,6 +25,7 @@ mod sending;
 mod service;
 mod settings;
 mod shape;
+mod source;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,9 +35,12 @@ use std::sync::Arc;
 use gridpost_domain::{NamespaceId, Tenure, sha256_hex};
 use secrecy::SecretString;
 
+pub use self::cases::TestCase;
 use self::context::{Context, intact};
 pub use self::context::{Options, Purpose};
+use self::environment::Environment;
 use self::folder::Folder;
+pub use self::source::Source;
 use crate::report::Report;
 use crate::{Config, Finding, Severity};
 
@@ -48,6 +55,7 @@ pub struct Compiled {
     /// Those of them that have dates. The others count for all time.
     pub dates: BTreeMap<NamespaceId, BTreeMap<String, Tenure>>,
     pub warnings: Vec<Finding>,
+    pub source: Source,
 }
 
 /// The JSON Schema of each kind of file, for editors.
@@ -64,8 +72,13 @@ pub fn json_schemas() -> [(&'static str, serde_json::Value); 6] {
 
 /// Fails with every finding, errors first, if any of them is an error.
 pub fn compile(root: &Path, options: &Options<'_>) -> Result<Compiled, Vec<Finding>> {
+    compile_in(None, root, options)
+}
+
+/// As [`compile`], with the values of `environments/<environment>.toml`.
+pub fn compile_in(environment: Option<&str>, root: &Path, options: &Options<'_>) -> Result<Compiled, Vec<Finding>> {
     let report = Report::default();
-    let compiled = read_folder(root, options, &report);
+    let compiled = read_folder(environment, root, options, &report);
     let findings = report.into_findings();
     match compiled {
         Some(compiled) if findings.iter().all(|finding| finding.severity == Severity::Warning) => {
@@ -75,17 +88,14 @@ pub fn compile(root: &Path, options: &Options<'_>) -> Result<Compiled, Vec<Findi
     }
 }
 
-fn read_folder(root: &Path, options: &Options<'_>, report: &Report) -> Option<Compiled> {
+fn read_folder(environment: Option<&str>, root: &Path, options: &Options<'_>, report: &Report) -> Option<Compiled> {
     if !root.is_dir() {
         let place = report.file(&root.display().to_string());
         return place.refuse("there is no such folder", "name the folder with service.toml, or run `gridpost init`");
     }
-    let context = Context {
-        folder: Folder::new(root, report),
-        options,
-        secrets: RefCell::default(),
-        schemas: RefCell::default(),
-    };
+    let mut folder = Folder::new(root, report);
+    folder.environment = Environment::read(&folder, environment)?;
+    let context = Context { folder, options, secrets: RefCell::default(), schemas: RefCell::default() };
     let config_sets = config_sets::read_all(&context);
     let connections = connections::read_all(&context);
     let receivers = receivers::read_all(&context, &connections);
@@ -98,7 +108,9 @@ fn read_folder(root: &Path, options: &Options<'_>, report: &Report) -> Option<Co
     let library = library::read(&context, &receivers);
 
     let (mut files, mut schemas) = (BTreeMap::new(), BTreeMap::new());
-    for (entry, schema) in intact(context.schemas.take()) {
+    for (entry, schema) in
+        intact(context.schemas.borrow().iter().map(|(entry, it)| (entry.clone(), it.as_ref())).collect())
+    {
         let mut digests = BTreeMap::new();
         for (path, bytes) in schema.files() {
             digests.insert(path.clone(), sha256_hex(bytes));
@@ -119,5 +131,8 @@ fn read_folder(root: &Path, options: &Options<'_>, report: &Report) -> Option<Co
     };
     sending::review(&context, &config);
     let (datasources, dates) = datasources::read_all(&context, &config, datasource_files);
-    Some(Compiled { config, files, secrets: context.secrets.into_inner(), datasources, dates, warnings: Vec::new() })
+    let (environment, stack) = (environment.map(str::to_owned), context.folder.environment.stack());
+    let source = Source { files: source::files(&context), environment, stack };
+    let secrets = context.secrets.into_inner();
+    Some(Compiled { config, files, secrets, datasources, dates, warnings: Vec::new(), source })
 }

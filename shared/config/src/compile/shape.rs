@@ -67,6 +67,8 @@ fn sift(value: Value, (schema, about): (&Value, &str), place: &Place<'_>, trial:
     let remedy = || format!("set it to {}", wanted(schema, about));
     let value = match value {
         Value::Null => return place.refuse("it is null", remedy()),
+        // It names a value that the environment lacks.
+        Value::String(_) if place.has_error() => return None,
         // A secret, which no finding may repeat.
         _ if schema["writeOnly"] == true => return Some(value),
         Value::Object(given) if schema["properties"].is_object() => return sift_keys(given, schema, place, trial),
@@ -90,10 +92,6 @@ fn sift(value: Value, (schema, about): (&Value, &str), place: &Place<'_>, trial:
         Value::String(text) if !text.trim().is_empty() => text.trim().into(),
         other => other,
     };
-    if let Some((name, _)) = value.as_str().and_then(|text| text.split_once("${")?.1.split_once('}')) {
-        let remedy = "write the value itself; only secrets come from the environment, as \"env:NAME\"";
-        place.warning(format!("`${{{name}}}` is not filled in, and is used as it stands"), remedy);
-    }
     trial(value.clone()).map_err(|error| place.error(error, remedy())).ok()?;
     match schema["minimum"].as_u64().zip(schema["maximum"].as_u64()).zip(value.as_u64()) {
         Some(((least, most), number)) if !(least..=most).contains(&number) => {

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_domain::{MessageTypeName, OnNoDatasource, OnUnknownDatasource, Qos, QueueName};
 use gridpost_xml::acknowledgement::Style;
@@ -24,6 +24,16 @@ pub struct MessageType {
     #[serde(default)]
     pub on_no_datasource: OnNoDatasource,
     pub time_zone: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expect: Option<Expected>,
+}
+
+/// Each of a namespace's points has readings for every day.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Expected {
+    /// On the next day, in the type's time zone.
+    pub daily_by: jiff::civil::Time,
+    pub alarm_below: f64,
 }
 
 impl MessageType {
@@ -57,6 +67,9 @@ pub struct TypeVersion {
     pub identity: Option<IdentityPaths>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answers: Option<AnswerPaths>,
+    /// Names of `fields`, and `datasource`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub search: BTreeSet<String>,
 }
 
 /// How to read a hub's verdict on something that we sent.

@@ -69,6 +69,12 @@ impl Config {
         entries.flat_map(|it| &it.owners).filter(|owner| *owner != namespace).collect()
     }
 
+    /// The names in any type's `search`.
+    pub fn searchable(&self) -> BTreeSet<&str> {
+        let types = self.config_sets.values().flat_map(|set| set.message_types.values());
+        types.flat_map(|it| &it.versions).flat_map(|it| &it.search).map(String::as_str).collect()
+    }
+
     pub fn pairs(&self) -> impl Iterator<Item = Pair> {
         self.receivers.iter().flat_map(|(id, receiver)| {
             receiver.interfaces.keys().map(|interface| Pair { receiver: id.clone(), interface: interface.clone() })

@@ -82,6 +82,9 @@ impl Fetcher<'_> {
             let classification = if let Finding::Message(it) = finding { Some(it) } else { None };
             Reply { number: *number, facts, classification }
         });
+        if let Some(classification) = reply.as_ref().and_then(|reply| reply.classification) {
+            invocation.store.enter_keys(&claimed.message, &classification.keys).await?;
+        }
         let recorded =
             invocation.record(|draft| commands::fetched(draft, invocation.config(), &claimed, (reply.as_ref(), &got)));
         Ok(match recorded.await?.map_or(Progress::NotFetched, |message| progress_of(Some(&message))) {

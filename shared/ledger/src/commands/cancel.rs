@@ -3,7 +3,7 @@
 use gridpost_domain::{AckState, Code, MessageId, Problem, Rules, shorten};
 
 use super::mended::{Mended, UNDER_WAY, standing};
-use crate::acknowledgement::{AckJob, owe, settle};
+use crate::acknowledgement::{AckJob, is_answerable, owe, settle};
 use crate::draft::{Applied, Draft};
 use crate::event::{Happened, Step};
 use crate::identity::withdraw;
@@ -18,6 +18,11 @@ pub struct Cancellation {
     /// Send a negative acknowledgement.
     pub reject: bool,
     pub reason: Option<String>,
+}
+
+/// Whether a cancellation with `reject` would reach the sender.
+pub fn can_be_rejected(rules: &impl Rules, message: &Message) -> bool {
+    !message.is_routed() && is_answerable(rules, message, None)
 }
 
 pub fn cancel(
@@ -68,6 +73,7 @@ pub fn cancel(
     draft.save(&message);
     Ok(Mended::Done(match count {
         0 if *reject && message.owes_ack => "cancelled; a negative acknowledgement follows".to_owned(),
+        0 if *reject => "cancelled; nobody is told, because it takes no acknowledgement".to_owned(),
         0 => "cancelled".to_owned(),
         _ => format!("cancelled; the {count} {kind} that it already has go on"),
     }))

@@ -7,6 +7,7 @@ use gridpost_domain::{Code, ElementName, Problem, ResolvedNamespace, Rules, Targ
 use super::claim::Claimed;
 use crate::acknowledgement::{Receipt, owe, owe_receipt};
 use crate::answer::HubAnswer;
+use crate::arrival::Arrival;
 use crate::classification::Classification;
 use crate::draft::{Applied, Draft};
 use crate::error::StorageError;
@@ -16,6 +17,7 @@ use crate::inbound::{Prospect, take_turn};
 use crate::message::{Decision, Division, Message};
 use crate::moves::{carry_on, finish};
 use crate::phase::{Ending, Phase, Task};
+use crate::search::SearchKeys;
 use crate::work::{Reason, Status, Tally, Work, until};
 
 /// How long an answer waits for the call that will make its id known.
@@ -38,6 +40,9 @@ pub struct Findings {
     pub identities: Vec<Identity>,
     /// Set where it is a hub's answer that has a message to settle.
     pub answer: Option<HubAnswer>,
+    pub keys: SearchKeys,
+    /// Only of a document that is accepted, and whose type has `expect`.
+    pub arrivals: Vec<Arrival>,
 }
 
 pub enum Verdict<'a> {
@@ -133,6 +138,10 @@ fn pause(draft: &Draft, message: &Message, tally: Tally, verdict: &Verdict<'_>, 
 fn take_facts(message: &mut Message, findings: &Findings, config_version: u64) {
     if let Some(classification) = &findings.reclassified {
         classification.apply_to(message);
+    }
+    // A verdict that stops at the signature has read none.
+    if findings.keys != SearchKeys::default() {
+        findings.keys.apply_to(message);
     }
     message.list_datasources(&findings.datasources);
     message.resolved = findings.resolved.as_ref().map(|(namespace, _)| namespace.clone());

@@ -33,7 +33,7 @@ mod retry;
 pub use admit::admit;
 pub use advance::advance;
 pub use announce::{Announcement, announce, report_sending};
-pub use cancel::{Cancellation, cancel, cancel_acknowledgement};
+pub use cancel::{Cancellation, can_be_rejected, cancel, cancel_acknowledgement};
 pub use claim::{Bid, Claimed, claim, claim_acknowledgement};
 pub use decide::{Findings, Verdict, decide};
 pub use fetched::{Got, Reply, fetched};

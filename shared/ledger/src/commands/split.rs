@@ -11,6 +11,7 @@ use crate::inbound::{admit_part, prefetch};
 use crate::message::{Message, PayloadFacts};
 use crate::moves::finish;
 use crate::phase::{Ending, Phase, Task};
+use crate::search::SearchKeys;
 
 /// A part is up to three writes (itself, its lane and an entry), and a transaction holds a hundred.
 pub const PARTS_PER_TRANSACTION: usize = 30;
@@ -23,6 +24,7 @@ pub struct NewPart {
     pub owner: Option<NamespaceId>,
     pub datasources: Vec<String>,
     pub rejection: Option<Problem>,
+    pub keys: SearchKeys,
 }
 
 impl NewPart {
@@ -46,6 +48,7 @@ impl NewPart {
             ..original.offspring(id, original.received_at)
         };
         part.list_datasources(&self.datasources);
+        self.keys.apply_to(&mut part);
         part
     }
 }
@@ -99,7 +102,8 @@ mod tests {
     fn new_part(index: usize) -> NewPart {
         let (queue_name, rejection) =
             (Some("meter".parse().unwrap()), (index == 2).then(|| problem(Code::UnknownDatasource)));
-        NewPart { index, sha256: String::new(), size: 1, queue_name, owner: None, datasources: Vec::new(), rejection }
+        let (datasources, keys) = Default::default();
+        NewPart { index, sha256: String::new(), size: 1, queue_name, owner: None, datasources, rejection, keys }
     }
 
     #[test]

@@ -3,6 +3,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use gridpost_config::SecretRef;
+use gridpost_ledger::index::sortable;
 use gridpost_ledger::{IndexEntry, Item, Key, Queue, Result, Ringing, Write};
 use jiff::Timestamp;
 
@@ -14,11 +15,19 @@ pub struct Query {
     pub to: Option<String>,
     /// A shorter answer means that there are no more.
     pub limit: usize,
+    /// From `to` down to `from`.
+    pub is_descending: bool,
 }
 
 impl Query {
     pub fn first(partition: String, limit: usize) -> Self {
-        Self { partition, from: None, to: None, limit }
+        Self { partition, from: None, to: None, limit, is_descending: false }
+    }
+
+    /// For sort keys that begin with a time.
+    pub fn newest(partition: String, (from, to): (Option<Timestamp>, Option<Timestamp>), limit: usize) -> Self {
+        let (from, to) = (from.map(sortable), to.map(|to| format!("{}~", sortable(to))));
+        Self { partition, from, to, limit, is_descending: true }
     }
 
     pub fn continue_after(&mut self, sort: &str) {

@@ -1,6 +1,7 @@
 //! Turns time series into readings with a start and an end in UTC.
 
 mod cut;
+mod measured;
 mod period;
 mod reading;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use gridpost_domain::{Code, Problem};
 
 pub(crate) use self::cut::{Edit, cut};
+pub use self::measured::Measured;
 pub use self::period::instant;
 pub(crate) use self::period::{Grid, Period};
 use self::period::{label, within_limit};

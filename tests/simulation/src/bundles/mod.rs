@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use gridpost_config::{Config, InboundToOutbound, QueueNameRule, Route, Split, SplitBy};
+use gridpost_config::{Compiled, Config, InboundToOutbound, QueueNameRule, Route, Split, SplitBy};
 use gridpost_domain::{AckState, Code, Interval, MessageId, OnUnknownDatasource, Qos, RetryPolicy, State};
 use gridpost_pipeline::ledger::Message;
 use gridpost_pipeline::operator::Filter;
@@ -38,19 +38,20 @@ pub struct Setting {
 impl Setting {
     /// Adds the type `Bundle`, which only `b` has a route for yet.
     pub async fn publish(self, world: &World) {
-        {
-            let folder = &mut *world.folder.borrow_mut();
-            let at = Some(SWITCH.parse::<Timestamp>().unwrap());
-            for (name, valid_from, valid_to) in [("b", None, at), ("c", at, None)] {
-                let crowd = (0..CROWD).map(|number| format!("{name}{number}"));
-                folder.datasources.get_mut(name).unwrap().extend(crowd.chain(["switching".to_owned()]));
-                let dates = BTreeMap::from([("switching".to_owned(), Interval { valid_from, valid_to }.into())]);
-                folder.dates.insert(name.parse().unwrap(), dates);
-            }
-            self.add_type(&mut folder.config);
-            add_route(&mut folder.config, "b");
-        }
+        self.add_to(&mut world.folder.borrow_mut());
         world.publish().await;
+    }
+
+    pub(crate) fn add_to(self, folder: &mut Compiled) {
+        let at = Some(SWITCH.parse::<Timestamp>().unwrap());
+        for (name, valid_from, valid_to) in [("b", None, at), ("c", at, None)] {
+            let crowd = (0..CROWD).map(|number| format!("{name}{number}"));
+            folder.datasources.get_mut(name).unwrap().extend(crowd.chain(["switching".to_owned()]));
+            let dates = BTreeMap::from([("switching".to_owned(), Interval { valid_from, valid_to }.into())]);
+            folder.dates.insert(name.parse().unwrap(), dates);
+        }
+        self.add_type(&mut folder.config);
+        add_route(&mut folder.config, "b");
     }
 
     fn add_type(self, config: &mut Config) {

@@ -56,6 +56,8 @@ pub struct State {
     pub concurrency: usize,
     throttled_until: Timestamp,
     pub operations: Vec<Operation>,
+    /// From the table and its index.
+    pub items_read: usize,
     pub lives: Vec<Life>,
 
     pub items: BTreeMap<Key, Item>,
@@ -103,6 +105,7 @@ impl State {
             concurrency: usize::MAX,
             throttled_until: Timestamp::MIN,
             operations: Vec::new(),
+            items_read: 0,
             lives: Vec::new(),
             items: BTreeMap::new(),
             trace: DefaultHasher::new(),

@@ -24,9 +24,11 @@ fn in_range<'a, T>(
     map: &'a std::collections::BTreeMap<Key, T>,
     query: &'a Query,
 ) -> impl Iterator<Item = (&'a Key, &'a T)> {
-    let first = Key { partition: query.partition.clone(), sort: query.from.clone().unwrap_or_default() };
-    let is_within = |key: &Key| key.partition == query.partition && query.to.as_ref().is_none_or(|to| key.sort <= *to);
-    map.range(first..).take_while(move |(key, _)| is_within(key)).take(query.limit)
+    let bound =
+        |sort: &Option<String>, open| Key { partition: query.partition.clone(), sort: sort.clone().unwrap_or(open) };
+    let (first, last) = (bound(&query.from, String::new()), bound(&query.to, char::MAX.into()));
+    let mut range = (first <= last).then(|| map.range(first..=last)).into_iter().flatten();
+    std::iter::from_fn(move || if query.is_descending { range.next_back() } else { range.next() }).take(query.limit)
 }
 
 impl State {
@@ -93,6 +95,12 @@ impl State {
     }
 }
 
+impl Process {
+    fn counted<T>(&self, answer: Result<Vec<T>, Fault>) -> Result<Vec<T>> {
+        answer.inspect(|items| self.shared.state.borrow_mut().items_read += items.len()).map_err(trouble)
+    }
+}
+
 #[async_trait(?Send)]
 impl Ledger for Process {
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Item>>> {
@@ -100,14 +108,14 @@ impl Ledger for Process {
         let is_lookup =
             keys.first().is_some_and(|key| ["datasources#", "owners#"].iter().any(|it| key.partition.starts_with(it)));
         let operation = if is_lookup { Operation::ReadDatasources } else { Operation::ReadLedger };
-        self.perform(operation, |state, _| keys.iter().map(|key| state.items.get(key).cloned()).collect())
-            .await
-            .map_err(trouble)
+        self.counted(
+            self.perform(operation, |state, _| keys.iter().map(|key| state.items.get(key).cloned()).collect()).await,
+        )
     }
 
     async fn query(&self, query: &Query) -> Result<Vec<Item>> {
         let read = |state: &mut State, _| in_range(&state.items, query).map(|(_, item)| item.clone()).collect();
-        self.perform(Operation::ReadLedger, read).await.map_err(trouble)
+        self.counted(self.perform(Operation::ReadLedger, read).await)
     }
 
     async fn query_index(&self, query: &Query) -> Result<Vec<IndexEntry>> {
@@ -124,7 +132,7 @@ impl Ledger for Process {
         if read(&mut self.shared.state.borrow_mut(), self.shared.now()) == Vec::<IndexEntry>::new() {
             return Ok(Vec::new());
         }
-        self.perform(Operation::ReadLedger, read).await.map_err(trouble)
+        self.counted(self.perform(Operation::ReadLedger, read).await)
     }
 
     async fn commit(&self, writes: Vec<Write>) -> Result<()> {

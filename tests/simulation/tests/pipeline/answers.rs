@@ -53,7 +53,11 @@ fn a_verdict_that_comes_before_the_reply_settles_it_and_nothing_is_sent_again() 
 fn an_early_verdict_on_a_revision_does_not_settle_the_one_before() {
     run(1, async |world| {
         set_up(world, Protocol::MmcHub).await;
+        // After a lost reply, an answer with an id that nobody knows would be taken for the first one's.
+        let mut replies = [Reply::Hang].into_iter();
+        world.state().hub_takes = Box::new(move |_, _| replies.next().unwrap_or(Reply::Accept));
         let first = send(world, "doc", "good", None).await;
+        world.run_minutes(2).await;
         world.state().hub_takes = Box::new(|_, _| Reply::AcceptSlowly);
         let second = send(world, "doc", "bad", Some(Naming::HubsId)).await;
         poll_and_wait(world, 30).await;

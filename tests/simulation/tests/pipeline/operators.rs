@@ -115,6 +115,22 @@ fn a_message_in_flight_cannot_be_cancelled() {
 }
 
 #[test]
+fn a_second_attempt_in_flight_is_not_retried_beside_itself() {
+    run(1, async |world| {
+        let (id, mut replies) =
+            (post(world, "Ordered", "p", "x"), [Reply::Busy(None), Reply::AcceptSlowly].into_iter());
+        world.state().receiver = Box::new(move |_, _| replies.next().unwrap_or(Reply::Accept));
+        world.poll(true).await;
+        while calls(world).len() < 2 {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+        assert!(matches!(world.retry(id).await, Mended::Unchanged(_)));
+        world.run_minutes(2).await;
+        assert_eq!(calls(world).len(), 2);
+    });
+}
+
+#[test]
 fn an_unknown_datasource_can_be_settled_or_rejected() {
     run(1, async |world| {
         let [settled, rejected] = [(); 2].map(|()| world.post("c", "Plain", note("Plain", &["a1"], "", "x", "1")));

@@ -1,12 +1,9 @@
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
-
+use gridpost_tests::console::Console;
 use gridpost_tests::documents::{METER, measurements, notice};
 use gridpost_tests::example::Example;
 use gridpost_tests::proxy::{client, send};
 use gridpost_tests::server::Response;
-use gridpost_tests::stack::{Ran, Running, eventually, python};
-use serde_json::Value;
+use gridpost_tests::stack::{Ran, eventually, python};
 
 use super::text;
 
@@ -26,18 +23,14 @@ fn an_operator_finds_and_mends_messages_in_a_browser_and_nobody_else_gets_in() {
         "mixed",
         &notice("mixed", "").replace("<kind>", "<meteringPoint>871687120000060008</meteringPoint><kind>"),
     );
-    stack.apply(folder);
+    stack.run(&["apply", folder.root(), "--message", MARKUP]).expect(0);
     billing.answer_with(|call| Response::new(if call.text().contains("day-1") { 400 } else { 200 }, MARKUP));
     stack.run(&["poll"]).expect(0);
     stack.settle(20);
     billing.answer_with(|_| Response::new(200, ""));
 
-    let mut console = Running(stack.command(&["console", "--json"]).stdout(Stdio::piped()).spawn().unwrap());
-    let started: Value =
-        serde_json::from_str(&BufReader::new(console.0.stdout.take().unwrap()).lines().next().unwrap().unwrap())
-            .unwrap();
-    let url = text(&started, "url");
-    let origin = url.trim_end_matches('/').rsplit_once('/').unwrap().0;
+    let console = Console::of(stack);
+    let (url, origin) = (&console.url, console.origin());
     assert!(origin.starts_with("http://127.0.0.1:"));
     let retry = format!("{url}messages/{}/retry", text(&stack.show("day-1"), "message_id"));
     let refused = [
@@ -45,9 +38,10 @@ fn an_operator_finds_and_mends_messages_in_a_browser_and_nobody_else_gets_in() {
         client().get(format!("{origin}/{}/", "0".repeat(32))),
         client().get(url).header("host", origin.replace("http://127.0.0.1", "rebound.example")),
         client().post(&retry),
+        client().post(format!("{url}batches/1")).header("origin", "http://other.example"),
         client().post(&retry).header("origin", "http://other.example"),
     ];
-    assert_eq!(refused.map(|request| send(request).status), [403; 5]);
+    assert_eq!(refused.map(|request| send(request).status), [403; 6]);
     assert_eq!((send(client().get(&retry)).status, text(&stack.show("day-1"), "state")), (404, "failed"));
 
     Ran::of(python("checks", "use_console.py").arg(url).arg(stack.folder())).expect(0);

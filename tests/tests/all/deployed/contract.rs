@@ -37,6 +37,7 @@ async fn check_ledger(services: &Services) {
 
     let mut query = Query::first("contract".into(), 1);
     assert_eq!(ledger.query(&query).await.unwrap(), [item("a", "2")]);
+    assert_eq!(ledger.query(&Query { is_descending: true, ..query.clone() }).await.unwrap(), [item("c", "1")]);
     query.continue_after("a");
     assert_eq!(ledger.query(&query).await.unwrap(), [item("c", "1")]);
     let range = Query { from: Some("a".into()), to: Some("b".into()), ..Query::first("shelf".into(), 9) };

@@ -1,7 +1,7 @@
 //! A stack that release 1 left with work of every kind. `tests/fixtures/format-1/README.md` says which.
 
 use gridpost_pipeline::ledger::{FORMAT, Message};
-use gridpost_pipeline::ports::{Expect, Item, Ledger, Write};
+use gridpost_pipeline::ports::{Expect, Item, Key, Ledger, Write};
 use gridpost_pipeline::settings::Pointer;
 use gridpost_tests::documents::{METER, fixture, measurements};
 use gridpost_tests::example::{ARCHIVE_BUCKET, Example};
@@ -37,10 +37,12 @@ fn what_release_1_stored_opens_whole_and_runs_to_its_end() {
     let example = Example::for_test("upgrade");
     let Example { hub, billing, folder, stack, .. } = &example;
     load(stack, "load");
-    let mut then: Vec<Value> =
-        fixture("format-1/stack-messages.jsonl").lines().map(|line| line.parse().unwrap()).collect();
-    then.iter_mut().for_each(|message| message["part_of"] = Value::Null);
-    assert_eq!(stack.json(&["messages"]), then);
+    let then: Vec<Value> = fixture("format-1/stack-messages.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    let mut listed = stack.json(&["messages"]);
+    listed.iter_mut().for_each(|it| it.as_object_mut().unwrap().retain(|key, _| then[0].get(key).is_some()));
+    assert_eq!(listed, then);
+    let old_history = stack.json(&["config", "history"]);
+    assert!(old_history.last().unwrap()["by"].is_string());
     let (head, first) = (stack.show("head"), stack.show("first"));
     assert_eq!(example.audit_events("enrx_org_004", &first).len(), first["history"].as_array().unwrap().len());
     assert_eq!(item_of(stack, &head).format, 1);
@@ -63,6 +65,12 @@ fn what_release_1_stored_opens_whole_and_runs_to_its_end() {
     );
     assert_eq!(column(&open, "hub_message_id"), ["8-no-receiver"]);
 
+    // Its versions have no files, and its messages no entries in the search index.
+    assert_eq!(stack.json(&["config", "history"]).split_last().unwrap().1, old_history);
+    assert!(stack.run(&["config", "rollback", "1"]).expect(2).stderr.contains("kept no files"));
+    assert!(column(&stack.json(&["messages", "--datasource", METER]), "hub_message_id").contains(&"first"));
+    assert!(stack.run(&["messages", "--field", "series=first"]).stderr.contains("was not yet in `search`"));
+
     // Release 1 gave out the sequence numbers up to 5, and 4 was cancelled.
     let readings = billing.calls().into_iter().filter(|call| call.path == "/billing/readings");
     let readings =
@@ -81,7 +89,11 @@ fn what_release_1_stored_opens_whole_and_runs_to_its_end() {
     let pointer = || RUNTIME.block_on(table_of(stack).get(&[Pointer::only_key()])).unwrap().remove(0).unwrap();
     let earlier = Item { format: 1, ..pointer() };
     RUNTIME.block_on(table_of(stack).commit(vec![Write::Put(earlier.clone(), Expect::Anything)])).unwrap();
+    let revision = Key { partition: "config-history".into(), sort: format!("{:010}", old_history.len() + 1) };
+    RUNTIME.block_on(table_of(stack).commit(vec![Write::Delete(revision, Expect::Anything)])).unwrap();
     assert!(stack.apply(folder).contains("No changes"));
+    stack.run(&["config", "export", folder.path("exported").to_str().unwrap()]).expect(0);
+    assert_eq!(folder.read("exported/service.toml"), folder.read("service.toml"));
     assert_eq!((pointer().format, pointer().body), (FORMAT, earlier.body));
 
     // As a later release would leave it.

@@ -2,11 +2,13 @@
 
 mod acknowledgements;
 mod aws_faults;
+mod cases;
 mod check;
 mod check_mistakes;
 mod command;
 mod datasource_files;
 mod documents;
+mod environments;
 mod formats;
 mod hub_client;
 mod json_schemas;

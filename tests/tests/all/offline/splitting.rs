@@ -119,6 +119,7 @@ fn without_split_a_mixed_document_names_the_odd_ones_first_and_a_switch_spans_ow
 #[test]
 fn without_a_period_the_effective_time_counts_and_without_that_the_reception() {
     let folder = folder();
+    folder.remove_questions();
     set_type(&folder, "time_series", Value::Null);
     let dated = |date: &str| days(SWITCHING_POINT, &format!("<curveType>{date}</curveType>"));
     folder.write("datasources/sup_c.csv", format!("datasource_id,valid_from\n{SWITCHING_POINT},2026-03-01"));

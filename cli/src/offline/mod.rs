@@ -1,8 +1,11 @@
 //! The real decision function, on a folder and files in place of the stack.
 
+mod bodies;
+
+use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use gridpost_config::{Compiled, Config, Fallback, Schedule, ScheduledNamespace};
 use gridpost_domain::{MessageId, NamespaceId, PlannedDelivery, PolledNamespace, Problem, plan_deliveries, sha256_hex};
@@ -14,10 +17,33 @@ use gridpost_pipeline::ports::{Clock, SystemClock};
 use gridpost_pipeline::record::Record;
 use gridpost_pipeline::settings::SchemaCache;
 use gridpost_xml::{Document, Payload, Schema, SchemaError};
+use jiff::Timestamp;
 
-pub(super) struct Folder {
+use crate::Misuse;
+use crate::stack::expect_among;
+
+pub struct Folder {
     pub compiled: Compiled,
-    pub schemas: SchemaCache,
+    schemas: SchemaCache,
+}
+
+impl From<Compiled> for Folder {
+    fn from(compiled: Compiled) -> Self {
+        Self { compiled, schemas: SchemaCache::default() }
+    }
+}
+
+/// When a document came, and the hash that its ids are made of.
+#[derive(Clone)]
+pub struct Stamp {
+    pub at: Timestamp,
+    pub sha256: String,
+}
+
+impl Stamp {
+    pub fn now(payload: &[u8]) -> Self {
+        Self { at: SystemClock.now(), sha256: sha256_hex(payload) }
+    }
 }
 
 #[async_trait(?Send)]
@@ -49,12 +75,47 @@ impl Lookups for Folder {
 
 /// How a document is taken to have come.
 #[derive(Clone, Copy)]
-pub(super) enum Arrival<'a> {
+pub enum Arrival<'a> {
     Plain { namespace: &'a NamespaceId, fallback: Option<&'a NamespaceId> },
     Polled(&'a Schedule, &'a ScheduledNamespace),
 }
 
-pub(super) struct DryRun {
+impl<'a> Arrival<'a> {
+    pub fn of(
+        config: &'a Config,
+        namespace: Option<&'a NamespaceId>,
+        fallback: Option<&'a NamespaceId>,
+        schedule: Option<&String>,
+    ) -> Result<Self> {
+        for namespace in namespace.into_iter().chain(fallback) {
+            expect_among("namespace", namespace, config.namespaces.keys())?;
+        }
+        let Some(id) = schedule else {
+            let namespace = namespace.ok_or(Misuse("give --namespace or --schedule".into()))?;
+            return Ok(Self::Plain { namespace, fallback });
+        };
+        expect_among("schedule", id, config.schedules.iter().map(|schedule| &schedule.id))?;
+        let schedules = config.schedules.iter().filter(|it| it.id == *id);
+        let entries = schedules.flat_map(|it| it.namespaces.iter().map(move |entry| (it, entry)));
+        let polled = Vec::from_iter(entries.clone().map(|(_, entry)| entry.namespace.as_str())).join(" and ");
+        match Vec::from_iter(entries.filter(|(_, entry)| namespace.is_none_or(|it| *it == entry.namespace)))[..] {
+            [(schedule, entry)] => Ok(Self::Polled(schedule, entry)),
+            _ => bail!(Misuse(format!("schedule {id} polls as {polled}; give one of those as --namespace"))),
+        }
+    }
+}
+
+/// One byte past the limit is enough to reject it.
+pub fn read_message(file: &Path) -> Result<Vec<u8>> {
+    use std::io::Read;
+    let limit = gridpost_domain::limits::MAX_MESSAGE_BYTES as u64 + 1;
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(file).and_then(|opened| opened.take(limit).read_to_end(&mut bytes));
+    read.map_err(|error| Misuse(format!("cannot read {}: {error}", file.display())))?;
+    Ok(bytes)
+}
+
+pub struct DryRun {
     pub message: Message,
     pub payload: Rc<Vec<u8>>,
     pub is_typed: bool,
@@ -90,8 +151,14 @@ impl DryRun {
 }
 
 impl Folder {
-    pub async fn dry_run(&self, arrival: Arrival<'_>, overrides: &Overrides, payload: Rc<Vec<u8>>) -> Result<DryRun> {
-        let (mut config, sha256) = (self.compiled.config.clone(), sha256_hex(&payload));
+    pub async fn dry_run(
+        &self,
+        arrival: Arrival<'_>,
+        overrides: &Overrides,
+        payload: Rc<Vec<u8>>,
+        Stamp { at, sha256 }: Stamp,
+    ) -> Result<DryRun> {
+        let mut config = self.compiled.config.clone();
         let (namespace, origin) = match arrival {
             Arrival::Plain { namespace, .. } => (namespace, Origin::Submitted { by: "gridpost route".to_owned() }),
             Arrival::Polled(schedule, entry) => {
@@ -105,7 +172,7 @@ impl Folder {
         let classification = classification.unwrap_or_else(|| Classification::unknown(overrides));
 
         let (id, polled) = (MessageId::from_submission(namespace, &sha256), PolledNamespace(namespace.clone()));
-        let mut message = Message::new(id, origin, polled, classification.message_type.clone(), SystemClock.now());
+        let mut message = Message::new(id, origin, polled, classification.message_type.clone(), at);
         classification.apply_to(&mut message);
         message.payload = Some(PayloadFacts { id, sha256, size: payload.len(), wrapper: None });
         message.fallback = match arrival {

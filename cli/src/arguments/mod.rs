@@ -1,12 +1,14 @@
+mod configuration;
+mod filters;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use gridpost_domain::{AckState, Code, MessageTypeName, NamespaceId, Pair, Qos, QueueName, ReceiverId, State};
-use gridpost_pipeline::operator::Filter;
-use gridpost_pipeline::ports::{Clock, SystemClock};
+use gridpost_domain::{MessageTypeName, NamespaceId, Pair, Qos, QueueName};
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
+
+pub use self::configuration::*;
+pub use self::filters::{Filters, parse_field, parse_time};
 
 /// Configure, inspect and mend a gridpost stack.
 #[derive(Parser)]
@@ -49,11 +51,27 @@ pub enum Command {
         hub: StarterHub,
     },
     /// Report every problem in a configuration, offline
-    Check { dir: PathBuf },
+    Check(FolderArguments),
+    /// Run the cases in a configuration's tests/, offline
+    Test {
+        #[command(flatten)]
+        folder: FolderArguments,
+        /// Write what each case gives now as what it should give
+        #[arg(long)]
+        update: bool,
+    },
     /// Say where documents would go and why, offline
     Route(RouteArguments),
     /// Check a configuration, show the change, and publish it whole or not at all
-    Apply(ApplyArguments),
+    Apply {
+        #[command(flatten)]
+        folder: FolderArguments,
+        #[command(flatten)]
+        publish: PublishArguments,
+    },
+    /// See what is deployed and who changed it, or go back
+    #[command(subcommand)]
+    Config(ConfigAction),
     /// Poll the hubs now, within their limits
     Poll {
         /// Only this schedule entry
@@ -66,6 +84,8 @@ pub enum Command {
     Messages(Filters),
     /// Show one message: history, parts, branches, attempts and acknowledgement
     Show(ShowArguments),
+    /// List the points whose readings for a day are not all there
+    Missing(MissingArguments),
     /// List each queue that is stuck or has a backlog, and what blocks it
     Queues,
     /// Run failed or waiting messages and acknowledgements again
@@ -106,6 +126,8 @@ pub enum Command {
 pub struct RouteArguments {
     #[arg(long, value_name = "DIR")]
     pub config: PathBuf,
+    #[command(flatten)]
+    pub environment: EnvironmentArgument,
     /// The namespace that polled or submitted them
     #[arg(long, value_name = "NS", required_unless_present = "schedule")]
     pub namespace: Option<NamespaceId>,
@@ -138,17 +160,6 @@ pub struct OverrideArguments {
 }
 
 #[derive(Args)]
-pub struct ApplyArguments {
-    pub dir: PathBuf,
-    /// Show the change, and make none
-    #[arg(long)]
-    pub dry_run: bool,
-    /// Go on although a connection looks renamed; whatever its hub still lists is then processed again
-    #[arg(long)]
-    pub allow_renamed_connection: bool,
-}
-
-#[derive(Args)]
 pub struct SubmitArguments {
     #[arg(long, value_name = "NS")]
     pub namespace: NamespaceId,
@@ -161,43 +172,9 @@ pub struct SubmitArguments {
     pub files: Vec<PathBuf>,
 }
 
-#[derive(Args, Default)]
-pub struct Filters {
-    #[arg(long, value_name = "NS")]
-    pub namespace: Option<NamespaceId>,
-    #[arg(long)]
-    pub state: Option<State>,
-    #[arg(long)]
-    pub code: Option<Code>,
-    #[arg(long = "type", value_name = "TYPE")]
-    pub message_type: Option<MessageTypeName>,
-    #[arg(long)]
-    pub receiver: Option<ReceiverId>,
-    #[arg(long)]
-    pub datasource: Option<String>,
-    /// pending, sent or failed
-    #[arg(long, value_name = "STATE")]
-    pub ack: Option<AckState>,
-    /// Received at or after: 2026-03-29, 2026-03-29T01:00:00Z, or an age such as 2h
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    pub since: Option<Timestamp>,
-    /// Received before
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    pub until: Option<Timestamp>,
-}
-
-impl From<Filters> for Filter {
-    fn from(
-        Filters { namespace, state, code, message_type, receiver, datasource, ack, since, until }: Filters,
-    ) -> Self {
-        let only_open = ack == Some(AckState::Pending);
-        Self { namespace, state, code, message_type, receiver, datasource, ack, since, until, only_open }
-    }
-}
-
 #[derive(Args)]
 pub struct Selection {
-    /// Our ids or the hub's; or use the filters
+    /// Our ids, the hub's or a submitter's keys; or use the filters
     #[arg(value_name = "ID")]
     pub ids: Vec<String>,
     #[command(flatten)]
@@ -206,7 +183,7 @@ pub struct Selection {
 
 #[derive(Args)]
 pub struct ShowArguments {
-    /// Our id or the hub's
+    /// Our id or its start, the hub's, a submitter's key, a searchable field's value, or a datasource
     pub id: String,
     /// Print the bytes that were received
     #[arg(long, group = "part")]
@@ -232,6 +209,24 @@ pub struct RetryArguments {
     /// With --as: even if the message has datasources of other namespaces
     #[arg(long, requires = "settle")]
     pub force: bool,
+    /// Say what would happen to each, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct MissingArguments {
+    #[arg(long, value_name = "NS")]
+    pub namespace: NamespaceId,
+    /// Needed if several of its types have `expect`
+    #[arg(long = "type", value_name = "TYPE")]
+    pub message_type: Option<MessageTypeName>,
+    /// The day that was measured, in the type's time zone: 2026-03-01, yesterday or today
+    #[arg(long, default_value = "yesterday")]
+    pub day: String,
+    /// For a spreadsheet
+    #[arg(long)]
+    pub csv: bool,
 }
 
 #[derive(Args)]
@@ -247,6 +242,9 @@ pub struct CancelArguments {
     /// For the audit and, with --reject, for the sender
     #[arg(long, value_name = "TEXT")]
     pub reason: Option<String>,
+    /// Say what would happen to each, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Args)]
@@ -381,15 +379,4 @@ fn parse_pair(text: &str) -> Result<Pair, String> {
     let (receiver, interface) = text.split_once('/').ok_or("write it as RECEIVER/INTERFACE")?;
     let explain = |error: gridpost_domain::InvalidName| error.to_string();
     Ok(Pair { receiver: receiver.parse().map_err(explain)?, interface: interface.parse().map_err(explain)? })
-}
-
-/// A time with no offset is in UTC.
-pub fn parse_time(text: &str) -> Result<Timestamp, String> {
-    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-    let ago = || SystemClock.now().checked_sub(humantime::parse_duration(text).ok()?).ok();
-    text.parse()
-        .ok()
-        .or_else(in_utc)
-        .or_else(ago)
-        .ok_or_else(|| format!("{text:?} is not a time; write 2026-03-29, 2026-03-29T01:00:00Z, or an age such as 2h"))
 }

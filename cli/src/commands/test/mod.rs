@@ -1,0 +1,99 @@
+//! `gridpost test`.
+
+mod outcome;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail};
+use gridpost_config::{Purpose, TestCase, decode_text};
+use serde_json::{Value, json};
+
+pub use self::outcome::files_of;
+use self::outcome::{Files, is_ours};
+use super::check;
+use crate::arguments::FolderArguments;
+use crate::offline::Folder;
+use crate::output::{Output, diff};
+use crate::{Misuse, Verdict};
+
+pub async fn run(
+    out: &Output,
+    FolderArguments { dir, environment }: &FolderArguments,
+    update: bool,
+) -> Result<Verdict> {
+    let folder = Folder::from(check::load(out, dir, environment.name.as_deref(), Purpose::Route)?);
+    let cases =
+        TestCase::read_all(dir, &folder.compiled.config).map_err(|findings| check::refuse(out, dir, &findings))?;
+    if cases.is_empty() {
+        let remedy = "add tests/<case>/ with an input.xml and a case.toml, and run this with --update";
+        bail!(Misuse(format!("{} has no test cases; {remedy}", dir.display())));
+    }
+    let mut differing = 0;
+    for case in &cases {
+        let (expected, actual) = (expected_of(case)?, files_of(&folder, case).await?);
+        let differences = differences(&case.name, &expected, &actual);
+        let result = match (differences.is_empty(), update) {
+            (true, _) => "passed",
+            (false, true) => "updated",
+            (false, false) => "failed",
+        };
+        differing += usize::from(!differences.is_empty());
+        let as_json = differences.iter().map(|(file, diff)| json!({ "file": file, "diff": diff }));
+        out.json(&json!({ "case": case.name, "result": result, "differences": as_json.collect::<Value>() }));
+        out.say(format!("{}: {result}", case.name));
+        for (name, diff) in &differences {
+            if !update {
+                out.say_lines(diff.replace('\t', "    "));
+                continue;
+            }
+            let path = case.folder.join(name);
+            let written =
+                actual.get(name).map_or_else(|| std::fs::remove_file(&path), |text| std::fs::write(&path, text));
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+        }
+    }
+    out.say(match (update, differing) {
+        (true, _) => format!("{differing} of {} case(s) updated.", cases.len()),
+        (false, 0) => format!("{} case(s) passed.", cases.len()),
+        (false, _) => {
+            format!("{differing} of {} case(s) failed. If the change is meant, run this with --update.", cases.len())
+        }
+    });
+    Ok(Verdict::good_if(update || differing == 0))
+}
+
+fn expected_of(case: &TestCase) -> Result<Files> {
+    let mut files = Files::new();
+    for entry in case.folder.read_dir()? {
+        let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
+        if is_ours(&name) {
+            let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            files.insert(name, decode_text(&bytes).into_owned());
+        }
+    }
+    Ok(files)
+}
+
+/// Each file that differs, with its diff. Line endings do not count, since git and editors change those.
+fn differences(case: &str, expected: &Files, actual: &Files) -> Vec<(String, String)> {
+    let difference = |name: &String| {
+        let plain = |text: &String| format!("{}\n", Vec::from_iter(text.trim_end().lines()).join("\n"));
+        let [old, new] = [expected, actual].map(|files| files.get(name).map(plain));
+        let label = |text: &Option<String>, side| match text {
+            Some(_) => format!("tests/{case}/{name} ({side})"),
+            None => format!("no such file ({side})"),
+        };
+        let (old_label, new_label) = (label(&old, "expected"), label(&new, "now"));
+        (old != new).then(|| {
+            // XML that is all on one line would show as changed as a whole.
+            let spread = |text: &Option<String>| text.as_deref().unwrap_or_default().replace("><", ">\n<");
+            let texts = if spread(&old) == spread(&new) {
+                [old, new].map(Option::unwrap_or_default)
+            } else {
+                [&old, &new].map(spread)
+            };
+            (name.clone(), diff((&old_label, &texts[0]), (&new_label, &texts[1])))
+        })
+    };
+    BTreeSet::from_iter(expected.keys().chain(actual.keys())).into_iter().filter_map(difference).collect()
+}

@@ -1,0 +1,126 @@
+//! What a document brings of the days that namespaces expect.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gridpost_config::datasources::MAX_ID_BYTES;
+use gridpost_config::{Config, TypeMatch};
+use gridpost_domain::limits::MAX_COUNTED_DAYS;
+use gridpost_domain::{Interval, MessageId, NamespaceId, digest_parts};
+use gridpost_ledger::{Arrival, Coverage, ExpectedDay, Message, Result};
+use gridpost_xml::{Document, Measured, SubjectPaths, Subjects, Tree, XPaths};
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
+use crate::case::Case;
+use crate::classify::{series_options, time_zone_of, type_in};
+use crate::shares::Claimants;
+
+/// Nearly every series is about one. This keeps an odd document's work in proportion.
+const MAX_POINTS_IN_A_SERIES: usize = 10;
+
+/// From midnight to midnight, which may be 23 or 25 hours.
+pub fn span_of_day(day: Date, zone: &TimeZone) -> Option<Interval> {
+    let midnight = |day: Date| day.to_zoned(zone.clone()).ok().map(|it| it.timestamp());
+    Some(Interval::between(midnight(day)?, midnight(day.tomorrow().ok()?)?))
+}
+
+/// Whether anyone that it can go to has `expect`, which spares the others any further reading.
+fn may_be_expected(config: &Config, message: &Message) -> bool {
+    let sets = Claimants::of(config, message).all().into_iter().filter_map(|it| config.config_set_of(it));
+    sets.flat_map(|set| set.message_types.values()).any(|settings| settings.expect.is_some())
+}
+
+/// A document's periods, each with its datasources.
+fn periods_of(tree: &Tree<'_>, found: TypeMatch<'_>) -> Option<Vec<(Vec<String>, Measured)>> {
+    let (xpaths, datasource) = (&XPaths::new(&found.version.xml_namespaces), found.version.datasource.as_ref()?);
+    let each = found.version.split.as_ref().map(|split| split.each.as_str());
+    let subjects = Subjects::read(tree, &SubjectPaths { xpaths, datasource, each }).ok()?;
+    let periods = subjects.measured(&series_options(found).ok()??).into_iter();
+    let possible = |ids: &[String]| {
+        ids.iter().filter(|id| id.len() <= MAX_ID_BYTES).take(MAX_POINTS_IN_A_SERIES).cloned().collect()
+    };
+    Some(periods.map(|(ids, period)| (possible(ids), period)).collect())
+}
+
+/// For a document that its namespace has accepted.
+pub(crate) fn accepted(tree: &Tree<'_>, found: TypeMatch<'_>, namespace: &NamespaceId, id: MessageId) -> Vec<Arrival> {
+    let periods = found.settings.expect.and_then(|_| periods_of(tree, found)).unwrap_or_default();
+    let all = periods.iter().flat_map(|(ids, period)| ids.iter().map(move |id| (id, period)));
+    by_day(all, (found, namespace), (id, true))
+}
+
+fn by_day<'p>(
+    periods: impl Iterator<Item = (&'p String, &'p Measured)>,
+    (found, namespace): (TypeMatch<'_>, &NamespaceId),
+    (message_id, is_accepted): (MessageId, bool),
+) -> Vec<Arrival> {
+    let (zone, mut days) = (&time_zone_of(found).unwrap_or(TimeZone::UTC), BTreeMap::<Date, Vec<Coverage>>::new());
+    let days_of = |(id, measured): (&'p String, &'p Measured)| {
+        let dates = zone.to_datetime(measured.period.start()).date().series(jiff::Span::new().days(1));
+        let spans = dates.map_while(move |day| Some((day, span_of_day(day, zone)?.overlap(measured.period)?)));
+        spans.take(MAX_COUNTED_DAYS.0).map(move |(day, within)| (id, measured, day, within))
+    };
+    for (id, measured, day, within) in periods.flat_map(days_of).take(MAX_COUNTED_DAYS.1) {
+        if days.len() < MAX_COUNTED_DAYS.0 || days.contains_key(&day) {
+            days.entry(day).or_default().extend(coverage(id, measured, is_accepted.then_some(within)));
+        }
+    }
+    let mut arrivals = Vec::new();
+    for (day, series) in days {
+        let of = ExpectedDay { namespace: namespace.clone(), message_type: found.name.clone(), day };
+        let arrival =
+            |series: &[Coverage]| Arrival { of: of.clone(), message_id, is_accepted, series: series.to_vec() };
+        arrivals.extend(series.chunks(Arrival::MAX_SERIES).map(arrival));
+    }
+    arrivals
+}
+
+/// One, unless it has very many gaps.
+fn coverage(id: &str, Measured { labels, step, spans, .. }: &Measured, within: Option<Interval>) -> Vec<Coverage> {
+    let later = &spans[spans.partition_point(|span| within.is_none_or(|within| span.end() <= within.start()))..];
+    let spans = later.iter().map_while(|span| span.overlap(within?));
+    let spans = Vec::from_iter(spans.map(|span| (span.start().as_second(), span.end().as_second())));
+    let channel = match [&labels.product, &labels.direction].map(|label| label.as_deref().unwrap_or_default()) {
+        ["", ""] => String::new(),
+        labels => digest_parts(&labels)[..8].to_owned(),
+    };
+    let with = |spans: &[_]| Coverage {
+        datasource: id.to_owned(),
+        channel: channel.clone(),
+        step: *step,
+        spans: spans.to_vec(),
+    };
+    if spans.is_empty() { vec![with(&[])] } else { spans.chunks(Arrival::MAX_SPANS_IN_A_SERIES).map(with).collect() }
+}
+
+impl Case<'_> {
+    /// For a document that is rejected or has failed. It counts for each that could have got it, and has the point.
+    pub async fn unaccepted_arrivals(&self) -> Result<Vec<Arrival>> {
+        let Self { config, message, .. } = *self;
+        let Some(Ok(document)) = may_be_expected(config, message).then(|| Document::extract(self.payload)) else {
+            return Ok(Vec::new());
+        };
+        let Ok(tree) = document.parse() else { return Ok(Vec::new()) };
+        let type_of = |namespace| type_in(config, namespace, &tree.root_name(), message).ok();
+        let mut expecting = Claimants::of(config, message).all();
+        expecting.retain(|namespace| type_of(namespace).is_some_and(|found| found.settings.expect.is_some()));
+        let reader = type_of(&message.polled.0).filter(|it| it.version.time_series.is_some());
+        let periods =
+            expecting.first().and_then(|first| periods_of(&tree, reader.or(type_of(first))?)).unwrap_or_default();
+        let ids = BTreeSet::from_iter(periods.iter().flat_map(|(ids, _)| ids.iter().cloned()));
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let owners = self.lookups.owners(config, &Vec::from_iter(ids)).await?;
+        let mut held: BTreeMap<&NamespaceId, Vec<(&String, &Measured)>> = BTreeMap::new();
+        for (id, period) in periods.iter().flat_map(|(ids, period)| ids.iter().map(move |id| (id, period))) {
+            for (holder, _) in owners.of(id).filter(|(holder, _)| expecting.contains(holder)) {
+                held.entry(holder).or_default().push((id, period));
+            }
+        }
+        let arrivals = held.into_iter().filter_map(|(holder, periods)| {
+            Some(by_day(periods.into_iter(), (type_of(holder)?, holder), (message.id, false)))
+        });
+        Ok(arrivals.flatten().collect())
+    }
+}

@@ -1,0 +1,30 @@
+//! Reads what a document can be found by. It need only be well-formed.
+
+use gridpost_config::TypeMatch;
+use gridpost_domain::limits::{MAX_FIELD_CHARS, MAX_SEARCHED_DATASOURCES};
+use gridpost_domain::shorten;
+use gridpost_ledger::{SearchKeys, Term};
+use gridpost_xml::{Tree, XPaths};
+
+use crate::record::distinct_values;
+
+/// An XPath that fails gives no key here. It fails the message where the decision needs it.
+pub(crate) fn add_search_keys(keys: &mut SearchKeys, tree: &Tree<'_>, found: TypeMatch<'_>) {
+    let version = found.version;
+    if version.search.is_empty() {
+        return;
+    }
+    let xpaths = XPaths::new(&version.xml_namespaces);
+    for (name, expression) in &version.fields {
+        let value = xpaths.first_value(tree, expression).ok().flatten();
+        let term = value.as_ref().filter(|_| version.search.contains(name)).map(|value| Term::new(name, value));
+        keys.terms.extend(term.filter(|term| !term.value.is_empty()));
+        keys.fields.insert(name.clone(), value.map(|value| shorten(&value, MAX_FIELD_CHARS)));
+    }
+    if let Some(expression) = version.datasource.as_ref().filter(|_| version.search.contains(Term::DATASOURCE)) {
+        match distinct_values(tree, found, expression).unwrap_or_default() {
+            ids if ids.len() > MAX_SEARCHED_DATASOURCES => drop(keys.terms.insert(Term::any_datasource())),
+            ids => keys.terms.extend(ids.iter().map(|id| Term::new(Term::DATASOURCE, id))),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Which messages an operator means: first by their entries in the index, and then by the messages themselves.
+
+use gridpost_decide::record::Record;
+use gridpost_domain::{AckState, Code, MessageTypeName, NamespaceId, ReceiverId, State};
+use gridpost_ledger::{Message, Result, Shelf, StorageError, Summary, Term};
+use gridpost_runtime::Services;
+use gridpost_runtime::settings::Pointer;
+use jiff::Timestamp;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Filter {
+    pub namespace: Option<NamespaceId>,
+    pub state: Option<State>,
+    pub code: Option<Code>,
+    pub message_type: Option<MessageTypeName>,
+    pub receiver: Option<ReceiverId>,
+    pub datasource: Option<String>,
+    pub ack: Option<AckState>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    /// Leaves out what is finished and owes nothing.
+    pub only_open: bool,
+    /// Each of these searchable fields has exactly this value.
+    pub fields: Vec<Term>,
+    /// Any of them has this value, in any case.
+    pub key: Option<String>,
+    /// As [`crate::QueueReport::queue_id`].
+    pub queue: Option<String>,
+    pub kind: Option<Kind>,
+}
+
+/// The sets that the console counts, and links to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Kind {
+    /// No branch, and no replay.
+    Received,
+    /// Failed, rejected or refused.
+    InTrouble,
+    /// Its acknowledgement is pending, or has failed and is not given up.
+    OwesAck,
+}
+
+impl Kind {
+    pub fn includes(self, summary: &Summary) -> bool {
+        match self {
+            Self::Received => !summary.is_branch && !summary.is_replay,
+            Self::InTrouble => matches!(summary.state, State::Failed | State::Rejected | State::Refused),
+            Self::OwesAck => summary.is_acknowledgement(),
+        }
+    }
+}
+
+pub(crate) fn fits<T: PartialEq>(wanted: &Option<T>, actual: Option<&T>) -> bool {
+    wanted.is_none() || wanted.as_ref() == actual
+}
+
+impl Filter {
+    /// Each that matches then has an acknowledgement's entry in the index.
+    pub(crate) fn wants_acknowledgements(&self) -> bool {
+        self.ack == Some(AckState::Pending) || self.kind == Some(Kind::OwesAck)
+    }
+
+    /// Whether an entry that may match does, unless the index lags.
+    pub(crate) fn is_settled_by(&self, summary: &Summary) -> bool {
+        let asks_of_message = self.state.is_some() || self.code.is_some() || self.receiver.is_some();
+        self.ack.is_none()
+            && !(summary.is_acknowledgement() && asks_of_message)
+            && (self.datasource.is_none() || summary.datasources.is_some())
+    }
+
+    pub(crate) fn may_match(&self, summary: &Summary) -> bool {
+        // An acknowledgement's entry stands for its message, whose own state is not known from here.
+        let own_facts_fit = summary.is_acknowledgement()
+            || fits(&self.state, Some(&summary.state))
+                && fits(&self.code, summary.code.as_ref())
+                && fits(&self.receiver, summary.receiver.as_ref());
+        own_facts_fit
+            && fits(&self.namespace, Some(&summary.namespace))
+            && fits(&self.message_type, Some(&summary.message_type))
+            && self.kind.is_none_or(|kind| kind == Kind::OwesAck || kind.includes(summary))
+            && self
+                .datasource
+                .as_ref()
+                .zip(summary.datasources.as_ref())
+                .is_none_or(|(wanted, ids)| ids.contains(wanted))
+            && self.since.is_none_or(|since| summary.received_at >= since)
+            && self.until.is_none_or(|until| summary.received_at < until)
+    }
+
+    pub(crate) async fn matches(&self, services: &Services, message: &Message, entry: &Summary) -> Result<bool> {
+        let fits_now = fits(&self.namespace, Some(message.namespace()))
+            && fits(&self.state, Some(&message.state))
+            && fits(&self.code, message.problem.as_ref().map(|problem| &problem.code))
+            && fits(&self.receiver, message.pair.as_ref().map(|pair| &pair.receiver))
+            && fits(&self.ack, message.ack.as_ref())
+            && match self.kind {
+                Some(Kind::OwesAck) => message.owes_ack,
+                Some(Kind::InTrouble) => Kind::InTrouble.includes(&Summary::of(message)),
+                Some(Kind::Received) | None => true,
+            };
+        let is_unlisted =
+            |id: &&String| !message.datasources.iter().chain(entry.datasources.iter().flatten()).any(|it| it == *id);
+        let Some(wanted) = self.datasource.as_ref().filter(|_| fits_now).filter(is_unlisted) else {
+            return Ok(fits_now);
+        };
+        let key = message.record_key().filter(|_| message.datasources.len() == Message::MAX_LISTED_DATASOURCES);
+        let Some(key) = key else { return Ok(false) };
+        let Some(blob) = services.data.get(&key).await? else { return Ok(false) };
+        let record: Record =
+            serde_json::from_slice(&blob.bytes).map_err(|error| StorageError::unreadable(key, error))?;
+        Ok(record.datasources.contains(wanted))
+    }
+
+    /// In the order in which messages move, so that one that moves meanwhile is met again further on.
+    pub(crate) fn shelves(&self, pointer: &Pointer) -> Vec<Shelf> {
+        let (mut shelves, only_open) = (Vec::new(), self.only_open || self.wants_acknowledgements());
+        if self.wants_acknowledgements() {
+            shelves.extend([Shelf::Due, Shelf::Failed, Shelf::ParkedAcknowledgements]);
+        } else if self.state == Some(State::Failed) {
+            shelves.push(Shelf::Failed);
+        } else if only_open || !self.state.is_some_and(State::is_final) {
+            shelves.extend([Shelf::Held, Shelf::Due, Shelf::Awaiting, Shelf::Failed]);
+            shelves
+                .extend(Shelf::all_parked(pointer.receivers_ever.iter().filter(|id| fits(&self.receiver, Some(id)))));
+        }
+        if !only_open && self.state.is_none_or(|state| state.is_final() && state != State::Refused) {
+            let namespaces = pointer.namespaces_ever.iter().filter(|id| fits(&self.namespace, Some(id)));
+            shelves.extend(namespaces.cloned().map(Shelf::Finished));
+        }
+        shelves.extend((!only_open && fits(&self.state, Some(&State::Refused))).then_some(Shelf::Refused));
+        shelves
+    }
+}

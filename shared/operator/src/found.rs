@@ -1,0 +1,70 @@
+//! One message, with all that belongs to it.
+
+use gridpost_domain::{MessageId, Qos, State};
+use gridpost_hub::waiting_to_be_fetched;
+use gridpost_ledger::{AckJob, Event, Happened, Lane, Message, Result, Stage};
+use gridpost_runtime::Store;
+
+pub struct Found {
+    pub message: Message,
+    pub history: Vec<Event>,
+    pub branches: Vec<Message>,
+    pub parts: Vec<Message>,
+    /// While an acknowledgement is owed.
+    pub ack: Option<AckJob>,
+}
+
+/// Those that are still to be made too.
+pub(crate) fn branch_ids(message: &Message, history: &[Event]) -> Vec<MessageId> {
+    let routed = history.iter().find_map(|event| match &event.happened {
+        Happened::Routed { deliveries } => Some(deliveries.clone()),
+        _ => None,
+    });
+    let planned = if let Stage::CarryOut(decision) = &message.stage { Some(message.plan(decision)) } else { routed };
+    planned.iter().flatten().map(|delivery| delivery.message_id).filter(|id| *id != message.id).collect()
+}
+
+impl Found {
+    pub async fn read(store: &Store, message: Message) -> Result<Self> {
+        let history = store.whole_history(&message).await?;
+        let branch_keys = Vec::from_iter(branch_ids(&message, &history).into_iter().map(Message::key_of));
+        let branches = store.get_many(&branch_keys).await?;
+        let part_count = match &message.stage {
+            Stage::Split(division) => Some(division.parts_made),
+            _ => history
+                .iter()
+                .find_map(|it| if let Happened::Split { parts, .. } = it.happened { Some(parts) } else { None }),
+        };
+        let part_keys =
+            Vec::from_iter((0..part_count.unwrap_or(0)).map(|index| Message::key_of(message.id.part(index))));
+        let parts = store.get_many(&part_keys).await?.into_iter().flatten().collect();
+        let ack = store.get(AckJob::key_of(message.id)).await?;
+        Ok(Self { message, history, branches: branches.into_iter().flatten().collect(), parts, ack })
+    }
+
+    /// The messages that it was sent again as.
+    pub fn replays(&self) -> Vec<MessageId> {
+        let replay_in = |event: &Event| match event.happened {
+            Happened::Replayed { replay_message_id, .. } if replay_message_id != self.message.id => {
+                Some(replay_message_id)
+            }
+            _ => None,
+        };
+        self.history.iter().filter_map(replay_in).collect()
+    }
+
+    /// The head of the queue in which it holds.
+    pub async fn blocker(&self, store: &Store) -> Result<Option<MessageId>> {
+        let message = &self.message;
+        let head = match (&message.stage, message.hub(), &message.place) {
+            _ if message.state != State::Holding => None,
+            (Stage::Fetch, Some(hub), _) => {
+                let waiting = waiting_to_be_fetched(store, &hub.connection).await?;
+                waiting.iter().find(|it| it.qos == Qos::ExactlyOnceInOrder).map(|head| head.id)
+            }
+            (.., Some(place)) => store.get::<Lane>(Lane::key_of(&place.lane)).await?.and_then(|lane| lane.head),
+            (.., None) => None,
+        };
+        Ok(head.filter(|head| *head != message.id))
+    }
+}

@@ -1,0 +1,157 @@
+//! Who published each version of the configuration, why, and from which files.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use gridpost_config::{Compiled, Severity, Source, datasources};
+use gridpost_domain::{MessageId, MessageTypeName, NamespaceId, sha256_hex};
+use gridpost_ledger::{Entity, Event, Handover, Happened, Key, Result, StorageError, keys};
+use gridpost_runtime::ports::Blob;
+use gridpost_runtime::settings::{Pointer, Settings};
+use gridpost_runtime::{Services, Store};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+const PARALLEL_CALLS: usize = 8;
+
+/// The SHA-256 of each file, by path.
+type Manifest = BTreeMap<String, String>;
+
+/// It is written with the pointer. Release 1 kept only the number of all versions but its last.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Revision {
+    pub version: u64,
+    pub at: Option<Timestamp>,
+    pub by: Option<String>,
+    pub message: Option<String>,
+    pub environment: Option<String>,
+    pub rollback_of: Option<u64>,
+    /// Those that it changed.
+    pub namespaces: BTreeSet<NamespaceId>,
+    /// The SHA-256 of the list of its files.
+    pub(crate) manifest: Option<String>,
+    /// When a namespace that may have had messages already began to keep a name in `search`, or an `expect`.
+    pub(crate) late_starts: BTreeMap<NamespaceId, BTreeMap<String, Timestamp>>,
+}
+
+impl Entity for Revision {
+    fn key(&self) -> Key {
+        Self::key_of(self.version)
+    }
+}
+
+impl Revision {
+    pub const PARTITION: &str = "config-history";
+
+    pub(crate) fn key_of(version: u64) -> Key {
+        Key { partition: Self::PARTITION.to_owned(), sort: format!("{version:010}") }
+    }
+
+    /// What the pointer says of a version that release 1 published.
+    pub(crate) fn of(pointer: &Pointer) -> Self {
+        Self { version: pointer.version, at: pointer.applied_at, by: pointer.applied_by.clone(), ..Self::default() }
+    }
+
+    pub async fn read(store: &Store, version: u64) -> Result<Option<Self>> {
+        store.get(Self::key_of(version)).await
+    }
+
+    /// Every version, the oldest first.
+    pub async fn all(store: &Store) -> Result<Vec<Self>> {
+        let pointer = Pointer::read(store).await?;
+        let mut known = BTreeMap::from([(pointer.version, Self::of(&pointer))]);
+        known.extend(store.all_in::<Self>(Self::PARTITION.to_owned()).await?.into_iter().map(|it| (it.version, it)));
+        Ok((1..=pointer.version)
+            .map(|version| known.remove(&version).unwrap_or(Self { version, ..Self::default() }))
+            .collect())
+    }
+
+    pub fn has_files(&self) -> bool {
+        self.manifest.is_some()
+    }
+
+    pub(crate) fn name_of_expect(message_type: &MessageTypeName) -> String {
+        format!("expect={message_type}")
+    }
+
+    pub(crate) fn began(&self, namespace: &NamespaceId, name: &str) -> Option<Timestamp> {
+        self.late_starts.get(namespace)?.get(name).copied()
+    }
+
+    /// For the audit: one for each namespace that it changed.
+    pub fn events(&self) -> Vec<Handover> {
+        let event_of = |namespace: &NamespaceId| {
+            let (operator, config_version, message) = (self.by.clone()?, self.version, self.message.clone());
+            let event =
+                Event { number: 1, at: self.at?, happened: Happened::Applied { operator, config_version, message } };
+            Some(Handover { id: MessageId::from_apply(self.version, namespace), namespace: namespace.clone(), event })
+        };
+        self.namespaces.iter().filter_map(event_of).collect()
+    }
+
+    async fn manifest(&self, services: &Services) -> Result<Manifest> {
+        let Some(key) = self.manifest.as_deref().map(keys::folder_file) else { return Ok(Manifest::new()) };
+        serde_json::from_slice(&services.stored(&key).await?.bytes)
+            .map_err(|error| StorageError::unreadable(key, error))
+    }
+
+    /// The folder as it was written, by path.
+    pub async fn files(&self, services: &Services) -> Result<BTreeMap<String, Arc<[u8]>>> {
+        let read = async |(path, sha256): (String, String)| {
+            Ok((path, Arc::from(&services.stored(&keys::folder_file(&sha256)).await?.bytes[..])))
+        };
+        futures::stream::iter(self.manifest(services).await?).map(read).buffered(PARALLEL_CALLS).try_collect().await
+    }
+
+    /// As it was compiled then, but for its secrets. Without its files it has no datasources.
+    pub async fn compiled(&self, services: &Services) -> Result<Compiled> {
+        let (config, files) =
+            (Settings::load(&services.store, self.version).await?.config, self.files(services).await?);
+        let (mut ids, mut dates) = (BTreeMap::new(), BTreeMap::new());
+        for (path, bytes) in &files {
+            let stem = path.strip_prefix("datasources/").and_then(|name| name.rsplit_once('.')).map(|(stem, _)| stem);
+            let owner = stem.and_then(|stem| config.namespaces.get_key_value(stem));
+            let Some((namespace, _)) = owner.filter(|(_, it)| it.has_datasource_file) else { continue };
+            let (mut tenures, findings) = datasources::read_dated(path, bytes, &config.time_zone());
+            if let Some(finding) = findings.iter().find(|finding| finding.severity == Severity::Error) {
+                return Err(StorageError::unreadable(path, finding.problem.clone()));
+            }
+            ids.insert(namespace.clone(), tenures.keys().cloned().collect());
+            tenures.retain(|_, tenure| !tenure.is_always());
+            dates.insert(namespace.clone(), tenures);
+        }
+        let source = Source { files, environment: self.environment.clone(), stack: None };
+        let (files, secrets, warnings) = Default::default();
+        Ok(Compiled { config, files, secrets, datasources: ids, dates, warnings, source })
+    }
+}
+
+fn manifest_of(source: &Source) -> (Manifest, Vec<u8>) {
+    let manifest = Manifest::from_iter(source.files.iter().map(|(path, bytes)| (path.clone(), sha256_hex(bytes))));
+    let json = serde_json::to_vec(&manifest).expect("a manifest has only text keys");
+    (manifest, json)
+}
+
+pub(crate) fn digest_of(source: &Source) -> Option<String> {
+    (!source.files.is_empty()).then(|| sha256_hex(&manifest_of(source).1))
+}
+
+/// Each file is stored once, whatever the number of versions that have it.
+pub(crate) async fn keep_files(services: &Services, source: &Source, earlier: Option<&Revision>) -> Result<()> {
+    if source.files.is_empty() {
+        return Ok(());
+    }
+    let (manifest, json) = manifest_of(source);
+    let mut stored = BTreeSet::new();
+    if let Some(earlier) = earlier {
+        stored.extend(earlier.manifest(services).await?.into_values());
+    }
+    let keep = async |bytes: &[u8]| {
+        let blob = Blob::new(bytes.to_vec(), "application/octet-stream");
+        services.data.create(&keys::folder_file(&sha256_hex(bytes)), blob).await.map(drop)
+    };
+    let new =
+        source.files.iter().filter(|(path, _)| stored.insert(manifest[*path].clone())).map(|(_, bytes)| &bytes[..]);
+    futures::stream::iter(new.chain([&json[..]])).map(keep).buffer_unordered(PARALLEL_CALLS).try_collect().await
+}

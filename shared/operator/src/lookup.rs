@@ -1,0 +1,103 @@
+//! From whatever id an operator has to the messages that it names.
+
+use std::collections::BTreeSet;
+
+use gridpost_domain::MessageId;
+use gridpost_ledger::{Message, Result, Term};
+use gridpost_runtime::settings::{Pointer, Settings};
+use gridpost_runtime::{Services, Store};
+
+use crate::filter::Filter;
+use crate::keyed;
+use crate::page::{Page, Start};
+use crate::search::{Candidates, matching};
+
+/// As many as the console prints.
+const SHORT_ID_CHARS: usize = 8;
+const EAN_DIGITS: usize = 18;
+
+pub enum Lookup {
+    /// It is their own id.
+    Named(Vec<Message>),
+    /// It is a searchable field's value, or a datasource.
+    Matching(Box<Filter>),
+}
+
+/// The messages with this id: ours, a hub's or a submitter's key. Two connections or namespaces may use the same one.
+pub async fn find(store: &Store, id: &str) -> Result<Vec<Message>> {
+    let Pointer { connections_ever, namespaces_ever, .. } = Pointer::read(store).await?;
+    let on_hubs = |id: &str| Vec::from_iter(connections_ever.iter().map(|it| MessageId::from_hub(it, id)));
+    let readings = [
+        id.parse().into_iter().chain(on_hubs(id)).collect(),
+        namespaces_ever.iter().map(|namespace| MessageId::from_submission(namespace, id)).collect(),
+        [id.to_lowercase(), id.to_uppercase()].iter().filter(|it| *it != id).flat_map(|it| on_hubs(it)).collect(),
+    ];
+    for ids in readings {
+        let keys = Vec::from_iter(BTreeSet::<MessageId>::into_iter(ids).map(Message::key_of));
+        let found = Vec::from_iter(store.get_many(&keys).await?.into_iter().flatten());
+        if !found.is_empty() {
+            return Ok(found);
+        }
+    }
+    Ok(Vec::new())
+}
+
+/// As [`find`], and else by a field, a datasource or the start of our id.
+pub async fn look_up(services: &Services, settings: &Settings, text: &str) -> Result<Lookup> {
+    let (store, text, all) = (&services.store, text.trim(), Filter::default());
+    let named = find(store, text).await?;
+    if !named.is_empty() || text.is_empty() {
+        return Ok(Lookup::Named(named));
+    }
+    let entry = keyed::entries(store, &all, text, 1).await?.0.pop();
+    let is_datasource = match &entry {
+        Some(entry) => entry.term.field == Term::DATASOURCE,
+        None if text.len() == EAN_DIGITS && text.bytes().all(|byte| byte.is_ascii_digit()) => true,
+        None => settings.datasources().owners(store, &settings.config, &[text.to_owned()]).await?.of(text).count() > 0,
+    };
+    let value = Some(entry.as_ref().map_or(text, |entry| &entry.term.value).to_owned());
+    Ok(match entry {
+        _ if is_datasource => Lookup::Matching(Filter { datasource: value, ..all }.into()),
+        Some(_) => Lookup::Matching(Filter { key: value, ..all }.into()),
+        None => Lookup::Named(by_short_id(services, &text.to_lowercase()).await?),
+    })
+}
+
+/// No index has these. So it reads back from now until it meets one, and ids that are typed are mostly recent.
+async fn by_short_id(services: &Services, start: &str) -> Result<Vec<Message>> {
+    let is_short_id = (SHORT_ID_CHARS..2 * SHORT_ID_CHARS).contains(&start.len())
+        && start
+            .bytes()
+            .enumerate()
+            .all(|(at, it)| if at == 8 || at == 13 { it == b'-' } else { it.is_ascii_hexdigit() });
+    let all = Filter::default();
+    for limit in [200, 5000, usize::MAX].into_iter().filter(|_| is_short_id) {
+        let candidates = Candidates::read(&services.store, &all, limit).await?;
+        let (is_everything, mut found) = (candidates.horizon.is_none(), candidates.oldest_first());
+        found.retain(|summary| summary.id.to_string().starts_with(start));
+        if is_everything || !found.is_empty() {
+            return matching(services, &all, &found).await;
+        }
+    }
+    Ok(Vec::new())
+}
+
+/// The last `count` that match and whether there are more, without the branches, parts and replays of other matches.
+pub async fn newest_originals(services: &Services, filter: &Filter, count: usize) -> Result<(Vec<Message>, bool)> {
+    let mut size = count;
+    loop {
+        let Page { mut messages, older, .. } = Page::read(services, filter, Start::Skipping(0), size).await?;
+        // Offspring are newer, so at the end of a page that is cut their sources are yet to come.
+        let ids = BTreeSet::from_iter(messages.iter().map(|message| message.id));
+        let sources = |it: &Message| [it.parent, it.part_of, it.replay.as_ref().map(|replay| replay.of)];
+        let cut_at = messages.last().filter(|_| older.is_some()).map(|last| last.received_at);
+        messages
+            .retain(|it| Some(it.received_at) != cut_at && !sources(it).iter().flatten().any(|id| ids.contains(id)));
+        if older.is_none() || messages.len() > count {
+            let has_more = messages.len() > count;
+            messages.truncate(count);
+            return Ok((messages, has_more));
+        }
+        size *= 4;
+    }
+}

@@ -1,0 +1,41 @@
+//! What each period has a value for. It reads what it can of a document that is not valid.
+
+use std::sync::Arc;
+
+use gridpost_domain::Interval;
+
+use super::period::{Period, instant};
+use super::reading::{A03, SeriesLabels, SeriesOptions};
+
+pub struct Measured {
+    pub labels: Arc<SeriesLabels>,
+    pub period: Interval,
+    /// The seconds in its first step.
+    pub step: Option<i64>,
+    /// In order, with neighbours joined.
+    pub spans: Vec<Interval>,
+}
+
+impl Period<'_> {
+    /// `None` if nobody can tell when it was.
+    pub fn measured(&self, options: &SeriesOptions<'_>) -> Option<Measured> {
+        let [start, end] = [&self.start, &self.end].map(|time| instant(time.as_deref()?, &options.time_zone).ok());
+        let first_slot = self.grid(&options.time_zone).ok().and_then(|grid| grid.slot(1));
+        let (mut readings, mut spans) = (Vec::new(), Vec::<Interval>::new());
+        if self.expand(options, A03::Blocks, &mut readings).is_err() {
+            readings.clear();
+        }
+        for reading in readings.iter().filter(|reading| reading.quantity.is_some()) {
+            match spans.last_mut().filter(|last| last.end() == reading.start) {
+                Some(last) => last.valid_to = Some(reading.end),
+                None => spans.push(Interval::between(reading.start, reading.end)),
+            }
+        }
+        Some(Measured {
+            labels: self.labels.clone(),
+            period: Some(Interval::between(start?, end?)).filter(|period| !period.is_empty())?,
+            step: first_slot.map(|(start, end)| end.duration_since(start).as_secs().max(1)),
+            spans,
+        })
+    }
+}
