@@ -52,6 +52,7 @@ async fn run(Arguments { global, command }: Arguments) -> anyhow::Result<Verdict
         Command::Messages(filters) => messages::run(out, &stack().await?, filters).await,
         Command::Show(arguments) => show::run(out, &stack().await?, &arguments).await,
         Command::Missing(arguments) => missing::run(out, &stack().await?, &arguments).await,
+        Command::Reindex => reindex::run(out, &stack().await?).await,
         Command::Queues => queues::run(out, &stack().await?).await,
         Command::Retry(arguments) => mend::retry(out, &stack().await?, arguments).await,
         Command::Cancel(arguments) => mend::cancel(out, &stack().await?, arguments).await,

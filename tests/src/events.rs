@@ -37,7 +37,7 @@ pub fn carry_through(example: &Example, invoke: impl Fn(&str) -> Value, tell: im
     assert_eq!(example.acknowledgement_code(ON_THE_HUB).as_deref(), Some("000"));
     tell("The hub got one acknowledgement for it, with code 000");
 
-    assert!(stack.objects(&resources.audit_bucket, "").is_empty());
+    assert!(!stack.objects(&resources.audit_bucket, "").values().any(|lines| lines.contains("\"received\"")));
     invoke("audit");
     let objects = stack.objects(&resources.audit_bucket, "audit/namespace=enrx_org_004/");
     let items = objects.values().flat_map(|lines| lines.lines()).map(|it| serde_json::from_str::<Value>(it).unwrap());

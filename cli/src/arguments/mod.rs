@@ -86,6 +86,8 @@ pub enum Command {
     Show(ShowArguments),
     /// List the points whose readings for a day are not all there
     Missing(MissingArguments),
+    /// Enter the messages that came before their type had `search` or `expect`
+    Reindex,
     /// List each queue that is stuck or has a backlog, and what blocks it
     Queues,
     /// Run failed or waiting messages and acknowledgements again

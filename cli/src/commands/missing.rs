@@ -51,7 +51,7 @@ pub fn watch_for<'c>(config: &'c Config, namespace: &NamespaceId, name: Option<&
         bail!(Misuse(format!("{namespace} expects several types; give one of them as --type: {names}")));
     }
     let subject = name.map_or(format!("no type of {namespace} has"), |name| format!("{name} has no"));
-    let remedy = r#"add "expect": {"daily_by": "09:00"} to the type and apply; what comes from then on is counted"#;
+    let remedy = r#"add "expect": {"daily_by": "09:00"} to the type, apply, and run `gridpost reindex`"#;
     Ok(watches.pop().ok_or_else(|| Misuse(format!("{subject} `expect`; {remedy}")))?)
 }
 

@@ -11,6 +11,7 @@ pub mod messages;
 pub mod missing;
 pub mod poll;
 pub mod queues;
+pub mod reindex;
 pub mod replay;
 pub mod route;
 pub mod show;

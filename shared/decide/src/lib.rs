@@ -32,5 +32,5 @@ pub use owners::Owners;
 pub use parts::Parts;
 pub use plan::{Piece, Plan, PlannedPart};
 pub use render::{Rendered, Sources, check_output, headers, needs, render, render_mapped};
-pub use steps::{content_again, read_again};
+pub use steps::{content_again, entries_again, read_again};
 pub use verdicts::ALREADY_HAD;

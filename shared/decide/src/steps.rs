@@ -5,7 +5,7 @@ use std::rc::Rc;
 use gridpost_config::{Config, MessageType, TypeMatch};
 use gridpost_domain::{Code, NamespaceId, OnNoReceiver, Problem, Qos, Target, choose_targets};
 use gridpost_ledger::commands::Findings;
-use gridpost_ledger::{Arrival, Message, Overrides, Result};
+use gridpost_ledger::{Arrival, Message, Overrides, Result, SearchKeys};
 use gridpost_xml::{Document, Excerpts, Payload, Schema, Tree, XPaths, signature};
 
 use crate::arrivals;
@@ -179,6 +179,21 @@ pub fn read_again(
     let own_type = type_in(config, message.namespace(), &root, message)?;
     let arrivals = arrivals::accepted(&tree, own_type, message.namespace(), message.id);
     Ok((Content::read(&tree, own_type, datasources)?, arrivals))
+}
+
+/// What a message can be found by under this configuration, and what it brings its namespace if it was accepted.
+pub fn entries_again(
+    config: &Config,
+    message: &Message,
+    payload: Payload<'_>,
+) -> Result<(SearchKeys, Vec<Arrival>), Problem> {
+    let document = Document::extract(payload)?;
+    let (tree, mut keys) = (document.parse()?, SearchKeys::default());
+    let [polled_type, own_type] =
+        [&message.polled.0, message.namespace()].map(|it| type_in(config, it, &tree.root_name(), message));
+    [&polled_type, &own_type].into_iter().flatten().for_each(|found| add_search_keys(&mut keys, &tree, *found));
+    let arrivals = own_type.map(|found| arrivals::accepted(&tree, found, message.namespace(), message.id));
+    Ok((keys, arrivals.unwrap_or_default()))
 }
 
 fn datasources_of(tree: &Tree<'_>, found: TypeMatch<'_>) -> Result<Vec<String>, Problem> {

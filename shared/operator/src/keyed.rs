@@ -16,7 +16,7 @@ use crate::found::branch_ids;
 use crate::history::Revision;
 
 /// The longest that a function goes on under the configuration before.
-const CHANGEOVER: Duration = Duration::from_secs(15 * 60);
+pub(crate) const CHANGEOVER: Duration = Duration::from_secs(15 * 60);
 
 /// With the time after which none is left out, if any is.
 type Hits<T> = (T, Option<Timestamp>);
@@ -141,7 +141,7 @@ pub async fn caveats(store: &Store, settings: &Settings, filter: &Filter) -> Res
         let began = namespaces.filter_map(|id| revision.began(id, name)).max()?;
         let matters = began + store.retention > store.now() && filter.since.is_none_or(|since| since < began);
         matters.then(|| {
-            format!("Messages from before {began:.0} may not be found by `{name}`, which was not yet in `search`.")
+            format!("Messages from before {began:.0} may not be found by `{name}`, which was not yet in `search`; run `gridpost reindex`.")
         })
     };
     Ok(names.into_iter().filter_map(caveat).collect())

@@ -13,6 +13,7 @@ mod page;
 mod publish;
 mod queues;
 mod reach;
+mod reindex;
 mod search;
 mod watch;
 
@@ -28,5 +29,6 @@ pub use ownership::{Moved, Ownership};
 pub use page::{Cursor, Page, Start};
 pub use publish::{Publication, Remark};
 pub use queues::{QueueReport, stuck_queues};
+pub use reindex::Reindexing;
 pub use search::{Candidates, matching, search, summaries};
 pub use watch::{Watch, count_yesterday};

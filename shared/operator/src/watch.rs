@@ -73,9 +73,9 @@ impl<'a> Watch<'a> {
         let kept_for = Arrival::retention(store.retention);
         let is_before = |time: Timestamp| day <= self.zone.to_datetime(time).date();
         Ok(match began.filter(|began| is_before(*began) && *began + kept_for > store.now()) {
-            Some(began) => {
-                Some(format!("What came before {began:.0} is not counted, because the type had no `expect`."))
-            }
+            Some(began) => Some(format!(
+                "What came before {began:.0} is not counted, because the type had no `expect`; run `gridpost reindex`."
+            )),
             None => is_before(store.now() - kept_for)
                 .then(|| format!("What came more than {} days ago is no longer counted.", kept_for.as_secs() / 86_400)),
         })

@@ -11,6 +11,8 @@ use crate::series::{Measured, all_periods, instant, periods_in};
 use crate::tree::Element;
 use crate::{SeriesOptions, Tree, XPaths};
 
+const MAX_SHARING_SUBJECTS: usize = 4;
+
 /// A series, or whatever else in a document has datasources of its own.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Subject {
@@ -115,13 +117,16 @@ impl<'t> Subjects<'t> {
         Ok(())
     }
 
-    /// Each period that lies within a subject, with the datasources that it is about.
+    /// Each period, with the datasources that it is about. One that lies in no subject is about them all, if they are few.
     pub fn measured(&self, options: &SeriesOptions<'_>) -> Vec<(&[String], Measured)> {
         let periods = all_periods(self.tree, options.format).unwrap_or_default();
-        let (own, _) = self.share_out(periods.iter().filter_map(|it| Some((it.element.id, it.measured(options)?))));
+        let (own, shared) =
+            self.share_out(periods.iter().filter_map(|it| Some((it.element.id, it.measured(options)?))));
         let mut all = Vec::new();
         for (Subject { datasources, .. }, periods) in self.all.iter().zip(own) {
-            for period in periods {
+            let is_about_it = |it: &&Measured| it.labels.datasource.iter().all(|id| datasources.contains(id));
+            let shared = if self.all.len() <= MAX_SHARING_SUBJECTS { &shared[..] } else { &[] };
+            for period in periods.into_iter().chain(shared.iter().filter(is_about_it).cloned()) {
                 let named = period.labels.datasource.as_ref().and_then(|id| datasources.binary_search(id).ok());
                 all.push((named.map_or(&datasources[..], |index| &datasources[index..=index]), period));
             }

@@ -61,6 +61,17 @@ fn send_a_document(example: &Example) -> SampleHub {
     hub
 }
 
+fn ask_questions(example: &Example) {
+    println!("\nAn operator asks: did you get the series `invalid`, and which points lack readings for 29 March?");
+    for (question, status) in
+        [("messages --field series=invalid", 0), ("missing --namespace enrx_org_004 --day 2026-03-29", 1)]
+    {
+        let answer = example.stack.run(&Vec::from_iter(question.split(' '))).expect(status).stdout;
+        assert!(answer.contains("rejected") || answer.contains("partial"), "{answer}");
+        println!("\n$ gridpost {question}\n{}", answer.trim_end());
+    }
+}
+
 fn main() {
     // From here on Ctrl-C no longer ends us at once, so that the stack is always taken down.
     let interrupted = RUNTIME.spawn(tokio::signal::ctrl_c());
@@ -90,6 +101,7 @@ fn main() {
     }
     let events = example.audit_events("enrx_org_006", &example.stack.show("2-falls-back"));
     println!("\nThe audit of 2-falls-back lies under enrx_org_006 alone:\n  {}", events.join(", "));
+    ask_questions(&example);
     let _providers_hub = split_a_bundle(&example);
     let _balancing_hub = send_a_document(&example);
     println!("\nThe hub, the receivers and S3 all hold what they should.");

@@ -7,6 +7,7 @@ use gridpost_domain::Interval;
 use super::period::{Period, instant};
 use super::reading::{A03, SeriesLabels, SeriesOptions};
 
+#[derive(Clone)]
 pub struct Measured {
     pub labels: Arc<SeriesLabels>,
     pub period: Interval,

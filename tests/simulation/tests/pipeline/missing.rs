@@ -166,6 +166,17 @@ fn rejected_means_that_nothing_else_came_and_is_told_to_the_points_owner() {
 }
 
 #[test]
+fn a_series_between_two_areas_counts_for_both() {
+    run(1, async |world| {
+        start(world, &["from", "to"], &["other"]).await;
+        configure(world, |version| (version.split, version.datasource) = (None, Some("/*/Series/area".into()))).await;
+        post(world, "1", &[series("", "<area>from</area><area>to</area>", HOURS, 1..=23)]);
+        world.run_minutes(2).await;
+        assert_eq!(rows(world, "b", DAY).await, ["from partial 23/24 in 1", "to partial 23/24 in 1"]);
+    });
+}
+
+#[test]
 fn a_crash_at_any_write_loses_no_arrival_and_no_key() {
     let strike = |victim: u32| {
         run(1, async |world| {

@@ -58,7 +58,7 @@ fn a_finished_message_shows_all_that_it_has_and_the_overview_agrees_with_its_lis
     console.get("messages?namespace=enrx_org_004").says(&format!("replay of {}", &day[..8]));
 
     let overview = console.get("");
-    overview.says("enrx_org_004 2 received");
+    overview.says("enrx_org_004 2 received").says("The oldest unfinished one came");
     let mut totals = [0, 0];
     for (words, path) in overview.links().into_iter().filter(|(_, path)| path.contains("&since=")) {
         let count: usize = words.split(' ').next().unwrap().parse().unwrap();

@@ -121,7 +121,7 @@ fn yesterdays_gaps_are_listed_measured_and_lead_from_the_overview_to_their_messa
     page.says(&format!("{}25%", yesterday.strftime("%-d %b"))).says("3 of 4 point(s) lack readings");
     assert_eq!((page.rows(), page.html.matches("point(s) lack readings\"").count()), (vec![morning, negative], 31));
     assert_eq!(console.click(&page, "Download as CSV").html, csv);
-    console.click(&page, "0%").says("4 of 4 point(s) lack readings");
+    console.click(&page, "–").says("4 of 4 point(s) lack readings");
 
     folder.write("datasources/enrx_org_004.csv", format!("{METER}\n"));
     stack.apply(folder);

@@ -65,7 +65,7 @@ fn an_operator_mends_a_missing_route_backfills_a_receiver_and_hands_over_the_pro
     let table = gridpost_aws::Table::new(aws_sdk_dynamodb::Client::new(&stack.sdk), &stack.resources().table);
     let key = Key::single(format!("message#{}", text(&first, "message_id")));
     RUNTIME.block_on(table.commit(vec![Write::Delete(key, Expect::Anything)])).unwrap();
-    assert!(reader(&["show", "m1"]).expect(1).stderr.contains("gridpost evidence"));
+    assert!(reader(&["show", text(&first, "message_id")]).expect(1).stderr.contains("gridpost evidence"));
     reader(&["evidence", "m1", "--out", folder.path("proof").to_str().unwrap()]).expect(0);
     Ran::of(Command::new("sha256sum").args(["-c", "SHA256SUMS"]).current_dir(folder.path("proof"))).expect(0);
     assert!(hub.acknowledgements().iter().any(|sent| sent.text() == folder.read("proof/acknowledgement.xml")));

@@ -70,6 +70,15 @@ fn what_release_1_stored_opens_whole_and_runs_to_its_end() {
     assert!(stack.run(&["config", "rollback", "1"]).expect(2).stderr.contains("kept no files"));
     assert!(column(&stack.json(&["messages", "--datasource", METER]), "hub_message_id").contains(&"first"));
     assert!(stack.run(&["messages", "--field", "series=first"]).stderr.contains("was not yet in `search`"));
+    let gaps = || stack.run(&["missing", "--namespace", "enrx_org_004", "--day", "2026-03-29", "--json"]).lines();
+    let counts_first = || gaps()[0]["message_ids"].as_array().unwrap().contains(&first["message_id"]);
+    let about_meter = stack.json(&["messages", "--datasource", METER]);
+    assert!(!counts_first());
+    stack.user("operator", &["ReadOnlyPolicyArn", "OperatorPolicyArn"])(&["reindex"]).expect(0);
+    let found = stack.run(&["messages", "--field", "series=first", "--json"]);
+    assert!(counts_first() && found.stderr.is_empty() && found.lines()[0]["message_id"] == first["message_id"]);
+    assert_eq!(stack.json(&["messages", "--datasource", METER]), about_meter);
+    assert_eq!(stack.json(&["reindex"])[0]["messages"], 0);
 
     // Release 1 gave out the sequence numbers up to 5, and 4 was cancelled.
     let readings = billing.calls().into_iter().filter(|call| call.path == "/billing/readings");

@@ -1,0 +1,25 @@
+use anyhow::{Context, Result};
+use gridpost_pipeline::Invocation;
+use gridpost_pipeline::operator::Reindexing;
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::Verdict;
+use crate::output::{Output, Progress};
+use crate::stack::Stack;
+
+pub async fn run(out: &Output, stack: &Stack) -> Result<Verdict> {
+    let invocation = Invocation::begin(&stack.services, Timestamp::MAX).await?;
+    let reindexing = Reindexing::plan(&invocation).await?;
+    let count = reindexing.messages.len();
+    let progress = Progress::new("Reading payloads", count);
+    let without_payload =
+        reindexing.run(&|done| progress.advance(done)).await.context("not all were entered; run this again")?;
+    drop(progress);
+    out.json(&json!({ "messages": count, "without_payload": without_payload }));
+    out.say(format!("Entered {count} earlier message(s). `search` and `expect` cover all that the ledger has."));
+    if without_payload > 0 {
+        out.say(format!("{without_payload} of them have no payload left, and are found by their datasources alone."));
+    }
+    Ok(Verdict::Good)
+}

@@ -1,0 +1,87 @@
+//! Enters the messages that came before their type had `search` or `expect`.
+
+use futures::{StreamExt, TryStreamExt};
+use gridpost_decide::{Case, entries_again};
+use gridpost_domain::State;
+use gridpost_ledger::{Draft, Happened, Message, Result, SearchKeys, Summary, Term};
+use gridpost_runtime::settings::Pointer;
+use gridpost_runtime::{Invocation, Pace, StackLookups, as_payload};
+
+use crate::filter::Filter;
+use crate::history::Revision;
+use crate::keyed::CHANGEOVER;
+use crate::search::summaries;
+
+const PARALLEL_MESSAGES: usize = 8;
+
+/// It can be cut short and run again: nothing counts twice, and only its end tells the searches to rely on it.
+pub struct Reindexing<'a> {
+    invocation: &'a Invocation<'a>,
+    revision: Revision,
+    pub messages: Vec<Summary>,
+}
+
+impl<'a> Reindexing<'a> {
+    pub async fn plan(invocation: &'a Invocation<'a>) -> Result<Self> {
+        let store = &invocation.services.store;
+        let revision = Revision::read(store, invocation.settings.version).await?.unwrap_or_default();
+        let mut messages = Vec::new();
+        if let Some(latest) = revision.late_starts.values().flat_map(|starts| starts.values()).max() {
+            messages = summaries(store, &Filter { until: Some(*latest + CHANGEOVER), ..Filter::default() }).await?;
+        }
+        messages.retain(|summary| !summary.is_branch);
+        Ok(Self { invocation, revision, messages })
+    }
+
+    /// Returns how many had no payload left. Those are entered under their datasources alone.
+    pub async fn run(&self, progress: &dyn Fn(usize)) -> Result<usize> {
+        let enter = async |summary: &Summary| {
+            let has_payload = Pace::default().patiently(async || self.enter(summary).await).await?;
+            progress(1);
+            Result::Ok(usize::from(!has_payload))
+        };
+        let entering = futures::stream::iter(&self.messages).map(enter).buffer_unordered(PARALLEL_MESSAGES);
+        let without_payload = entering.try_fold(0, async |count, one| Ok(count + one)).await?;
+        // An `apply` may have come since, with later starts of its own.
+        let forget_starts = |draft: &mut Draft| {
+            let version = draft.get::<Pointer>(Pointer::only_key())?.unwrap_or_default().version;
+            let Some(mut current) = draft.get::<Revision>(Revision::key_of(version))? else { return Ok(()) };
+            for (namespace, starts) in &mut current.late_starts {
+                starts.retain(|name, at| self.revision.began(namespace, name) != Some(*at));
+            }
+            draft.put(&current);
+            Ok(())
+        };
+        if self.revision.late_starts.values().any(|starts| !starts.is_empty()) {
+            self.invocation.services.store.apply(forget_starts).await?;
+        }
+        Ok(without_payload)
+    }
+
+    async fn enter(&self, summary: &Summary) -> Result<bool> {
+        let (services, config) = (self.invocation.services, self.invocation.config());
+        let stored: Option<Message> = services.store.get(Message::key_of(summary.id)).await?;
+        let Some(message) = stored.filter(|message| message.payload.is_some()) else { return Ok(true) };
+        let blob = services.data.get(&message.payload_key()).await?;
+        let (mut keys, mut arrivals) = (SearchKeys::default(), Vec::new());
+        if let Some(payload) = blob.as_ref().map(|blob| as_payload(blob, message.wrapper())) {
+            (keys, arrivals) = entries_again(config, &message, payload).unwrap_or_default();
+            let history = services.store.whole_history(&message).await?;
+            if !history.iter().any(|event| matches!(event.happened, Happened::Persisted { .. })) {
+                arrivals.clear();
+            }
+            if message.pair.is_none() && matches!(message.state, State::Rejected | State::Failed | State::Cancelled) {
+                let lookups = &StackLookups::new(self.invocation, &message.polled.0);
+                let case = Case { config, lookups, message: &message, payload, trusted_signers: &[] };
+                arrivals.extend(case.unaccepted_arrivals().await?);
+            }
+        }
+        // Its type may be gone, and the shelves will no longer be searched for it.
+        if config.searchable().contains(Term::DATASOURCE) {
+            keys.terms.extend(message.datasources.iter().map(|id| Term::new(Term::DATASOURCE, id)));
+        }
+        services.store.enter_keys(&message, &keys).await?;
+        services.store.enter_arrivals(&arrivals).await?;
+        Ok(blob.is_some())
+    }
+}
