@@ -71,12 +71,14 @@ impl<'a> Watch<'a> {
         let revision = Revision::read(store, config_version).await?.unwrap_or_default();
         let began = revision.began(self.namespace, &Revision::name_of_expect(self.message_type));
         let kept_for = Arrival::retention(store.retention);
+        let installed_at = Revision::read(store, 1).await?.and_then(|first| first.at);
+        let has_forgotten = installed_at.is_none_or(|at| at + kept_for < store.now());
         let is_before = |time: Timestamp| day <= self.zone.to_datetime(time).date();
         Ok(match began.filter(|began| is_before(*began) && *began + kept_for > store.now()) {
             Some(began) => Some(format!(
                 "What came before {began:.0} is not counted, because the type had no `expect`; run `gridpost reindex`."
             )),
-            None => is_before(store.now() - kept_for)
+            None => (has_forgotten && is_before(store.now() - kept_for))
                 .then(|| format!("What came more than {} days ago is no longer counted.", kept_for.as_secs() / 86_400)),
         })
     }

@@ -9,7 +9,7 @@ use gridpost_config::{Purpose, TestCase, decode_text};
 use serde_json::{Value, json};
 
 pub use self::outcome::files_of;
-use self::outcome::{Files, is_ours};
+use self::outcome::{Files, OUTCOME, is_ours};
 use super::check;
 use crate::arguments::FolderArguments;
 use crate::offline::Folder;
@@ -68,7 +68,10 @@ fn expected_of(case: &TestCase) -> Result<Files> {
         let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
         if is_ours(&name) {
             let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-            files.insert(name, decode_text(&bytes).into_owned());
+            let text = decode_text(&bytes);
+            // A formatter may have laid it out anew. In a body that would be a change.
+            let outcome = serde_json::from_str::<Value>(&text).ok().filter(|_| name == OUTCOME);
+            files.insert(name, outcome.map_or(text.into_owned(), |outcome| format!("{outcome:#}")));
         }
     }
     Ok(files)

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::offline::{Arrival, DryRun, Folder, Stamp, read_message};
 
-const OUTCOME: &str = "outcome.json";
+pub(super) const OUTCOME: &str = "outcome.json";
 const ACKNOWLEDGEMENT: &str = "acknowledgement.xml";
 
 /// Texts by name.

@@ -57,7 +57,7 @@ fn a_case_passes_however_git_or_an_editor_saved_its_files() {
     for file in ["input.xml", "case.toml", "to.billing.readings.json"].map(|name| format!("tests/sample/{name}")) {
         folder.write(&file, format!("\u{feff}{}\r\n", folder.read(&file).replace('\n', "\r\n")));
     }
-    folder.write("tests/sample/outcome.json", utf16(folder.read("tests/sample/outcome.json").trim_end()));
+    folder.write("tests/sample/outcome.json", utf16(&folder.read("tests/sample/outcome.json").replace("\n ", "")));
     assert_eq!(failures(&folder), [""; 0]);
 }
 
