@@ -179,6 +179,11 @@ Resources:
             Status: !If [ExpiresObjects, Enabled, Disabled]
             ExpirationInDays: !If [ExpiresObjects, !Ref ObjectRetentionDays, 36500]
             NoncurrentVersionExpiration: { NoncurrentDays: 30 }
+          - Id: expire-listed
+            Prefix: listed/
+            Status: Enabled
+            ExpirationInDays: 30
+            NoncurrentVersionExpiration: { NoncurrentDays: 1 }
 
   DataBucketPolicy:
     Type: AWS::S3::BucketPolicy
@@ -400,7 +405,12 @@ Resources:
                 Resource: !GetAtt PollLogs.Arn
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject]
-                Resource: !Sub ${DataBucket.Arn}/payloads/*
+                Resource:
+                  - !Sub ${DataBucket.Arn}/payloads/*
+                  - !Sub ${DataBucket.Arn}/listed/*
+              - Effect: Allow
+                Action: lambda:InvokeFunction # to hand out mailboxes
+                Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-poll
               - Effect: Allow
                 Action: s3:ListBucket # without it, a missing key reads as "denied"
                 Resource: !GetAtt DataBucket.Arn

@@ -1,8 +1,10 @@
 //! A message's objects in the bucket.
 
 use anyhow::Result;
+use gridpost_domain::MessageId;
 use gridpost_pipeline::keys;
 use gridpost_pipeline::ledger::Message;
+use gridpost_pipeline::poll::read_acknowledgement;
 use gridpost_pipeline::ports::Blob;
 
 use crate::stack::Stack;
@@ -20,11 +22,27 @@ impl Stack {
     pub async fn object(&self, message: &Message, object: Object) -> Result<Option<Blob>> {
         let key = match object {
             Object::Payload => Some(message.payload_key()),
+            Object::Record if message.lacks_record => match self.services.derive_record(message).await {
+                Err(error) if error.is_missing() => None,
+                derived => return Ok(Some(derived?)),
+            },
             Object::Record => message.record_key(),
-            Object::Acknowledgement => Some(keys::acknowledgement(message.parent.unwrap_or(message.id))),
+            Object::Acknowledgement => return self.acknowledgement(message.parent.unwrap_or(message.id)).await,
             Object::Sent => message.sent.as_ref().map(|sent| sent.request_key.clone()),
         };
         let Some(key) = key else { return Ok(None) };
         Ok(self.services.data.get(&key).await?)
+    }
+
+    /// The last attempt's. Only a first one can be in a batch.
+    async fn acknowledgement(&self, id: MessageId) -> Result<Option<Blob>> {
+        let data = self.services.data.as_ref();
+        let alone = data.get(&keys::acknowledgement(id)).await?;
+        match self.store().get::<Message>(Message::key_of(id)).await?.and_then(|original| original.ack_batch) {
+            Some(batch) if alone.is_none() => {
+                Ok(read_acknowledgement(data, &keys::acknowledgement_batch(&batch), id).await?)
+            }
+            _ => Ok(alone),
+        }
     }
 }

@@ -37,7 +37,7 @@ impl App {
     pub async fn handle(&self, event: LambdaEvent<Value>) -> Result<Value, Error> {
         let deadline = Timestamp::from_millisecond(event.context.deadline.try_into()?)?;
         let response = match self.function {
-            Function::Poll => self.poll(event.payload, deadline).await,
+            Function::Poll => self.poll(event.payload, event.context.invoked_function_arn, deadline).await,
             Function::Deliver if event.payload["probe"].is_object() => self.probe(event.payload, deadline).await,
             Function::Process | Function::Deliver | Function::Ack => self.answer_queue(event.payload, deadline).await,
             Function::Audit => self.audit(event.payload).await,

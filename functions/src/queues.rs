@@ -3,7 +3,7 @@
 use aws_lambda_events::sqs::SqsEvent;
 use gridpost_pipeline::Invocation;
 use gridpost_pipeline::ports::Queue;
-use gridpost_pipeline::worker::{BatchOutcome, QueueMessage, answer_batch};
+use gridpost_pipeline::worker::{BatchOutcome, QueueMessage, answer_batch, answer_new_batch};
 use jiff::Timestamp;
 use lambda_runtime::Error;
 use serde_json::{Value, json};
@@ -27,6 +27,7 @@ impl App {
                     .map(Queue::Receiver)
             }
         };
+        let is_new = records.iter().all(|it| it.attributes.get("ApproximateReceiveCount").is_some_and(|n| n == "1"));
         let batch = records.into_iter().map(|record| QueueMessage {
             id: record.message_id.unwrap_or_default(),
             receipt: record.receipt_handle.unwrap_or_default(),
@@ -34,6 +35,7 @@ impl App {
         });
         // The rings for a receiver that was just removed are dropped; `sweep` sees to their messages.
         let BatchOutcome { kept, set_aside } = match queue {
+            Some(queue) if is_new => answer_new_batch(&invocation, &queue, &batch.collect::<Vec<_>>()).await,
             Some(queue) => answer_batch(&invocation, &queue, &batch.collect::<Vec<_>>()).await,
             None => BatchOutcome::default(),
         };

@@ -1,13 +1,18 @@
 //! `poll` and `sweep`, which the schedule invokes each minute.
 
+use std::collections::BTreeMap;
+
+use gridpost_config::MappingFunction;
 use gridpost_pipeline::audit::Heartbeat;
 use gridpost_pipeline::health::{Backlog, Health};
 use gridpost_pipeline::operator::count_yesterday;
-use gridpost_pipeline::poll::poll;
+use gridpost_pipeline::poll::{PollLine, PollRequest, Polled, poll_with_helpers};
+use gridpost_pipeline::ports::{CallError, Failure};
 use gridpost_pipeline::sweep::sweep;
 use gridpost_pipeline::{Invocation, until};
 use jiff::Timestamp;
 use lambda_runtime::Error;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::App;
@@ -16,11 +21,23 @@ use crate::metrics::Metric;
 /// The metrics count no further than this in each shard of the index, so that a backlog costs little to watch.
 const COUNTED_PER_SHARD: usize = 500;
 
+#[derive(Serialize, Deserialize)]
+struct Reply {
+    polls: Vec<PollLine>,
+}
+
 impl App {
-    pub(crate) async fn poll(&self, event: Value, deadline: Timestamp) -> Result<Value, Error> {
+    pub(crate) async fn poll(&self, event: Value, own_arn: String, deadline: Timestamp) -> Result<Value, Error> {
         let request = if event.is_object() { serde_json::from_value(event)? } else { Default::default() };
         let invocation = Invocation::begin(&self.services, deadline).await?;
-        let lines = poll(&invocation, &request).await;
+        let itself = MappingFunction { arn: own_arn, parameters: BTreeMap::new() };
+        let ask = async |share: &PollRequest| {
+            let event = json!(share).to_string().into_bytes();
+            let reply = self.services.aws_courier.invoke(&itself, event, invocation.working_time()).await?;
+            let reply = serde_json::from_slice(&reply).map(|Reply { polls }| polls);
+            reply.map_err(|error| CallError::new(Failure::Permanent, error.to_string()))
+        };
+        let Polled { here: mut lines, by_helpers } = poll_with_helpers(&invocation, &request, ask).await;
         let mut metrics = vec![
             (Metric::MessagesFetched, lines.iter().map(|line| line.fetched as f64).sum()),
             (Metric::PollErrors, lines.iter().map(|line| line.errors.len() as f64).sum()),
@@ -30,7 +47,9 @@ impl App {
                 .push((Metric::CertificateDaysLeft, expiry.duration_since(invocation.now()).as_secs_f64() / 86_400.0));
         }
         self.publish(&metrics);
-        Ok(json!({ "polls": lines }))
+        lines.extend(by_helpers);
+        lines.sort_by_key(|line| (line.connection_id.clone(), line.namespace_id.clone()));
+        Ok(json!(Reply { polls: lines }))
     }
 
     /// Health goes first, since it is needed most when there is too much to sweep. Neither's failure stops the other.

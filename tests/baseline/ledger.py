@@ -6,7 +6,6 @@ import os
 import secrets
 import zlib
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 import boto3
@@ -21,8 +20,8 @@ dynamodb = boto3.client("dynamodb")
 class Item:
     key: str
     body: dict
-    revision: str | None = None
-    spot: str | None = None
+    revision: str
+    spot: str | None
 
 
 def compact(value: object) -> str:
@@ -62,30 +61,15 @@ def query(partition: str) -> list[Item]:
     return [decode(attributes) for page in pages for attributes in page["Items"]]
 
 
-def put_request(item: Item, summary: dict, revision: str) -> dict:
-    if item.spot is None:
-        sweep_at = datetime.fromisoformat(item.body["job"]["sweep_at"])
-        item.spot = f"{int(sweep_at.timestamp() * 1000):015}#{summary['id']}a"
-    compressor = zlib.compressobj(6, wbits=-15, zdict=DICTIONARY)
+def put(item: Item, summary: dict) -> None:
+    """Writes an item with its index summary, provided that nobody has changed it."""
+    compressor, revision = zlib.compressobj(6, wbits=-15, zdict=DICTIONARY), secrets.token_hex(8)
     texts = {"pk": item.key, "sk": "-", "revision": revision, "spot": item.spot, "summary": compact(summary)}
     attributes = {name: {"S": text} for name, text in texts.items()} | {
         "shelf": {"S": f"due#{shard_of(summary['id'])}"},
-        "format": {"N": "1"},
+        "format": {"N": "2"},
         "packed": {"B": compressor.compress(compact(item.body).encode()) + compressor.flush()},
     }
-    if item.revision is None:
-        return {"TableName": TABLE, "Item": attributes, "ConditionExpression": "attribute_not_exists(pk)"}
     condition = {"ConditionExpression": "revision = :r", "ExpressionAttributeValues": {":r": {"S": item.revision}}}
-    return {"TableName": TABLE, "Item": attributes, **condition}
-
-
-def commit(*writes: tuple[Item, dict]) -> None:
-    """Writes items with their index summaries, provided that nobody has changed them."""
-    revision = secrets.token_hex(8)
-    requests = [put_request(item, summary, revision) for item, summary in writes]
-    if len(requests) == 1:
-        dynamodb.put_item(**requests[0])
-    else:
-        dynamodb.transact_write_items(TransactItems=[{"Put": request} for request in requests])
-    for item, _ in writes:
-        item.revision = revision
+    dynamodb.put_item(TableName=TABLE, Item=attributes, **condition)
+    item.revision = revision

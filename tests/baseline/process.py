@@ -21,6 +21,7 @@ from documents import MessageType
 
 BUCKET = os.environ["GRIDPOST_DATA_BUCKET"]
 QUEUES = os.environ["GRIDPOST_INBOUND_QUEUE_URL"].removesuffix("integration-service-inbound.fifo")
+LIGHT_BYTES = 2 * 1024 * 1024
 
 s3, sqs = boto3.client("s3"), boto3.client("sqs")
 logger, processor = Logger(), BatchProcessor(EventType.SQS)
@@ -79,15 +80,15 @@ def record_of(message: dict, kind: MessageType, document: object) -> dict:
     }
 
 
-def process(message_id: str, version: int, seconds_left: float) -> str:
+def process(item: ledger.Item, version: int, seconds_left: float, is_first_receipt: bool) -> str:
     """Claims, decides, stores the record and hands over. Returns the receiver."""
-    [item] = ledger.get((f"message#{message_id}", "-"))
-    message, job = item.body, item.body["job"]
+    message_id, message, job = item.body["id"], item.body, item.body["job"]
     if message["stage"] != "process" or job["lease"]:
         raise ValueError("it is not ready")
     lease = {"token": secrets.randbits(64), "until": now(seconds_left + 5)}
     job.update(lease=lease, sweep_at=lease["until"], attempts=job["attempts"] + 1, spent=job["spent"] + 1)
-    ledger.commit((item, summary(message, ds=[], queue="inbound")))
+    if not is_first_receipt or message["payload"]["size"] >= LIGHT_BYTES:
+        ledger.put(item, summary(message, ds=[], queue="inbound"))
 
     namespace, name = message["polled"], message["message_type"]
     kind = message_type(version, namespace, name)
@@ -106,7 +107,7 @@ def process(message_id: str, version: int, seconds_left: float) -> str:
     note(message, "validated", schema=kind.version["schema"], config_version=version)
     target, root = {**pair, "route": index}, kind.version["root"]
     message["stage"] = {"carry_out": {"config_version": version, "root": root, "targets": [target], "branches_made": 0}}
-    ledger.commit((item, summary(message, ds=[], queue="inbound")))
+    ledger.put(item, summary(message, ds=[], queue="inbound"))
 
     key = f"records/namespace={namespace}/{message_id}.json"
     s3.put_object(Bucket=BUCKET, Key=key, Body=record.encode(), ContentType="application/json", IfNoneMatch="*")
@@ -114,20 +115,22 @@ def process(message_id: str, version: int, seconds_left: float) -> str:
     delivery = {"message_id": message_id, "parent_message_id": None, **target, "qos": "EO", "queue_name": None}
     note(message, "routed", deliveries=[delivery])
     message.update(stage={"deliver": "receiver_queue"}, pair=pair, job=new_job(), ack="pending", owes_ack=True)
-    owed = summary(message, ds=datasources, queue="acknowledgements")
-    ack = {"message_id": message_id, "created_at": now(), "root": root, "job": new_job(), "summary": owed}
-    outbound = summary(message, to=pair["receiver"], ds=datasources, queue={"receiver": pair["receiver"]})
-    ledger.commit((item, outbound), (ledger.Item(f"acknowledgement#{message_id}", ack), owed))
+    message["lodged_ack"] = {"created_at": now(), "root": root, "rejection": None, "job": new_job()}
+    queue = {"receiver": pair["receiver"]}
+    ledger.put(item, summary(message, to=pair["receiver"], ds=datasources, queue=queue, ack=True))
     return pair["receiver"]
 
 
 def handler(event: dict, context: LambdaContext) -> dict:
     version = ledger.get(("config", "-"))[0].body["version"]
     rings = defaultdict(list)
+    keys = {(f"message#{json.loads(record['body'])['message']}", "-") for record in event["Records"]}
+    items = {item.body["id"]: item for item in ledger.get(*keys)}
 
     def handle(record: SQSRecord) -> None:
         message_id = record.json_body["message"]
-        receiver = process(message_id, version, context.get_remaining_time_in_millis() / 1000)
+        is_first_receipt = record.attributes.approximate_receive_count == "1"
+        receiver = process(items[message_id], version, context.get_remaining_time_in_millis() / 1000, is_first_receipt)
         rings[f"receiver-{receiver}"].append({"message": message_id})
         rings["acknowledgements"].append({"acknowledgement": message_id})
 

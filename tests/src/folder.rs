@@ -80,6 +80,22 @@ impl Folder {
         copy_tree(&other.path(""), &self.path(""));
     }
 
+    /// Copies of the connection `mmc` and its schedule, each for another party.
+    pub fn add_mailboxes(&self, count: usize, enabled: bool) {
+        const SCHEDULES: &str = "schedules/schedule_config.json";
+        let mut all = serde_json::from_str::<Value>(&self.read(SCHEDULES)).unwrap()["schedules"].take();
+        for number in 0..count {
+            let (name, mut schedule) = (format!("mmc_{number}"), all[0].clone());
+            let file = format!("connections/{name}.json");
+            self.write(&file, self.read("connections/mmc.json"));
+            self.set(&file, "receiver_ean", json!(format!("5{number:012}")));
+            self.set(&file, "enabled", json!(enabled));
+            (schedule["id"], schedule["connection_id"]) = (json!(name), json!(name));
+            all.as_array_mut().unwrap().push(schedule);
+        }
+        self.set(SCHEDULES, "schedules", all);
+    }
+
     /// For documents that are about something else than being good readings.
     pub fn without_rules(self) -> Self {
         self.remove_rules();

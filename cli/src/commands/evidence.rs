@@ -8,12 +8,15 @@ use gridpost_domain::{MessageId, sha256_hex};
 use gridpost_pipeline::audit::{self, AuditItem, Day, date_of};
 use gridpost_pipeline::keys;
 use gridpost_pipeline::ledger::{Happened, Step};
+use gridpost_pipeline::poll::read_acknowledgement;
 use jiff::Timestamp;
 use serde_json::json;
 
 use crate::output::Output;
 use crate::stack::Stack;
 use crate::{Misuse, Verdict};
+
+const ACKNOWLEDGEMENT: &str = "acknowledgement.xml";
 
 pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result<Verdict> {
     if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
@@ -39,7 +42,7 @@ pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result
             Happened::Persisted { record_key } => ("record.json".into(), record_key, None),
             Happened::Split { plan_key, .. } => ("parts.json".into(), plan_key, None),
             Happened::Acknowledged { acknowledgement_key, sha256, .. } => {
-                ("acknowledgement.xml".into(), acknowledgement_key, Some(sha256))
+                (ACKNOWLEDGEMENT.into(), acknowledgement_key, Some(sha256))
             }
             _ => continue,
         };
@@ -47,7 +50,11 @@ pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result
     }
     let (mut files, mut faults) = (BTreeMap::new(), Vec::new());
     for (name, (key, expected)) in wanted {
-        match stack.services.data.get(&key).await? {
+        let stored = match name.as_str() {
+            ACKNOWLEDGEMENT => read_acknowledgement(stack.services.data.as_ref(), &key, original).await?,
+            _ => stack.services.data.get(&key).await?,
+        };
+        match stored {
             None => faults.push(format!("{key} is not in the bucket")),
             Some(blob) => {
                 faults.extend(

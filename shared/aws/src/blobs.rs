@@ -13,6 +13,7 @@ use crate::errors::{status_of, unavailable};
 
 /// The SDK's time-outs end with the headers.
 const BODY_TIMEOUT: Duration = Duration::from_secs(15);
+const MOST_RESERVED_BYTES: i64 = 1 << 28;
 const CONFLICT_RETRIES: u32 = 3;
 
 pub struct Bucket {
@@ -65,13 +66,15 @@ impl Blobs for Bucket {
             Err(error) if error.as_service_error().is_some_and(|error| error.is_no_such_key()) => return Ok(None),
             Err(error) => return Err(StorageError::unavailable(action, error)),
         };
-        let body =
-            tokio::time::timeout(self.body_timeout, object.body.collect()).await.map_err(unavailable(&action))?;
-        let bytes = body.map_err(unavailable(&action))?.into_bytes();
+        // `collect` would hold it all twice.
+        let mut bytes = Vec::with_capacity(object.content_length.unwrap_or(0).clamp(0, MOST_RESERVED_BYTES) as usize);
+        let mut body = object.body.into_async_read();
+        let read = tokio::time::timeout(self.body_timeout, tokio::io::copy_buf(&mut body, &mut bytes));
+        read.await.map_err(unavailable(&action))?.map_err(unavailable(&action))?;
         if object.content_length.is_some_and(|length| length != bytes.len() as i64) {
             return Err(StorageError::unavailable(action, "the body was cut off"));
         }
-        Ok(Some(Blob { bytes, content_type: object.content_type }))
+        Ok(Some(Blob { bytes: bytes.into(), content_type: object.content_type }))
     }
 
     async fn written_at(&self, key: &str) -> Result<Option<Timestamp>> {

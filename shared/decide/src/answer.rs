@@ -5,7 +5,7 @@ use gridpost_domain::{Ean13, ElementName, Problem};
 use gridpost_ledger::{AckJob, Message};
 use gridpost_xml::acknowledgement::Acknowledgement;
 use gridpost_xml::soap::Addressing;
-use gridpost_xml::{Document, Parties, Payload, XPaths};
+use gridpost_xml::{Parties, Payload, Unwrapped, XPaths};
 use jiff::Timestamp;
 
 use crate::plan::Plan;
@@ -63,7 +63,7 @@ impl<'a> Answering<'a> {
         let expression = settings.reference.as_ref()?;
         let found =
             self.config.config_set_of(&self.message.polled.0)?.named_type(&self.message.message_type, self.root)?;
-        let document = Document::extract(payload).ok()?;
+        let document = Unwrapped::of(payload).ok()?;
         let values = XPaths::new(&found.version.xml_namespaces).values(&document.parse().ok()?, expression).ok()?;
         values.iter().map(|value| value.trim()).find(|value| !value.is_empty()).map(str::to_owned)
     }

@@ -7,7 +7,7 @@ use gridpost_config::{Config, TypeMatch};
 use gridpost_domain::limits::MAX_COUNTED_DAYS;
 use gridpost_domain::{Interval, MessageId, NamespaceId, digest_parts};
 use gridpost_ledger::{Arrival, Coverage, ExpectedDay, Message, Result};
-use gridpost_xml::{Document, Measured, SubjectPaths, Subjects, Tree, XPaths};
+use gridpost_xml::{Measured, SubjectPaths, Subjects, Tree, Unwrapped, XPaths};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
@@ -97,7 +97,7 @@ impl Case<'_> {
     /// For a document that is rejected or has failed. It counts for each that could have got it, and has the point.
     pub async fn unaccepted_arrivals(&self) -> Result<Vec<Arrival>> {
         let Self { config, message, .. } = *self;
-        let Some(Ok(document)) = may_be_expected(config, message).then(|| Document::extract(self.payload)) else {
+        let Some(Ok(document)) = may_be_expected(config, message).then(|| Unwrapped::of(self.payload)) else {
             return Ok(Vec::new());
         };
         let Ok(tree) = document.parse() else { return Ok(Vec::new()) };

@@ -1,7 +1,7 @@
 use gridpost_config::{Config, ConfigSet, QueueNameRule, TypeMatch};
 use gridpost_domain::{Code, ElementName, MessageTypeName, NamespaceId, Problem, Qos};
 use gridpost_ledger::{Classification, Message, Overrides, SearchKeys};
-use gridpost_xml::{Document, Payload, SeriesOptions, Tree};
+use gridpost_xml::{Payload, SeriesOptions, Tree, Unwrapped};
 use jiff::tz::TimeZone;
 
 use crate::record::distinct_values;
@@ -15,7 +15,7 @@ pub fn identify(
     expected: Option<&MessageTypeName>,
     overrides: &Overrides,
 ) -> Result<Classification, Problem> {
-    let document = Document::extract(payload)?;
+    let document = Unwrapped::of(payload)?;
     let tree = document.parse()?;
     let (root, content_type) =
         (tree.root_name(), listed_content_type.or(document.addressing().content_type.as_deref()));

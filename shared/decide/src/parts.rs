@@ -4,7 +4,7 @@ use gridpost_config::{Config, QueueNameRule, TypeMatch};
 use gridpost_domain::{Code, Problem, sha256_hex};
 use gridpost_ledger::commands::NewPart;
 use gridpost_ledger::{Message, Overrides};
-use gridpost_xml::{Document, Excerpts, Payload, Tree, XPaths};
+use gridpost_xml::{Excerpts, Payload, Tree, Unwrapped, XPaths};
 
 use crate::classify::{classification_of, series_options, type_in};
 use crate::plan::PlannedPart;
@@ -47,7 +47,7 @@ impl<'a> Parts<'a> {
         let owners_type = owners_type.filter(|it| it.version != self.found.version);
         let is_searched = [self.found].iter().chain(&owners_type).any(|it| !it.version.search.is_empty());
         let read = || {
-            let document = Document::extract(Payload::new(&bytes))?;
+            let document = Unwrapped::of(Payload::new(&bytes))?;
             let tree = document.parse()?;
             let mut classification = classification_of(self.found, Some(&tree), &self.inherited)?;
             owners_type.inspect(|found| add_search_keys(&mut classification.keys, &tree, *found));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gridpost_domain::limits::{MAX_NAMED_SERIES, MAX_PARTS, MAX_REPEATED_BYTES};
 use gridpost_domain::{Code, Interval, MessageId, NamespaceId, Problem, Reasons, RejectReason};
 use gridpost_xml::acknowledgement::RejectedSeries;
-use gridpost_xml::{Document, Excerpts, Payload, Schema};
+use gridpost_xml::{Excerpts, Payload, Schema, Unwrapped};
 use serde::{Deserialize, Serialize};
 
 use crate::owners::some_of;
@@ -95,7 +95,7 @@ impl Plan {
     pub(crate) fn fit_to(&mut self, schema: &Schema, excerpts: &Excerpts<'_>, original: MessageId) {
         let is_valid = |part: &PlannedPart| {
             let Ok(file) = excerpts.write(part.pieces.iter().map(|it| (it.index, it.window))) else { return false };
-            Document::extract(Payload::new(file.as_bytes())).and_then(|it| schema.validate(&it.parse()?)).is_ok()
+            Unwrapped::of(Payload::new(file.as_bytes())).and_then(|it| schema.validate(&it.parse()?)).is_ok()
         };
         for part in std::mem::take(&mut self.parts) {
             if part.pieces.windows(2).all(|pair| pair[0].index != pair[1].index) || is_valid(&part) {

@@ -78,7 +78,9 @@ impl Record {
     }
 
     pub fn to_json(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("a record has only text keys")
+        let mut json = Vec::with_capacity(self.readings.iter().map(Reading::json_size).sum());
+        serde_json::to_writer(&mut json, self).expect("a record has only text keys");
+        json
     }
 }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use gridpost_config::template::{Escaping, defuse_formula};
 use gridpost_config::{Config, Format, Interface};
 use gridpost_ledger::Message;
-use gridpost_xml::{Document, Payload, Reading};
+use gridpost_xml::{Document, Payload, Reading, Unwrapped};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::case::Lookups;
@@ -31,7 +31,11 @@ pub struct Rendered {
 
 impl Sources<'_> {
     pub(crate) fn document(&self) -> Result<Document, String> {
-        Document::extract(self.payload.ok_or("the payload is missing")?).map_err(|problem| problem.to_string())
+        self.unwrapped().map(Unwrapped::into_document)
+    }
+
+    fn unwrapped(&self) -> Result<Unwrapped<'_>, String> {
+        Unwrapped::of(self.payload.ok_or("the payload is missing")?).map_err(|problem| problem.to_string())
     }
 
     fn record_json(&self) -> Result<&Bytes, String> {
@@ -46,7 +50,7 @@ impl Sources<'_> {
 /// Whether it needs the payload, and whether the record.
 pub fn needs(interface: &Interface) -> (bool, bool) {
     let needs_payload = matches!(interface.format, Format::Xml | Format::Template { .. } | Format::Function(_));
-    (needs_payload, interface.format != Format::Xml || interface.file_name.is_some())
+    (needs_payload, interface.needs_record())
 }
 
 /// An error here is permanent, and names the cause.
@@ -57,7 +61,7 @@ pub fn render(
     sources: &Sources<'_>,
 ) -> Result<Rendered, String> {
     let (body, kind) = match &interface.format {
-        Format::Xml => (sources.document()?.to_file().into(), Escaping::Xml),
+        Format::Xml => (sources.unwrapped()?.to_file().into(), Escaping::Xml),
         Format::Json => (sources.record_json()?.clone(), Escaping::Json),
         Format::Csv { delimiter } => (
             readings_as_csv(config, &sources.record()?, *delimiter).map_err(|error| error.to_string())?.into(),

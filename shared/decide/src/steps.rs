@@ -6,7 +6,7 @@ use gridpost_config::{Config, MessageType, TypeMatch};
 use gridpost_domain::{Code, NamespaceId, OnNoReceiver, Problem, Qos, Target, choose_targets};
 use gridpost_ledger::commands::Findings;
 use gridpost_ledger::{Arrival, Message, Overrides, Result, SearchKeys};
-use gridpost_xml::{Document, Excerpts, Payload, Schema, Tree, XPaths, signature};
+use gridpost_xml::{Excerpts, Payload, Schema, Tree, Unwrapped, XPaths, signature};
 
 use crate::arrivals;
 use crate::case::{Case, Outcome, Stop};
@@ -86,7 +86,14 @@ impl Case<'_> {
         let targets = self.route(&tree, namespace, own_type, qos).map_err(Stop::Error)?;
         findings.identities = self.identities(&tree, polled_type, Some((namespace, own_type))).map_err(Stop::Error)?;
         findings.arrivals = arrivals::accepted(&tree, own_type, namespace, self.message.id);
+        findings.skips_record = !own_type.settings.store_record && !self.needs_record(&targets, &content);
         Ok(Outcome::Accepted { targets, content })
+    }
+
+    /// The ledger lists only the first datasources, and a search reads the others from the record.
+    fn needs_record(&self, targets: &[Target], content: &Content) -> bool {
+        let mut interfaces = targets.iter().filter_map(|target| self.config.interface(&target.pair));
+        content.datasources.len() >= Message::MAX_LISTED_DATASOURCES || interfaces.any(|(_, it)| it.needs_record())
     }
 
     async fn split(
@@ -119,8 +126,8 @@ impl Case<'_> {
         *qos == Qos::ExactlyOnceInOrder && is_stand_in && self.message.hub().is_some()
     }
 
-    fn authentic_document(&self) -> Result<Document, Stop> {
-        let document = Document::extract(self.payload);
+    fn authentic_document(&self) -> Result<Unwrapped<'_>, Stop> {
+        let document = Unwrapped::of(self.payload);
         let breaks_a_limit = document.as_ref().is_err_and(|problem| problem.code != Code::NotWellFormed);
         if !self.trusted_signers.is_empty() && !breaks_a_limit {
             signature::verify(self.payload, self.trusted_signers)
@@ -172,7 +179,7 @@ pub fn read_again(
     message: &Message,
     payload: Payload<'_>,
 ) -> Result<(Content, Vec<Arrival>), Problem> {
-    let document = Document::extract(payload)?;
+    let document = Unwrapped::of(payload)?;
     let tree = document.parse()?;
     let root = tree.root_name();
     let datasources = datasources_of(&tree, type_in(config, &message.polled.0, &root, message)?)?;
@@ -187,7 +194,7 @@ pub fn entries_again(
     message: &Message,
     payload: Payload<'_>,
 ) -> Result<(SearchKeys, Vec<Arrival>), Problem> {
-    let document = Document::extract(payload)?;
+    let document = Unwrapped::of(payload)?;
     let (tree, mut keys) = (document.parse()?, SearchKeys::default());
     let [polled_type, own_type] =
         [&message.polled.0, message.namespace()].map(|it| type_in(config, it, &tree.root_name(), message));

@@ -5,7 +5,7 @@ use gridpost_domain::{AnswerState, Code, Problem, ResolvedNamespace, shorten};
 use gridpost_ledger::HubAnswer;
 use gridpost_ledger::commands::Findings;
 use gridpost_xml::answers::reasons_at;
-use gridpost_xml::{Document, Parties, Tree, XPaths};
+use gridpost_xml::{Parties, Tree, Unwrapped, XPaths};
 
 use crate::case::{Case, Stop};
 use crate::namespace::Resolution;
@@ -17,7 +17,7 @@ pub const ALREADY_HAD: &str = "TEN-500023";
 impl Case<'_> {
     pub(crate) async fn resolve_answer(
         &self,
-        (document, tree): (&Document, &Tree<'_>),
+        (document, tree): (&Unwrapped<'_>, &Tree<'_>),
         (found, paths): (TypeMatch<'_>, &AnswerPaths),
         findings: &mut Findings,
     ) -> Result<Resolution<'static>, Stop> {
@@ -53,7 +53,7 @@ impl Case<'_> {
 
     fn read_answer(
         &self,
-        document: &Document,
+        document: &Unwrapped<'_>,
         tree: &Tree<'_>,
         found: TypeMatch<'_>,
         paths: &AnswerPaths,

@@ -2,6 +2,7 @@
 //! Each way of collecting is one module.
 
 mod acknowledge;
+mod handing_out;
 mod listing;
 mod mailbox;
 mod orphans;
@@ -12,10 +13,11 @@ mod sending;
 mod task;
 mod visit;
 
-pub use acknowledge::acknowledge;
+pub use acknowledge::{Drafts, acknowledge, read_acknowledgement};
+pub use handing_out::{Polled, helpers_for, poll_with_helpers};
 pub use listing::waiting_to_be_fetched;
 pub use mailbox::Mailbox;
-pub use orphans::fail_orphans;
+pub use orphans::mind_fetch_lists;
 pub use poll::poll;
 pub use report::PollLine;
 pub use sending::{Unsent, send};

@@ -42,6 +42,9 @@ pub struct ListHistory {
     pub last_error: Option<String>,
     /// Lists in a row that held something, but nothing for us.
     pub fruitless: u32,
+    /// Whether the bucket has a note of the messages that it keeps returning.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_note: bool,
 }
 
 impl Entity for Mailbox {

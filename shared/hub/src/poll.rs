@@ -35,15 +35,16 @@ pub async fn poll(invocation: &Invocation<'_>, request: &PollRequest) -> Vec<Pol
 /// Returns the configuration that has replaced the invocation's, if a list has come across one.
 async fn visit_mailboxes(invocation: &Invocation<'_>, request: &PollRequest, report: &Report) -> Option<Rc<Settings>> {
     let newer_settings = Cell::new(None);
-    let mut tasks = ListTask::all(invocation.config());
-    tasks.retain(|task| request.schedule.as_ref().is_none_or(|wanted| *wanted == task.schedule.id));
+    let tasks = request.tasks(invocation.config());
     for task in tasks.iter().filter(|task| !task.connection.enabled) {
         report.note(task, "not polled: the connection is disabled");
     }
     // A connection that has left the schedule may still have messages to fetch.
     let mut mailboxes: BTreeMap<String, Vec<(&ConnectionId, &Connection)>> = BTreeMap::new();
     for (id, connection) in invocation.config().connections.iter().filter(|(_, connection)| connection.enabled) {
-        if request.schedule.is_none() || tasks.iter().any(|task| task.connection_id() == id) {
+        if request.schedule.is_none() && request.covers(connection)
+            || tasks.iter().any(|task| task.connection_id() == id)
+        {
             mailboxes.entry(connection.mailbox()).or_default().push((id, connection));
         }
     }
@@ -61,6 +62,7 @@ async fn visit_mailboxes(invocation: &Invocation<'_>, request: &PollRequest, rep
             width: parallel + 2,
             slots: Slots::new(parallel + 2),
             listed: RefCell::default(),
+            recorded: RefCell::default(),
             newer_settings: &newer_settings,
             sessions: RefCell::default(),
         };

@@ -2,7 +2,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use gridpost_config::Connection;
+use gridpost_config::{Config, Connection};
 use gridpost_domain::{ConnectionId, MessageId, NamespaceId};
 use gridpost_ledger::Token;
 use gridpost_runtime::ports::{CallError, Failure, HubSession};
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 use crate::report::Report;
+use crate::task::ListTask;
 
 /// Calls start only in this first part of the invocation, so that a poll is over before the next one.
 pub(crate) const STARTING_PERCENT: i32 = 55;
@@ -27,6 +28,22 @@ pub struct PollRequest {
     pub dry_run: bool,
     /// Fetch what has been recorded, and list nothing.
     pub only_fetch: bool,
+    /// The share that another poll has handed out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mailboxes: Option<Vec<String>>,
+}
+
+impl PollRequest {
+    pub(crate) fn covers(&self, connection: &Connection) -> bool {
+        self.mailboxes.as_ref().is_none_or(|share| share.contains(&connection.mailbox()))
+    }
+
+    pub(crate) fn tasks<'c>(&self, config: &'c Config) -> Vec<ListTask<'c>> {
+        let mut tasks = ListTask::all(config);
+        tasks.retain(|task| self.schedule.as_ref().is_none_or(|wanted| *wanted == task.schedule.id));
+        tasks.retain(|task| self.covers(task.connection));
+        tasks
+    }
 }
 
 type Session = Result<Rc<dyn HubSession>, CallError>;
@@ -44,6 +61,8 @@ pub(crate) struct Visit<'a> {
     pub slots: Slots,
     /// What the hub has listed in this poll.
     pub listed: RefCell<BTreeSet<MessageId>>,
+    /// What this poll has put on a page.
+    pub recorded: RefCell<BTreeSet<MessageId>>,
     /// Set if a list has found that `apply` ran meanwhile.
     pub newer_settings: &'a Cell<Option<Rc<Settings>>>,
     pub sessions: RefCell<BTreeMap<(ConnectionId, NamespaceId), Session>>,

@@ -1,10 +1,12 @@
-//! An acknowledgement that is owed. It is an item of its own, so that it never waits for a delivery or delays one.
+//! An acknowledgement that is owed. It has a job of its own, so that it never waits for a delivery or delays one.
+//!
+//! It lodges in its message's item, which saves two transactions. Once either has trouble, it moves to an item of its own.
 
 use gridpost_domain::{AckState, ConnectionId, ElementName, MessageId, Problem, Rules, State};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::draft::Draft;
+use crate::draft::{Applied, Draft};
 use crate::event::{Happened, Step};
 use crate::index::{Shelf, Summary, section_of};
 use crate::item::{Entity, IndexEntry, Key, is_default};
@@ -37,9 +39,56 @@ pub struct AckJob {
     summary: Summary,
 }
 
+/// An [`AckJob`] that has had no trouble, less what its message says too.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LodgedAck {
+    created_at: Timestamp,
+    root: Option<ElementName>,
+    rejection: Option<Problem>,
+    pub(crate) job: Job,
+    #[serde(default, skip_serializing_if = "is_default")]
+    plan_key: Option<String>,
+}
+
 impl AckJob {
     pub fn key_of(id: MessageId) -> Key {
         Key::single(format!("acknowledgement#{id}"))
+    }
+
+    pub fn lodged_in(message: &Message) -> Option<Self> {
+        let LodgedAck { created_at, root, rejection, job, plan_key } = message.lodged_ack.clone()?;
+        Some(Self {
+            message_id: message.id,
+            created_at,
+            root,
+            rejection,
+            plan_key,
+            job,
+            problem: None,
+            connection: message.hub().map(|hub| hub.connection.clone()),
+            is_parked: false,
+            config_version: message.config_version,
+            summary: Summary::of(message).of_acknowledgement(),
+        })
+    }
+
+    /// Wherever it is.
+    pub(crate) fn owed_by(draft: &Draft, message: &Message) -> Applied<Option<Self>> {
+        match Self::lodged_in(message) {
+            None if message.owes_ack => draft.get(Self::key_of(message.id)),
+            lodged => Ok(lodged),
+        }
+    }
+
+    /// Writes it where it belongs now. The command saves a message that this changes.
+    pub(crate) fn keep(&self, draft: &mut Draft, message: &mut Message) {
+        match &mut message.lodged_ack {
+            Some(lodged) if self.problem.is_none() && self.job.crashes == 0 => lodged.job = self.job.clone(),
+            lodging => {
+                *lodging = None;
+                draft.put(self);
+            }
+        }
     }
 
     pub fn ringing(&self) -> Ringing {
@@ -140,26 +189,41 @@ pub(crate) fn owe_receipt(
         return;
     }
     (message.ack, message.owes_ack) = (Some(AckState::Pending), true);
-    let ack = AckJob {
-        message_id: message.id,
-        created_at: draft.now,
-        root: root.cloned(),
-        rejection,
-        plan_key,
-        job: Job::of(Work::due(Tally::default(), draft.now)).0,
-        problem: None,
-        connection: message.hub().map(|hub| hub.connection.clone()),
-        is_parked: false,
-        config_version: message.config_version,
-        summary: Summary::of(message),
-    };
-    draft.ring(ack.ringing());
-    draft.put(&ack);
+    let job = Job::of(Work::due(Tally::default(), draft.now)).0;
+    message.lodged_ack = Some(LodgedAck { created_at: draft.now, root: root.cloned(), rejection, job, plan_key });
+    draft.ring(AckJob::lodged_in(message).map(|ack| ack.ringing()));
 }
 
 /// It was sent, or an operator gave it up.
 pub(crate) fn settle(draft: &mut Draft, message: &mut Message, state: AckState) {
     (message.ack, message.owes_ack) = (Some(state), false);
     message.keep_until = Some(draft.now + draft.retention);
-    draft.delete(AckJob::key_of(message.id));
+    if message.lodged_ack.take().is_none() {
+        draft.delete(AckJob::key_of(message.id));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Fault;
+    use crate::testing::*;
+
+    #[test]
+    fn it_gets_an_item_only_when_it_or_its_message_has_trouble() {
+        let mut table = Table::default();
+        let [well, refused, failed] = ["w", "r", "f"].map(|hub_id| table.routed(hub_id, EO));
+        table.deliver(well, None);
+        table.acknowledge(refused, Some(Fault::Temporary));
+        table.deliver(failed, Some(Fault::Refusal));
+        assert_eq!(
+            [well, refused, failed].map(|id| table.items.contains_key(&AckJob::key_of(id))),
+            [false, true, true]
+        );
+        table.now += LEASE;
+        for id in [well, refused, failed] {
+            table.acknowledge(id, None);
+            assert_eq!((table.message(id).ack, table.ack(id)), (Some(AckState::Sent), None));
+        }
+    }
 }

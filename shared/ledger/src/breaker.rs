@@ -7,7 +7,7 @@ use gridpost_domain::{ConnectionId, MessageId, Pair, Problem, RetryPolicy};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::draft::{Applied, Draft};
+use crate::draft::{Applied, Draft, Need};
 use crate::item::{Entity, Key};
 use crate::work::Tally;
 
@@ -125,6 +125,11 @@ impl Breaker {
         Ok(draft.get(Self::key_of(peer))?.unwrap_or(healthy))
     }
 
+    /// For when all is likely to be well, so that the calls of one batch share a read.
+    fn is_absent(draft: &Draft, peer: &Peer) -> Applied<bool> {
+        Ok(draft.get_as::<Self>(Need::RareItem, Self::key_of(peer))?.is_none())
+    }
+
     /// An operator's `retry` is a reason to try now, whatever the breaker thinks.
     pub(crate) fn allow_probe(draft: &mut Draft, peer: &Peer) -> Applied<()> {
         let mut breaker = Self::read(draft, peer)?;
@@ -138,6 +143,9 @@ impl Breaker {
 
 impl Call {
     pub fn passage(&self, draft: &mut Draft) -> Applied<Passage> {
+        if Breaker::is_absent(draft, &self.peer)? {
+            return Ok(Passage::Open);
+        }
         let mut breaker = Breaker::read(draft, &self.peer)?;
         let is_quicker_than_sweep = self.policy.delay(self.tally.failures + 1, None, 0) <= SWEEP_INTERVAL;
         match &mut breaker.outage {
@@ -155,6 +163,9 @@ impl Call {
 
     /// For a call that reached the network.
     pub fn judge(&self, draft: &mut Draft, is_probe: bool, setback: Option<&Setback>) -> Applied<Sign> {
+        if setback.is_none() && Breaker::is_absent(draft, &self.peer)? {
+            return Ok(Sign::Answered { ends_outage: false });
+        }
         let mut breaker = Breaker::read(draft, &self.peer)?;
         let is_troubled = !breaker.failed_first_attempts.is_empty();
         let Some(setback) = setback.filter(|it| it.fault != Fault::Refusal) else {

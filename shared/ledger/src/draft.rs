@@ -28,6 +28,10 @@ pub enum Need {
     Items(Vec<Key>),
     /// An item that is about to be written, so that a stale copy would only fail the commit.
     ItemToChange(Key),
+    /// An item that is about to be written, and that is most likely new.
+    ItemToCreate(Key),
+    /// An item that is seldom there. That it was missing a moment ago will do.
+    RareItem(Key),
     FirstItemOf(String),
 }
 
@@ -79,7 +83,23 @@ impl Draft {
 
     /// Like `get`, for an item that is about to be `put` and that nobody else is likely to have changed.
     pub(crate) fn get_to_change<T: Entity>(&self, key: Key) -> Applied<Option<T>> {
-        if self.items.contains_key(&key) { self.get(key) } else { Err(Halt::Need(Need::ItemToChange(key))) }
+        self.get_as(Need::ItemToChange, key)
+    }
+
+    pub(crate) fn get_as<T: Entity>(&self, need: fn(Key) -> Need, key: Key) -> Applied<Option<T>> {
+        if self.items.contains_key(&key) { self.get(key) } else { Err(Halt::Need(need(key))) }
+    }
+
+    /// Of an item that was read.
+    pub(crate) fn is_unindexed(&self, key: &Key) -> bool {
+        matches!(self.items.get(key), Some(Some(Item { index: None, .. })))
+    }
+
+    /// For an item that has just been `put`, and that is found in another way until its next write.
+    pub(crate) fn leave_unindexed(&mut self, key: &Key) {
+        if let Some(Write::Put(item, _)) = self.effects.writes.get_mut(key) {
+            item.index = None;
+        }
     }
 
     pub(crate) fn first_of<T: Entity>(&self, partition: String) -> Applied<Option<T>> {

@@ -1,11 +1,16 @@
 //! A connection's listed messages that have not yet gone on to `process`, in list order.
 //!
 //! The list only fixes the order. It is tidied once a poll, so each message's own stage says whether it still counts.
+//! A message gets its item from the claim for its first get, or else when its page is tidied.
 
-use gridpost_domain::{ConnectionId, MessageId, MessageTypeName, NamespaceId};
+use gridpost_domain::{ConnectionId, Fallback, MessageId, MessageTypeName, NamespaceId, PolledNamespace, Qos};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::item::{Entity, Key, is_default};
+use crate::message::{Message, Origin};
+use crate::phase::{Phase, Task};
+use crate::work::{Tally, Work};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FetchEntry {
@@ -22,6 +27,47 @@ pub struct FetchEntry {
     /// One of them brought a reply that cannot be read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_unread: bool,
+    /// Set until its message is known to have an item.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub listing: Option<Listing>,
+}
+
+/// All else that is known of a message before its get.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    origin: Origin,
+    pub received_at: Timestamp,
+    ordinal: u64,
+    config_version: u64,
+    fallback: Option<Fallback>,
+    qos: Qos,
+}
+
+impl FetchEntry {
+    pub(crate) fn of(listed: &Message, ordinal: u64) -> Self {
+        let Message { id, origin, received_at, config_version, polled, fallback, message_type, qos, .. } =
+            listed.clone();
+        Self {
+            message_id: id,
+            namespace: polled.0,
+            message_type,
+            is_ordered: qos == Qos::ExactlyOnceInOrder,
+            is_fetched: false,
+            misses: 0,
+            is_unread: false,
+            listing: Some(Listing { origin, received_at, ordinal, config_version, fallback, qos }),
+        }
+    }
+
+    /// Its message as it was listed, if that may have no item yet.
+    pub fn as_listed(&self) -> Option<Message> {
+        let Listing { origin, received_at, ordinal, config_version, fallback, qos } = self.listing.clone()?;
+        let polled = PolledNamespace(self.namespace.clone());
+        let new = Message::new(self.message_id, origin, polled, self.message_type.clone(), received_at);
+        let mut message = Message { ordinal, config_version, fallback, qos, ..new };
+        message.enter(Phase::Active(Task::Fetch, Work::due(Tally::default(), received_at)));
+        Some(message)
+    }
 }
 
 /// The messages that one transaction recorded.

@@ -3,8 +3,10 @@
 use gridpost_domain::MessageId;
 use serde::{Deserialize, Serialize};
 
+use crate::acknowledgement::AckJob;
 use crate::draft::Draft;
 use crate::event::Event;
+use crate::index::can_lodge_acknowledgement;
 use crate::item::{Entity, Key};
 use crate::message::Message;
 
@@ -34,6 +36,12 @@ impl Entity for HistoryPage {
 impl Draft {
     /// The one way to write a message.
     pub fn save(&mut self, message: &Message) {
+        if !can_lodge_acknowledgement(message)
+            && let Some(ack) = AckJob::lodged_in(message)
+        {
+            self.put(&ack);
+            return self.save(&Message { lodged_ack: None, ..message.clone() });
+        }
         if message.history.len() < PAGE_EVENTS + KEPT_EVENTS {
             return self.put(message);
         }

@@ -1,4 +1,5 @@
 //! The ledger's one index. Each message and each owed acknowledgement lies on exactly one shelf of it.
+//! A message that lodges its acknowledgement lies on the due shelf for both, also if it is held or finished itself.
 //!
 //! The shelves of waiting work have sections, by queue or by peer, so that one backlog hides no other work.
 
@@ -62,6 +63,9 @@ pub struct Summary {
     pub is_for_hub: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_replay: bool,
+    /// The entry stands for its acknowledgement too.
+    #[serde(rename = "ack", default, skip_serializing_if = "std::ops::Not::not")]
+    pub lodges_ack: bool,
 }
 
 /// A newer version's code does not keep an entry from being counted and swept.
@@ -90,7 +94,15 @@ impl Summary {
             is_branch: message.parent.is_some(),
             is_for_hub: message.stage == Stage::Deliver(Via::Hub),
             is_replay: message.replay.is_some(),
+            lodges_ack: message.lodged_ack.is_some(),
         }
+    }
+
+    /// As if that had an entry of its own.
+    pub fn of_acknowledgement(&self) -> Self {
+        let (state, queue) = (State::Queued, Some(Queue::Acknowledgements));
+        let (code, receiver, lane, is_for_hub, lodges_ack) = Default::default();
+        Self { state, queue, code, receiver, lane, is_for_hub, lodges_ack, ..self.clone() }
     }
 
     pub fn is_acknowledgement(&self) -> bool {
@@ -179,7 +191,25 @@ pub(crate) fn in_old_spot(new: IndexEntry, old: Option<&IndexEntry>, now: Timest
     }
 }
 
+/// Only where nobody needs to find the message on a shelf of its own: to wake it, time it out or mend it.
+pub(crate) fn can_lodge_acknowledgement(message: &Message) -> bool {
+    !message.is_parked && !matches!(message.state, State::Awaiting | State::Failed | State::Refused)
+}
+
+/// What is due in two queues has a section of its own, and so hides behind the backlog of neither.
+fn with_acknowledgement(message: &Message, ack_sweep_at: Timestamp) -> IndexEntry {
+    let of_acks = section_of(&Queue::Acknowledgements);
+    let (section, sweep_at) = match message.job.sweep_at.zip(message.queue()) {
+        Some((sweep_at, queue)) => (format!("{}+{of_acks}", section_of(&queue)), sweep_at.min(ack_sweep_at)),
+        None => (of_acks, ack_sweep_at),
+    };
+    Shelf::Due.entry(&section, sweep_at, &Summary::of(message))
+}
+
 fn of_message(message: &Message) -> IndexEntry {
+    if let Some(sweep_at) = message.lodged_ack.as_ref().and_then(|ack| ack.job.sweep_at) {
+        return with_acknowledgement(message, sweep_at);
+    }
     let (summary, received_at) = (Summary::of(message), message.received_at);
     let settled_at =
         |event: &Event| matches!(event.happened, Happened::Answered { settles: true, .. }).then_some(event.at);

@@ -5,6 +5,7 @@ use gridpost_domain::{MessageId, NamespaceId, ResolvedNamespace, sha256_hex};
 pub const SET_ASIDE: &str = "set-aside/";
 pub const MAPPED: &str = "payloads/mapped/";
 pub const SENT: &str = "payloads/sent/";
+pub const ACKNOWLEDGEMENT_BATCHES: &str = "acknowledgements/batches/";
 pub const RECORDS: &str = "records/";
 pub const SCHEMA_FILES: &str = "config/files/";
 pub const AUDIT: &str = "audit/";
@@ -49,6 +50,16 @@ pub fn record(namespace: &ResolvedNamespace, id: MessageId) -> String {
 
 pub fn acknowledgement(id: MessageId) -> String {
     format!("acknowledgements/{id}.xml")
+}
+
+/// A JSON object of requests by message id.
+pub fn acknowledgement_batch(name: &str) -> String {
+    format!("{ACKNOWLEDGEMENT_BATCHES}{name}.json")
+}
+
+/// The messages that one list keeps returning.
+pub fn still_listed(list: &str) -> String {
+    format!("listed/{list}.json")
 }
 
 pub fn schema_file(sha256: &str) -> String {

@@ -31,7 +31,7 @@ mod sent;
 mod testing;
 mod work;
 
-pub use acknowledgement::AckJob;
+pub use acknowledgement::{AckJob, LodgedAck};
 pub use answer::HubAnswer;
 pub use arrival::{Arrival, Coverage, ExpectedDay, StoredArrival};
 pub use breaker::{Breaker, Fault, Peer, Setback};
@@ -39,7 +39,7 @@ pub use classification::{Classification, Overrides};
 pub use draft::{Applied, Draft, Effects, Halt, Need};
 pub use error::{Result, StorageError};
 pub use event::{Event, Happened, Step};
-pub use fetch_list::{FetchEntry, FetchPage, Progress};
+pub use fetch_list::{FetchEntry, FetchPage, Listing, Progress};
 pub use handover::Handover;
 pub use history::HistoryPage;
 pub use identity::{Edition, Identity};

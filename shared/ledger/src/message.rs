@@ -9,6 +9,7 @@ use gridpost_domain::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::acknowledgement::LodgedAck;
 use crate::event::{Event, Happened, Step};
 use crate::item::{Key, is_default};
 use crate::job::Job;
@@ -63,6 +64,9 @@ pub struct Message {
     /// Set only where its record takes more memory than its payload suggests.
     #[serde(default, skip_serializing_if = "is_default")]
     pub record_size: usize,
+    /// Its type stores none. Whoever wants it after all reads it from the payload.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lacks_record: bool,
     /// The first hundred; the record has them all.
     pub datasources: Vec<String>,
     /// Set only where that list is full.
@@ -98,6 +102,11 @@ pub struct Message {
     pub is_parked: bool,
     pub ack: Option<AckState>,
     pub owes_ack: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lodged_ack: Option<LodgedAck>,
+    /// Names the object in which its acknowledgement's first attempt is stored with others.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ack_batch: Option<String>,
     pub keep_until: Option<Timestamp>,
     /// The latest events. Older ones move to pages of their own.
     pub history: Vec<Event>,
@@ -239,6 +248,7 @@ impl Message {
             has_passed_rules: false,
             reply: 0,
             record_size: 0,
+            lacks_record: false,
             datasources: Vec::new(),
             datasource_count: 0,
             fields: BTreeMap::new(),
@@ -257,6 +267,8 @@ impl Message {
             is_parked: false,
             ack: None,
             owes_ack: false,
+            lodged_ack: None,
+            ack_batch: None,
             keep_until: None,
             history: Vec::new(),
         }
@@ -321,7 +333,8 @@ impl Message {
 
     /// A branch shares its original's record.
     pub fn record_key(&self) -> Option<String> {
-        Some(crate::keys::record(self.resolved.as_ref()?, self.parent.unwrap_or(self.id)))
+        let namespace = self.resolved.as_ref().filter(|_| !self.lacks_record)?;
+        Some(crate::keys::record(namespace, self.parent.unwrap_or(self.id)))
     }
 
     pub fn step(&self) -> Step {

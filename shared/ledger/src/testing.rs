@@ -115,7 +115,7 @@ impl Table {
                 Ok(outcome) => break outcome,
                 Err(Halt::Trouble(error)) => panic!("{error}"),
                 Err(Halt::Need(Need::Items(keys))) => keys,
-                Err(Halt::Need(Need::ItemToChange(key))) => vec![key],
+                Err(Halt::Need(Need::ItemToChange(key) | Need::ItemToCreate(key) | Need::RareItem(key))) => vec![key],
                 Err(Halt::Need(Need::FirstItemOf(partition))) => {
                     let first = self.items.values().find(|item| item.key.partition == partition).cloned();
                     draft.first_items.insert(partition, first);
@@ -140,7 +140,8 @@ impl Table {
     }
 
     pub fn ack(&self, id: MessageId) -> Option<AckJob> {
-        self.items.get(&AckJob::key_of(id)).map(|item| decode(item).unwrap())
+        let own_item = || self.items.get(&AckJob::key_of(id)).map(|item| decode(item).unwrap());
+        AckJob::lodged_in(&self.message(id)).or_else(own_item)
     }
 
     pub fn page(&self) -> Option<FetchPage> {
@@ -175,12 +176,16 @@ impl Table {
 
     pub fn claim_acknowledgement(&mut self, id: MessageId) -> Option<(AckJob, Claimed)> {
         let (seen, bid) = (self.ack(id).unwrap(), self.bid(Some(Queue::Acknowledgements)));
-        self.apply(|draft, book| commands::claim_acknowledgement(draft, book, &bid, &seen))
+        self.apply(|draft, book| commands::claim_acknowledgement(draft, book, &bid, (&seen, None)))
     }
 
     pub fn listed(&mut self, hub_id: &str, qos: Qos) -> MessageId {
         let listed = [Message { payload: None, ..new_message(hub_id, qos) }];
         self.apply(|draft, _| commands::list(draft, &connection(), &listed));
+        let pages = self.items.values().filter(|item| item.key.partition == "fetch#hub");
+        for page in Vec::<FetchPage>::from_iter(pages.map(|item| decode(item).unwrap())) {
+            self.apply(|draft, _| commands::tidy(draft, &page, &BTreeMap::new()));
+        }
         listed[0].id
     }
 
@@ -216,10 +221,10 @@ impl Table {
     }
 
     pub fn acknowledge(&mut self, id: MessageId, fault: Option<Fault>) -> Option<Peer> {
-        let (ack, claimed) = self.claim_acknowledgement(id).unwrap();
+        let (_, claimed) = self.claim_acknowledgement(id).unwrap();
         let setback = fault.map(|fault| setback(Code::AckFailed, fault));
-        let outcome = setback.as_ref().map_or(Ok(("sha", "200")), Err);
-        self.apply(|draft, _| commands::report_acknowledgement(draft, &ack, &claimed, outcome))
+        let outcome = setback.as_ref().map_or(Ok(("key", "sha", "200")), Err);
+        self.apply(|draft, _| commands::report_acknowledgement(draft, &claimed, outcome))
     }
 
     /// Three messages fail their first attempt. Returns a fourth, which has had none.

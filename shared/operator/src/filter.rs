@@ -123,6 +123,9 @@ impl Filter {
             shelves.extend([Shelf::Held, Shelf::Due, Shelf::Awaiting, Shelf::Failed]);
             shelves
                 .extend(Shelf::all_parked(pointer.receivers_ever.iter().filter(|id| fits(&self.receiver, Some(id)))));
+        } else if self.state != Some(State::Refused) {
+            // A finished message lies there until its acknowledgement has had an attempt.
+            shelves.push(Shelf::Due);
         }
         if !only_open && self.state.is_none_or(|state| state.is_final() && state != State::Refused) {
             let namespaces = pointer.namespaces_ever.iter().filter(|id| fits(&self.namespace, Some(id)));

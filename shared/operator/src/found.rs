@@ -38,7 +38,7 @@ impl Found {
         let part_keys =
             Vec::from_iter((0..part_count.unwrap_or(0)).map(|index| Message::key_of(message.id.part(index))));
         let parts = store.get_many(&part_keys).await?.into_iter().flatten().collect();
-        let ack = store.get(AckJob::key_of(message.id)).await?;
+        let ack = store.acknowledgement_of(&message).await?;
         Ok(Self { message, history, branches: branches.into_iter().flatten().collect(), parts, ack })
     }
 

@@ -78,6 +78,9 @@ impl Health {
         let parked = Shelf::all_parked(&pointer.receivers_ever);
         for shelf in [Shelf::Held, Shelf::Due, Shelf::Failed].into_iter().chain(parked) {
             for summary in store.browse(&shelf, (None, None), limit).await? {
+                if summary.state.is_final() {
+                    continue;
+                }
                 let backlog = namespaces.entry(summary.namespace.clone()).or_default();
                 let (count, oldest) = match (summary.is_acknowledgement(), summary.state) {
                     (true, State::Failed) => {

@@ -39,8 +39,11 @@ impl QueueReport {
     pub async fn behind(&self, store: &Store, limit: usize) -> Result<Vec<Message>> {
         let ids = match (&self.lane, self.step, &self.connection_id) {
             (Some(lane), ..) => {
-                let entries = store.ledger.query(&Query::first(Lane::entries_of(lane), limit)).await?;
-                entries.iter().map(|item| Ok(decode::<LaneEntry>(item)?.message_id)).collect::<Result<_>>()?
+                let mut by_rank = store.get::<Lane>(Lane::key_of(lane)).await?.map(|it| it.near).unwrap_or_default();
+                for item in store.ledger.query(&Query::first(Lane::entries_of(lane), limit)).await? {
+                    by_rank.insert(item.key.sort.clone(), decode::<LaneEntry>(&item)?.message_id);
+                }
+                by_rank.into_values().take(limit).collect()
             }
             (None, Step::Fetch, Some(connection)) => {
                 let waiting = waiting_to_be_fetched(store, connection).await?;
@@ -158,7 +161,7 @@ async fn unordered_report(
         for message in store.get_many::<Message>(&keys).await? {
             let found = match message {
                 Some(message) if entries[0].is_acknowledgement() && message.owes_ack => {
-                    let ack = store.get(AckJob::key_of(message.id)).await?;
+                    let ack = store.acknowledgement_of(&message).await?;
                     ack.map(|ack| ack_report(report(store, queue_id, &message, depth), &ack))
                 }
                 Some(message) if !entries[0].is_acknowledgement() => match queue_id_of(&Summary::of(&message)) {

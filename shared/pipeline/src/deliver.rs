@@ -66,6 +66,7 @@ async fn prepare<'a>(
     let payload = if needs_payload { Some(services.payload_of(message).await?) } else { None };
     let record = match message.record_key().filter(|_| needs_record) {
         Some(key) => Some(services.stored(&key).await?.bytes),
+        None if needs_record && message.lacks_record => Some(services.derive_record(message).await?.bytes),
         None => None,
     };
     let sources = Sources { payload: payload.as_ref().map(|blob| as_payload(blob, message.wrapper())), record };

@@ -40,9 +40,10 @@ async fn decide_and_carry_out(invocation: &Invocation<'_>, claimed: &Claimed) ->
     drop(payload);
 
     // Only now is the namespace final. A record written earlier could end up with two tenants.
-    let record_key = message.record_key().ok_or_else(|| StorageError::unreadable("the decision", "no namespace"))?;
-    let record = Record::new(&message, content).to_json();
-    invocation.services.data.create(&record_key, Blob::new(record, "application/json")).await?;
+    if let Some(record_key) = message.record_key() {
+        let record = Record::new(&message, content).to_json();
+        invocation.services.data.create(&record_key, Blob::new(record, "application/json")).await?;
+    }
     invocation.store.enter_arrivals(&arrivals).await?;
 
     while invocation.store.apply(|draft| commands::advance(draft, invocation.config(), claimed)).await? {}

@@ -1,11 +1,12 @@
 //! The safety net: rings again for overdue work, wakes what was parked, ends the wait for a late answer,
-//! and fails what no poll will ever fetch.
+//! and sees to what a poll has left behind.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use futures::StreamExt;
-use gridpost_hub::fail_orphans;
+use gridpost_domain::State;
+use gridpost_hub::mind_fetch_lists;
 use gridpost_ledger::commands::{ring_again, time_out};
 use gridpost_ledger::{Queue, Result, Shelf, Summary};
 use gridpost_runtime::Invocation;
@@ -37,7 +38,7 @@ pub async fn sweep(invocation: &Invocation<'_>) -> Result<SweepReport> {
             let (rings, wakes, orphans, answers) = futures::join!(
                 ring_overdue(invocation, &overdue, &rung),
                 wake,
-                fail_orphans(invocation),
+                mind_fetch_lists(invocation),
                 end_waits(invocation)
             );
             rings.and(wakes).and(orphans).and(answers)
@@ -61,7 +62,9 @@ async fn end_waits(invocation: &Invocation<'_>) -> Result<()> {
 
 async fn ring_overdue(invocation: &Invocation<'_>, found: &Cell<usize>, rung: &Cell<usize>) -> Result<()> {
     let (store, rules) = (&invocation.store, (invocation.config(), invocation.settings.version));
-    let overdue = store.browse(&Shelf::Due, (None, Some(store.now())), ENTRIES_PER_SHARD).await?;
+    let mut overdue = store.browse(&Shelf::Due, (None, Some(store.now())), ENTRIES_PER_SHARD).await?;
+    // These lie there only for their acknowledgements.
+    overdue.retain(|summary| !summary.state.is_final() && summary.state != State::Holding);
     found.set(overdue.len());
     let mut by_queue: BTreeMap<Queue, Vec<Summary>> = BTreeMap::new();
     for summary in overdue {

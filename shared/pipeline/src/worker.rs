@@ -1,16 +1,14 @@
 //! Answers the rings on a queue. `process`, `deliver` and `ack` are all this one loop.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
 use gridpost_domain::{MessageId, cause_chain, digest_parts};
-use gridpost_hub::acknowledge;
-use gridpost_ledger::commands::claim;
-use gridpost_ledger::{
-    AckJob, Entity, Job, Key, Lane, Message, Peer, Queue, Readiness, Result, Ring, Stage, keys, until,
-};
+use gridpost_hub::{Drafts, acknowledge};
+use gridpost_ledger::commands::{claim, presume};
+use gridpost_ledger::{AckJob, Job, Lane, Message, Peer, Queue, Readiness, Result, Ring, Stage, keys, until};
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::{CLOSING_TIME, Invocation, Slots, span_of};
 use tokio::sync::Semaphore;
@@ -25,6 +23,7 @@ const SLOTS: u32 = 10;
 const ATTEMPTS_PER_PEER: usize = 5;
 /// Attempts start only in this first part of an invocation, so that each gets its whole time-out.
 const STARTING_PERCENT: i32 = 25;
+const PREPARING_TIME: Duration = Duration::from_secs(3);
 const WAIT_AFTER_TROUBLE: Duration = Duration::from_secs(10);
 
 pub struct QueueMessage {
@@ -81,13 +80,33 @@ pub(crate) struct Worker<'a> {
     queue: Queue,
     slots: Slots,
     turns: RefCell<BTreeMap<Option<Peer>, Rc<Semaphore>>>,
+    /// No worker has had these rings before, so none of them has ended one.
+    is_first_receipt: bool,
+    drafts: Drafts,
 }
 
 /// The order of a batch does not matter, because the ledger keeps order. So no ring waits for another.
 pub async fn answer_batch(invocation: &Invocation<'_>, queue: &Queue, batch: &[QueueMessage]) -> BatchOutcome {
+    answer_rings(invocation, queue, batch, false).await
+}
+
+/// As [`answer_batch`], for rings that are all received for the first time. Some work then needs no claim.
+pub async fn answer_new_batch(invocation: &Invocation<'_>, queue: &Queue, batch: &[QueueMessage]) -> BatchOutcome {
+    answer_rings(invocation, queue, batch, true).await
+}
+
+async fn answer_rings(
+    invocation: &Invocation<'_>,
+    queue: &Queue,
+    batch: &[QueueMessage],
+    is_first_receipt: bool,
+) -> BatchOutcome {
     let answer_all = async |invocation: &Invocation<'_>| {
-        let worker = Worker::new(invocation, queue);
-        futures::future::join_all(batch.iter().map(|message| worker.answer(message))).await
+        let worker = Worker { is_first_receipt, ..Worker::new(invocation, queue) };
+        let rings = Vec::from_iter(batch.iter().map(|message| serde_json::from_str(&message.body).ok()));
+        // Whatever this leaves undone, each ring does for itself.
+        let _ = tokio::time::timeout(PREPARING_TIME, worker.prepare(Vec::from_iter(rings.iter().flatten()))).await;
+        futures::future::join_all(batch.iter().zip(&rings).map(|(message, ring)| worker.answer(message, ring))).await
     };
     let answers = invocation.with_outbox(answer_all).await;
     let mut outcome = BatchOutcome::default();
@@ -104,14 +123,34 @@ pub async fn answer_batch(invocation: &Invocation<'_>, queue: &Queue, batch: &[Q
 impl<'a> Worker<'a> {
     pub fn new(invocation: &Invocation<'a>, queue: &Queue) -> Self {
         let (invocation, slots) = (invocation.reading(queue), Slots::new(SLOTS));
-        Self { invocation, queue: queue.clone(), slots, turns: RefCell::default() }
+        let (turns, is_first_receipt, drafts) = Default::default();
+        Self { invocation, queue: queue.clone(), slots, turns, is_first_receipt, drafts }
     }
 
-    async fn answer(&self, message: &QueueMessage) -> Next {
+    /// What is cheaper for a whole batch than for each ring.
+    async fn prepare(&self, rings: Vec<&Ring>) -> Result<()> {
+        let (store, mut messages, mut lanes, mut owing) = (&self.invocation.store, Vec::new(), Vec::new(), Vec::new());
+        for ring in rings {
+            match ring {
+                Ring::Message(id) => messages.push(*id),
+                Ring::Lane(lane) => lanes.push(Lane::key_of(lane)),
+                Ring::Acknowledgement(id) => owing.push(*id),
+            }
+        }
+        let lanes = store.get_many::<Lane>(&Vec::from_iter(BTreeSet::from_iter(lanes))).await?;
+        messages.extend(lanes.into_iter().filter_map(|lane| lane?.head).chain(owing.clone()));
+        store.read_ahead(messages.into_iter().map(Message::key_of)).await?;
+        if self.is_first_receipt && self.queue == Queue::Acknowledgements {
+            self.drafts.write(&self.invocation, BTreeSet::from_iter(owing)).await?;
+        }
+        Ok(())
+    }
+
+    async fn answer(&self, message: &QueueMessage, ring: &Option<Ring>) -> Next {
         let work = async {
-            match serde_json::from_str(&message.body) {
-                Ok(ring) => self.drain(&ring).await,
-                Err(_) => self.set_aside(message).await,
+            match ring {
+                Some(ring) => self.drain(ring).await,
+                None => self.set_aside(message).await,
             }
         };
         let next = match tokio::time::timeout(self.invocation.working_time(), work).await {
@@ -140,8 +179,8 @@ impl<'a> Worker<'a> {
 
     /// Takes one message as far as its call, and touches no other. So what it returns is that message's.
     pub async fn send_now(&self, id: MessageId) -> Result<Option<Attempted>> {
-        let mut is_first_look = true;
-        while let Some(Work::Message(message)) = self.look_at(&Ring::Message(id), is_first_look).await?
+        self.invocation.store.read_ahead([Message::key_of(id)]).await?;
+        while let Some(Work::Message(message)) = self.look_at(&Ring::Message(id)).await?
             && message.job.readiness(self.invocation.now()) == Readiness::Ready
             && self.invocation.is_within(STARTING_PERCENT)
             && !self.invocation.is_behind(message.config_version)
@@ -149,15 +188,13 @@ impl<'a> Worker<'a> {
             if let Some(attempted) = self.attempt(&message).instrument(span_of(&message)).await? {
                 return Ok(Some(attempted));
             }
-            is_first_look = false;
         }
         Ok(None)
     }
 
     /// Works on whatever the ring points at until nothing there is ready, or time is up.
     async fn drain(&self, ring: &Ring) -> Result<Next> {
-        let mut is_first_look = true;
-        while let Some(work) = self.look_at(ring, std::mem::take(&mut is_first_look)).await? {
+        while let Some(work) = self.look_at(ring).await? {
             let now = self.invocation.now();
             match work.job().readiness(now) {
                 Readiness::Idle => break,
@@ -176,7 +213,7 @@ impl<'a> Worker<'a> {
                 return Ok(Next::After(Duration::ZERO));
             }
             let recovered = match &work {
-                Work::Acknowledgement(ack) => acknowledge(&self.invocation, ack).await?,
+                Work::Acknowledgement(ack) => acknowledge(&self.invocation, ack, &self.drafts).await?,
                 Work::Message(message) => {
                     self.attempt(message).instrument(span_of(message)).await?.and_then(|it| it.recovered)
                 }
@@ -195,25 +232,25 @@ impl<'a> Worker<'a> {
     }
 
     /// `None` for work that is parked, or not this queue's to do.
-    async fn look_at(&self, ring: &Ring, is_first: bool) -> Result<Option<Work>> {
+    ///
+    /// What this invocation has read or written will do, because whoever changes more brings a ring of their own.
+    async fn look_at(&self, ring: &Ring) -> Result<Option<Work>> {
+        let store = &self.invocation.store;
         let id = match ring {
             Ring::Acknowledgement(id) if self.queue == Queue::Acknowledgements => {
-                let ack: Option<AckJob> = self.read(AckJob::key_of(*id), is_first).await?;
+                let ack = match store.recall::<Message>(Message::key_of(*id)).await? {
+                    Some(message) if message.lodged_ack.is_some() || !message.owes_ack => AckJob::lodged_in(&message),
+                    _ => store.recall(AckJob::key_of(*id)).await?,
+                };
                 return Ok(ack.filter(|ack| !ack.is_parked).map(|ack| Work::Acknowledgement(ack.into())));
             }
             Ring::Acknowledgement(_) => None,
             Ring::Message(id) => Some(*id),
-            Ring::Lane(lane) => self.read::<Lane>(Lane::key_of(lane), is_first).await?.and_then(|lane| lane.head),
+            Ring::Lane(lane) => store.recall::<Lane>(Lane::key_of(lane)).await?.and_then(|lane| lane.head),
         };
         let Some(id) = id else { return Ok(None) };
-        let message: Option<Message> = self.read(Message::key_of(id), is_first).await?;
+        let message: Option<Message> = store.recall(Message::key_of(id)).await?;
         Ok(message.filter(|message| self.is_ours(message)).map(|message| Work::Message(message.into())))
-    }
-
-    /// After an attempt our own last write will do, because whoever changes more brings a ring of their own.
-    async fn read<T: Entity>(&self, key: Key, is_first_look: bool) -> Result<Option<T>> {
-        let store = &self.invocation.store;
-        if is_first_look { store.get(key).await } else { store.recall(key).await }
     }
 
     fn is_ours(&self, message: &Message) -> bool {
@@ -223,7 +260,11 @@ impl<'a> Worker<'a> {
     /// Does the message's next step. Only a delivery has something to return.
     async fn attempt(&self, seen: &Message) -> Result<Option<Attempted>> {
         let (invocation, bid) = (&self.invocation, self.invocation.bid(Some(self.queue.clone())));
-        let claimed = invocation.store.apply(|draft| claim(draft, invocation.config(), &bid, seen)).await?;
+        let is_harmless = self.is_first_receipt && Slots::is_light(seen);
+        let claimed = match presume(&bid, seen, invocation.now()).filter(|_| is_harmless) {
+            None => invocation.store.apply(|draft| claim(draft, invocation.config(), &bid, seen)).await?,
+            presumed => presumed,
+        };
         let Some(claimed) = claimed else { return Ok(None) };
         match claimed.message.stage {
             Stage::Deliver(_) => deliver::attempt(invocation, &claimed).await.map(Some),

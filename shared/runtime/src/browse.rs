@@ -21,6 +21,7 @@ fn summary_in(entry: &IndexEntry) -> Option<Summary> {
 
 impl Store {
     /// Up to `limit` entries of each section of each of the shelf's shards, within these times of the shelf's order.
+    /// An entry that stands for a message and its acknowledgement gives a summary of each.
     pub async fn browse(
         &self,
         shelf: &Shelf,
@@ -33,7 +34,10 @@ impl Store {
             let query =
                 if shelf.has_sections() { whole } else { Query { from: from.clone(), to: to.clone(), ..whole } };
             let times = from.as_deref().unwrap_or("")..=to.as_deref().unwrap_or("~");
-            Ok(self.read_sections(query, times, limit).await?.into_values().flatten().collect::<Vec<_>>())
+            let summaries = self.read_sections(query, times, limit).await?.into_values().flatten();
+            let with_acknowledgement =
+                |it: Summary| it.lodges_ack.then(|| it.of_acknowledgement()).into_iter().chain([it]);
+            Ok(summaries.flat_map(with_acknowledgement).collect::<Vec<_>>())
         };
         futures::stream::iter(0..shelf.shards()).map(browse_shard).buffered(8).try_concat().await
     }

@@ -2,9 +2,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use gridpost_config::{Channel, Config};
-use gridpost_decide::Plan;
+use gridpost_decide::record::Record;
+use gridpost_decide::{Plan, content_again};
 use gridpost_ledger::commands::Bid;
-use gridpost_ledger::{Applied, Draft, Lease, Message, Queue, Result, StorageError, until};
+use gridpost_ledger::{Applied, Draft, Happened, Lease, Message, Queue, Result, StorageError, until};
 use gridpost_xml::Payload;
 use jiff::Timestamp;
 
@@ -53,6 +54,22 @@ impl Services {
 
     pub async fn payload_of(&self, message: &Message) -> Result<Blob> {
         self.stored(&message.payload_key()).await
+    }
+
+    /// For a message that has none stored: as that would have been, by the configuration that accepted it.
+    pub async fn derive_record(&self, message: &Message) -> Result<Blob> {
+        let original = match message.parent {
+            Some(parent) => self.store.get(Message::key_of(parent)).await?,
+            None => None,
+        };
+        let (original, payload) = (original.as_ref().unwrap_or(message), self.payload_of(message).await?);
+        let accepted_under = self.store.whole_history(original).await?.into_iter().rev().find_map(|event| {
+            if let Happened::Validated { config_version, .. } = event.happened { Some(config_version) } else { None }
+        });
+        let settings = Settings::load(&self.store, accepted_under.unwrap_or(message.config_version)).await?;
+        let content = content_again(&settings.config, original, as_payload(&payload, message.wrapper()));
+        let content = content.map_err(|problem| StorageError::unreadable("the payload", problem))?;
+        Ok(Blob::new(Record::new(original, content).to_json(), "application/json"))
     }
 }
 

@@ -27,6 +27,11 @@ impl Slots {
         slots_for(message, record_size) > slots_for(message, message.record_size)
     }
 
+    /// Whether it is too small to end a worker by the memory that it takes.
+    pub fn is_light(message: &Message) -> bool {
+        slots_for(message, message.record_size) == 1
+    }
+
     /// A job whose last worker died runs alone, so that a poison message takes no other down with it.
     pub async fn take(&self, job: &Job, message: Option<&Message>) -> SemaphorePermit<'_> {
         let is_suspect = job.lease.is_some() || job.crashes > 0;

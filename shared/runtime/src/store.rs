@@ -1,12 +1,13 @@
 //! The one loop: apply a command, load what it needs, commit, ring.
 
+use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 use std::time::Duration;
 
 use gridpost_domain::cause_chain;
 use gridpost_ledger::{
-    Applied, Draft, Effects, Entity, Event, FORMAT, Halt, HistoryPage, Item, Key, Message, Need, Queue, Result,
+    AckJob, Applied, Draft, Effects, Entity, Event, FORMAT, Halt, HistoryPage, Item, Key, Message, Need, Queue, Result,
     StorageError, Write, decode,
 };
 use jiff::Timestamp;
@@ -90,16 +91,46 @@ impl Store {
         }
     }
 
+    /// Reads them in one call, for `recall` to find. One that cannot be decoded fails only whoever recalls it.
+    pub async fn read_ahead(&self, keys: impl IntoIterator<Item = Key>) -> Result<()> {
+        self.read(&Vec::from_iter(BTreeSet::from_iter(keys))).await.map(drop)
+    }
+
+    /// The acknowledgement that a message owes, wherever that is kept.
+    pub async fn acknowledgement_of(&self, message: &Message) -> Result<Option<AckJob>> {
+        match AckJob::lodged_in(message) {
+            None if message.owes_ack => self.get(AckJob::key_of(message.id)).await,
+            lodged => Ok(lodged),
+        }
+    }
+
     fn remembered(&self, key: &Key) -> Option<Option<Item>> {
         self.recent.as_ref()?.get(key)
     }
 
     async fn read(&self, keys: &[Key]) -> Result<Vec<Option<Item>>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
         let items = self.ledger.get(keys).await?;
         if let Some(recent) = &self.recent {
             keys.iter().zip(&items).for_each(|(key, item)| recent.note_read(key, item));
         }
         Ok(items)
+    }
+
+    async fn read_rare(&self, key: &Key) -> Result<Option<Item>> {
+        let read = async || Result::Ok(self.read(std::slice::from_ref(key)).await?.pop().flatten());
+        let Some(recent) = &self.recent else { return read().await };
+        let (_turn, asked_at) = (recent.looking.lock().await, self.now());
+        if recent.was_just_absent(key, asked_at) {
+            return Ok(None);
+        }
+        let item = read().await?;
+        if item.is_none() {
+            recent.note_absence(key.clone(), asked_at);
+        }
+        Ok(item)
     }
 
     /// Everything in a partition, in order.
@@ -219,16 +250,24 @@ impl Transaction<'_> {
     }
 
     async fn load(&mut self, need: Need) -> Result<()> {
-        if let (Need::ItemToChange(key), Some(guessed)) = (&need, &mut self.guessed)
-            && let Some(item) = self.store.remembered(key)
-        {
+        let guess = match &need {
+            Need::ItemToChange(key) => self.store.remembered(key).map(|item| (key, item)),
+            Need::ItemToCreate(key) => Some((key, self.store.remembered(key).flatten())),
+            _ => None,
+        };
+        if let (Some((key, item)), Some(guessed)) = (guess, &mut self.guessed) {
             guessed.push(key.clone());
             self.draft.items.insert(key.clone(), item);
             return Ok(());
         }
         let keys = match need {
             Need::Items(keys) => keys,
-            Need::ItemToChange(key) => vec![key],
+            Need::RareItem(key) if self.guessed.is_some() => {
+                let item = self.store.read_rare(&key).await?;
+                self.draft.items.insert(key, item);
+                return Ok(());
+            }
+            Need::ItemToChange(key) | Need::ItemToCreate(key) | Need::RareItem(key) => vec![key],
             Need::FirstItemOf(partition) => {
                 let first = self.store.ledger.query(&Query::first(partition.clone(), 1)).await?.pop();
                 self.draft.first_items.insert(partition, first);

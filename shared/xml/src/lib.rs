@@ -24,7 +24,7 @@ mod writer;
 mod xpath;
 
 pub use decode::decode;
-pub use document::Document;
+pub use document::{Document, Unwrapped};
 pub use escape::escape;
 pub use excerpts::Excerpts;
 pub use gridpost_domain::ElementName;

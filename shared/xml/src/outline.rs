@@ -110,7 +110,10 @@ impl Outline<'_> {
             let detail = format!("line {}: elements nest more than {MAX_DEPTH} deep", line_at(text, start));
             return Err(Problem::new(Code::TooDeep, detail));
         }
-        let own_attributes = tag.attributes().with_checks(false).take(MAX_ATTRIBUTES + 1).count();
+        let own_attributes = match tag.attributes_raw() {
+            "" => 0,
+            _ => tag.attributes().with_checks(false).take(MAX_ATTRIBUTES + 1).count(),
+        };
         let attributes = own_attributes + self.open.last().map_or(0, |parent| parent.attributes);
         if attributes > MAX_ATTRIBUTES {
             let line = line_at(text, start);
@@ -203,7 +206,7 @@ fn declarations_of(tag: &BytesStart<'_>) -> Vec<Declaration> {
 }
 
 pub(crate) fn line_at(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count()
 }
 
 fn malformed(text: &str, offset: usize, reason: &str) -> Problem {

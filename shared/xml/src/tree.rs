@@ -1,8 +1,10 @@
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 
 use gridpost_domain::limits::MAX_DEPTH;
 use gridpost_domain::{Code, ElementName, Problem};
+use uppsala::dom::NodeKindTag;
 use uppsala::{NodeId, Parser, XmlError};
 
 use crate::xpath::Work;
@@ -41,7 +43,7 @@ impl<'a> Tree<'a> {
 
     fn line_at(&self, offset: usize) -> usize {
         let text = self.dom.input_text().as_bytes();
-        let breaks = |bytes: &[u8]| bytes.iter().filter(|byte| **byte == b'\n').count();
+        let breaks = |bytes: &[u8]| memchr::memchr_iter(b'\n', bytes).count();
         let lines = self.lines.get_or_init(|| {
             let advance = |line: &mut usize, block| Some(std::mem::replace(line, *line + breaks(block)));
             text.chunks(LINE_BLOCK_BYTES).scan(self.lines_before + 1, advance).collect()
@@ -80,9 +82,15 @@ impl<'t> Element<'t> {
         self.tree.dom.element_qname_parts(self.id).and_then(|(uri, _, _)| uri).unwrap_or("")
     }
 
+    /// Its local name, and then its XML namespace.
+    pub fn expanded_name(self) -> (&'t str, &'t str) {
+        self.tree.dom.element_qname_parts(self.id).map_or(("", ""), |(uri, _, local)| (local, uri.unwrap_or("")))
+    }
+
     pub fn children(self) -> impl Iterator<Item = Element<'t>> {
-        let children = self.tree.dom.children_iter(self.id).map(move |id| Element { tree: self.tree, id });
-        children.filter(|child| !child.name().is_empty())
+        let dom = &self.tree.dom;
+        let elements = dom.children_iter(self.id).filter(|id| dom.node_kind_tag_of(*id) == Some(NodeKindTag::Element));
+        elements.map(move |id| Element { tree: self.tree, id })
     }
 
     pub fn children_named(self, name: &'t str) -> impl Iterator<Item = Element<'t>> {
@@ -118,8 +126,21 @@ impl<'t> Element<'t> {
         self.tree.dom.get_attribute(self.id, name)
     }
 
+    /// As it stands, if the element holds one piece of text and nothing else.
+    pub fn only_text(self) -> Option<&'t str> {
+        let dom = &self.tree.dom;
+        dom.text_content(dom.first_child(self.id).filter(|child| dom.next_sibling(*child).is_none())?)
+    }
+
     pub fn text(self) -> String {
-        self.tree.dom.text_content_deep(self.id).trim().to_owned()
+        self.trimmed_text().into_owned()
+    }
+
+    pub fn trimmed_text(self) -> Cow<'t, str> {
+        match self.only_text() {
+            Some(text) => text.trim().into(),
+            None => self.tree.dom.text_content_deep(self.id).trim().to_owned().into(),
+        }
     }
 
     /// The text at a path such as `Product/measureUnit`, unless it is missing or empty.

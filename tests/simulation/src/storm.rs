@@ -78,11 +78,14 @@ async fn configure(world: &World, random: &mut Rng, is_wide: bool) {
     let modes = [InboundToOutbound::Always, InboundToOutbound::Never, InboundToOutbound::AfterFailure];
     let (first_delay, max_delay) = (Duration::from_secs(2), Duration::from_secs(90));
     let retry = RetryPolicy { max_attempts: pick(random, &[1, 2, 3, 5, 120, 120]), first_delay, max_delay };
+    let stores_records = random.u8(..5) > 0;
     world
         .configure(|config| {
             config.tuning = Tuning { inbound_to_outbound: pick(random, &modes), inbound_parallel: 2 };
             config.receivers.values_mut().for_each(|receiver| receiver.retry = retry);
             config.schedules.iter_mut().for_each(|schedule| random.shuffle(&mut schedule.message_types));
+            let types = config.config_sets.values_mut().flat_map(|set| set.message_types.values_mut());
+            types.for_each(|settings| settings.store_record = stores_records);
             add_wide_routes(config, if is_wide { 32 } else { 0 });
         })
         .await;

@@ -55,6 +55,7 @@ pub struct Era {
     pub has_pause: bool,
     pub has_second_version: bool,
     pub has_both_connections: bool,
+    pub stores_records: bool,
 }
 
 /// Something that an operator did, and was told was done.
@@ -117,6 +118,11 @@ impl Era {
             has_pause: config.receivers.values().any(|it| !it.enabled),
             has_second_version: config.config_sets["notes"].message_types["Ordered"].versions.len() > 1,
             has_both_connections: config.connections.len() == 2,
+            stores_records: config
+                .config_sets
+                .values()
+                .flat_map(|it| it.message_types.values())
+                .all(|it| it.store_record),
         }
     }
 
@@ -145,6 +151,10 @@ impl Story {
     /// The configurations that a document may be handled under: none that had ended when it was sent.
     pub fn eras_of(&self, document: &Sent) -> impl Iterator<Item = &Era> {
         self.eras.iter().filter(|era| era.until.is_none_or(|until| until >= document.at))
+    }
+
+    pub fn stores_records(&self) -> bool {
+        self.eras.iter().all(|era| era.stores_records)
     }
 
     /// The pairs that its routes name.

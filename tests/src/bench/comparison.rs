@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use gridpost_domain::MessageId;
-use gridpost_pipeline::ledger::{AckJob, Message, decode};
+use gridpost_pipeline::ledger::{Message, decode};
 use gridpost_pipeline::ports::{Expect, Item, Ledger, Queue, Write};
 use serde_json::{Value, json};
 
@@ -30,8 +30,7 @@ impl<'a> Batch<'a> {
     fn fetch(rig: &'a Rig, count: usize, bytes: usize) -> Self {
         let ids = rig.post(0..count, bytes);
         rig.function("poll").invoke(&json!({ "force": true }));
-        let table =
-            gridpost_aws::Table::new(aws_sdk_dynamodb::Client::new(&rig.example.stack.sdk), &rig.resources.table);
+        let table = rig.table();
         let mut batch = Self { rig, table, ids, items: Vec::new(), event: rig.receive(&Queue::Inbound).unwrap() };
         batch.items = batch.read();
         batch
@@ -56,15 +55,15 @@ impl<'a> Batch<'a> {
         let standing = |item: &Item| {
             let message: Message = decode(item).unwrap();
             let events: Vec<_> = message.history.iter().map(|event| &event.happened).collect();
-            json!([message.stage, message.pair, message.ack, events, item.index.as_ref().unwrap().summary])
+            let is_owed = message.lodged_ack.is_some();
+            json!([message.stage, message.pair, message.ack, is_owed, events, item.index.as_ref().unwrap().summary])
         };
         let mut calls = self.rig.usage().calls;
         // We also ring after each second, so the number depends on the emulator's speed.
         assert!(calls.remove("SendMessageBatch") >= Some(2));
         let outcome = json!([records, self.read().iter().map(standing).collect::<Value>(), calls]);
-        let acknowledgements = self.ids.iter().map(|id| Write::Delete(AckJob::key_of(*id), Expect::Anything));
         let messages = self.items.iter().map(|item| Write::Put(item.clone(), Expect::Anything));
-        RUNTIME.block_on(self.table.commit(messages.chain(acknowledgements).collect())).unwrap();
+        RUNTIME.block_on(self.table.commit(messages.collect())).unwrap();
         outcome
     }
 
@@ -99,18 +98,15 @@ pub fn run(binary: &Path) -> Vec<Figure> {
     let [ours, theirs] = Batch::fetch(&rig, 10, SMALL).measure(&functions);
     let [our_peak, their_peak] = functions.each_ref().map(Function::peak_memory_mb);
     let mut figures = vec![
-        Figure::new("CPU ms per 40 KB message in process", ours).beside(theirs, 3),
+        Figure::new("CPU ms per 40 KB message in process", ours).beside(theirs, 6),
         Figure::new("Peak MB of process at 40 KB", [our_peak]).beside([their_peak], 2),
     ];
-    for (name, bytes) in [("1.2 MB", 1_200_000), ("12 MB", 12_000_000)] {
+    for (name, bytes, divisors) in [("1.2 MB", 1_200_000, (4, 2)), ("12 MB", 12_000_000, (3, 3))] {
         let functions = [0, 1].map(|side| launch(&rig, side));
         let [ours, theirs] = Batch::fetch(&rig, 1, bytes).measure(&functions);
         let [our_peak, their_peak] = functions.each_ref().map(Function::peak_memory_mb);
-        figures.push(Figure::new(format!("CPU ms per {name} message in process"), ours).beside(theirs, 1));
-        figures.push(Figure {
-            goal: None,
-            ..Figure::new(format!("Peak MB of process at {name}"), [our_peak]).beside([their_peak], 1)
-        });
+        figures.push(Figure::new(format!("CPU ms per {name} message in process"), ours).beside(theirs, divisors.0));
+        figures.push(Figure::new(format!("Peak MB of process at {name}"), [our_peak]).beside([their_peak], divisors.1));
     }
 
     let first = Batch::fetch(&rig, 1, SMALL);
@@ -122,10 +118,11 @@ pub fn run(binary: &Path) -> Vec<Figure> {
         times
     };
     let (ours, theirs): (Vec<_>, Vec<_>) = (0..ROUNDS).map(|_| (cold_start(0), cold_start(1))).unzip();
-    figures.push(Figure::new("Cold start, CPU ms", ours.iter().map(|it| it.1)).beside(theirs.iter().map(|it| it.1), 5));
+    figures
+        .push(Figure::new("Cold start, CPU ms", ours.iter().map(|it| it.1)).beside(theirs.iter().map(|it| it.1), 10));
     figures.push(
         Figure::new("Cold start, ms with the emulator's", ours.iter().map(|it| it.0))
-            .beside(theirs.iter().map(|it| it.0), 5),
+            .beside(theirs.iter().map(|it| it.0), 10),
     );
     figures
 }

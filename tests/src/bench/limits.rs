@@ -8,11 +8,13 @@ use serde_json::json;
 
 use super::rig::{Chain, METERS, Rig, SMALL, meter_id};
 use super::{Figure, Spread};
+use crate::example::Example;
 use crate::server::{RUNTIME, Response};
 
 const GET_TIME: Duration = Duration::from_millis(200);
 const WAVE: usize = 50;
 const HELD: usize = 30;
+const MAILBOXES: usize = 200;
 
 pub fn memory(binary: &Path) -> Vec<Figure> {
     let (rig, mut figures) = (Rig::start(binary), Vec::new());
@@ -47,6 +49,28 @@ pub fn fetching(binary: &Path) -> Vec<Figure> {
         100.0 * (GET_TIME * count as u32 / 2).as_secs_f64() / started.elapsed().as_secs_f64()
     };
     vec![Figure::new("Fetch rate, % of the hub's limit", (0..3).map(share)).at_least(90.0)]
+}
+
+/// One scheduled poll, with a cold process for each helper.
+pub fn mailboxes(binary: &Path) -> Vec<Figure> {
+    let rig = Rig::start(binary);
+    let Example { hub, folder, stack, .. } = &rig.example;
+    folder.add_mailboxes(MAILBOXES - 1, true);
+    stack.apply(folder);
+    hub.state().get_removes = false;
+    hub.state().get_delay = GET_TIME;
+    // The sample hub lists them in every mailbox.
+    let count = rig.post(0..2, SMALL).len();
+    rig.helpers.lock().unwrap().extend((0..MAILBOXES / 10).map(|_| rig.function("poll")));
+    let started = std::time::Instant::now();
+    let reply = rig.function("poll").invoke(&json!({}));
+    let (seconds, lines) = (started.elapsed().as_secs_f64(), reply["polls"].as_array().unwrap());
+    assert_eq!(lines.iter().filter(|line| line["fetched"] == count).count(), MAILBOXES, "{reply}");
+    let invocations = 1 + MAILBOXES / 10 - rig.helpers.lock().unwrap().len();
+    vec![
+        Figure::new("Seconds to poll 200 mailboxes of 2 messages", [seconds]).at_most(60.0),
+        Figure::new("  invocations", [invocations as f64]),
+    ]
 }
 
 /// Each change is made on top of the ones before it.

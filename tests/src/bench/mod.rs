@@ -69,11 +69,12 @@ impl Figure {
 type Part = fn(&Path) -> Vec<Figure>;
 
 /// Each takes the functions' release binary. All but the last start an emulator of their own.
-pub const PARTS: [(&str, Part); 7] = [
+pub const PARTS: [(&str, Part); 8] = [
     ("comparison", comparison::run),
     ("cost", cost::run),
     ("memory", limits::memory),
     ("fetching", limits::fetching),
+    ("mailboxes", limits::mailboxes),
     ("scale", limits::scale),
     ("splitting", splitting::run),
     ("questions", questions::run),

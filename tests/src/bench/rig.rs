@@ -16,7 +16,7 @@ use super::meter::{Meter, Usage};
 use crate::documents::measurements;
 use crate::example::Example;
 use crate::proxy;
-use crate::server::{RUNTIME, Server};
+use crate::server::{RUNTIME, Response, Server};
 use crate::stack::sdk_for;
 
 pub const SMALL: usize = 40_000;
@@ -27,6 +27,8 @@ pub struct Rig {
     pub example: Example,
     pub resources: Resources,
     pub invocations: Cell<usize>,
+    /// Each takes one invocation that a function makes.
+    pub helpers: Arc<Mutex<Vec<Function>>>,
     binary: PathBuf,
     meter: Arc<Mutex<Meter>>,
     metered: Server,
@@ -67,28 +69,49 @@ impl Rig {
             .folder
             .write("datasources/enrx_org_004.csv", (0..METERS).map(|it| meter_id(it) + "\n").collect::<String>());
         let meter = Arc::<Mutex<Meter>>::default();
-        let counting = meter.clone();
+        let helpers = Arc::<Mutex<Vec<Function>>>::default();
+        let (counting, idle) = (meter.clone(), helpers.clone());
         let metered = proxy::start(&example.stack.environment["AWS_ENDPOINT_URL"], move |request, pass_on| {
+            if request.path.ends_with("/invocations") {
+                let helper = idle.lock().unwrap().pop().unwrap();
+                let reply =
+                    tokio::task::block_in_place(|| helper.invoke(&serde_json::from_slice(&request.body).unwrap()));
+                return Response::new(200, reply.to_string());
+            }
             let response = pass_on();
             counting.lock().unwrap().note(request, &response);
             response
         });
         let sqs = aws_sdk_sqs::Client::new(&RUNTIME.block_on(sdk_for(&metered.url)));
         let resources = example.stack.resources();
-        let rig =
-            Self { example, resources, invocations: Cell::new(0), binary: binary.to_owned(), meter, metered, sqs };
+        let rig = Self {
+            example,
+            resources,
+            invocations: Cell::new(0),
+            helpers,
+            binary: binary.to_owned(),
+            meter,
+            metered,
+            sqs,
+        };
         rig.example.stack.apply(&rig.example.folder);
         rig.example.stack.aws(&["delete_mappings"]);
         rig
     }
 
     pub fn use_qos(&self, qos: &str) {
-        self.example.folder.set(
-            "config_sets/allocation.json",
-            "message_types/MeasurementSeriesNotification/qos",
-            json!(qos),
-        );
+        self.set_on_type("qos", json!(qos));
         self.example.stack.apply(&self.example.folder);
+    }
+
+    pub fn set_on_type(&self, key: &str, value: Value) {
+        let path = format!("message_types/MeasurementSeriesNotification/{key}");
+        self.example.folder.set("config_sets/allocation.json", &path, value);
+    }
+
+    /// Past the meter.
+    pub fn table(&self) -> gridpost_aws::Table {
+        gridpost_aws::Table::new(aws_sdk_dynamodb::Client::new(&self.example.stack.sdk), &self.resources.table)
     }
 
     /// With the variables that the template gives this role.
@@ -139,6 +162,7 @@ impl Rig {
                 "messageId": message.message_id,
                 "receiptHandle": message.receipt_handle,
                 "body": message.body,
+                "attributes": { "ApproximateReceiveCount": "1" },
                 "eventSourceARN": format!("arn:aws:sqs:eu-west-1:000000000000:{}", url.rsplit('/').next().unwrap()),
             }));
         }

@@ -1,6 +1,7 @@
 //! The account's quotas that a configuration can run into. They can be raised, so these are warnings.
 
 use gridpost_config::Config;
+use gridpost_pipeline::poll::helpers_for;
 use serde_json::Value;
 
 use super::{grants, policies};
@@ -17,7 +18,8 @@ pub async fn warnings(stack: &Stack, config: &Config) -> Vec<String> {
 /// Says nothing where the quota cannot be read.
 async fn concurrency(stack: &Stack, config: &Config) -> Option<String> {
     let receivers: u32 = config.receivers.values().map(|receiver| receiver.max_concurrency).sum();
-    let wanted = stack.outputs.get("ProcessConcurrency")?.parse::<u32>().ok()? + receivers + OTHER_FUNCTIONS_AT_ONCE;
+    let others = OTHER_FUNCTIONS_AT_ONCE + u32::try_from(helpers_for(config)).ok()?;
+    let wanted = stack.outputs.get("ProcessConcurrency")?.parse::<u32>().ok()? + receivers + others;
     let settings = aws_sdk_lambda::Client::new(&stack.sdk).get_account_settings().send().await.ok()?;
     let allowed = settings.account_limit?.unreserved_concurrent_executions?;
     (i64::from(allowed) < i64::from(wanted)).then(|| {

@@ -37,6 +37,7 @@ struct TypeKeys {
     on_unknown_datasource: Option<OnUnknownDatasource>,
     on_no_datasource: Option<OnNoDatasource>,
     expect: Option<ExpectKeys>,
+    store_record: Option<bool>,
     #[serde(flatten)]
     first: VersionKeys,
     versions: List<VersionKeys>,
@@ -182,6 +183,7 @@ fn read_type(
         on_no_datasource: keys.on_no_datasource.unwrap_or_default(),
         time_zone,
         expect: keys.expect.and_then(|keys| read_expect(keys, &first, entry)),
+        store_record: keys.store_record.unwrap_or(true),
     })
 }
 

@@ -38,6 +38,7 @@ pub(super) struct ConnectionFile {
     max_lists_per_minute: Option<u32>,
     #[schemars(range(min = 1, max = 256))]
     max_parallel_gets: Option<u32>,
+    batch_acknowledgements: Option<bool>,
     timeout: Option<Span>,
     retry: Option<RetryKeys>,
     soap_version: Option<soap::Version>,
@@ -119,6 +120,7 @@ fn read(context: &Context<'_>, id: &ConnectionId, keys: ConnectionFile, file: &P
         trusted_signers,
         max_lists_per_minute: keys.max_lists_per_minute.unwrap_or(if protocol.is_soap() { 2 } else { 60 }),
         max_parallel_gets: keys.max_parallel_gets.unwrap_or(2),
+        batch_acknowledgements: keys.batch_acknowledgements.unwrap_or(false),
         timeout,
         retry,
         dialect,

@@ -122,6 +122,12 @@ impl Scope<'_> {
             let problem = format!("{pair} takes readings as CSV, and `{message_type}` has none");
             entry.key("interface").error(problem, "give the type a `time_series`, or use another format");
         }
+        if interface.needs_record() && !settings?.store_record {
+            let problem = format!("{pair} needs the record, so `{message_type}` stores one for it all the same");
+            entry
+                .key("interface")
+                .warning(problem, "use the format `xml` with no `file_name`, or remove `store_record`");
+        }
         let is_unordered = matches!(&interface.channel, Channel::Sqs(queue) if !queue.name.ends_with(".fifo"));
         if is_unordered && settings?.qos == Qos::ExactlyOnceInOrder {
             let problem = format!("{pair} is a standard queue, which does not keep the order of `{message_type}`");

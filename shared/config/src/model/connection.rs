@@ -37,6 +37,8 @@ pub struct Connection {
     pub categories: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth: Option<Auth>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub batch_acknowledgements: bool,
 }
 
 impl Connection {

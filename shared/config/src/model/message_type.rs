@@ -26,6 +26,12 @@ pub struct MessageType {
     pub time_zone: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expect: Option<Expected>,
+    #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
+    pub store_record: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// Each of a namespace's points has readings for every day.

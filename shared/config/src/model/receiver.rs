@@ -48,6 +48,12 @@ pub enum Format {
     Function(MappingFunction),
 }
 
+impl Interface {
+    pub fn needs_record(&self) -> bool {
+        self.format != Format::Xml || self.file_name.is_some()
+    }
+}
+
 /// A user's own Lambda function, which makes the body.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct MappingFunction {

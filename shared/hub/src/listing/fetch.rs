@@ -8,9 +8,10 @@ use gridpost_domain::cause_chain;
 use gridpost_ledger::{FetchEntry, Message, Progress, Result, commands};
 use tokio::sync::Notify;
 
-use super::fetch_list::{pages_of, tidy};
+use super::fetch_list::{entries_of, expired_on, pages_of, tidy};
 use super::fetcher::Fetcher;
 use super::get::progress_of;
+use super::turn::Turn;
 
 const PARALLEL_PAGES: usize = 8;
 /// Until here new messages go before those that have failed.
@@ -31,7 +32,12 @@ impl Fetcher<'_> {
         }
         let store = &self.visit.invocation.store;
         let pages = pages_of(store, self.connection_id).await?;
-        self.entries = pages.iter().flat_map(|page| page.entries.clone()).collect();
+        self.entries = entries_of(&pages);
+        for page in &pages {
+            let expired = expired_on(self.visit.invocation, page).await?;
+            self.learned.borrow_mut().extend(expired.into_iter().map(|id| (id, Progress::Left)));
+        }
+        self.turn = Turn::among(&self.entries);
         self.plan(pass).await?;
 
         let (progressed, is_over) = (Notify::new(), Cell::new(false));
@@ -104,6 +110,7 @@ impl Fetcher<'_> {
                 _ => !entry.is_ordered,
             };
             if !is_out_of_the_way {
+                self.turn.pass_to(entry);
                 return &entries[index..];
             }
         }

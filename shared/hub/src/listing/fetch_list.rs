@@ -1,26 +1,63 @@
 //! Reading and tidying a connection's fetch list.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use futures::{StreamExt, TryStreamExt};
 use gridpost_domain::{ConnectionId, MessageId};
-use gridpost_ledger::{FetchPage, Key, Message, Progress, Result, Stage, commands};
-use gridpost_runtime::Store;
+use gridpost_ledger::{FetchEntry, FetchPage, Key, Message, Progress, Result, Stage, commands, keys};
+use gridpost_runtime::{Invocation, Store};
+use jiff::Timestamp;
+
+const PARALLEL_READS: usize = 32;
 
 pub(crate) async fn pages_of(store: &Store, connection: &ConnectionId) -> Result<Vec<FetchPage>> {
     store.all_in(FetchPage::partition(connection)).await
 }
 
+/// In list order. Where a list was recorded twice, the first entry counts.
+pub(super) fn entries_of(pages: &[FetchPage]) -> Vec<FetchEntry> {
+    let mut seen = BTreeSet::new();
+    pages.iter().flat_map(|page| &page.entries).filter(|entry| seen.insert(entry.message_id)).cloned().collect()
+}
+
 pub(crate) async fn tidy(store: &Store, page: &FetchPage, learned: &BTreeMap<MessageId, Progress>) -> Result<()> {
-    if page.entries_after(learned) == page.entries {
+    if page.listed_at().is_none() && page.entries_after(learned) == page.entries {
         return Ok(());
     }
     store.apply(|draft| commands::tidy(draft, page, learned)).await
 }
 
+/// Whether a message that the ledger had at this time may have left it since.
+pub(crate) fn is_long_ago(invocation: &Invocation<'_>, time: Timestamp) -> bool {
+    time + invocation.store.retention / 4 < invocation.now()
+}
+
+/// A message that has left the ledger still has its payload, and one that was never claimed has none.
+pub(super) async fn expired_among(
+    invocation: &Invocation<'_>,
+    ids: impl Iterator<Item = MessageId>,
+) -> Result<BTreeSet<MessageId>> {
+    let if_expired = async |id: MessageId| {
+        // In this order, or one that is being fetched just now could pass for expired.
+        let was_fetched = invocation.services.data.written_at(&keys::payload(id)).await?.is_some();
+        let is_expired = was_fetched && invocation.store.get::<Message>(Message::key_of(id)).await?.is_none();
+        Ok(is_expired.then_some(id))
+    };
+    let verdicts = futures::stream::iter(ids).map(if_expired).buffered(PARALLEL_READS);
+    verdicts.try_filter_map(|id| std::future::ready(Ok(id))).try_collect().await
+}
+
+/// A page outlives its messages only if its poll died, and nothing ran for a long time after.
+pub(super) async fn expired_on(invocation: &Invocation<'_>, page: &FetchPage) -> Result<BTreeSet<MessageId>> {
+    let is_in_doubt = page.listed_at().is_some_and(|at| is_long_ago(invocation, at));
+    expired_among(invocation, page.entries.iter().filter(|_| is_in_doubt).map(|entry| entry.message_id)).await
+}
+
 /// The messages of a connection that wait to be fetched or to move on, in list order.
 pub async fn waiting_to_be_fetched(store: &Store, connection: &ConnectionId) -> Result<Vec<Message>> {
-    let pages = pages_of(store, connection).await?;
-    let entries = pages.iter().flat_map(|page| &page.entries);
-    let keys: Vec<Key> = entries.map(|entry| Message::key_of(entry.message_id)).collect();
-    Ok(store.get_many::<Message>(&keys).await?.into_iter().flatten().filter(|it| it.stage == Stage::Fetch).collect())
+    let entries = entries_of(&pages_of(store, connection).await?);
+    let keys: Vec<Key> = entries.iter().map(|entry| Message::key_of(entry.message_id)).collect();
+    let messages = store.get_many::<Message>(&keys).await?.into_iter().zip(&entries);
+    let messages = messages.filter_map(|(stored, entry)| stored.or_else(|| entry.as_listed()));
+    Ok(messages.filter(|message| message.stage == Stage::Fetch).collect())
 }

@@ -8,6 +8,7 @@ use gridpost_domain::{ConnectionId, MessageId};
 use gridpost_ledger::{FetchEntry, Progress};
 
 use super::agenda::Agenda;
+use super::turn::Turn;
 use crate::visit::{STARTING_PERCENT, Visit};
 
 pub(super) struct Fetcher<'a> {
@@ -18,14 +19,15 @@ pub(super) struct Fetcher<'a> {
     /// Of each message that this poll has tried or admitted.
     pub learned: RefCell<BTreeMap<MessageId, Progress>>,
     pub entries: Vec<FetchEntry>,
+    pub turn: Turn,
     /// The messages with an unreadable reply, and whether an earlier poll got that.
     pub unread: RefCell<BTreeMap<MessageId, bool>>,
 }
 
 impl<'a> Fetcher<'a> {
     pub fn new(visit: &'a Visit<'a>, connection_id: &'a ConnectionId, connection: &'a Connection) -> Self {
-        let (agenda, learned, entries, unread) = Default::default();
-        Self { visit, connection_id, connection, agenda, learned, entries, unread }
+        let (agenda, learned, entries, turn, unread) = Default::default();
+        Self { visit, connection_id, connection, agenda, learned, entries, turn, unread }
     }
 
     pub fn progress(&self, entry: &FetchEntry) -> Option<Progress> {

@@ -1,6 +1,6 @@
 //! One attempt to fetch one message.
 
-use gridpost_domain::{Code, Problem, State};
+use gridpost_domain::{Code, Problem, Qos, State};
 use gridpost_ledger::commands::{self, Bid, Got, Reply};
 use gridpost_ledger::{FetchEntry, Message, Progress, Result, Stage, keys};
 use gridpost_runtime::ports::{Blob, CallError, Failure};
@@ -51,19 +51,26 @@ impl Fetcher<'_> {
 
     pub(super) async fn attempt(&self, entry: &FetchEntry) -> Result<Progress> {
         let invocation = self.visit.invocation;
-        let seen: Option<Message> = invocation.store.recall(Message::key_of(entry.message_id)).await?;
+        let is_new = self.visit.recorded.borrow().contains(&entry.message_id) && entry.listing.is_some();
+        let stored = if is_new { None } else { invocation.store.recall(Message::key_of(entry.message_id)).await? };
+        let claim = if stored.is_some() { commands::claim } else { commands::claim_listed };
+        let seen = stored.or_else(|| entry.as_listed());
         let Some(seen) = seen.clone().filter(|seen| self.is_ready(seen)) else { return Ok(progress_of(seen.as_ref())) };
         let _slot = self.visit.slots.take(&seen.job, None).await;
         if !self.may_start(entry) {
             return Ok(Progress::NotFetched);
         }
         let bid = Bid { is_early: self.visit.request.force, ..invocation.bid(None) };
-        let claimed = invocation.store.apply(|draft| commands::claim(draft, invocation.config(), &bid, &seen)).await?;
+        let claimed = invocation.store.apply(|draft| claim(draft, invocation.config(), &bid, &seen)).await?;
         let Some(claimed) = claimed else { return Ok(Progress::NotFetched) };
         let wrapper = self.connection.dialect.get_wrapper.as_deref();
         let mut replies = Replies { invocation, message: &claimed.message, wrapper, stored: Vec::new() };
         let setback = self.obtain(entry, &mut replies).instrument(span_of(&seen)).await.err();
+        let is_ordered = replies
+            .usable()
+            .is_some_and(|reply| matches!(&reply.finding, Finding::Message(it) if it.qos == Qos::ExactlyOnceInOrder));
         let got = match setback {
+            None if is_ordered && self.turn.comes_for(entry, self.visit.width as usize).await => Got::MessageInTurn,
             None => Got::Message,
             Some(Setback::Withdrawn) => Got::Withdrawn,
             Some(Setback::Unplaced(problem)) => Got::Unplaced(problem),
@@ -74,7 +81,7 @@ impl Fetcher<'_> {
                 Got::Nothing(error.setback(Code::FetchFailed, error.failure != Failure::NotAttempted))
             }
         };
-        if let Got::Message | Got::Unplaced(_) = got {
+        if let Got::Message | Got::MessageInTurn | Got::Unplaced(_) = got {
             self.agenda.borrow_mut().note(entry, None);
             self.visit.report.update(self.connection_id, &entry.namespace, |line| line.fetched += 1);
         }

@@ -1,17 +1,16 @@
 use std::collections::BTreeSet;
 
-use futures::{StreamExt, TryStreamExt};
 use gridpost_domain::{MessageId, PolledNamespace, shorten};
-use gridpost_ledger::{HubOrigin, Message, Origin, Result, commands, keys};
+use gridpost_ledger::commands::IDS_PER_PAGE;
+use gridpost_ledger::{HubOrigin, Message, Origin, Result, commands};
 use gridpost_xml::soap::Listed;
 
-use super::fetch_list::pages_of;
+use super::fetch_list::{expired_among, is_long_ago, pages_of};
+use super::still_listed::StillListed;
 use crate::mailbox::Mailbox;
 use crate::task::ListTask;
 use crate::visit::Visit;
 
-/// A transaction holds a hundred writes, and the fetch list takes two.
-const IDS_PER_TRANSACTION: usize = 98;
 const MAX_HUB_ID_BYTES: usize = 1024;
 /// Recording stops here to leave time for fetching. Listing consumes nothing, so the rest is listed again.
 const RECORDING_PERCENT: i32 = 45;
@@ -42,21 +41,20 @@ impl Visit<'_> {
         }
 
         let history = mailbox.history(task);
-        self.listed.borrow_mut().extend(listing.iter().map(|entry| MessageId::from_hub(connection_id, &entry.hub_id)));
-        let mut wanted = self.wanted_now(task, &listing).await?;
+        let ids = Vec::from_iter(listing.iter().map(|entry| MessageId::from_hub(connection_id, &entry.hub_id)));
+        self.listed.borrow_mut().extend(&ids);
+        let note = StillListed::read(self.invocation, task, history.has_note && !ids.is_empty()).await?;
+        let to_check = listing.iter().zip(&ids).filter(|(_, id)| !note.vouches_for(**id)).map(|(entry, _)| entry);
+        let mut wanted = self.wanted_now(task, &Vec::from_iter(to_check)).await?;
         let count_before = wanted.len();
-        let last_complete = history.last_complete.or(history.first_wanted);
-        if last_complete.is_some_and(|last| last + self.invocation.store.retention / 4 < times.1) {
-            wanted = self.without_expired(wanted).await?;
+        // After a long gap in polling, a message that the hub still lists may have left the ledger.
+        if history.last_complete.or(history.first_wanted).is_some_and(|last| is_long_ago(self.invocation, last)) {
+            let expired = expired_among(self.invocation, wanted.iter().map(|message| message.id)).await?;
+            wanted.retain(|message| !expired.contains(&message.id));
         }
         let are_all_alive = wanted.len() == count_before;
-        // A backlog is listed again each minute, and its pages cost far less to read than its messages.
-        if wanted.len() > IDS_PER_TRANSACTION {
-            let pages = pages_of(&self.invocation.store, connection_id).await?;
-            let recorded: BTreeSet<_> = pages.iter().flat_map(|page| &page.entries).map(|it| it.message_id).collect();
-            wanted.retain(|message| !recorded.contains(&message.id));
-        }
-        let (new, is_all_recorded) = self.record(task, &wanted).await?;
+        let (new, known, is_all_recorded) = self.record(task, wanted).await?;
+        let has_note = note.update(&BTreeSet::from_iter(ids), known).await?;
         let is_complete = is_all_recorded && are_all_alive;
         let fruitless = if new == 0 && !listing.is_empty() { history.fruitless + 1 } else { 0 };
         self.report.update(connection_id, namespace, |line| {
@@ -77,12 +75,13 @@ impl Visit<'_> {
             history.last_complete = history.last_success.filter(|_| is_complete).or(history.last_complete);
             history.last_error = None;
             history.fruitless = fruitless;
+            history.has_note = has_note;
         })
         .await
     }
 
     /// The list may hold messages that arrived after an `apply`, which has come since this poll began.
-    async fn wanted_now(&self, task: &ListTask<'_>, listing: &[Listed]) -> Result<Vec<Message>> {
+    async fn wanted_now(&self, task: &ListTask<'_>, listing: &[&Listed]) -> Result<Vec<Message>> {
         if listing.is_empty() {
             return Ok(Vec::new());
         }
@@ -102,7 +101,7 @@ impl Visit<'_> {
     }
 
     /// A new message for each entry that is for us, each once and in list order.
-    fn wanted_entries(&self, task: &ListTask<'_>, listing: &[Listed], config_version: u64) -> Vec<Message> {
+    fn wanted_entries(&self, task: &ListTask<'_>, listing: &[&Listed], config_version: u64) -> Vec<Message> {
         let mut seen = BTreeSet::new();
         let mut wanted = Vec::new();
         for entry in listing.iter().filter(|entry| seen.insert(&entry.hub_id)) {
@@ -134,28 +133,25 @@ impl Visit<'_> {
         wanted
     }
 
-    /// After a long gap in polling, a message that the hub still lists may have left the ledger. Its payload has not.
-    async fn without_expired(&self, wanted: Vec<Message>) -> Result<Vec<Message>> {
-        let keep_if_alive = async |message: Message| {
-            let is_known = self.invocation.store.get::<Message>(Message::key_of(message.id)).await?.is_some();
-            let is_expired =
-                !is_known && self.invocation.services.data.written_at(&keys::payload(message.id)).await?.is_some();
-            Ok((!is_expired).then_some(message))
-        };
-        let kept = futures::stream::iter(wanted).map(keep_if_alive).buffered(32);
-        kept.try_filter_map(|message| std::future::ready(Ok(message))).try_collect().await
-    }
-
-    /// Returns how many were new, and whether it got through.
-    async fn record(&self, task: &ListTask<'_>, wanted: &[Message]) -> Result<(usize, bool)> {
-        let mut new = 0;
-        for batch in wanted.chunks(IDS_PER_TRANSACTION) {
+    /// Returns how many were new, those that the ledger had, and whether it got through.
+    async fn record(&self, task: &ListTask<'_>, mut wanted: Vec<Message>) -> Result<(usize, Vec<MessageId>, bool)> {
+        let (store, mut new, mut known) = (&self.invocation.store, 0, Vec::new());
+        if !wanted.is_empty() {
+            // Pages first: an entry goes only after its message has an item.
+            let pages = pages_of(store, task.connection_id()).await?;
+            let paged: BTreeSet<_> = pages.iter().flat_map(|page| &page.entries).map(|it| it.message_id).collect();
+            wanted.retain(|message| !paged.contains(&message.id));
+        }
+        for batch in wanted.chunks(IDS_PER_PAGE) {
             if new > 0 && !self.invocation.is_within(RECORDING_PERCENT) {
                 self.report.note(task, "the rest of the list is left for the next poll");
-                return Ok((new, false));
+                return Ok((new, known, false));
             }
-            new += self.invocation.store.apply(|draft| commands::list(draft, task.connection_id(), batch)).await?;
+            let had = store.apply(|draft| commands::list(draft, task.connection_id(), batch)).await?;
+            self.recorded.borrow_mut().extend(batch.iter().map(|it| it.id).filter(|id| !had.contains(id)));
+            new += batch.len() - had.len();
+            known.extend(had);
         }
-        Ok((new, true))
+        Ok((new, known, true))
     }
 }

@@ -7,6 +7,8 @@ mod fetcher;
 mod get;
 mod list;
 mod replies;
+mod still_listed;
+mod turn;
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -20,7 +22,7 @@ use tokio::sync::{Mutex, Notify};
 
 use self::fetch::Pass;
 pub use self::fetch_list::waiting_to_be_fetched;
-pub(crate) use self::fetch_list::{pages_of, tidy};
+pub(crate) use self::fetch_list::{is_long_ago, pages_of, tidy};
 use self::fetcher::Fetcher;
 use crate::mailbox::Mailbox;
 use crate::task::ListTask;

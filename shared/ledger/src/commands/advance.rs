@@ -31,7 +31,9 @@ pub fn advance(draft: &mut Draft, rules: &impl Rules, claimed: &Claimed) -> Appl
         }
     }
 
-    message.note(draft.now, Happened::Persisted { record_key: message.record_key().unwrap_or_default() });
+    if let Some(record_key) = message.record_key() {
+        message.note(draft.now, Happened::Persisted { record_key });
+    }
     message.note(draft.now, Happened::Routed { deliveries: deliveries.clone() });
     owe(draft, rules, &mut message, Some(&decision.root), None);
     match deliveries.as_slice() {
@@ -62,6 +64,7 @@ fn make_branch(
         replay: parent.replay.clone(),
         ordinal: parent.ordinal + 1 + index as u64,
         resolved: parent.resolved.clone(),
+        lacks_record: parent.lacks_record,
         qos: delivery.qos,
         queue_name: delivery.queue_name.clone(),
         ..parent.offspring(delivery.message_id, parent.received_at)

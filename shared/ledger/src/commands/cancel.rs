@@ -87,7 +87,7 @@ pub fn cancel_acknowledgement(
     reason: Option<&str>,
 ) -> Applied<Mended> {
     let Some(mut message) = draft.get::<Message>(Message::key_of(id))? else { return Ok(Mended::NotFound) };
-    match draft.get::<AckJob>(AckJob::key_of(id))? {
+    match AckJob::owed_by(draft, &message)? {
         None => return Ok(Mended::Unchanged("it owes no acknowledgement".to_owned())),
         Some(ack) if ack.job.is_running(draft.now) => return Ok(Mended::Refused(UNDER_WAY.to_owned())),
         Some(_) => {}

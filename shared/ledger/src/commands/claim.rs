@@ -1,11 +1,10 @@
-//! A worker wants to make an attempt: to fetch, process, deliver or acknowledge.
+//! A worker wants to make an attempt: to fetch, process or deliver.
 
 use gridpost_domain::{Code, Problem, Qos, RetryPolicy, Rules};
 use jiff::Timestamp;
 
-use crate::acknowledgement::AckJob;
-use crate::breaker::{Breaker, Call, Passage, Peer};
-use crate::draft::{Applied, Draft};
+use crate::breaker::{Call, Passage, Peer};
+use crate::draft::{Applied, Draft, Need};
 use crate::event::{Happened, Step};
 use crate::item::Entity;
 use crate::job::Job;
@@ -14,7 +13,7 @@ use crate::message::{Message, Origin, Via};
 use crate::moves::{carry_on, hand_over};
 use crate::phase::{Phase, Route, Task};
 use crate::ring::Queue;
-use crate::work::{Claim, Lease, Park, Status, Token, Work};
+use crate::work::{Lease, Park, Status, Token, Work};
 
 pub struct Bid {
     pub lease: Lease,
@@ -33,17 +32,56 @@ pub struct Claimed {
     /// Made while its peer counts as down, and so free.
     pub(crate) is_probe: bool,
     pub(crate) policy: RetryPolicy,
+    /// Set where the claim is not written: the message as it must still be when the attempt first writes.
+    presumed_on: Option<Box<Message>>,
 }
 
 impl Bid {
-    fn suits(&self, job: &Job, config_version: u64, now: Timestamp) -> bool {
+    pub(super) fn suits(&self, job: &Job, config_version: u64, now: Timestamp) -> bool {
         job.is_due(now, self.is_early) && config_version <= self.config_version
     }
 }
 
-/// `seen` is the message as the worker last read it.
+/// A claim that is written only with the verdict. Deciding calls no peer, so two workers may both try it.
+///
+/// Nothing counts a crash before that verdict. So it is only for a first attempt, which `sweep` has not had to ring for.
+pub fn presume(bid: &Bid, seen: &Message, now: Timestamp) -> Option<Claimed> {
+    let Ok(Phase::Active(task @ Task::Decide(_), mut work)) = seen.phase() else { return None };
+    let is_untried = seen.job.attempts == 0 && seen.job.sweeps == 0;
+    if !is_untried || seen.queue() != bid.queue || !bid.suits(&seen.job, seen.config_version, now) {
+        return None;
+    }
+    let (mut message, policy) = (seen.clone(), RetryPolicy::default());
+    work.claim(bid.lease, Some(policy.max_attempts), Step::Process);
+    message.enter(Phase::Active(task, work));
+    Some(Claimed { message, token: bid.lease.token, is_probe: false, policy, presumed_on: Some(seen.clone().into()) })
+}
+
+/// For a message that only its page may have so far. That page, and not the index, leads to it during this get.
+pub fn claim_listed(draft: &mut Draft, rules: &impl Rules, bid: &Bid, listed: &Message) -> Applied<Option<Claimed>> {
+    if draft.get_as::<Message>(Need::ItemToCreate, listed.key())?.is_some() {
+        return claim(draft, rules, bid, listed);
+    }
+    let claimed = claim_as_it_is(draft, rules, bid, listed, listed.clone())?;
+    draft.leave_unindexed(&listed.key());
+    Ok(claimed)
+}
+
+/// `seen` is the message as the worker has just read it.
 pub fn claim(draft: &mut Draft, rules: &impl Rules, bid: &Bid, seen: &Message) -> Applied<Option<Claimed>> {
-    let Some(mut message) = latest(draft, seen)?.filter(|it| it.queue() == bid.queue) else { return Ok(None) };
+    match draft.get_to_change::<Message>(seen.key())?.filter(|it| it.queue() == bid.queue) {
+        Some(message) => claim_as_it_is(draft, rules, bid, seen, message),
+        None => Ok(None),
+    }
+}
+
+fn claim_as_it_is(
+    draft: &mut Draft,
+    rules: &impl Rules,
+    bid: &Bid,
+    seen: &Message,
+    mut message: Message,
+) -> Applied<Option<Claimed>> {
     let Phase::Active(task, mut work) = message.phase()? else { return Ok(None) };
     let policy = match &task {
         Task::Fetch => hub_policy(rules, &message),
@@ -52,7 +90,7 @@ pub fn claim(draft: &mut Draft, rules: &impl Rules, bid: &Bid, seen: &Message) -
     };
     let (policy, token) = (policy.unwrap_or_default(), bid.lease.token);
     if message.job.is_held_by(token) {
-        return Ok(Some(Claimed { is_probe: message.job.spent == seen.job.spent, message, token, policy }));
+        return Ok(Some(Claimed::new(message.job.spent == seen.job.spent, message, token, policy)));
     } else if !bid.suits(&message.job, message.config_version, draft.now) {
         return Ok(None);
     }
@@ -97,7 +135,7 @@ pub fn claim(draft: &mut Draft, rules: &impl Rules, bid: &Bid, seen: &Message) -
         }
     }
     draft.save(&message);
-    Ok(message.job.is_held_by(token).then_some(Claimed { message, token, is_probe, policy }))
+    Ok(message.job.is_held_by(token).then(|| Claimed::new(is_probe, message, token, policy)))
 }
 
 enum Clearance {
@@ -129,47 +167,7 @@ fn clear_delivery(draft: &mut Draft, rules: &impl Rules, message: &Message, rout
     })
 }
 
-pub fn claim_acknowledgement(
-    draft: &mut Draft,
-    rules: &impl Rules,
-    bid: &Bid,
-    seen: &AckJob,
-) -> Applied<Option<(AckJob, Claimed)>> {
-    let Some((mut ack, mut message)) = latest_acknowledgement(draft, seen)? else {
-        // Its message has been deleted by hand. Left in place, it would be due for ever.
-        draft.delete(seen.key());
-        return Ok(None);
-    };
-    let (policy, token) = (hub_policy(rules, &message), bid.lease.token);
-    let claimed = |message, is_probe| Claimed { message, token, is_probe, policy: policy.unwrap_or_default() };
-    if ack.job.is_held_by(token) {
-        let is_probe = ack.job.spent == seen.job.spent;
-        return Ok(Some((ack, claimed(message, is_probe))));
-    }
-    let Some(mut work) = ack.work().filter(|_| bid.suits(&ack.job, ack.config_version, draft.now)) else {
-        return Ok(None);
-    };
-    ack.connection = message.hub().map(|hub| hub.connection.clone());
-    let passage = match ack.connection.clone().zip(policy) {
-        Some((connection, policy)) => call_to(Peer::Hub(connection), &message, &ack.job, policy).passage(draft)?,
-        None => Passage::Open,
-    };
-    let allowance = matches!(passage, Passage::Open).then_some(policy.unwrap_or_default().max_attempts);
-    if let Passage::Barred = passage {
-        let problem = Problem::new(Code::AckFailed, "its hub counts as down");
-        ack.park(Park { tally: work.tally, problem, not_before: draft.now });
-    } else {
-        let claim = work.claim(bid.lease, allowance, Step::Acknowledge);
-        ack.carry_on(draft.now, &mut message, work);
-        if claim != Claim::Taken {
-            draft.save(&message);
-        }
-    }
-    draft.put(&ack);
-    Ok(ack.job.is_held_by(token).then(|| (ack, claimed(message, allowance.is_none()))))
-}
-
-fn hub_policy(rules: &impl Rules, message: &Message) -> Option<RetryPolicy> {
+pub(super) fn hub_policy(rules: &impl Rules, message: &Message) -> Option<RetryPolicy> {
     rules.hub_retry(&message.hub()?.connection)
 }
 
@@ -177,22 +175,20 @@ pub(super) fn call_to(peer: Peer, message: &Message, job: &Job, policy: RetryPol
     Call { peer, id: message.id, original: message.parent.unwrap_or(message.id), tally: job.tally(), policy }
 }
 
-/// For a message that is about to be saved. Only its acknowledgement is likely to have changed it meanwhile.
-fn latest(draft: &Draft, seen: &Message) -> Applied<Option<Message>> {
-    if seen.owes_ack { draft.get(seen.key()) } else { draft.get_to_change(seen.key()) }
-}
-
-pub(super) fn latest_acknowledgement(draft: &Draft, seen: &AckJob) -> Applied<Option<(AckJob, Message)>> {
-    let breaker = seen.connection.clone().map(|connection| Breaker::key_of(&Peer::Hub(connection)));
-    draft.prefetch([seen.key(), Message::key_of(seen.message_id)].into_iter().chain(breaker))?;
-    Ok(draft.get(seen.key())?.zip(draft.get(Message::key_of(seen.message_id))?))
-}
-
 impl Claimed {
+    pub(super) fn new(is_probe: bool, message: Message, token: Token, policy: RetryPolicy) -> Self {
+        Self { message, token, is_probe, policy, presumed_on: None }
+    }
+
     /// The message, if this claim still holds it. Every write after a claim begins here.
     pub(super) fn held(&self, draft: &Draft) -> Applied<Option<(Message, Task, Work)>> {
-        let Some(message) = latest(draft, &self.message)?.filter(|it| it.job.is_held_by(self.token)) else {
-            return Ok(None);
+        // Only its acknowledgement is likely to have changed it meanwhile.
+        let key = self.message.key();
+        let stored: Option<Message> = if self.message.owes_ack { draft.get(key)? } else { draft.get_to_change(key)? };
+        let message = match stored {
+            Some(it) if it.job.is_held_by(self.token) => it,
+            Some(it) if self.presumed_on.as_deref() == Some(&it) => self.message.clone(),
+            _ => return Ok(None),
         };
         let Phase::Active(task, work) = message.phase()? else { return Ok(None) };
         Ok(Some((message, task, work)))
@@ -274,5 +270,26 @@ mod tests {
         assert_eq!((job.attempts, job.spent), (1, 0));
         assert!(table.claim(barred).is_none());
         assert_eq!(table.standing(barred), (State::Waiting, Some(Code::ReceiverDown)));
+    }
+
+    #[test]
+    fn a_presumed_claim_holds_only_while_the_message_is_as_it_was_seen() {
+        let mut table = Table::default();
+        let (id, bids) = (table.admitted("m", EO), [0, 1].map(|_| table.bid(Some(Queue::Inbound))));
+        let [first, second] = bids.each_ref().map(|bid| presume(bid, &table.message(id), table.now).unwrap());
+        assert!(table.decide(&first, crate::commands::Verdict::Accepted(&[])).unwrap().job.is_held_by(first.token));
+        assert!(table.apply(|draft, _| second.held(draft)).is_none());
+    }
+
+    #[test]
+    fn nothing_is_presumed_once_sweep_has_rung_or_for_a_delivery() {
+        let mut table = Table::default();
+        let (swept, sending) = (table.admitted("m", EO), table.routed("s", EO));
+        table.now += LEASE;
+        let summary = crate::Summary::of(&table.message(swept));
+        table.apply(|draft, book| crate::commands::ring_again(draft, (book, 1), &summary));
+        for seen in [swept, sending].map(|id| table.message(id)) {
+            assert!(presume(&table.bid(seen.queue()), &seen, table.now).is_none());
+        }
     }
 }

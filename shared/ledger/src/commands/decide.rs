@@ -43,6 +43,8 @@ pub struct Findings {
     pub keys: SearchKeys,
     /// Only of a document that is accepted, and whose type has `expect`.
     pub arrivals: Vec<Arrival>,
+    /// It is accepted, and neither its type nor its receivers want a record.
+    pub skips_record: bool,
 }
 
 pub enum Verdict<'a> {
@@ -146,6 +148,7 @@ fn take_facts(message: &mut Message, findings: &Findings, config_version: u64) {
     message.list_datasources(&findings.datasources);
     message.resolved = findings.resolved.as_ref().map(|(namespace, _)| namespace.clone());
     message.config_version = config_version;
+    message.lacks_record = findings.skips_record;
 }
 
 fn note_findings(draft: &Draft, message: &mut Message, findings: &Findings, config_version: u64) {

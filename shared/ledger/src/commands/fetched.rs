@@ -22,6 +22,8 @@ pub struct Reply<'a> {
 
 pub enum Got {
     Message,
+    /// And the ordered messages that were listed before it have all moved on.
+    MessageInTurn,
     /// A document with no type or no queue name, which takes an operator.
     Unplaced(Problem),
     /// Always tried again: a refusal may be about our certificate, and not about this message.
@@ -47,7 +49,7 @@ pub fn fetched(
     }
     match got {
         Got::Message if message.qos == Qos::ExactlyOnceInOrder => message.enter(Phase::Fetched(work.tally)),
-        Got::Message => admit(draft, rules, &mut message)?,
+        Got::Message | Got::MessageInTurn => admit(draft, rules, &mut message)?,
         Got::Unplaced(problem) => {
             carry_on(draft, &mut message, task, Work { status: Status::Failed(problem.clone()), ..work })?;
         }
@@ -92,6 +94,7 @@ mod tests {
     fn only_an_ordered_message_waits_for_its_turn() {
         assert_eq!(after(EO, Got::Message), (Stage::Process, State::Queued, 0));
         assert_eq!(after(EOIO, Got::Message), (Stage::Fetch, State::Holding, 1));
+        assert_eq!(after(EOIO, Got::MessageInTurn), (Stage::Process, State::Queued, 0));
     }
 
     #[test]

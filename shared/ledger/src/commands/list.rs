@@ -1,51 +1,44 @@
 //! A hub has listed these messages. They are recorded before any get, so that a crash cannot lose one.
 
 use gridpost_domain::limits::MAX_PAIRS;
-use gridpost_domain::{ConnectionId, Qos};
+use gridpost_domain::{ConnectionId, MessageId};
 
 use crate::draft::{Applied, Draft};
 use crate::fetch_list::{Counter, FetchEntry, FetchPage};
 use crate::item::Entity;
 use crate::message::Message;
-use crate::phase::{Phase, Task};
-use crate::work::{Tally, Work};
 
-/// Returns how many were new.
-pub fn list(draft: &mut Draft, connection: &ConnectionId, listed: &[Message]) -> Applied<usize> {
+/// With the longest ids they fit in one item, and `tidy` gives them all their items in one transaction.
+pub const IDS_PER_PAGE: usize = 50;
+
+/// For messages that are on no page. Returns those that have an item already.
+pub fn list(draft: &mut Draft, connection: &ConnectionId, listed: &[Message]) -> Applied<Vec<MessageId>> {
     draft.prefetch(listed.iter().map(Entity::key))?;
-    let mut unknown = Vec::new();
+    let (mut known, mut unknown) = (Vec::new(), Vec::new());
     for message in listed {
         match draft.get(message.key())? {
-            Some(known) => keep_while_listed(draft, known),
+            Some(stored) => {
+                known.push(message.id);
+                keep_while_listed(draft, stored);
+            }
             None => unknown.push(message),
         }
     }
     if unknown.is_empty() {
-        return Ok(0);
+        return Ok(known);
     }
     let first = Counter { connection: connection.clone(), last_position: 0 };
     let mut counter: Counter = draft.get(first.key())?.unwrap_or(first);
     let mut page =
         FetchPage { connection: connection.clone(), first_position: counter.last_position + 1, entries: Vec::new() };
-    for mut message in unknown.into_iter().cloned() {
+    for message in unknown {
         counter.last_position += 1;
         // Leaves room for its branches to be listed right after it.
-        message.ordinal = counter.last_position * (MAX_PAIRS as u64 + 1);
-        message.enter(Phase::Active(Task::Fetch, Work::due(Tally::default(), draft.now)));
-        draft.save(&message);
-        page.entries.push(FetchEntry {
-            message_id: message.id,
-            namespace: message.polled.0,
-            message_type: message.message_type,
-            is_ordered: message.qos == Qos::ExactlyOnceInOrder,
-            is_fetched: false,
-            misses: 0,
-            is_unread: false,
-        });
+        page.entries.push(FetchEntry::of(message, counter.last_position * (MAX_PAIRS as u64 + 1)));
     }
     draft.put(&counter);
     draft.put(&page);
-    Ok(page.entries.len())
+    Ok(known)
 }
 
 fn keep_while_listed(draft: &mut Draft, mut message: Message) {
@@ -59,13 +52,14 @@ fn keep_while_listed(draft: &mut Draft, mut message: Message) {
 mod tests {
     use super::*;
     use crate::testing::*;
+    use crate::{Phase, Task};
 
     #[test]
     fn only_what_is_new_joins_the_list_in_the_order_listed() {
         let (mut table, listed) =
             (Table::default(), [("b", EOIO), ("known", EO), ("a", EO)].map(|(id, qos)| new_message(id, qos)));
         let known = table.admitted("known", EO);
-        assert_eq!(table.apply(|draft, _| list(draft, &connection(), &listed)), 2);
+        assert_eq!(table.apply(|draft, _| list(draft, &connection(), &listed)), [known]);
         let entries = Vec::from_iter(table.page().unwrap().entries.iter().map(|it| (it.message_id, it.is_ordered)));
         assert_eq!(entries, [(listed[0].id, true), (listed[2].id, false)]);
         assert!(matches!(table.message(known).phase().unwrap(), Phase::Active(Task::Decide(_), _)));

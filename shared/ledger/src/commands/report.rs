@@ -2,21 +2,20 @@
 
 use gridpost_domain::{AckState, Code, Problem, Qos, RetryPolicy};
 
-use super::claim::{Claimed, call_to, latest_acknowledgement};
+use super::claim::{Claimed, call_to};
 use crate::acknowledgement::{AckJob, settle};
-use crate::breaker::{Breaker, Call, Fault, Peer, Setback, Sign};
+use crate::breaker::{Call, Fault, Peer, Setback, Sign};
 use crate::draft::{Applied, Draft};
 use crate::event::{Happened, Step};
 use crate::item::Entity;
-use crate::message::Via;
+use crate::lane;
+use crate::message::{Message, Via};
 use crate::moves::{carry_on, finish, hand_over};
 use crate::phase::{Ending, Phase, Task};
 use crate::work::{Park, Status, Work};
-use crate::{keys, lane};
 
 /// `outcome` has the receiver's answer. Returns the receiver if it counted as down, and is back.
 pub fn report_delivery(draft: &mut Draft, claimed: &Claimed, outcome: Result<&str, &Setback>) -> Applied<Option<Peer>> {
-    draft.prefetch(claimed.message.pair.iter().map(Breaker::key_of).chain([claimed.message.key()]))?;
     let Some((mut message, Task::Send(place, route), mut work)) = claimed.held(draft)? else { return Ok(None) };
     let mut call = call_to(Peer::Interface(route.pair.clone()), &message, &message.job, claimed.policy);
     if message.qos == Qos::BestEffort {
@@ -60,21 +59,24 @@ pub fn report_delivery(draft: &mut Draft, claimed: &Claimed, outcome: Result<&st
     Ok((sign == Some(Sign::Answered { ends_outage: true })).then_some(call.peer))
 }
 
-/// `outcome` has the SHA-256 of the bytes sent, and the hub's answer. Returns the hub if it is back.
+/// `outcome` has where the bytes sent are stored, their SHA-256, and the hub's answer. Returns the hub if it is back.
 pub fn report_acknowledgement(
     draft: &mut Draft,
-    seen: &AckJob,
     claimed: &Claimed,
-    outcome: Result<(&str, &str), &Setback>,
+    outcome: Result<(&str, &str, &str), &Setback>,
 ) -> Applied<Option<Peer>> {
-    let held = latest_acknowledgement(draft, seen)?.filter(|(ack, _)| ack.job.is_held_by(claimed.token));
-    let Some((mut ack, mut message)) = held else { return Ok(None) };
+    // Only its delivery is likely to have changed the message meanwhile.
+    let (key, is_at_rest) = (claimed.message.key(), claimed.message.state.is_final());
+    let stored: Option<Message> = if is_at_rest { draft.get_to_change(key)? } else { draft.get(key)? };
+    let Some(mut message) = stored else { return Ok(None) };
+    let held = AckJob::owed_by(draft, &message)?.filter(|ack| ack.job.is_held_by(claimed.token));
+    let Some(mut ack) = held else { return Ok(None) };
     let Some((mut work, connection)) = ack.work().zip(ack.connection.clone()) else { return Ok(None) };
     let call = call_to(Peer::Hub(connection), &message, &ack.job, claimed.policy);
     let sign = judge(draft, &call, claimed, &mut work, outcome.err())?;
     match outcome {
-        Ok((sha256, answer)) => {
-            let (accepted, acknowledgement_key) = (ack.rejection.is_none(), keys::acknowledgement(message.id));
+        Ok((key, sha256, answer)) => {
+            let (accepted, acknowledgement_key) = (ack.rejection.is_none(), key.to_owned());
             let (sha256, answer) = (sha256.to_owned(), answer.to_owned());
             message.note(draft.now, Happened::Acknowledged { accepted, acknowledgement_key, sha256, answer });
             settle(draft, &mut message, AckState::Sent);
@@ -89,7 +91,7 @@ pub fn report_acknowledgement(
                 Some(park) => ack.park(park),
                 None => ack.carry_on(draft.now, &mut message, work),
             }
-            draft.put(&ack);
+            ack.keep(draft, &mut message);
         }
     }
     draft.save(&message);

@@ -1,6 +1,6 @@
 //! The index says that some work may be overdue.
 
-use gridpost_domain::Rules;
+use gridpost_domain::{MessageId, Rules};
 
 use crate::acknowledgement::AckJob;
 use crate::draft::{Applied, Draft};
@@ -12,12 +12,7 @@ use crate::work::{Status, Work};
 /// Returns whether it was. Either way its entry moves on to the time at which it next will be.
 pub fn ring_again(draft: &mut Draft, (rules, config_version): (&impl Rules, u64), summary: &Summary) -> Applied<bool> {
     if summary.is_acknowledgement() {
-        let Some(mut ack) = draft.get::<AckJob>(AckJob::key_of(summary.id))? else { return Ok(false) };
-        let overdue = ack.work().and_then(|mut work| work.take_sweep(draft.now).then_some(work));
-        let is_overdue = overdue.map(|work| ack.set_work(work)).is_some();
-        draft.ring(is_overdue.then(|| ack.ringing()));
-        draft.put(&ack);
-        return Ok(is_overdue);
+        return ring_for_acknowledgement(draft, summary.id);
     }
     let Some(mut message) = draft.get::<Message>(Message::key_of(summary.id))? else { return Ok(false) };
     let Phase::Active(mut task, mut work @ Work { status: Status::Due(_) | Status::Running { .. }, .. }) =
@@ -37,6 +32,25 @@ pub fn ring_again(draft: &mut Draft, (rules, config_version): (&impl Rules, u64)
     message.enter(Phase::Active(task, work));
     draft.ring(message.ringing().filter(|_| is_overdue));
     draft.save(&message);
+    Ok(is_overdue)
+}
+
+fn ring_for_acknowledgement(draft: &mut Draft, id: MessageId) -> Applied<bool> {
+    draft.prefetch([Message::key_of(id), AckJob::key_of(id)])?;
+    let host = draft.get::<Message>(Message::key_of(id))?.filter(|message| message.lodged_ack.is_some());
+    let Some(mut ack) = host.as_ref().and_then(AckJob::lodged_in).or(draft.get(AckJob::key_of(id))?) else {
+        return Ok(false);
+    };
+    let overdue = ack.work().and_then(|mut work| work.take_sweep(draft.now).then_some(work));
+    let is_overdue = overdue.map(|work| ack.set_work(work)).is_some();
+    draft.ring(is_overdue.then(|| ack.ringing()));
+    match host {
+        Some(mut message) => {
+            ack.keep(draft, &mut message);
+            draft.save(&message);
+        }
+        None => draft.put(&ack),
+    }
     Ok(is_overdue)
 }
 

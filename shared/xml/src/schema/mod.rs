@@ -1,6 +1,7 @@
 //! XSD 1.0 validation. The validator is young, so it stays behind this module and CI compares it with libxml2.
 
 mod loader;
+mod repeats;
 mod vocabulary;
 mod walk;
 

@@ -9,8 +9,9 @@ use xsd_schema::schema::model::DerivationSet;
 use xsd_schema::validation::{
     ExpectedElement, SchemaValidator, ValidationError, ValidationRuntime, ValidationSink, ValidationWarning,
 };
-use xsd_schema::{SchemaSet, TypeKey};
+use xsd_schema::{ElementKey, SchemaSet, TypeKey};
 
+use super::repeats::{Shape, Siblings};
 use crate::Tree;
 use crate::tree::Element;
 
@@ -36,6 +37,7 @@ struct Walk<'s> {
     /// The validator tells what it expects only beforehand, so a second walk asks before the tag that failed.
     ask_before: Option<usize>,
     expected: Vec<ExpectedElement>,
+    skips_repeats: bool,
 }
 
 pub(super) fn validate(set: &SchemaSet, validator: &SchemaValidator<'_>, tree: &Tree<'_>) -> Result<(), Problem> {
@@ -45,7 +47,12 @@ pub(super) fn validate(set: &SchemaSet, validator: &SchemaValidator<'_>, tree: &
         tags: 0,
         ask_before,
         expected: Vec::new(),
+        skips_repeats: false,
     };
+    // A key has to see every element. And only a whole walk rejects, since a repeat may be one that the schema needs.
+    if set.arenas.identity_constraints.is_empty() && (Walk { skips_repeats: true, ..start(None) }).run(tree).is_ok() {
+        return Ok(());
+    }
     let mut walk = start(None);
     walk.run(tree).or_else(|_| start(Some(walk.tags)).run(tree))
 }
@@ -66,7 +73,11 @@ impl Walk<'_> {
         }
     }
 
-    fn visit(&mut self, element: Element<'_>, inherited: &NamespaceContextSnapshot) -> Result<(), Problem> {
+    fn visit<'t>(
+        &mut self,
+        element: Element<'t>,
+        inherited: &NamespaceContextSnapshot,
+    ) -> Result<(Option<ElementKey>, Option<Shape<'t>>), Problem> {
         let dom = &element.tree.dom;
         let scope = self.scope_of(element, inherited);
         let xsi = |name| dom.get_attribute_ns(element.id, XSI, name);
@@ -79,9 +90,15 @@ impl Walk<'_> {
         self.runtime.validate_end_of_attributes_novalue();
         self.stop_on_error(element)?;
 
+        let mut children = Siblings::new(self.set);
         for id in dom.children_iter(element.id) {
+            let child = Element { tree: element.tree, id };
             match dom.node_kind_tag_of(id) {
-                Some(NodeKindTag::Element) => self.visit(Element { tree: element.tree, id }, &scope)?,
+                Some(NodeKindTag::Element) if children.is_valid_repeat(child) => {}
+                Some(NodeKindTag::Element) => {
+                    let (declaration, shape) = self.visit(child, &scope)?;
+                    children.add(declaration, shape);
+                }
                 Some(NodeKindTag::Text | NodeKindTag::CData) => {
                     self.text(dom.text_content(id).unwrap_or(""), info.schema_type);
                     self.stop_on_error(element)?;
@@ -91,11 +108,13 @@ impl Walk<'_> {
         }
         self.count_tag();
         self.runtime.validate_end_element_novalue();
-        self.stop_on_error(element)
+        self.stop_on_error(element)?;
+        let declared = info.element_decl.zip(info.schema_type).filter(|_| self.skips_repeats);
+        Ok((info.element_decl, declared.and_then(|(key, of_type)| children.into_shape(element, key, of_type))))
     }
 
     fn text(&mut self, text: &str, schema_type: Option<TypeKey>) {
-        if text.trim_matches(XML_SPACE).is_empty() {
+        if text.trim_ascii().is_empty() {
             self.runtime.validate_whitespace(text);
         } else if text.contains(XML_SPACE) && schema_type.is_some_and(|key| self.is_base64(key)) {
             // XSD allows line-wrapped base64; the validator does not.

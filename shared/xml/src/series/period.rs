@@ -5,7 +5,7 @@ use gridpost_domain::limits::{MAX_LABEL_BYTES, max_readings};
 use gridpost_domain::{Code, Interval, Problem};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp, Zoned};
+use jiff::{SignedDuration, Span, Timestamp, Zoned};
 
 use super::reading::{A03, Reading, SeriesLabels, SeriesOptions};
 use crate::tree::Element;
@@ -28,6 +28,8 @@ pub(crate) struct Grid {
     pub start: Zoned,
     pub end: Timestamp,
     pub resolution: Span,
+    /// The same, where it is in hours or less and so needs no calendar.
+    exact_step: Option<SignedDuration>,
     /// Whether the period's end may cut its last step short.
     allows_short_tail: bool,
 }
@@ -37,27 +39,31 @@ impl Period<'_> {
         let grid = self.grid(&options.time_zone).map_err(|reason| invalid(self.element, &reason))?;
         let limit = max_readings(self.element.tree.size());
         let mut points = self.points()?.into_iter().peekable();
+        readings.reserve(points.len().min(limit));
         while let Some((position, point)) = points.next() {
             let Some(first) = grid.slot(position) else {
                 let (start, end) = (grid.start.timestamp(), grid.end);
                 return Err(invalid(point, &format!("position {position} lies outside the period {start} to {end}")));
             };
             let (quantity, quality) = (label(point, &[options.value_element])?, label(point, &[self.quality_element])?);
-            let mut add = |(start, end), remedy: &str| {
+            let mut add = |reading, remedy: &str| {
                 if readings.len() == limit {
                     return Err(invalid(point, &format!("the series expand to more than {limit} readings{remedy}")));
                 }
-                let (quantity, quality) = (quantity.clone(), quality.clone());
-                readings.push(Reading { labels: self.labels.clone(), start, end, quantity, quality });
+                readings.push(reading);
                 Ok(())
             };
+            let reading = Reading { labels: self.labels.clone(), start: first.0, end: first.1, quantity, quality };
             let next = points.peek().map_or(i64::MAX, |(next, _)| *next);
             match a03 {
-                _ if !self.repeats_values => add(first, "")?,
-                A03::Blocks => add((first.0, grid.slot(next).map_or(grid.end, |(start, _)| start)), "")?,
-                A03::Steps => (position..next).map_while(|position| grid.slot(position)).try_for_each(|slot| {
-                    add(slot, "; with \"a03\": \"blocks\" on the message type, each point is one reading")
-                })?,
+                _ if !self.repeats_values => add(reading, "")?,
+                A03::Blocks => add(Reading { end: grid.slot(next).map_or(grid.end, |it| it.0), ..reading }, "")?,
+                A03::Steps => {
+                    (position..next).map_while(|position| grid.slot(position)).try_for_each(|(start, end)| {
+                        let remedy = "; with \"a03\": \"blocks\" on the message type, each point is one reading";
+                        add(Reading { start, end, ..reading.clone() }, remedy)
+                    })?
+                }
             }
         }
         Ok(())
@@ -71,7 +77,7 @@ impl Period<'_> {
     pub(super) fn points(&self) -> Result<BTreeMap<i64, Element<'_>>, Problem> {
         let mut points = BTreeMap::new();
         for point in self.element.children_named("Point") {
-            let text = point.text_at("position").unwrap_or_default();
+            let text = point.child("position").map(Element::trimmed_text).unwrap_or_default();
             let position = text.parse().map_err(|_| invalid(point, &format!("{text:?} is not a position")))?;
             if points.insert(position, point).is_some() {
                 return Err(invalid(point, &format!("position {position} is repeated")));
@@ -94,7 +100,8 @@ impl Period<'_> {
                  set the message type's `time_zone` to the sender's"
             ));
         }
-        Ok(Grid { start, end, resolution, allows_short_tail: self.repeats_values })
+        let exact_step = SignedDuration::try_from(resolution).ok();
+        Ok(Grid { start, end, resolution, exact_step, allows_short_tail: self.repeats_values })
     }
 }
 
@@ -118,6 +125,9 @@ impl Grid {
     }
 
     fn boundary(&self, steps: i64) -> Option<Timestamp> {
+        if let Some((step, steps)) = self.exact_step.zip(i32::try_from(steps).ok()) {
+            return self.start.timestamp().checked_add(step.checked_mul(steps)?).ok();
+        }
         Some(self.start.checked_add(self.resolution.checked_mul(steps).ok()?).ok()?.timestamp())
     }
 

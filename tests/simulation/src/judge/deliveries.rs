@@ -75,8 +75,9 @@ impl Judge<'_> {
         let holders: Vec<&str> = ["a", "b", "c"].into_iter().filter(|it| record_of(journey.id, it).is_some()).collect();
         let is_rightly_held = |name: &&str| {
             let record = String::from_utf8_lossy(&record_of(journey.id, name).unwrap().bytes);
-            let is_with_original =
-                record_of(document.id, name).is_some() || journey.did(|act| matches!(act.deed, Deed::Settled(_)));
+            let is_with_original = record_of(document.id, name).is_some()
+                || !state.story.stores_records()
+                || journey.did(|act| matches!(act.deed, Deed::Settled(_)));
             allowed.contains(name) && is_body_of(&record, document, name) && is_with_original
         };
         self.demand(
@@ -86,7 +87,9 @@ impl Judge<'_> {
         );
         for call in &journey.calls {
             let namespace = call.headers["Gridpost-Namespace"].as_str();
-            self.demand(holders == [namespace], "it was sent for the wrong tenant", journey);
+            // The audit's judge sees that all its calls name one namespace.
+            let is_rightful = holders.is_empty() && !state.story.stores_records() && allowed.contains(namespace);
+            self.demand(holders == [namespace] || is_rightful, "it was sent for the wrong tenant", journey);
             let is_whole = is_body_of(&String::from_utf8_lossy(&call.body), document, namespace);
             self.demand(is_whole, "a receiver got another body", journey);
             let is_marked = call.headers.contains_key("Gridpost-Replay-Of");

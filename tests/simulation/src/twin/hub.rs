@@ -206,6 +206,7 @@ impl HubSession for Session {
             let own_text = state.story.documents.iter().find(|it| it.id == message_id).map(|it| &it.text);
             let has_copy = state.story.documents.iter().any(|it| it.id != message_id && Some(&it.text) == own_text);
             if document.contains("<code>000<")
+                && state.story.stores_records()
                 && !["a", "b", "c"].into_iter().any(has_record)
                 && !has_parts
                 && !has_copy

@@ -7,7 +7,7 @@ use std::time::Duration;
 use gridpost_pipeline::poll::{PollLine, PollRequest};
 use gridpost_pipeline::ports::{Clock, Queue};
 use gridpost_pipeline::settings::SettingsCache;
-use gridpost_pipeline::worker::{QueueMessage, answer_batch};
+use gridpost_pipeline::worker::{QueueMessage, answer_batch, answer_new_batch};
 use gridpost_pipeline::{Invocation, audit, poll, sweep, until};
 use tokio::task::spawn_local;
 
@@ -93,6 +93,7 @@ impl World {
         for rung in state.rings.iter_mut().filter(|rung| has_room(&rung.queue)) {
             if rung.visible_at <= now && batches.get(&rung.queue).is_none_or(|batch| batch.len() < 10) {
                 rung.visible_at = now + VISIBILITY;
+                rung.receipts += 1;
                 let message =
                     QueueMessage { id: rung.id.to_string(), receipt: rung.id.to_string(), body: rung.body.clone() };
                 batches.entry(rung.queue.clone()).or_default().push(message);
@@ -103,7 +104,12 @@ impl World {
     }
 
     async fn answer(self: Rc<Self>, queue: Queue, batch: Vec<QueueMessage>) {
-        let work = async |invocation: &Invocation<'_>| answer_batch(invocation, &queue, &batch).await;
+        let is_in_batch = |id: u64| batch.iter().any(|it| it.id == id.to_string());
+        let is_new = !self.state().rings.iter().any(|rung| rung.receipts > 1 && is_in_batch(rung.id));
+        let work = async |invocation: &Invocation<'_>| match is_new {
+            true => answer_new_batch(invocation, &queue, &batch).await,
+            false => answer_batch(invocation, &queue, &batch).await,
+        };
         if let Some(outcome) = self.invoke(Function::Reading(queue.clone()), work).await {
             let answered = batch.iter().filter(|it| !outcome.kept.contains(&it.id));
             let answered: Vec<u64> = answered.map(|it| it.id.parse().unwrap()).collect();

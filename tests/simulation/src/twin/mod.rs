@@ -33,6 +33,7 @@ pub struct Rung {
     pub body: String,
     pub attributes: Vec<(&'static str, String)>,
     pub visible_at: Timestamp,
+    pub receipts: u32,
 }
 
 /// When it shows, the entry that goes, and the one that comes.

@@ -91,7 +91,7 @@ impl State {
     ) {
         self.rings_sent += 1;
         (&body, &attributes, visible_at).hash(&mut self.trace);
-        self.rings.push(Rung { id: self.rings_sent, queue, body, attributes, visible_at });
+        self.rings.push(Rung { id: self.rings_sent, queue, body, attributes, visible_at, receipts: 0 });
     }
 }
 

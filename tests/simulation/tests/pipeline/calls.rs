@@ -30,7 +30,7 @@ fn calls_for_100(root: &str, held: usize) -> (Vec<usize>, usize) {
 
 #[test]
 fn a_message_takes_the_same_few_calls_whatever_backlog_is_held() {
-    for (root, each) in [("Plain", [9, 1, 9, 3, 3]), ("Ordered", [15, 1, 10, 3, 3])] {
+    for (root, each) in [("Plain", [5, 1, 9, 3, 2]), ("Ordered", [11, 1, 9, 3, 2])] {
         for held in [10, 100] {
             let (calls, rings) = calls_for_100(root, held);
             // The remainder is for each batch, and for conflicts between a delivery and its acknowledgement.

@@ -19,6 +19,7 @@ mod promises;
 mod questions;
 mod roles;
 mod runbook;
+mod savings;
 mod sending;
 mod suppliers;
 mod upgrade;

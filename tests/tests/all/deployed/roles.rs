@@ -103,6 +103,12 @@ fn each_function_uses_all_that_its_role_allows_and_nothing_more() {
     stack.apply(folder);
     submit("BE", "unused");
 
+    // Enough for a note of what stays listed, and for a second poll.
+    (0..16).for_each(|number| hub.post(&format!("kept-{number}"), &notice("kept", "")));
+    folder.add_mailboxes(10, false);
+    stack.apply(folder);
+    (0..2).for_each(|_| drop(stack.run(&["poll"]).expect(0)));
+
     eventually("a sweep of each queue", || {
         stack.sweep();
         unused_grants(&stack.calls()).iter().all(|grant| !grant.starts_with("SweepRole")).then_some(())

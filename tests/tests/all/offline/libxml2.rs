@@ -7,7 +7,7 @@ use gridpost_tests::documents::example;
 use gridpost_tests::example::schema;
 use gridpost_tests::folder::Folder;
 use gridpost_tests::stack::{Ran, python};
-use gridpost_xml::{Document, Payload};
+use gridpost_xml::{Document, Payload, Schema};
 
 const VALUES: &str = "| |0|-0|+7|007|1.|.5|1e3|1,5|- 1|NaN|٣|abc|ab|abcd|éé😀|a&amp;b|&#x41;BC|&#0;|&nbsp;|a]]>b|<![CDATA[023]]>|0<!-- -->23\
 |8716867000000|871686700000| 8716867000000|871687120000020002|87168712000002000x|1234567890123456789012345678901234567890\
@@ -75,4 +75,71 @@ fn three_thousand_mutations_get_the_verdict_of_libxml2() {
         tally.values().sum::<usize>() == 3000 && tally.values().filter(|count| **count > 200).count() == 3,
         "{tally:?}"
     );
+}
+
+/// Each is a schema's content, and the children of documents in which a later child differs from those before it.
+const REPEATS: [(&str, &str); 13] = [
+    (
+        "<element name='p' type='int' maxOccurs='unbounded'/>",
+        "<p>1</p><p>2</p>+<p>3</p>|<p>x</p>|<p/>|<p a='1'>3</p>|<q>3</q>|x|<p xmlns='u'>3</p>|<p>3<p/></p>",
+    ),
+    ("<element name='p' type='int' maxOccurs='2'/>", "<p>1</p><p>2</p>+|<p>3</p>"),
+    ("<element name='p' type='int'/>", "<p>1</p>+|<p>1</p>"),
+    ("<element ref='t:top'/>", "<t:top>1</t:top>+|<t:top>1</t:top>"),
+    ("<any namespace='##targetNamespace'/>", "<t:top>1</t:top>+|<t:top>1</t:top>"),
+    ("<element name='p' type='int' minOccurs='3' maxOccurs='unbounded'/>", "<p>1</p><p>2</p>+|<p>3</p>"),
+    (
+        "<element name='p' type='int' maxOccurs='unbounded'/><element name='q' type='int'/>",
+        "<p>1</p><q>2</q>+|<p>1</p>",
+    ),
+    ("<element name='p' type='int' fixed='1' maxOccurs='unbounded'/>", "<p>1</p><p>1</p>+<p>1</p>|<p>2</p>"),
+    (
+        "<element name='p' type='ID' maxOccurs='unbounded'/><element name='q' type='IDREF'/>",
+        "<p>a</p><p>b</p>+<q>b</q>",
+    ),
+    ("<element name='p' type='QName' maxOccurs='unbounded'/>", "<p>t:a</p><p>t:a</p>+<p>t:b</p>|<p>none:a</p>"),
+    (
+        "<element name='p' type='t:pair' maxOccurs='unbounded'/>",
+        "<p><a>1</a><b>1</b></p>+<p><a>2</a><b>2</b></p>|<p><a>1</a></p>|<p><b>1</b><a>1</a></p>|<p><a>1</a>x<b>1</b></p>|<p><a>1</a><b>x</b></p>|<p><a>1</a><b>1</b><b>1</b></p>",
+    ),
+    (
+        "<element name='p' type='t:tagged' maxOccurs='unbounded'/>",
+        "<p n='1'><a>1</a></p>+<p n='2'><a>1</a></p>|<p><a>1</a></p>",
+    ),
+    ("<element name='k' type='int' maxOccurs='unbounded'/>", "<k>1</k><k>2</k>+<k>3</k>|<k>2</k>"),
+];
+
+#[test]
+fn a_repeat_gets_the_verdict_of_libxml2() {
+    let (folder, mut verdicts) = (Folder::example(), Vec::new());
+    for (content, children) in REPEATS {
+        let key = if content.contains("'k'") {
+            "<unique name='u'><selector xpath='k'/><field xpath='.'/></unique>"
+        } else {
+            ""
+        };
+        let text = format!(
+            "<schema xmlns='http://www.w3.org/2001/XMLSchema' xmlns:t='t' targetNamespace='t'>\
+             <element name='root'><complexType><sequence>{content}</sequence></complexType>{key}</element>\
+             <element name='top' type='int'/>\
+             <complexType name='pair'><sequence><element name='a' type='int'/><element name='b' type='int'/></sequence></complexType>\
+             <complexType name='tagged'><sequence><element name='a' type='int'/></sequence><attribute name='n' use='required'/></complexType>\
+             </schema>"
+        );
+        let (first, endings) = children.split_once('+').unwrap();
+        let documents =
+            Vec::from_iter(endings.split('|').map(|last| format!("<t:root xmlns:t='t'>{first}{last}</t:root>")));
+        let files = [
+            folder.write("repeats.xsd", &text),
+            folder.write("documents.json", serde_json::to_vec(&documents).unwrap()),
+        ];
+        let theirs = Ran::of(python("checks", "libxml2_verdicts.py").args(files)).expect(0).stdout;
+        let schema = Schema::compile("repeats.xsd", move |_| Some(text.as_bytes().into())).unwrap();
+        for (document, expected) in documents.iter().zip(theirs.lines()) {
+            let ours = schema.validate(&Document::extract(Payload::new(document.as_bytes())).unwrap().parse().unwrap());
+            assert_eq!(ours.is_ok(), expected == "valid", "{content}: {document}: {ours:?}");
+            verdicts.push(ours.is_ok());
+        }
+    }
+    assert_eq!((verdicts.iter().filter(|it| **it).count(), verdicts.len()), (13, 35));
 }

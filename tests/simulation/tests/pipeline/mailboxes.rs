@@ -1,0 +1,75 @@
+//! One scheduled poll, and many mailboxes.
+
+use std::cell::Cell;
+
+use gridpost_pipeline::poll::{PollRequest, Polled, helpers_for, poll, poll_with_helpers};
+use gridpost_pipeline::ports::{CallError, Failure};
+use gridpost_simulation::twin::{Function, run};
+
+use super::*;
+
+async fn add_mailboxes(world: &World, count: usize) {
+    let add = |config: &mut gridpost_config::Config| {
+        for number in 0..count {
+            let (mut connection, mut schedule) = (config.connections["first"].clone(), config.schedules[0].clone());
+            connection.receiver_ean = format!("5{number:012}").parse().unwrap();
+            (schedule.id, schedule.connection) = (format!("m{number}"), format!("m{number}").parse().unwrap());
+            config.connections.insert(schedule.connection.clone(), connection);
+            config.schedules.push(schedule);
+        }
+    };
+    world.configure(add).await;
+}
+
+/// Each helper whose number is given fails after that many seconds. Returns how many were asked.
+async fn poll_all(world: &World, failing: &[(usize, u64)]) -> (Polled, usize) {
+    let asked = Cell::new(0);
+    let ask = async |share: &PollRequest| {
+        let number = asked.replace(asked.get() + 1);
+        if let Some((_, seconds)) = failing.iter().find(|(own, _)| *own == number) {
+            sleep(*seconds).await;
+            return Err(CallError::new(Failure::Temporary, "throttled"));
+        }
+        Ok(world.invoke(Function::Poll, async |invocation| poll(invocation, share).await).await.unwrap())
+    };
+    let request = PollRequest::default();
+    let polled = world.invoke(Function::Poll, async |invocation| poll_with_helpers(invocation, &request, ask).await);
+    let polled = polled.await.unwrap();
+    assert_eq!(helpers_for(&world.folder.borrow().config), asked.get());
+    (polled, asked.get())
+}
+
+fn mailboxes_listed(world: &World) -> (usize, usize) {
+    let lists = &world.state().lists;
+    (lists.len(), std::collections::BTreeSet::from_iter(lists.iter().map(|(mailbox, _)| mailbox)).len())
+}
+
+#[test]
+fn two_hundred_are_each_listed_once_by_twenty_invocations() {
+    run(1, async |world| {
+        add_mailboxes(world, 198).await;
+        let id = post(world, "Plain", "", "x");
+        let (Polled { here, by_helpers }, asked) = poll_all(world, &[]).await;
+        assert_eq!((here.len(), by_helpers.len(), asked, mailboxes_listed(world)), (10, 190, 19, (200, 200)));
+        sleep(5).await;
+        assert_eq!(arrivals(world), [id]);
+    });
+}
+
+#[test]
+fn ten_need_no_helper() {
+    run(1, async |world| {
+        add_mailboxes(world, 8).await;
+        assert_eq!((poll_all(world, &[]).await.1, mailboxes_listed(world)), (0, (10, 10)));
+    });
+}
+
+#[test]
+fn a_share_that_is_refused_is_polled_at_once_and_one_that_fails_late_is_an_error() {
+    run(1, async |world| {
+        add_mailboxes(world, 28).await;
+        let (Polled { here, .. }, _) = poll_all(world, &[(0, 1), (1, 60)]).await;
+        let errors = here.iter().filter(|line| line.errors == ["its poll did not report back: throttled"]).count();
+        assert_eq!((mailboxes_listed(world), errors), ((20, 20), 10));
+    });
+}

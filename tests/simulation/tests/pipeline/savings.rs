@@ -1,0 +1,176 @@
+//! What holds although a call has gone.
+
+use gridpost_domain::sha256_hex;
+use gridpost_pipeline::health::Health;
+use gridpost_pipeline::keys;
+use gridpost_pipeline::ledger::Happened;
+use gridpost_pipeline::operator::{Filter, search};
+use gridpost_pipeline::poll::read_acknowledgement;
+use gridpost_pipeline::ports::Queue;
+use gridpost_simulation::twin::{Fault, Operation, run};
+
+use super::*;
+
+async fn found(world: &World, filter: Filter) -> Vec<MessageId> {
+    let mut ids = Vec::new();
+    search(&world.services, &filter, |page| ids.extend(page.iter().map(|it| it.id))).await.unwrap();
+    ids
+}
+
+/// The next poll dies at the first call of this kind.
+fn crash_at(world: &World, wanted: Operation) {
+    let mut is_armed = true;
+    world.state().faults = Box::new(move |operation, _| {
+        (operation == wanted && std::mem::take(&mut is_armed)).then_some(Fault::CrashBefore)
+    });
+}
+
+fn store_no_records(config: &mut gridpost_config::Config) {
+    let types = config.config_sets.values_mut().flat_map(|set| set.message_types.values_mut());
+    types.for_each(|settings| settings.store_record = false);
+}
+
+#[test]
+fn what_a_poll_listed_before_it_died_comes_into_sight_with_no_further_poll() {
+    run(1, async |world| {
+        let ids = Vec::from_iter((0..10).map(|_| post(world, "Ordered", "q", "x")));
+        crash_at(world, Operation::Get);
+        assert!(world.poll(true).await.is_none());
+        sleep(130).await;
+        world.sweep().await;
+        assert_eq!(found(world, Filter { state: Some(State::Queued), ..Filter::default() }).await, ids);
+        world.run_minutes(2).await;
+        assert_eq!(arrivals(world), ids);
+    });
+}
+
+#[test]
+fn a_page_that_outlives_its_message_does_not_bring_it_back() {
+    run(1, async |world| {
+        let ids = [0, 1].map(|_| post(world, "Plain", "", "x"));
+        world.state().hub_gives = Box::new(move |entry, _| match entry.message_id == ids[1] {
+            true => gridpost_simulation::twin::GetReply::Hang,
+            false => gridpost_simulation::twin::GetReply::Proper,
+        });
+        let dies_later = async {
+            sleep(5).await;
+            crash_at(world, Operation::Commit);
+        };
+        assert!(tokio::join!(world.poll(true), dies_later).0.is_none());
+        assert_eq!(arrivals(world), ids[..1]);
+        world.state().hub_gives = Box::new(|_, _| gridpost_simulation::twin::GetReply::Proper);
+        world.jump(HOUR * 24 * 100).await;
+        world.run_minutes(4).await;
+        assert_eq!(arrivals(world), ids);
+    });
+}
+
+#[test]
+fn an_idle_poll_reads_a_few_items_however_many_stay_listed_and_none_comes_twice() {
+    run(1, async |world| {
+        let ids = Vec::from_iter((0..600).map(|_| post(world, "Plain", "", "x")));
+        world.run_minutes(4).await;
+        world.state().items_read = 0;
+        assert_eq!(world.poll(true).await.unwrap()[0].skipped, 600);
+        assert!(world.state().items_read < 20, "{}", world.state().items_read);
+        // Twice as long as the ledger keeps a message that is not listed.
+        for _ in 0..36 {
+            world.jump(HOUR * 24 * 5).await;
+            poll_and_wait(world, 1).await;
+        }
+        world.state().data.retain(|key, _| !key.starts_with("listed/"));
+        world.run_minutes(2).await;
+        assert_eq!((calls(world).len(), world.state().gets.len()), (ids.len(), ids.len()));
+    });
+}
+
+#[test]
+fn a_message_and_the_acknowledgement_in_its_item_are_each_found_counted_and_swept() {
+    for lost in [Queue::Acknowledgements, Queue::Receiver("one".parse().unwrap())] {
+        run(1, async |world| {
+            let id = post(world, "Plain", "", "x");
+            world.poll(true).await;
+            while world.message(id).ack.is_none() || world.state().rings.len() < 2 {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+            world.state().rings.retain(|rung| rung.queue != lost);
+            sleep(5).await;
+            let is_delivered = lost == Queue::Acknowledgements;
+            let state = Some(if is_delivered { State::Delivered } else { State::Queued });
+            assert_eq!(found(world, Filter { state, ..Filter::default() }).await, [id]);
+            let config = world.folder.borrow().config.clone();
+            let backlog = &Health::read(&world.services.store, &config, 10).await.unwrap().namespaces["a"];
+            let expected = (usize::from(!is_delivered), usize::from(is_delivered));
+            assert_eq!((backlog.queued, backlog.acknowledgements_pending), expected);
+            world.run_minutes(2).await;
+            assert_eq!((arrivals(world), reason_codes(world, id)), (vec![id], vec!["000".to_owned()]));
+        });
+    }
+}
+
+#[test]
+fn a_batch_of_acknowledgements_has_the_bytes_sent_and_one_namespace() {
+    run(1, async |world| {
+        let post_for = |datasource| world.post("a", "Plain", note("Plain", &[datasource], "", "x", "1"));
+        let ids = ["a1", "b1", "a1", "b1"].map(post_for);
+        poll_and_wait(world, 5).await;
+        let mut keys = Vec::new();
+        for id in ids {
+            let acknowledged = world.message(id).history.into_iter().find_map(|event| match event.happened {
+                Happened::Acknowledged { acknowledgement_key, sha256, .. } => Some((acknowledgement_key, sha256)),
+                _ => None,
+            });
+            let (key, sha256) = acknowledged.unwrap();
+            let stored = read_acknowledgement(world.services.data.as_ref(), &key, id).await.unwrap().unwrap().bytes;
+            let sent = world.state().acknowledgements.iter().find(|it| it.message_id == id).unwrap().document.clone();
+            assert_eq!((sha256_hex(&stored), stored), (sha256, sent.into()));
+            keys.push(key);
+        }
+        assert!(keys[0] == keys[2] && keys[1] == keys[3] && keys[0] != keys[1], "{keys:?}");
+    });
+}
+
+#[test]
+fn acknowledgements_have_an_object_each_unless_the_connection_asks_for_batches() {
+    run(1, async |world| {
+        let ids = [0, 1].map(|_| world.post("c", "Plain", note("Plain", &["c1"], "", "x", "1")));
+        poll_and_wait(world, 5).await;
+        assert!(ids.iter().all(|id| world.state().data.contains_key(&keys::acknowledgement(*id))));
+    });
+}
+
+#[test]
+fn with_no_store_record_there_is_one_only_where_a_receiver_needs_it() {
+    run(1, async |world| {
+        world.configure(store_no_records).await;
+        let ids = ["x", "xy"].map(|to| post(world, "Plain", "", to));
+        poll_and_wait(world, 5).await;
+        let has_record = |id| world.state().data.contains_key(&format!("records/namespace=a/{id}.json"));
+        assert_eq!((ids.map(has_record), arrivals(world).len()), ([false, true], 3));
+    });
+}
+
+#[test]
+fn a_receiver_that_turns_to_json_gets_the_record_that_was_not_stored() {
+    let bodies = [true, false].map(|stores_records| {
+        run(1, async |world| {
+            world.configure(|config| config.receivers.values_mut().for_each(|it| it.enabled = false)).await;
+            if !stores_records {
+                world.configure(store_no_records).await;
+            }
+            post(world, "Plain", "", "xz");
+            poll_and_wait(world, 5).await;
+            let turn_to_json = |config: &mut gridpost_config::Config| {
+                let one = config.receivers.get_mut("one").unwrap();
+                (one.enabled, one.interfaces.get_mut("x").unwrap().format) = (true, gridpost_config::Format::Json);
+            };
+            world.configure(turn_to_json).await;
+            sleep(5).await;
+            assert_eq!(world.state().data.keys().any(|key| key.starts_with(keys::RECORDS)), stores_records);
+            let mut record: serde_json::Value = serde_json::from_slice(&world.state().deliveries[0].body).unwrap();
+            record["received_at"].take();
+            record
+        })
+    });
+    assert_eq!((&bodies[0], &bodies[1]["datasources"][0]), (&bodies[1], &"a1".into()));
+}
