@@ -1,7 +1,6 @@
 """gridpost's ledger items, as far as the baseline needs them."""
 
 import hashlib
-import json
 import os
 import secrets
 import zlib
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import boto3
+import orjson
 
 TABLE = os.environ["GRIDPOST_TABLE"]
 DICTIONARY = (Path(__file__).parents[2] / "shared/aws/src/dictionary.txt").read_bytes()
@@ -24,10 +24,6 @@ class Item:
     spot: str | None
 
 
-def compact(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
-
-
 def shard_of(text: str) -> int:
     data = text.encode()
     return int.from_bytes(hashlib.sha256(len(data).to_bytes(8) + data).digest()[:4]) % 16
@@ -37,7 +33,7 @@ def decode(attributes: dict) -> Item:
     packed = attributes.get("packed")
     text = zlib.decompressobj(-15, DICTIONARY).decompress(packed["B"]) if packed else attributes["body"]["S"]
     return Item(
-        attributes["pk"]["S"], json.loads(text), attributes["revision"]["S"], attributes.get("spot", {}).get("S")
+        attributes["pk"]["S"], orjson.loads(text), attributes["revision"]["S"], attributes.get("spot", {}).get("S")
     )
 
 
@@ -64,11 +60,12 @@ def query(partition: str) -> list[Item]:
 def put(item: Item, summary: dict) -> None:
     """Writes an item with its index summary, provided that nobody has changed it."""
     compressor, revision = zlib.compressobj(6, wbits=-15, zdict=DICTIONARY), secrets.token_hex(8)
-    texts = {"pk": item.key, "sk": "-", "revision": revision, "spot": item.spot, "summary": compact(summary)}
+    texts = {"pk": item.key, "sk": "-", "revision": revision, "spot": item.spot}
     attributes = {name: {"S": text} for name, text in texts.items()} | {
         "shelf": {"S": f"due#{shard_of(summary['id'])}"},
+        "summary": {"S": orjson.dumps(summary).decode()},
         "format": {"N": "2"},
-        "packed": {"B": compressor.compress(compact(item.body).encode()) + compressor.flush()},
+        "packed": {"B": compressor.compress(orjson.dumps(item.body)) + compressor.flush()},
     }
     condition = {"ConditionExpression": "revision = :r", "ExpressionAttributeValues": {":r": {"S": item.revision}}}
     dynamodb.put_item(TableName=TABLE, Item=attributes, **condition)

@@ -3,7 +3,6 @@
 It makes the same AWS calls and writes the same record. Every other case is an error here, which only flatters it.
 """
 
-import json
 import os
 import secrets
 import uuid
@@ -13,6 +12,7 @@ from functools import cache
 
 import boto3
 import ledger
+import orjson
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, process_partial_response
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
@@ -37,7 +37,7 @@ def read_object(key: str) -> bytes:
 
 @cache
 def configuration(version: int) -> dict:
-    return json.loads("".join(chunk.body["text"] for chunk in ledger.query(f"config#{version}")))
+    return orjson.loads("".join(chunk.body["text"] for chunk in ledger.query(f"config#{version}")))
 
 
 @cache
@@ -101,7 +101,7 @@ def process(item: ledger.Item, version: int, seconds_left: float, is_first_recei
     [(index, route)] = [(index, it) for index, it in routes if it["message_type"] == name and not it["when"]]
     pair = {"receiver": route["receiver"], "interface": route["interface"]}
     message.update(resolved=namespace, audited_under=namespace, datasources=datasources)
-    record = ledger.compact(record_of(message, kind, document))
+    record = orjson.dumps(record_of(message, kind, document))
 
     note(message, "namespace_resolved", reason="the polled namespace has its datasources")
     note(message, "validated", schema=kind.version["schema"], config_version=version)
@@ -110,7 +110,7 @@ def process(item: ledger.Item, version: int, seconds_left: float, is_first_recei
     ledger.put(item, summary(message, ds=[], queue="inbound"))
 
     key = f"records/namespace={namespace}/{message_id}.json"
-    s3.put_object(Bucket=BUCKET, Key=key, Body=record.encode(), ContentType="application/json", IfNoneMatch="*")
+    s3.put_object(Bucket=BUCKET, Key=key, Body=record, ContentType="application/json", IfNoneMatch="*")
     note(message, "persisted", record_key=key)
     delivery = {"message_id": message_id, "parent_message_id": None, **target, "qos": "EO", "queue_name": None}
     note(message, "routed", deliveries=[delivery])
@@ -124,7 +124,7 @@ def process(item: ledger.Item, version: int, seconds_left: float, is_first_recei
 def handler(event: dict, context: LambdaContext) -> dict:
     version = ledger.get(("config", "-"))[0].body["version"]
     rings = defaultdict(list)
-    keys = {(f"message#{json.loads(record['body'])['message']}", "-") for record in event["Records"]}
+    keys = {(f"message#{orjson.loads(record['body'])['message']}", "-") for record in event["Records"]}
     items = {item.body["id"]: item for item in ledger.get(*keys)}
 
     def handle(record: SQSRecord) -> None:
@@ -137,8 +137,8 @@ def handler(event: dict, context: LambdaContext) -> dict:
     response = process_partial_response(event, handle, processor, context)
     for queue, bodies in rings.items():
         entries = [
-            {"Id": name, "MessageGroupId": name, "MessageDeduplicationId": name, "MessageBody": ledger.compact(body)}
-            for name, body in ((str(uuid.uuid4()), body) for body in bodies)
+            {"Id": name, "MessageGroupId": name, "MessageDeduplicationId": name, "MessageBody": body}
+            for name, body in ((str(uuid.uuid4()), orjson.dumps(body).decode()) for body in bodies)
         ]
         if sqs.send_message_batch(QueueUrl=f"{QUEUES}{queue}.fifo", Entries=entries).get("Failed"):
             logger.warning("could not ring; sweep will")
