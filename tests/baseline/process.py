@@ -17,13 +17,15 @@ from aws_lambda_powertools import Logger
 from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, process_partial_response
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 from aws_lambda_powertools.utilities.typing import LambdaContext
+from botocore.config import Config
 from documents import MessageType
 
 BUCKET = os.environ["GRIDPOST_DATA_BUCKET"]
 QUEUES = os.environ["GRIDPOST_INBOUND_QUEUE_URL"].removesuffix("integration-service-inbound.fifo")
 LIGHT_BYTES = 2 * 1024 * 1024
 
-s3, sqs = boto3.client("s3"), boto3.client("sqs")
+# It is the default over TLS, which the emulator lacks.
+s3, sqs = boto3.client("s3", config=Config(s3={"payload_signing_enabled": False})), boto3.client("sqs")
 logger, processor = Logger(), BatchProcessor(EventType.SQS)
 
 

@@ -2,9 +2,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_s3::Client;
+use aws_sdk_s3::error::SdkError;
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::operation::list_objects_v2::builders::ListObjectsV2FluentBuilder;
-use aws_sdk_s3::operation::put_object::builders::PutObjectFluentBuilder;
+use aws_sdk_s3::operation::put_object::PutObjectError;
+use aws_sdk_s3::types::ChecksumAlgorithm;
 use gridpost_pipeline::ports::{Blob, Blobs};
 use gridpost_pipeline::{Result, StorageError};
 use jiff::Timestamp;
@@ -31,8 +33,11 @@ impl Bucket {
         Self { body_timeout, ..self }
     }
 
-    fn put(&self, key: &str, blob: Blob) -> PutObjectFluentBuilder {
-        self.client.put_object().bucket(&self.name).key(key).set_content_type(blob.content_type).body(blob.bytes.into())
+    /// The request's signed CRC32 and TLS guard the body, so it is not hashed for the signature as well.
+    async fn put(&self, key: &str, blob: Blob, if_none_match: Option<&str>) -> Result<(), SdkError<PutObjectError>> {
+        let request = self.client.put_object().bucket(&self.name).key(key).body(blob.bytes.into());
+        let request = request.set_content_type(blob.content_type).set_if_none_match(if_none_match.map(str::to_owned));
+        request.checksum_algorithm(ChecksumAlgorithm::Crc32).customize().disable_payload_signing().send().await.map(drop)
     }
 
     async fn pages(&self, request: ListObjectsV2FluentBuilder) -> Result<Vec<ListObjectsV2Output>> {
@@ -45,7 +50,7 @@ impl Blobs for Bucket {
     async fn create(&self, key: &str, blob: Blob) -> Result<bool> {
         let mut conflicts = 0;
         loop {
-            let Err(error) = self.put(key, blob.clone()).if_none_match("*").send().await else { return Ok(true) };
+            let Err(error) = self.put(key, blob.clone(), Some("*")).await else { return Ok(true) };
             match status_of(&error) {
                 Some(412) => return Ok(false),
                 Some(409) if conflicts < CONFLICT_RETRIES => conflicts += 1,
@@ -56,7 +61,7 @@ impl Blobs for Bucket {
     }
 
     async fn replace(&self, key: &str, blob: Blob) -> Result<()> {
-        self.put(key, blob).send().await.map(drop).map_err(unavailable(format!("write {key}")))
+        self.put(key, blob, None).await.map_err(unavailable(format!("write {key}")))
     }
 
     async fn get(&self, key: &str) -> Result<Option<Blob>> {

@@ -78,7 +78,7 @@ impl Record {
     }
 
     pub fn to_json(&self) -> Vec<u8> {
-        let mut json = Vec::with_capacity(self.readings.iter().map(Reading::json_size).sum());
+        let mut json = Vec::with_capacity(Reading::json_size(&self.readings));
         serde_json::to_writer(&mut json, self).expect("a record has only text keys");
         json
     }
@@ -108,7 +108,7 @@ impl Content {
     /// About what it takes as JSON. Until it is written out, readings share their labels.
     pub fn size(&self) -> usize {
         let texts = self.datasources.iter().chain(self.fields.values().flatten());
-        texts.map(String::len).chain(self.readings.iter().map(Reading::json_size)).sum()
+        texts.map(String::len).sum::<usize>() + Reading::json_size(&self.readings)
     }
 }
 

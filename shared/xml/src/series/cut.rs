@@ -76,7 +76,7 @@ fn cut_period(
     }
     let steps = |time| grid.steps_until(time).ok_or_else(|| format!("the switch at {time} falls inside an interval"));
     let (skipped, last) = (steps(kept.start())?, if kept.end() == grid.end { i64::MAX } else { steps(kept.end())? });
-    let points: BTreeMap<i64, Element<'_>> = period.points().map_err(|problem| problem.detail)?;
+    let points = BTreeMap::from_iter(period.points().map_err(|problem| problem.detail)?);
     let in_force = points.range(..=skipped + 1).next_back().filter(|_| period.repeats_values);
     let first = in_force.map_or(skipped + 1, |(position, _)| *position);
     if points.range(first..=last).next().is_none() {

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gridpost_domain::limits::{MAX_LABEL_BYTES, max_readings};
@@ -74,16 +73,18 @@ impl Period<'_> {
         Ok(Interval::between(grid.start.timestamp(), grid.end))
     }
 
-    pub(super) fn points(&self) -> Result<BTreeMap<i64, Element<'_>>, Problem> {
-        let mut points = BTreeMap::new();
+    /// By position.
+    pub(super) fn points(&self) -> Result<Vec<(i64, Element<'_>)>, Problem> {
+        let mut points = Vec::new();
         for point in self.element.children_named("Point") {
             let text = point.child("position").map(Element::trimmed_text).unwrap_or_default();
-            let position = text.parse().map_err(|_| invalid(point, &format!("{text:?} is not a position")))?;
-            if points.insert(position, point).is_some() {
-                return Err(invalid(point, &format!("position {position} is repeated")));
-            }
+            points.push((text.parse().map_err(|_| invalid(point, &format!("{text:?} is not a position")))?, point));
         }
-        Ok(points)
+        points.sort_by_key(|(position, _)| *position);
+        match points.array_windows().find(|[earlier, later]| earlier.0 == later.0) {
+            Some([_, (position, point)]) => Err(invalid(*point, &format!("position {position} is repeated"))),
+            None => Ok(points),
+        }
     }
 
     pub fn grid(&self, time_zone: &TimeZone) -> Result<Grid, String> {

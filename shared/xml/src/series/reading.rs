@@ -83,12 +83,24 @@ impl Reading {
     /// Its keys, quotes and two times.
     const FRAME_BYTES: usize = 180;
 
-    /// About what it takes in a record.
-    pub fn json_size(&self) -> usize {
-        let SeriesLabels { series, datasource, unit, product, business_type, direction, fields } = &*self.labels;
-        let texts = [series, datasource, unit, product, business_type, direction, &self.quantity, &self.quality];
-        let escaped = |text: &String| text.len() + text.bytes().filter(|byte| b"\"\\\t\r\n".contains(byte)).count();
-        let keys: usize = fields.keys().map(|name| escaped(name) + r#","":null"#.len()).sum();
-        Self::FRAME_BYTES + keys + texts.into_iter().chain(fields.values()).flatten().map(escaped).sum::<usize>()
+    /// About what they take in a record. Labels that neighbours share are measured once.
+    pub fn json_size(readings: &[Self]) -> usize {
+        let runs = readings.chunk_by(|one, next| Arc::ptr_eq(&one.labels, &next.labels));
+        let shared: usize = runs.map(|run| run.len() * (Self::FRAME_BYTES + run[0].labels.json_size())).sum();
+        let own = readings.iter().flat_map(|reading| reading.quantity.iter().chain(&reading.quality));
+        shared + own.map(|text| escaped_size(text)).sum::<usize>()
     }
+}
+
+impl SeriesLabels {
+    fn json_size(&self) -> usize {
+        let Self { series, datasource, unit, product, business_type, direction, fields } = self;
+        let texts = [series, datasource, unit, product, business_type, direction].into_iter().chain(fields.values());
+        let keys: usize = fields.keys().map(|name| escaped_size(name) + r#","":null"#.len()).sum();
+        keys + texts.flatten().map(|text| escaped_size(text)).sum::<usize>()
+    }
+}
+
+fn escaped_size(text: &str) -> usize {
+    text.len() + text.bytes().filter(|byte| matches!(byte, b'"' | b'\\' | b'\t' | b'\r' | b'\n')).count()
 }

@@ -68,6 +68,22 @@ fn a_put_whose_reply_was_dropped_succeeds_on_412() {
 }
 
 #[test]
+fn a_put_signs_its_checksum_in_place_of_its_body() {
+    let (sender, requests) = std::sync::mpsc::channel();
+    let s3 = Server::start(None, move |request| {
+        sender.send(request).unwrap();
+        Response::new(200, "")
+    });
+    let bucket = Bucket::new(aws_sdk_s3::Client::new(&RUNTIME.block_on(sdk_for(&s3.url))), "data");
+    assert!(RUNTIME.block_on(bucket.create("key", Blob::new("123456789", "text/plain"))).unwrap());
+    let put = requests.recv().unwrap();
+    // CRC-32's check value, 0xCBF43926.
+    assert_eq!(put.header("x-amz-checksum-crc32"), "y/Q5Jg==");
+    assert!(put.header("authorization").contains(";x-amz-checksum-crc32;"));
+    assert_eq!(put.header("x-amz-content-sha256"), "UNSIGNED-PAYLOAD");
+}
+
+#[test]
 fn an_entry_that_sqs_rejects_inside_a_200_is_a_failed_ring() {
     let sdk = serving(vec![reply(
         200,
