@@ -37,7 +37,13 @@ impl Bucket {
     async fn put(&self, key: &str, blob: Blob, if_none_match: Option<&str>) -> Result<(), SdkError<PutObjectError>> {
         let request = self.client.put_object().bucket(&self.name).key(key).body(blob.bytes.into());
         let request = request.set_content_type(blob.content_type).set_if_none_match(if_none_match.map(str::to_owned));
-        request.checksum_algorithm(ChecksumAlgorithm::Crc32).customize().disable_payload_signing().send().await.map(drop)
+        request
+            .checksum_algorithm(ChecksumAlgorithm::Crc32)
+            .customize()
+            .disable_payload_signing()
+            .send()
+            .await
+            .map(drop)
     }
 
     async fn pages(&self, request: ListObjectsV2FluentBuilder) -> Result<Vec<ListObjectsV2Output>> {
