@@ -24,7 +24,7 @@ fn main() -> std::io::Result<()> {
     let model = between(&processors, "model name\t: ", "\n").unwrap_or(std::env::consts::ARCH);
     let hardware = format!("{} cores of {model}", std::thread::available_parallelism()?);
     println!("On {hardware}. Medians, with the lowest and the highest.\n");
-    println!("{:<52}{:<26}{:<26}GOAL", "FIGURE", "GRIDPOST", "PYTHON");
+    println!("{:<56}{:<26}{:<26}GOAL", "FIGURE", "GRIDPOST", "PYTHON");
     let mut figures = Vec::new();
     for (_, part) in PARTS.iter().filter(|(name, _)| only.is_empty() || only.iter().any(|it| it == name)) {
         for figure in part(&binary) {
@@ -33,7 +33,7 @@ fn main() -> std::io::Result<()> {
                 .goal
                 .as_ref()
                 .map(|(goal, is_met)| format!("{goal}: {}", if *is_met { "met" } else { "MISSED" }));
-            let line = format!("{:<52}{:<26}{baseline:<26}{}", figure.name, figure.gridpost, goal.unwrap_or_default());
+            let line = format!("{:<56}{:<26}{baseline:<26}{}", figure.name, figure.gridpost, goal.unwrap_or_default());
             println!("{}", line.trim_end());
             figures.push(figure);
         }
