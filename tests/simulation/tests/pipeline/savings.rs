@@ -109,6 +109,24 @@ fn a_message_and_the_acknowledgement_in_its_item_are_each_found_counted_and_swep
 }
 
 #[test]
+fn a_message_that_fails_before_it_is_acknowledged_is_listed_as_failed_at_once() {
+    run(1, async |world| {
+        let id = post(world, "Plain", "", "x");
+        reply_to(world, id, Reply::Refuse, 1);
+        world.poll(true).await;
+        while world.message(id).ack.is_none() || world.state().rings.len() < 2 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        world.state().rings.retain(|rung| rung.queue != Queue::Acknowledgements);
+        sleep(5).await;
+        assert!(reason_codes(world, id).is_empty());
+        assert_eq!(found(world, Filter { state: Some(State::Failed), ..Filter::default() }).await, [id]);
+        world.run_minutes(2).await;
+        assert_eq!(reason_codes(world, id), ["000"]);
+    });
+}
+
+#[test]
 fn a_batch_of_acknowledgements_has_the_bytes_sent_and_one_namespace() {
     run(1, async |world| {
         let post_for = |datasource| world.post("a", "Plain", note("Plain", &[datasource], "", "x", "1"));
