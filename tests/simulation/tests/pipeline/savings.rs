@@ -25,6 +25,16 @@ fn crash_at(world: &World, wanted: Operation) {
     });
 }
 
+/// Of the rings for a message's delivery and its acknowledgement, only the other one is answered.
+async fn poll_and_lose_ring(world: &Rc<World>, id: MessageId, lost: &Queue) {
+    world.poll(true).await;
+    while world.message(id).ack.is_none() || world.state().rings.len() < 2 {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    world.state().rings.retain(|rung| rung.queue != *lost);
+    sleep(5).await;
+}
+
 fn store_no_records(config: &mut gridpost_config::Config) {
     let types = config.config_sets.values_mut().flat_map(|set| set.message_types.values_mut());
     types.for_each(|settings| settings.store_record = false);
@@ -89,12 +99,7 @@ fn a_message_and_the_acknowledgement_in_its_item_are_each_found_counted_and_swep
     for lost in [Queue::Acknowledgements, Queue::Receiver("one".parse().unwrap())] {
         run(1, async |world| {
             let id = post(world, "Plain", "", "x");
-            world.poll(true).await;
-            while world.message(id).ack.is_none() || world.state().rings.len() < 2 {
-                tokio::time::sleep(Duration::from_millis(1)).await;
-            }
-            world.state().rings.retain(|rung| rung.queue != lost);
-            sleep(5).await;
+            poll_and_lose_ring(world, id, &lost).await;
             let is_delivered = lost == Queue::Acknowledgements;
             let state = Some(if is_delivered { State::Delivered } else { State::Queued });
             assert_eq!(found(world, Filter { state, ..Filter::default() }).await, [id]);
@@ -113,12 +118,7 @@ fn a_message_that_fails_before_it_is_acknowledged_is_listed_as_failed_at_once() 
     run(1, async |world| {
         let id = post(world, "Plain", "", "x");
         reply_to(world, id, Reply::Refuse, 1);
-        world.poll(true).await;
-        while world.message(id).ack.is_none() || world.state().rings.len() < 2 {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
-        world.state().rings.retain(|rung| rung.queue != Queue::Acknowledgements);
-        sleep(5).await;
+        poll_and_lose_ring(world, id, &Queue::Acknowledgements).await;
         assert!(reason_codes(world, id).is_empty());
         assert_eq!(found(world, Filter { state: Some(State::Failed), ..Filter::default() }).await, [id]);
         world.run_minutes(2).await;
