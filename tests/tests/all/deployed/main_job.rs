@@ -8,35 +8,39 @@ use super::{MEASUREMENTS, column};
 #[test]
 fn the_schedule_alone_carries_the_example_and_its_logs_hold_ids_and_no_content() {
     let example = Example::start("example", &[]);
+    // `IncompleteDays` is published only from this time until midnight.
+    let daily_by = format!("message_types/{MEASUREMENTS}/expect/daily_by");
+    example.folder.set("config_sets/allocation.json", &daily_by, json!("00:00"));
     example.post_messages();
     example.stack.apply(&example.folder);
     example.verify();
 
-    let lines = eventually("a sweep's heartbeat to reach the audit", || {
-        let lines: Vec<String> = serde_json::from_value(example.stack.aws(&["logs"])).unwrap();
-        lines.iter().any(|line| line.contains("\"AuditHeartbeats\"")).then_some(lines)
-    });
-    let log = lines.join("\n");
-    for private in ["sealed", "0.610", "PRIVATE KEY", example.folder.read("certs/org4.key").lines().nth(1).unwrap()] {
-        assert!(!log.contains(private), "{private}");
-    }
-    let entries: Vec<Value> = log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-    let id = &example.stack.show("2-falls-back")["message_id"];
-    assert!(
-        entries.iter().any(|it| it["span"]["message_id"] == *id && it["span"]["namespace_id"] == "enrx_org_006"),
-        "{log}"
-    );
-
+    let read_log = || serde_json::from_value::<Vec<String>>(example.stack.aws(&["logs"])).unwrap().join("\n");
+    let entries_of = |log: &str| Vec::from_iter(log.lines().flat_map(serde_json::from_str::<Value>));
+    let mut log = read_log();
     let template = std::fs::read_to_string(gridpost_tests::project_root().join("template.yaml")).unwrap();
     for metric in
         template.lines().filter_map(|line| line.trim().strip_prefix("MetricName: ")).filter(|it| *it != "IteratorAge")
     {
         let is_declared = |it: &Value| it["_aws"]["CloudWatchMetrics"][0]["Metrics"].to_string().contains(metric);
-        assert!(
-            entries.iter().any(|it| is_declared(it) && it[metric].is_number() && it["Stack"] == "gridpost"),
-            "{metric}"
-        );
+        let publishes = |it: &Value| is_declared(it) && it[metric].is_number() && it["Stack"] == "gridpost";
+        eventually(&format!("the metric {metric}"), || {
+            if entries_of(&log).iter().any(publishes) {
+                return Some(());
+            }
+            log = read_log();
+            None
+        });
     }
+
+    // The reading is compared with entire numbers, because a time such as 12:00:10.610 holds it too.
+    assert!(!log.split(|it: char| !it.is_ascii_digit() && it != '.').any(|number| number == "0.610"), "{log}");
+    for private in ["sealed", "PRIVATE KEY", example.folder.read("certs/org4.key").lines().nth(1).unwrap()] {
+        assert!(!log.contains(private), "{private}");
+    }
+    let id = &example.stack.show("2-falls-back")["message_id"];
+    let names_it = |it: &Value| it["span"]["message_id"] == *id && it["span"]["namespace_id"] == "enrx_org_006";
+    assert!(entries_of(&log).iter().any(names_it), "{log}");
 }
 
 #[test]
