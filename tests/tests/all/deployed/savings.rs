@@ -1,5 +1,6 @@
 //! Batched acknowledgements, records that are not stored, and a poll that hands mailboxes out.
 
+use gridpost_pipeline::audit::date_of;
 use gridpost_pipeline::ports::{Clock, SystemClock};
 use gridpost_tests::documents::{METER, measurements};
 use gridpost_tests::example::Example;
@@ -25,6 +26,7 @@ fn an_operator_gets_the_record_that_is_not_stored_and_the_acknowledgement_from_i
     assert_eq!(Vec::from_iter(polls.iter().map(|line| line["fetched"].clone())), [1; 12]);
     assert!(stack.calls().iter().any(|call| call.action == "lambda:InvokeFunction"));
     let ids = Vec::from_iter(stack.json(&["messages"]).iter().take(3).map(|it| it["message_id"].clone()));
+    let processed_on = date_of(SystemClock.now());
     for (function, kind) in [("process", "message"), ("ack", "acknowledgement")] {
         let ring =
             |id| json!({ "body": json!({ kind: id }).to_string(), "attributes": { "ApproximateReceiveCount": "1" } });
@@ -38,8 +40,9 @@ fn an_operator_gets_the_record_that_is_not_stored_and_the_acknowledgement_from_i
 
     let shown = stack.run(&["show", id, "--acknowledgement"]).expect(0).stdout;
     assert_eq!(hub.acknowledgements().iter().filter(|sent| sent.text() == shown).count(), 1);
-    let is_near_midnight = matches!(SystemClock.now().strftime("%H").to_string().as_str(), "23" | "00");
-    assert!(stack.objects(&bucket, "acknowledgements/").len() == 1 || is_near_midnight);
+    // An acknowledgement whose lease reaches into the next day gets an object of its own.
+    let spans_midnight = date_of(SystemClock.now() + jiff::SignedDuration::from_secs(30)) != processed_on;
+    assert!(stack.objects(&bucket, "acknowledgements/").len() == 1 || spans_midnight);
     let event = include_str!("../../../../events/audit.json").replace("e60ec831-9942-5c17-b423-556b3f28d612", id);
     stack.invoke("audit", &serde_json::from_str(&event).unwrap()).unwrap();
     stack.run(&["evidence", id, "--out", folder.path("proof").to_str().unwrap()]).expect(0);
