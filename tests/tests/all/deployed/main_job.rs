@@ -15,32 +15,28 @@ fn the_schedule_alone_carries_the_example_and_its_logs_hold_ids_and_no_content()
     example.stack.apply(&example.folder);
     example.verify();
 
-    let read_log = || serde_json::from_value::<Vec<String>>(example.stack.aws(&["logs"])).unwrap().join("\n");
-    let entries_of = |log: &str| Vec::from_iter(log.lines().flat_map(serde_json::from_str::<Value>));
-    let mut log = read_log();
     let template = std::fs::read_to_string(gridpost_tests::project_root().join("template.yaml")).unwrap();
-    for metric in
-        template.lines().filter_map(|line| line.trim().strip_prefix("MetricName: ")).filter(|it| *it != "IteratorAge")
-    {
-        let is_declared = |it: &Value| it["_aws"]["CloudWatchMetrics"][0]["Metrics"].to_string().contains(metric);
-        let publishes = |it: &Value| is_declared(it) && it[metric].is_number() && it["Stack"] == "gridpost";
-        eventually(&format!("the metric {metric}"), || {
-            if entries_of(&log).iter().any(publishes) {
-                return Some(());
-            }
-            log = read_log();
-            None
-        });
-    }
+    let metrics =
+        template.lines().filter_map(|line| line.trim().strip_prefix("MetricName: ")).filter(|it| *it != "IteratorAge");
+    let publishes = |entry: &Value, metric: &str| {
+        let is_declared = entry["_aws"]["CloudWatchMetrics"][0]["Metrics"].to_string().contains(metric);
+        is_declared && entry[metric].is_number() && entry["Stack"] == "gridpost"
+    };
+    let (log, entries) = eventually("every metric that an alarm watches", || {
+        let log = serde_json::from_value::<Vec<String>>(example.stack.aws(&["logs"])).unwrap().join("\n");
+        let entries = Vec::from_iter(log.lines().flat_map(serde_json::from_str::<Value>));
+        let missing = metrics.clone().find(|metric| !entries.iter().any(|entry| publishes(entry, metric)));
+        missing.inspect(|metric| println!("no {metric} yet")).is_none().then_some((log, entries))
+    });
 
-    // The reading is compared with entire numbers, because a time such as 12:00:10.610 holds it too.
-    assert!(!log.split(|it: char| !it.is_ascii_digit() && it != '.').any(|number| number == "0.610"), "{log}");
+    // After a digit it is no reading, but the end of a time such as 12:00:10.610.
+    assert!(log.match_indices("0.610").all(|(at, _)| log[..at].ends_with(|it: char| it.is_ascii_digit())), "{log}");
     for private in ["sealed", "PRIVATE KEY", example.folder.read("certs/org4.key").lines().nth(1).unwrap()] {
         assert!(!log.contains(private), "{private}");
     }
     let id = &example.stack.show("2-falls-back")["message_id"];
     let names_it = |it: &Value| it["span"]["message_id"] == *id && it["span"]["namespace_id"] == "enrx_org_006";
-    assert!(entries_of(&log).iter().any(names_it), "{log}");
+    assert!(entries.iter().any(names_it), "{log}");
 }
 
 #[test]
