@@ -29,8 +29,11 @@ fn the_schedule_alone_carries_the_example_and_its_logs_hold_ids_and_no_content()
         missing.inspect(|metric| println!("no {metric} yet")).is_none().then_some((log, entries))
     });
 
-    // After a digit it is no reading, but the end of a time such as 12:00:10.610.
-    assert!(log.match_indices("0.610").all(|(at, _)| log[..at].ends_with(|it: char| it.is_ascii_digit())), "{log}");
+    // After a colon and further digits it is no reading, but part of a time such as 12:00:10.610, or of a metric.
+    for (at, _) in log.match_indices("0.610") {
+        let before_number = log[..at].trim_end_matches(|it: char| it.is_ascii_digit());
+        assert!(before_number.len() < at && before_number.ends_with(':'), "{log}");
+    }
     for private in ["sealed", "PRIVATE KEY", example.folder.read("certs/org4.key").lines().nth(1).unwrap()] {
         assert!(!log.contains(private), "{private}");
     }
