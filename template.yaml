@@ -13,7 +13,7 @@ Parameters:
     Default: 90
     MinValue: 1
   ObjectRetentionDays:
-    Description: How long payloads, records, acknowledgements and audit items stay in S3. 0 keeps them for ever.
+    Description: How long payloads, records, acknowledgements and audit items stay in S3. 0 keeps them for ever. Otherwise at least LedgerRetentionDays.
     Type: Number
     Default: 0
     MinValue: 0
@@ -1206,8 +1206,10 @@ Resources:
 Outputs:
   LedgerTable:
     Value: !Ref Ledger
+  ObjectRetentionDays:
+    Value: !Ref ObjectRetentionDays
   LedgerFormat:
-    Value: "2"
+    Value: "3"
   DataBucket:
     Value: !Ref DataBucket
   AuditBucket:

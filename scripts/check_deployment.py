@@ -1,4 +1,4 @@
-"""Refuses, before the long build, a stack name or parameters that AWS would refuse halfway through a deployment.
+"""Refuses, before the long build, a stack name or parameters that would lose data or fail halfway through a deployment.
 
 A template's own rules can neither compare numbers nor see the stack's name. Runs on SAM's Python.
 """
@@ -17,6 +17,7 @@ TEMPLATE = Path(__file__).resolve().parent.parent / "template.yaml"
 # A queue's name has room for 80 characters.
 LONGEST_STACK_NAME = 80 - len("-integration-service-inbound.fifo")
 TIMEOUTS = ("WorkerTimeoutSeconds", "VisibilityTimeoutSeconds")
+RETENTIONS = ("LedgerRetentionDays", "ObjectRetentionDays")
 
 
 def deployed_parameters(stack: str) -> dict[str, str]:
@@ -49,6 +50,15 @@ def main() -> None:
         sys.exit(
             f"VisibilityTimeoutSeconds ({visibility}) may not be below WorkerTimeoutSeconds ({worker}), "
             f"or Lambda refuses the queues' mappings. Add VisibilityTimeoutSeconds={6 * worker}."
+        )
+    for name in RETENTIONS:
+        if not values[name].isdecimal():
+            sys.exit(f"{name} must be a whole number of days, not {values[name]!r}.")
+    ledger, objects = (int(values[name]) for name in RETENTIONS)
+    if 0 < objects < ledger:
+        sys.exit(
+            f"ObjectRetentionDays ({objects}) may not be below LedgerRetentionDays ({ledger}), "
+            f"or messages lose their payloads. Set it to 0, which keeps them for ever, or to at least {ledger}."
         )
 
 

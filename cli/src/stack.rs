@@ -162,13 +162,16 @@ impl Stack {
 
     /// A mistyped name would otherwise look like a quiet namespace.
     pub async fn expect_namespace(&self, namespace: &NamespaceId) -> Result<()> {
-        expect_among("namespace", namespace, &Pointer::read(self.store()).await?.namespaces_ever)
+        expect_among("namespace", namespace, Pointer::read(self.store()).await?.namespaces_with_messages())
     }
 
     /// Refuses a filter that names what is not there. Returns what its answer may lack.
     pub async fn review(&self, filter: &Filter) -> Result<Vec<String>> {
         let pointer = Pointer::read(self.store()).await?;
-        filter.namespace.iter().try_for_each(|name| expect_among("namespace", name, &pointer.namespaces_ever))?;
+        filter
+            .namespace
+            .iter()
+            .try_for_each(|name| expect_among("namespace", name, pointer.namespaces_with_messages()))?;
         filter.receiver.iter().try_for_each(|name| expect_among("receiver", name, &pointer.receivers_ever))?;
         if filter.fields.is_empty() && filter.key.is_none() {
             return Ok(Vec::new());

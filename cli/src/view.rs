@@ -1,7 +1,7 @@
 //! How messages and their events are presented, in the terminal and in the console.
 
 use gridpost_config::Config;
-use gridpost_domain::{Code, NamespaceId, PlannedDelivery, RejectReason};
+use gridpost_domain::{Code, NamespaceId, PlannedDelivery, RejectReason, shorten};
 use gridpost_pipeline::ledger::{Happened, Message, Step};
 use gridpost_pipeline::operator::QueueReport;
 use serde_json::{Value, json};
@@ -105,6 +105,10 @@ pub fn describe(happened: &Happened) -> (String, String) {
         Happened::DatasourceMoved { operator, datasource_id, gained, valid } => {
             format!("{} {datasource_id} {valid}, by {operator}", if *gained { "gains" } else { "loses" })
         }
+        Happened::DatasourcesChanged { operator, datasources } => {
+            let ids = Vec::from_iter(datasources.iter().map(|it| it.datasource_id.as_str())).join(", ");
+            format!("by {operator}, {} datasource(s): {}", datasources.len(), shorten(&ids, 100))
+        }
         Happened::Applied { operator, config_version, message } => {
             let why = message.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
             format!("configuration {config_version}, by {operator}{why}")
@@ -174,7 +178,10 @@ pub fn remedy_for(code: Code) -> Option<&'static str> {
     Some(match code {
         Code::NoReceiver => "Add a route, run `gridpost apply`, and retry.",
         Code::UnknownDatasource => "Add the datasource to its namespace and retry, or run `gridpost retry ID --as NS`.",
-        Code::MixedDatasources | Code::ForeignDatasource | Code::SpansOwners => {
+        Code::ForeignDatasource => {
+            "See whose its points are with `gridpost datasources who`. Correct that and retry, or cancel it and replay it."
+        }
+        Code::MixedDatasources | Code::SpansOwners => {
             "See whose its points are with `gridpost datasources who`. Correct that and retry, or cancel it."
         }
         Code::NoDatasource | Code::NoIdentity | Code::BadConfiguration => "Correct the configuration, and retry.",

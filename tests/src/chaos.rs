@@ -59,7 +59,7 @@ struct Run {
 }
 
 fn meter(queue: usize) -> String {
-    format!("8716871200001{queue:05}")
+    format!("8716871200001{queue:04}1")
 }
 
 /// Each queue name goes to one receiver, and every fifth to the next one too.
@@ -113,6 +113,7 @@ pub fn run(
 impl Run {
     fn configure(&self) {
         let (folder, retry) = (&self.example.folder, json!({ "first_delay": "1s", "max_delay": "4s" }));
+        folder.allow_made_up_documents();
         for (key, value) in [("max_lists_per_minute", json!(60)), ("timeout", json!("2s")), ("retry", retry.clone())] {
             folder.set("connections/mmc.json", key, value);
         }

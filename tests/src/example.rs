@@ -55,10 +55,11 @@ impl Example {
         Self { authority, hub, billing, folder, stack }
     }
 
-    /// For a test that polls as often as it likes.
+    /// For a test that polls as often as it likes, and sends what it likes.
     pub fn for_test(name: &str) -> Self {
         let example = Self::start(name, &crate::stack::FOR_TESTS);
         example.folder.set("connections/mmc.json", "max_lists_per_minute", 1000.into());
+        example.folder.allow_made_up_documents();
         example
     }
 

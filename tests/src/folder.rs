@@ -106,16 +106,30 @@ impl Folder {
         self.remove_from_types("rules");
     }
 
+    /// For a test that sends one document many times, or makes up its points and dates.
+    pub fn allow_made_up_documents(&self) {
+        self.change_types(|settings| {
+            settings.shift_remove("identity");
+            if let Some(Value::Array(rules)) = settings.get_mut("rules") {
+                rules.retain(|rule| rule["check"] != "ean_check_digit" && rule["check"] != "not_future");
+            }
+        });
+    }
+
     /// The types then keep nothing for an operator's questions.
     pub fn remove_questions(&self) {
         ["search", "expect"].into_iter().for_each(|key| self.remove_from_types(key));
     }
 
     fn remove_from_types(&self, key: &str) {
+        self.change_types(|settings| drop(settings.shift_remove(key)));
+    }
+
+    fn change_types(&self, change: impl Fn(&mut serde_json::Map<String, Value>)) {
         for path in self.path("config_sets").read_dir().unwrap().map(|it| it.unwrap().path()) {
             let mut set: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
             for settings in set["message_types"].as_object_mut().unwrap().values_mut() {
-                settings.as_object_mut().unwrap().shift_remove(key);
+                change(settings.as_object_mut().unwrap());
             }
             std::fs::write(path, format!("{set:#}")).unwrap();
         }

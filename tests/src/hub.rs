@@ -100,7 +100,11 @@ impl SampleHub {
     }
 
     pub fn post(&self, id: &str, document: &str) {
-        self.state().add(id, document, (CORRELATION_ID, CONTENT_TYPE));
+        self.post_as(id, document, CONTENT_TYPE);
+    }
+
+    pub fn post_as(&self, id: &str, document: &str, content_type: &str) {
+        self.state().add(id, document, (CORRELATION_ID, content_type));
     }
 
     pub fn misbehave(&self, script: impl FnMut(&Call, Response) -> Response + Send + 'static) {

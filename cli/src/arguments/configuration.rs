@@ -28,12 +28,15 @@ pub struct PublishArguments {
     /// With --dry-run: exit 1 if there is a difference
     #[arg(long, requires = "dry_run")]
     pub exit_code: bool,
-    /// Why, for the history and the audit
+    /// Why, for the history
     #[arg(long, short, value_name = "TEXT", value_parser = parse_message)]
     pub message: Option<String>,
-    /// Refuse to take more than this many datasources from a namespace
+    /// How many datasources a namespace may lose. By default, 50 or a tenth of them, whichever is more
     #[arg(long, value_name = "N")]
     pub max_removals: Option<usize>,
+    /// Mend a mistake: let a point's past go to another namespace. A rollback then brings back its datasources too
+    #[arg(long)]
+    pub rewrite_owners: bool,
     /// Go on although a connection looks renamed; whatever its hub still lists is then processed again
     #[arg(long)]
     pub allow_renamed_connection: bool,
@@ -56,7 +59,7 @@ pub enum ConfigAction {
         #[arg(long, value_name = "N")]
         version: Option<u64>,
     },
-    /// Publish an earlier version again, as a new one
+    /// Publish an earlier version again, as a new one, and leave the datasources as they are
     Rollback {
         version: u64,
         #[command(flatten)]

@@ -253,7 +253,7 @@ pub struct CancelArguments {
 pub struct ReplayArguments {
     #[command(flatten)]
     pub selection: Selection,
-    /// To this pair, in place of today's routes
+    /// To this pair, in place of today's routes; only for namespaces with a route to its receiver, or --namespace
     #[arg(long, value_name = "RECEIVER/INTERFACE", value_parser = parse_pair)]
     pub to: Option<Pair>,
     /// List them, and send nothing
@@ -298,6 +298,13 @@ pub struct Dates {
     pub valid_to: Option<String>,
 }
 
+#[derive(Args)]
+pub struct Rewriting {
+    /// Mend a mistake: take a point's past from the namespace that had it
+    #[arg(long)]
+    pub rewrite_owners: bool,
+}
+
 #[derive(Subcommand)]
 pub enum DatasourceAction {
     /// Add these ids; their dates replace those that they overlap
@@ -306,22 +313,29 @@ pub enum DatasourceAction {
         scope: InNamespace,
         #[command(flatten)]
         dates: Dates,
+        #[command(flatten)]
+        rewriting: Rewriting,
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
-    /// Remove these ids, for all time or between two dates
+    /// End these ids at --from, or remove them between two dates or for all time
     Remove {
         #[command(flatten)]
         scope: InNamespace,
         #[command(flatten)]
         dates: Dates,
+        #[command(flatten)]
+        rewriting: Rewriting,
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
     /// Add the ids and dates in a CSV file; it can be run again if it is cut short
     Import {
+        /// By default, the one in each row's column `namespace`
+        #[arg(long, value_name = "NS")]
+        namespace: Option<NamespaceId>,
         #[command(flatten)]
-        scope: InNamespace,
+        rewriting: Rewriting,
         file: PathBuf,
     },
     /// Print every id

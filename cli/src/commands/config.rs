@@ -3,11 +3,13 @@
 use std::path::{Component, Path};
 
 use anyhow::{Result, bail};
+use gridpost_config::Severity;
 use gridpost_pipeline::operator::history::Revision;
 use serde_json::{Value, json};
 
 use super::apply::difference::{self, Change};
-use crate::arguments::ConfigAction;
+use super::check;
+use crate::arguments::{ConfigAction, PublishArguments};
 use crate::output::{Output, or_dash, time};
 use crate::stack::Stack;
 use crate::{Misuse, Verdict};
@@ -45,15 +47,38 @@ pub async fn run(out: &Output, stack: &Stack, action: ConfigAction) -> Result<Ve
         }
         ConfigAction::Export { dir, version } => export(out, stack, pick(&all, version)?, &dir).await?,
         ConfigAction::Rollback { version, publish } => {
-            let revision = pick(&all, Some(version))?;
-            let compiled = revision.compiled(&stack.services).await?;
-            if compiled.config.namespaces.values().any(|it| it.has_datasource_file) {
-                expect_files(revision)?;
-            }
-            return super::apply::publish(out, stack, &compiled, &publish, Some(version)).await;
+            return roll_back(out, stack, pick(&all, Some(version))?, pick(&all, None)?, &publish).await;
         }
     }
     Ok(Verdict::Good)
+}
+
+async fn roll_back(
+    out: &Output,
+    stack: &Stack,
+    revision: &Revision,
+    current: &Revision,
+    arguments: &PublishArguments,
+) -> Result<Verdict> {
+    let (services, version) = (&stack.services, revision.version);
+    let compiled = match arguments.rewrite_owners {
+        true => revision.compiled(services).await?,
+        false => revision.with_datasources_of(current, services).await?,
+    };
+    if compiled.config.namespaces.values().any(|it| it.has_datasource_file) {
+        expect_files(revision)?;
+    }
+    check::report(out, &compiled.warnings);
+    if compiled.warnings.iter().any(|finding| finding.severity == Severity::Error) {
+        bail!(Misuse(format!(
+            "the datasources of version {version} have errors; leave out --rewrite-owners, \
+             or export that version, mend it and apply it"
+        )));
+    }
+    if !arguments.rewrite_owners {
+        out.say(format!("The datasources stay as they are. --rewrite-owners brings back those of version {version}."));
+    }
+    super::apply::publish(out, stack, &compiled, arguments, Some(version)).await
 }
 
 /// The keys of `config history --json`.
@@ -79,7 +104,7 @@ pub async fn changes_between(stack: &Stack, from: &Revision, to: &Revision) -> R
 }
 
 fn expect_files(revision: &Revision) -> Result<(), Misuse> {
-    let problem = format!("version {} was applied by release 1, which kept no files", revision.version);
+    let problem = format!("version {} was applied by gridpost 0.1.0, which kept no files", revision.version);
     if revision.has_files() {
         Ok(())
     } else {

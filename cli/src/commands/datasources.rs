@@ -2,10 +2,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use gridpost_config::{Config, Severity, datasources};
+use gridpost_config::datasources::{self, Listing};
+use gridpost_config::{Config, Severity};
 use gridpost_domain::{Interval, NamespaceId, Tenure};
 use gridpost_pipeline::datasources::Datasources;
-use gridpost_pipeline::operator::{Moved, Ownership};
+use gridpost_pipeline::operator::{Moved, Ownership, Planned};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -15,68 +16,94 @@ use crate::output::{Output, Progress, or_dash};
 use crate::stack::{Stack, expect_among};
 use crate::{Misuse, Verdict};
 
-const SHOWN_OBJECTIONS: usize = 5;
-
 enum Change {
-    Add(BTreeMap<String, Tenure>),
-    Remove(Vec<String>, Interval),
+    Add(BTreeMap<NamespaceId, BTreeMap<String, Tenure>>),
+    Remove { namespace: NamespaceId, ids: Vec<String>, gap: Interval },
+}
+
+impl Change {
+    fn namespaces(&self) -> Vec<&NamespaceId> {
+        match self {
+            Self::Add(new) => new.keys().collect(),
+            Self::Remove { namespace, .. } => vec![namespace],
+        }
+    }
 }
 
 pub async fn run(out: &Output, stack: &Stack, action: DatasourceAction) -> Result<Verdict> {
     let config = &stack.settings().await?.config;
-    let (scope, change) = match action {
+    let (change, rewriting) = match action {
         DatasourceAction::List(scope) => return list(out, stack, &scope.namespace).await,
         DatasourceAction::Who { id, at } => return who(out, stack, config, id.trim(), at).await,
         DatasourceAction::Move { id, to, from } => {
-            let from = time(config, "--from", Some(from))?.ok_or(Misuse("--from needs a date".into()))?;
+            let from = date(config, "--from", Some(from))?.ok_or(Misuse("--from needs a date".into()))?;
             return switch(out, stack, id.trim(), &to, from).await;
         }
-        DatasourceAction::Add { scope, dates, ids } => {
-            let tenure = Tenure::from(interval(config, dates)?);
-            (scope, Change::Add(checked(&ids)?.into_iter().map(|id| (id, tenure.clone())).collect()))
+        DatasourceAction::Add { scope, dates, ids, rewriting } => {
+            let (ids, tenure) = (checked(&ids)?, Tenure::from(interval(config, dates)?));
+            if let Some((problem, _)) = ids.iter().find_map(|id| datasources::rounding_in(id)) {
+                bail!(Misuse(format!("{problem}; nothing was changed")));
+            }
+            let new = ids.into_iter().map(|id| (id, tenure.clone())).collect();
+            (Change::Add(BTreeMap::from([(scope.namespace, new)])), rewriting)
         }
-        DatasourceAction::Remove { scope, dates, ids } => {
-            (scope, Change::Remove(checked(&ids)?, interval(config, dates)?))
+        DatasourceAction::Remove { scope, dates, ids, rewriting } => {
+            let (ids, gap) = (checked(&ids)?, interval(config, dates)?);
+            (Change::Remove { namespace: scope.namespace, ids, gap }, rewriting)
         }
-        DatasourceAction::Import { scope, file } => (scope, Change::Add(read(out, config, &file)?)),
+        DatasourceAction::Import { namespace, file, rewriting } => {
+            (Change::Add(read(out, config, &file, namespace)?), rewriting)
+        }
     };
-    let namespace = &scope.namespace;
-    let (key, count, words) = match &change {
-        Change::Add(new) => ("added", new.len(), format!("now in {namespace}")),
-        Change::Remove(ids, Interval::ALWAYS) => ("removed", ids.len(), format!("no longer in {namespace}")),
-        Change::Remove(ids, gap) => ("removed", ids.len(), format!("not in {namespace} {gap}")),
-    };
-    // Under the lock, so that no `apply` can give the namespace a file meanwhile.
-    stack.with_apply_lock(async |token| write(stack, token, namespace, change).await).await?;
-    out.json(&json!({ "namespace_id": namespace, key: count }));
-    out.say(format!("{count} datasource(s) are {words}."));
+    // Under the lock, so that no `apply` can give a namespace a file meanwhile.
+    stack.with_apply_lock(async |token| write(stack, token, &change, rewriting.rewrite_owners).await).await?;
+    report(out, &change);
     Ok(Verdict::Good)
 }
 
-async fn write(stack: &Stack, token: u64, namespace: &NamespaceId, change: Change) -> Result<()> {
+async fn write(stack: &Stack, token: u64, change: &Change, may_rewrite: bool) -> Result<()> {
     let (config, store) = (&stack.settings().await?.config, &stack.store().under_apply_lock(token));
-    expect_among("namespace", namespace, config.namespaces.keys())?;
     let ownership = Ownership { store, config };
-    if let Some(reason) = ownership.objection_to_changing(namespace) {
-        bail!(Misuse(reason));
-    }
-    let wanted = match change {
-        Change::Remove(ids, gap) => ownership.without(namespace, &ids, gap).await?,
-        Change::Add(mut new) => {
-            let objections = ownership.add_to(namespace, &mut new).await?;
-            if !objections.is_empty() {
-                let (count, first) =
-                    (objections.len(), objections[..objections.len().min(SHOWN_OBJECTIONS)].join("; "));
-                bail!(Misuse(format!(
-                    "nothing was changed, for {count} reason(s): {first}. To switch a point, use `move`"
-                )));
-            }
-            new
+    for namespace in change.namespaces() {
+        expect_among("namespace", namespace, config.namespaces.keys())?;
+        if let Some(reason) = ownership.objection_to_changing(namespace) {
+            bail!(Misuse(reason));
         }
+    }
+    let Planned { wanted, objections } = match change {
+        Change::Add(new) => ownership.plan_adding(new, may_rewrite).await?,
+        Change::Remove { namespace, ids, gap } => ownership.plan_removing(namespace, ids, *gap, may_rewrite).await?,
     };
-    let progress = Progress::new("Writing datasources", wanted.len());
-    let written = Datasources { store, namespace }.set(wanted.into_iter(), &|count| progress.advance(count)).await;
-    written.context("not all were written; run this again, and it goes on where it stopped")
+    if let Some(objections) = objections.into_text() {
+        bail!(Misuse(objections));
+    }
+    let operator = stack.operator().await?;
+    let progress = Progress::new("Writing datasources", wanted.values().map(BTreeMap::len).sum());
+    for (namespace, tenures) in wanted {
+        let datasources = Datasources { store, namespace: &namespace };
+        let written = datasources.set(tenures, &operator, &|count| progress.advance(count)).await;
+        written.context("not all were written; run this again, and it goes on where it stopped")?;
+    }
+    Ok(())
+}
+
+fn report(out: &Output, change: &Change) {
+    match change {
+        Change::Add(new) if new.is_empty() => out.say("The file has no rows."),
+        Change::Add(new) => {
+            for (namespace, tenures) in new {
+                out.json(&json!({ "namespace_id": namespace, "added": tenures.len() }));
+                out.say(format!("{} datasource(s) are now in {namespace}.", tenures.len()));
+            }
+        }
+        Change::Remove { namespace, ids, gap } => {
+            out.json(&json!({ "namespace_id": namespace, "removed": ids.len() }));
+            out.say(match *gap {
+                Interval::ALWAYS => format!("{} datasource(s) are no longer in {namespace}.", ids.len()),
+                gap => format!("{} datasource(s) are not in {namespace} {gap}.", ids.len()),
+            });
+        }
+    }
 }
 
 async fn switch(out: &Output, stack: &Stack, id: &str, to: &NamespaceId, from: Timestamp) -> Result<Verdict> {
@@ -105,7 +132,9 @@ async fn switch(out: &Output, stack: &Stack, id: &str, to: &NamespaceId, from: T
 }
 
 async fn who(out: &Output, stack: &Stack, config: &Config, id: &str, at: Option<String>) -> Result<Verdict> {
-    let (at, mut owners) = (time(config, "--at", at)?, Ownership { store: stack.store(), config }.who(id).await?);
+    let at = datasources::read_time(&at.unwrap_or_default(), &config.time_zone());
+    let at = at.map_err(|reason| Misuse(format!("--at {reason}")))?;
+    let mut owners = Ownership { store: stack.store(), config }.who(id).await?;
     owners.retain(|(interval, _)| at.is_none_or(|at| interval.contains(at)));
     owners.iter().for_each(|(interval, namespace)| out.json(&line(id, namespace, *interval)));
     let local = |time: Option<Timestamp>| or_dash(time.map(|it| it.to_zoned(config.time_zone()).strftime("%F %T%:z")));
@@ -122,7 +151,7 @@ async fn who(out: &Output, stack: &Stack, config: &Config, id: &str, at: Option<
 async fn list(out: &Output, stack: &Stack, namespace: &NamespaceId) -> Result<Verdict> {
     stack.expect_namespace(namespace).await?;
     let version = stack.settings().await?.version;
-    for (id, tenure) in (Datasources { store: stack.store(), namespace }).list_dated(version).await? {
+    for (id, tenure) in (Datasources { store: stack.store(), namespace }).list(version).await? {
         if tenure.is_always() {
             out.json(&json!({ "namespace_id": namespace, "datasource_id": id }));
             out.say(id);
@@ -140,14 +169,22 @@ fn line(id: &str, namespace: &NamespaceId, Interval { valid_from, valid_to }: In
     json!({ "namespace_id": namespace, "datasource_id": id, "valid_from": valid_from, "valid_to": valid_to })
 }
 
-fn time(config: &Config, flag: &str, text: Option<String>) -> Result<Option<Timestamp>> {
-    let time = datasources::read_date(&text.unwrap_or_default(), &config.time_zone());
-    Ok(time.map_err(|reason| Misuse(format!("{flag} {reason}")))?)
+fn date(config: &Config, flag: &str, text: Option<String>) -> Result<Option<Timestamp>> {
+    let Some(text) = text else { return Ok(None) };
+    expect_time_zone(config)?;
+    Ok(datasources::read_date(&text, &config.time_zone()).map_err(|reason| Misuse(format!("{flag} {reason}")))?)
+}
+
+fn expect_time_zone(config: &Config) -> Result<()> {
+    match config.doubt_about_time_zone() {
+        Some(doubt) => bail!(Misuse(format!("{doubt}; run `gridpost apply` with a `time_zone` there"))),
+        None => Ok(()),
+    }
 }
 
 fn interval(config: &Config, Dates { valid_from, valid_to }: Dates) -> Result<Interval> {
     let has_start = valid_from.is_some();
-    let (valid_from, valid_to) = (time(config, "--valid-from", valid_from)?, time(config, "--valid-to", valid_to)?);
+    let (valid_from, valid_to) = (date(config, "--valid-from", valid_from)?, date(config, "--valid-to", valid_to)?);
     let interval = Interval { valid_from, valid_to };
     if interval.is_empty() || has_start && valid_from.is_none() {
         bail!(Misuse("--valid-from must be a date before --valid-to; nothing was changed".into()));
@@ -165,12 +202,25 @@ fn checked(ids: &[String]) -> Result<Vec<String>> {
     ids.iter().map(check).collect::<Result<std::collections::BTreeSet<_>>>().map(Vec::from_iter)
 }
 
-fn read(out: &Output, config: &Config, file: &Path) -> Result<BTreeMap<String, Tenure>> {
+fn read(
+    out: &Output,
+    config: &Config,
+    file: &Path,
+    namespace: Option<NamespaceId>,
+) -> Result<BTreeMap<NamespaceId, BTreeMap<String, Tenure>>> {
     let bytes = std::fs::read(file).map_err(|error| Misuse(format!("cannot read {}: {error}", file.display())))?;
-    let (tenures, findings) = datasources::read_dated(&file.display().to_string(), &bytes, &config.time_zone());
+    let Listing { mut tenures, findings } =
+        datasources::read(&file.display().to_string(), &bytes, namespace.as_ref(), &config.calendar());
     check::report(out, &findings);
     if findings.iter().any(|finding| finding.severity == Severity::Error) {
         bail!(Misuse(format!("{} has errors, and nothing was imported", file.display())));
+    }
+    if tenures.values().flat_map(BTreeMap::values).any(|tenure| !tenure.is_always()) {
+        expect_time_zone(config)?;
+    }
+    // A day may have no switches.
+    if let Some(namespace) = namespace {
+        tenures.entry(namespace).or_default();
     }
     Ok(tenures)
 }

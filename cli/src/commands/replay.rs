@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use gridpost_domain::State;
+use gridpost_config::Config;
+use gridpost_domain::{NamespaceId, ReceiverId, State};
 use gridpost_pipeline::ledger::Message;
 use gridpost_pipeline::operator::{Operator, Replayed, search};
 use serde_json::json;
@@ -15,11 +16,15 @@ use crate::{Misuse, Verdict};
 pub async fn run(
     out: &Output,
     stack: &Stack,
-    ReplayArguments { selection, to, dry_run, run }: ReplayArguments,
+    ReplayArguments { mut selection, to, dry_run, run }: ReplayArguments,
 ) -> Result<Verdict> {
     let (settings, name) = (stack.settings().await?, stack.operator().await?);
     if let Some(pair) = to.as_ref().filter(|pair| settings.config.interface(pair).is_none()) {
         bail!(Misuse(format!("there is no interface {pair}; add it and run `gridpost apply`")));
+    }
+    let named = selection.filters.namespace.clone();
+    if !selection.ids.is_empty() && to.is_some() {
+        selection.filters.namespace = None;
     }
     let (is_by_id, wants_split) = (!selection.ids.is_empty(), selection.filters.state == Some(State::Split));
     // A replay of a replay would send the same data once more, and so would one of a split message beside its parts.
@@ -33,7 +38,11 @@ pub async fn run(
             search(&stack.services, &filter, |page| selected.extend(page.into_iter().filter(is_relevant))).await?;
         }
     }
-    let originals = originals_of(stack, selected).await?;
+    let mut originals = originals_of(stack, selected).await?;
+    let audience = to.as_ref().map(|pair| Audience { config: &settings.config, receiver: &pair.receiver, named });
+    if let Some(audience) = audience.as_ref().filter(|_| !is_by_id) {
+        audience.narrow(&mut originals)?;
+    }
     let operator = Operator { store: stack.store(), config: &settings.config, name: &name };
     let run = run.unwrap_or_else(|| format!("{:08x}", stack.store().clock.random() as u32));
     if !dry_run && originals.len() > 1 {
@@ -42,7 +51,8 @@ pub async fn run(
     let progress = Progress::new("Replaying", originals.len());
     let (mut count, mut verdict) = (0, Verdict::Good);
     for original in &originals {
-        let outcome = match operator.objection_to_replaying(original, to.as_ref()) {
+        let objection = operator.objection_to_replaying(original, to.as_ref());
+        let outcome = match objection.or_else(|| audience.as_ref()?.objection_to(original.namespace())) {
             Some(reason) => Some(Replayed::Refused(reason)),
             None if dry_run => None,
             None => Some(operator.replay(original.id, to.as_ref(), &run).await?),
@@ -62,6 +72,54 @@ pub async fn run(
     }
     out.say(format!("{count} message(s) {}.", if dry_run { "would be replayed" } else { "replayed" }));
     Ok(verdict)
+}
+
+/// Whose messages `--to` may give a receiver.
+struct Audience<'a> {
+    config: &'a Config,
+    receiver: &'a ReceiverId,
+    /// By `--namespace`.
+    named: Option<NamespaceId>,
+}
+
+impl Audience<'_> {
+    fn includes(&self, namespace: &NamespaceId) -> bool {
+        match &self.named {
+            Some(named) => named == namespace,
+            None => self.config.namespaces.get(namespace).is_some_and(|it| it.has_route_to(self.receiver)),
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        self.named.is_none() && !self.config.namespaces.keys().any(|namespace| self.includes(namespace))
+    }
+
+    /// For what a filter has found.
+    fn narrow(&self, found: &mut Vec<Message>) -> Result<()> {
+        let receiver = self.receiver;
+        if self.is_open() {
+            bail!(Misuse(format!(
+                "no namespace has a route to {receiver}; say whose messages it gets, with --namespace"
+            )));
+        }
+        let count = found.len();
+        found.retain(|message| self.includes(message.namespace()));
+        if found.len() < count {
+            eprintln!("{} message(s) are left out, of namespaces with no route to {receiver}.", count - found.len());
+        }
+        Ok(())
+    }
+
+    /// A receiver that is nobody's yet may be given any message by its id.
+    fn objection_to(&self, namespace: &NamespaceId) -> Option<String> {
+        if self.includes(namespace) || self.is_open() {
+            return None;
+        }
+        Some(format!(
+            "it is {namespace}'s; to give {} that namespace's data, pass --namespace {namespace}",
+            self.receiver
+        ))
+    }
 }
 
 /// A branch stands for its original. Each comes once, in the order in which they first came.

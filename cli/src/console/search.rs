@@ -63,7 +63,7 @@ impl Console {
             "mistake": mistake,
             "caveats": caveats,
             "options": {
-                "namespace": pointer.namespaces_ever,
+                "namespace": Vec::from_iter(pointer.namespaces_with_messages()),
                 "type": std::collections::BTreeSet::from_iter(types),
                 "kind": Kind::VARIANTS,
             },

@@ -187,6 +187,7 @@ impl Folder {
             Case { config, lookups: self, message: &message, payload: Payload::new(&bytes), trusted_signers: &[] };
         let (findings, outcome) = case.decide().await?;
         message.resolved = findings.resolved.as_ref().map(|(namespace, _)| namespace.clone());
+        message.is_shared = findings.is_shared;
         let mut run = DryRun::new(message, bytes, findings);
         match outcome {
             Outcome::Accepted { targets, content } => {
@@ -205,7 +206,7 @@ impl Folder {
     async fn parts_of(&self, config: &Config, original: &DryRun, plan: &Plan) -> Result<Vec<DryRun>> {
         let document = Document::extract(Payload::new(&original.payload))?;
         let tree = document.parse()?;
-        let (parts, mut runs) = (Parts::of(config, &original.message, &tree)?, Vec::new());
+        let (parts, mut runs) = (Parts::of(config, &original.message, plan, &tree)?, Vec::new());
         for (index, planned) in plan.parts.iter().enumerate() {
             let (new, bytes) = parts.write(index, planned)?;
             let (part, bytes) = (new.of(&original.message), Rc::new(bytes));

@@ -95,6 +95,11 @@ impl Place<'_> {
         self.report.0.borrow().iter().any(is_here)
     }
 
+    /// Anywhere in its file.
+    pub fn file_has_error(&self) -> bool {
+        self.report.0.borrow().iter().any(|it| it.file == self.file && it.severity == Severity::Error)
+    }
+
     pub fn add(&self, severity: Severity, problem: impl fmt::Display, remedy: impl fmt::Display) {
         let (file, place) = (self.file.clone(), self.path.clone());
         let finding = Finding { severity, file, place, problem: problem.to_string(), remedy: remedy.to_string() };

@@ -5,6 +5,7 @@ mod arrivals;
 mod case;
 mod classify;
 mod identity;
+mod last_check;
 mod mapping;
 mod namespace;
 mod objections;

@@ -1,11 +1,12 @@
 //! Whose message it is.
 
 use gridpost_config::TypeMatch;
-use gridpost_domain::{Code, Interval, NamespaceId, OnNoDatasource, OnUnknownDatasource, Problem, ResolvedNamespace};
+use gridpost_domain::{Code, Interval, NamespaceId, OnUnknownDatasource, Problem, ResolvedNamespace};
 use gridpost_xml::{Excerpts, Subject, SubjectPaths, Subjects, Timing, Tree, XPaths};
 
 use crate::case::{Case, Stop};
 use crate::classify::series_options;
+use crate::last_check::{LastCheck, until_reception};
 use crate::objections::Objections;
 use crate::owners::{Owners, some_of};
 use crate::parts::excerpts_of;
@@ -14,10 +15,23 @@ use crate::planner::{Planned, Planner};
 use crate::shares::{Claimants, Share, Stretch};
 use crate::vetting::Vetting;
 
+const NO_TIME: &str = "nothing says when it was measured; give the type `time_series` or `effective_at`";
+
 pub(crate) enum Resolution<'t> {
     Resolved(ResolvedNamespace, String),
     Divided(Plan, Box<Excerpts<'t>>),
     Objected(Stop),
+    /// An objection that must hold up no other point.
+    Lapsed(Problem),
+}
+
+/// What each stretch of a document is about, each with a time.
+struct Dated {
+    subjects: Vec<Subject>,
+    /// Whether they are the series of `each`.
+    are_series: bool,
+    /// One of them has no time of its own, and a point that has had two owners.
+    lacks_time: bool,
 }
 
 fn resolved(namespace: &NamespaceId, reason: impl Into<String>) -> Resolution<'static> {
@@ -29,44 +43,29 @@ fn failed(code: Code, detail: impl AsRef<str>) -> Resolution<'static> {
 }
 
 impl Case<'_> {
-    /// An error is trouble with storage, or leaves open whether the document is to be split.
-    pub(crate) async fn resolve_namespace<'t>(
+    /// An error leaves open whether the document is to be split.
+    pub(crate) fn resolve_namespace<'t>(
         &self,
         tree: &'t Tree<'t>,
         found: TypeMatch<'t>,
-        datasources: &mut [String],
+        datasources: &[String],
+        check: &LastCheck<'t>,
         vetting: &mut Vetting<'_>,
     ) -> Result<Resolution<'t>, Stop> {
-        let claimants = Claimants::of(self.config, self.message);
-        let expression = match (claimants.chosen, &found.version.datasource) {
-            (Some(chosen), _) if self.message.is_forced && self.message.replay.is_some() => {
-                return Ok(resolved(chosen, "the original lies here"));
-            }
-            (Some(chosen), _) if self.message.is_forced => {
-                return Ok(resolved(chosen, "an operator chose it, by force"));
-            }
-            (_, Some(expression)) if !datasources.is_empty() => expression,
-            (Some(chosen), _) => return Ok(resolved(chosen, "an operator chose it")),
-            (None, None) => return Ok(resolved(claimants.polled, "the type has no datasource")),
-            (None, Some(_)) if found.settings.on_no_datasource == OnNoDatasource::Accept => {
-                return Ok(resolved(claimants.polled, "no datasource could be read"));
-            }
-            (None, Some(expression)) => {
-                return Ok(failed(Code::NoDatasource, format!("`{expression}` finds no datasource in it")));
-            }
-        };
-        let owners = self.lookups.owners(self.config, datasources).await?;
+        let (claimants, owners) = (Claimants::of(self.config, self.message), &check.owners);
+        if let Some(resolution) = self.without_look_up(found, &claimants, datasources) {
+            return Ok(resolution);
+        }
         let split = found.version.split.as_ref().filter(|_| claimants.chosen.is_none());
-        let paths = (expression.as_str(), split.map(|it| it.each.as_str()));
-        let (subjects, are_series) =
-            self.subjects(tree, found, paths, &owners, datasources).map_err(Stop::about_content)?;
+        let each = split.map(|split| split.each.as_str());
+        let mut dated = self.subjects(tree, found, each, owners, datasources).map_err(Stop::about_content)?;
+        self.supply_times(&mut dated, found, &claimants, owners);
 
         let mut why_whole = "the type has no `split`".to_owned();
-        if let Some(split) = split.filter(|_| are_series) {
+        if let Some(split) = split.filter(|_| dated.are_series) {
             let excerpts = excerpts_of(tree, found).map_err(Stop::Error)?;
-            let planner =
-                Planner { message: self.message, found, claimants: &claimants, owners: &owners, excerpts: &excerpts };
-            match planner.plan(&subjects, split.by, vetting).map_err(Stop::about_content)? {
+            let planner = Planner { message: self.message, found, claimants: &claimants, check, excerpts: &excerpts };
+            match planner.plan(&dated.subjects, split.by, vetting).map_err(Stop::about_content)? {
                 Planned::Parts(plan) => return Ok(Resolution::Divided(plan, excerpts.into())),
                 Planned::Rejected(plan) => {
                     let style = found.version.acknowledgement.as_ref().map(|settings| settings.style.codes.clone());
@@ -84,40 +83,79 @@ impl Case<'_> {
             why_whole = "it is not split".to_owned();
         }
         let mut stretches: Vec<(&str, Stretch<'_>)> = Vec::new();
-        for subject in &subjects {
+        for subject in &dated.subjects {
             for id in &subject.datasources {
                 stretches
-                    .extend(claimants.timeline(&owners, id, &subject.times).into_iter().map(|it| (id.as_str(), it)));
+                    .extend(claimants.timeline(owners, id, &subject.times).into_iter().map(|it| (id.as_str(), it)));
             }
         }
-        let resolution = self.place_whole(found, &claimants, &stretches, (datasources, &why_whole));
-        if matches!(resolution, Resolution::Objected(_)) {
-            owners.bring_forward(datasources);
-        }
-        Ok(resolution)
+        let why_whole = if dated.lacks_time { NO_TIME } else { &why_whole };
+        Ok(self.place_whole(found, &claimants, &stretches, (datasources, why_whole)))
     }
 
-    /// Each with a time, and whether they are the series of `each`. Where no owner has dates, no time is read.
+    fn without_look_up(
+        &self,
+        found: TypeMatch<'_>,
+        claimants: &Claimants<'_>,
+        datasources: &[String],
+    ) -> Option<Resolution<'static>> {
+        if let Some(choice) = self.message.choice() {
+            if choice.is_forced {
+                return Some(resolved(choice.namespace, "an operator chose it, by force"));
+            }
+            return datasources.is_empty().then(|| resolved(choice.namespace, "an operator chose it"));
+        }
+        // Its points went with it, and would now look like strays for the fallback.
+        if let Some(removed) = self.message.resolved.as_ref().filter(|it| !self.config.namespaces.contains_key(&it.0)) {
+            return Some(resolved(&removed.0, "it was this namespace's when that was removed"));
+        }
+        if !datasources.is_empty() {
+            return None;
+        }
+        let Some(expression) = &found.version.datasource else {
+            return Some(resolved(claimants.former.unwrap_or(claimants.polled), "the type has no datasource"));
+        };
+        Some(match claimants.taker_of_nameless(found.settings) {
+            Some(taker) => resolved(taker, "no datasource could be read"),
+            None => failed(Code::NoDatasource, format!("`{expression}` finds no datasource in it")),
+        })
+    }
+
+    /// Where no owner has dates, no time is read.
     fn subjects(
         &self,
         tree: &Tree<'_>,
         found: TypeMatch<'_>,
-        (datasource, each): (&str, Option<&str>),
+        each: Option<&str>,
         owners: &Owners,
         datasources: &[String],
-    ) -> Result<(Vec<Subject>, bool), Problem> {
-        let reception = Interval::instant(self.message.first_reception());
-        if each.is_none() && !owners.has_dates() {
-            return Ok((vec![Subject { id: None, datasources: datasources.to_vec(), times: vec![reception] }], false));
-        }
+    ) -> Result<Dated, Problem> {
+        let datasource = found.version.datasource.as_deref().filter(|_| each.is_some() || owners.has_dates());
+        let Some(datasource) = datasource else {
+            let whole = Subject { datasources: datasources.to_vec(), ..Subject::default() };
+            return Ok(Dated { subjects: vec![whole], are_series: false, lacks_time: false });
+        };
         let xpaths = &XPaths::new(&found.version.xml_namespaces);
         let mut subjects = Subjects::read(tree, &SubjectPaths { xpaths, datasource, each })?;
         if owners.has_dates() {
-            let (effective_at, time_zone) = (found.version.effective_at.as_deref(), &self.config.time_zone());
+            let (effective_at, time_zone) = (found.version.effective_path(), &self.config.time_zone());
             subjects.read_times(xpaths, &Timing { series: series_options(found)?, effective_at, time_zone })?;
         }
-        subjects.all.iter_mut().filter(|it| it.times.is_empty()).for_each(|it| it.times.push(reception));
-        Ok((subjects.all, subjects.are_series))
+        Ok(Dated { subjects: subjects.all, are_series: subjects.are_series, lacks_time: false })
+    }
+
+    /// The time of reception stands in for a missing one only where that cannot favour one of two owners.
+    fn supply_times(&self, dated: &mut Dated, found: TypeMatch<'_>, claimants: &Claimants<'_>, owners: &Owners) {
+        let (reception, past) = (Interval::instant(self.message.first_reception()), until_reception(self.message));
+        let is_in_doubt = owners.has_dates() && !found.version.counts_reception();
+        for subject in dated.subjects.iter_mut().filter(|subject| subject.times.is_empty()) {
+            if is_in_doubt && subject.datasources.iter().any(|id| claimants.changes_hands(owners, id, past)) {
+                subject.times.push(past);
+                dated.lacks_time = true;
+            } else {
+                subject.times.push(reception);
+            }
+        }
     }
 
     fn place_whole(
@@ -128,11 +166,10 @@ impl Case<'_> {
         (datasources, why_whole): (&[String], &str),
     ) -> Resolution<'static> {
         let polled = claimants.polled;
-        // A submitter may get to read the problem, and must not learn from it whose a datasource is.
-        let names_others = self.message.hub().is_some() || self.lookups.is_for_an_operator();
-        let objections = Objections { claimants, stretches, names_others };
+        let objections = Objections { claimants, stretches, names_others: self.may_name_others() };
         match objections.only_share() {
             Some(Share::Owner(owner)) if claimants.chosen.is_some() => resolved(owner, "an operator chose it"),
+            Some(Share::Owner(owner)) if claimants.former == Some(owner) => resolved(owner, "the original lies here"),
             Some(Share::Owner(owner)) if owner == polled => resolved(owner, "the polled namespace has its datasources"),
             Some(Share::Owner(owner)) => {
                 resolved(owner, format!("it has its datasources, as an owner behind {polled}"))
@@ -141,6 +178,12 @@ impl Case<'_> {
                 resolved(fallback, format!("{polled} does not have its datasources, and this is its fallback"))
             }
             Some(Share::Unknown) => self.unknown(found, claimants, datasources, objections.other_holders()),
+            Some(Share::Lapsed) => {
+                match self.unknown(found, claimants, datasources, " for the time that counts".to_owned()) {
+                    Resolution::Objected(Stop::Error(problem)) => Resolution::Lapsed(problem),
+                    accepted_or_rejected => accepted_or_rejected,
+                }
+            }
             Some(Share::Foreign | Share::Contested) | None => {
                 Resolution::Objected(Stop::Error(objections.problem(why_whole)))
             }
@@ -164,8 +207,7 @@ impl Case<'_> {
             ))),
             OnUnknownDatasource::Error => {
                 let owners = if claimants.owners.is_empty() { "" } else { " or its owners" };
-                let fallback =
-                    claimants.fallback.map(|it| format!(" or its fallback {}", it.namespace)).unwrap_or_default();
+                let fallback = if claimants.fallback.is_some() { " or its fallback" } else { "" };
                 failed(
                     Code::UnknownDatasource,
                     format!("datasource {ids} is not known to {polled}{owners}{fallback}{holders}"),

@@ -17,7 +17,11 @@ pub(crate) struct Objections<'a> {
 impl<'a> Objections<'a> {
     pub fn only_share(&self) -> Option<Share<'a>> {
         let first = self.stretches.first()?.1.share;
-        self.stretches.iter().all(|(_, stretch)| stretch.share == first).then_some(first)
+        if self.stretches.iter().all(|(_, stretch)| stretch.share == first) {
+            return Some(first);
+        }
+        let is_unknown = |(_, it): &(_, Stretch<'_>)| matches!(it.share, Share::Unknown | Share::Lapsed);
+        self.stretches.iter().all(is_unknown).then_some(Share::Unknown)
     }
 
     /// For unknown datasources: a remark on who has them, if anyone does.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt};
 use gridpost_config::Config;
-use gridpost_domain::{NamespaceId, Tenure, shorten};
+use gridpost_domain::{Interval, NamespaceId, Tenure, shorten};
 use gridpost_ledger::{Message, Result};
 
 const PARALLEL_LOOKUPS: usize = 8;
@@ -43,6 +43,33 @@ impl Owners {
 
     pub fn always_has(&self, namespace: &NamespaceId, id: &str) -> bool {
         self.0.get(id).and_then(|holders| holders.get(namespace)).is_some_and(Tenure::is_always)
+    }
+
+    /// Whether it has any of them, at any time.
+    pub(crate) fn includes(&self, namespace: &NamespaceId) -> bool {
+        self.0.values().any(|holders| holders.contains_key(namespace))
+    }
+
+    /// Whether any of them is, at some time, only another's.
+    pub(crate) fn has_others_than(&self, namespace: &NamespaceId) -> bool {
+        self.0.keys().any(|id| self.only_anothers(namespace, id, Interval::ALWAYS).is_some())
+    }
+
+    /// A namespace that has the point at some moment within `time` at which this one does not, with its interval.
+    pub(crate) fn only_anothers(
+        &self,
+        namespace: &NamespaceId,
+        id: &str,
+        time: Interval,
+    ) -> Option<(&NamespaceId, Interval)> {
+        let holders = self.0.get(id)?;
+        let mut others = holders.iter().filter(|(holder, _)| *holder != namespace).peekable();
+        others.peek()?;
+        let mut uncovered = Tenure::from(time);
+        for own in holders.get(namespace).into_iter().flat_map(Tenure::intervals) {
+            uncovered.cut_out(*own);
+        }
+        others.find_map(|(holder, tenure)| Some((holder, tenure.at(tenure.overlap(&uncovered)?.start())?)))
     }
 
     pub(crate) fn has_dates(&self) -> bool {

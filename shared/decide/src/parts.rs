@@ -7,7 +7,7 @@ use gridpost_ledger::{Message, Overrides};
 use gridpost_xml::{Excerpts, Payload, Tree, Unwrapped, XPaths};
 
 use crate::classify::{classification_of, series_options, type_in};
-use crate::plan::PlannedPart;
+use crate::plan::{Plan, PlannedPart};
 use crate::search_keys::add_search_keys;
 
 pub struct Parts<'a> {
@@ -26,7 +26,7 @@ pub(crate) fn excerpts_of<'a>(tree: &'a Tree<'a>, found: TypeMatch<'a>) -> Resul
 
 impl<'a> Parts<'a> {
     /// `config` is the one that made the plan.
-    pub fn of(config: &'a Config, original: &Message, tree: &'a Tree<'a>) -> Result<Self, Problem> {
+    pub fn of(config: &'a Config, original: &Message, plan: &Plan, tree: &'a Tree<'a>) -> Result<Self, Problem> {
         let found = type_in(config, &original.polled.0, &tree.root_name(), original)?;
         let mut inherited = Overrides { qos: Some(original.qos), queue_name: None };
         if original.hub().is_none()
@@ -34,7 +34,9 @@ impl<'a> Parts<'a> {
         {
             inherited.queue_name.clone_from(&original.queue_name);
         }
-        Ok(Self { config, found, excerpts: excerpts_of(tree, found)?, inherited })
+        let mut excerpts = excerpts_of(tree, found)?;
+        excerpts.leave_out(&plan.left_out);
+        Ok(Self { config, found, excerpts, inherited })
     }
 
     /// The part, and its payload.

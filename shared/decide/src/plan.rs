@@ -1,19 +1,23 @@
 //! Which series, or pieces of them, go into which part.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_domain::limits::{MAX_NAMED_SERIES, MAX_PARTS, MAX_REPEATED_BYTES};
 use gridpost_domain::{Code, Interval, MessageId, NamespaceId, Problem, Reasons, RejectReason};
 use gridpost_xml::acknowledgement::RejectedSeries;
-use gridpost_xml::{Excerpts, Payload, Schema, Unwrapped};
+use gridpost_xml::{Excerpts, LeftOut, Payload, Reach, Schema, Unwrapped};
 use serde::{Deserialize, Serialize};
 
+use crate::last_check::LastCheck;
 use crate::owners::some_of;
 
 /// It is stored before any part is, so that a repeat makes the same parts whoever has the points by then.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub parts: Vec<PlannedPart>,
+    /// What stands outside the series, and is in no part.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,6 +43,10 @@ pub struct Piece {
 }
 
 impl Plan {
+    pub(crate) fn of(parts: Vec<PlannedPart>) -> Self {
+        Self { parts, left_out: Vec::new() }
+    }
+
     pub fn to_json(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("a plan has only text keys")
     }
@@ -90,12 +98,53 @@ impl Plan {
         owners.len() == 1 && !owners.contains(&None)
     }
 
+    pub(crate) fn has_parts_of_others_than(&self, namespace: &NamespaceId) -> bool {
+        self.parts.iter().any(|part| part.namespace_id.as_ref().is_some_and(|owner| owner != namespace))
+    }
+
+    /// Keeps totals, and what is said of single points, out of every part. Fails if the schema does not allow that.
+    pub(crate) fn clear_surroundings<'t>(
+        &mut self,
+        schema: &Schema,
+        excerpts: &mut Excerpts<'t>,
+        check: &LastCheck<'t>,
+    ) -> Result<(), Problem> {
+        let pieces = Vec::from_iter(self.parts.iter().flat_map(|part| &part.pieces));
+        let mut series_by_point: BTreeMap<&str, usize> = BTreeMap::new();
+        for id in pieces.iter().flat_map(|piece| &piece.datasources) {
+            *series_by_point.entry(id).or_default() += 1;
+        }
+        let is_some_point = |id: &str| match series_by_point.get(id) {
+            Some(count) => *count < pieces.len(),
+            None => check.owners.of(id).next().is_some(),
+        };
+        let unsplittable = |reason: String| {
+            Problem::new(
+                Code::MixedDatasources,
+                format!("it cannot be split, since every part would show it: {reason}"),
+            )
+        };
+        let mut obstacle = String::new();
+        for reach in [Reach::Narrow, Reach::Wide] {
+            let left_out = excerpts.what_to_leave_out(&check.mentions, &is_some_point, reach).map_err(unsplittable)?;
+            if left_out.is_empty() {
+                return Ok(());
+            }
+            excerpts.leave_out(&left_out);
+            if is_valid_excerpt(schema, excerpts, [(0, Interval::ALWAYS)]) {
+                self.left_out = left_out;
+                return Ok(());
+            }
+            obstacle = some_of(&Vec::from_iter(left_out.iter().map(ToString::to_string)));
+        }
+        Err(unsplittable(format!("the schema does not allow leaving out {obstacle}")))
+    }
+
     /// An owner who loses a point and gets it back has two pieces of one series. Where the schema has no room for
     /// that, each piece is a part.
     pub(crate) fn fit_to(&mut self, schema: &Schema, excerpts: &Excerpts<'_>, original: MessageId) {
         let is_valid = |part: &PlannedPart| {
-            let Ok(file) = excerpts.write(part.pieces.iter().map(|it| (it.index, it.window))) else { return false };
-            Unwrapped::of(Payload::new(file.as_bytes())).and_then(|it| schema.validate(&it.parse()?)).is_ok()
+            is_valid_excerpt(schema, excerpts, part.pieces.iter().map(|piece| (piece.index, piece.window)))
         };
         for part in std::mem::take(&mut self.parts) {
             if part.pieces.windows(2).all(|pair| pair[0].index != pair[1].index) || is_valid(&part) {
@@ -122,6 +171,15 @@ impl Plan {
         };
         Err(Problem::new(Code::TooManyParts, detail))
     }
+}
+
+fn is_valid_excerpt(
+    schema: &Schema,
+    excerpts: &Excerpts<'_>,
+    pieces: impl IntoIterator<Item = (usize, Interval)>,
+) -> bool {
+    let Ok(file) = excerpts.write(pieces) else { return false };
+    Unwrapped::of(Payload::new(file.as_bytes())).and_then(|document| schema.validate(&document.parse()?)).is_ok()
 }
 
 impl PlannedPart {

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use gridpost_config::{SplitBy, TypeMatch};
-use gridpost_domain::{Interval, NamespaceId, OnNoDatasource, OnUnknownDatasource, Problem, Reasons};
+use gridpost_domain::{Interval, NamespaceId, OnUnknownDatasource, Problem, Reasons};
 use gridpost_ledger::Message;
 use gridpost_xml::{Excerpts, Subject};
 
-use crate::owners::Owners;
+use crate::last_check::LastCheck;
 use crate::plan::{Piece, Plan, PlannedPart};
 use crate::shares::{Claimants, Share};
 use crate::vetting::Vetting;
@@ -33,11 +33,17 @@ enum Lot<'a> {
     Broken(Option<&'a NamespaceId>),
 }
 
+impl Lot<'_> {
+    fn is_unknown(self) -> bool {
+        matches!(self, Lot::Share(Share::Unknown | Share::Lapsed))
+    }
+}
+
 pub(crate) struct Planner<'a> {
     pub message: &'a Message,
     pub found: TypeMatch<'a>,
     pub claimants: &'a Claimants<'a>,
-    pub owners: &'a Owners,
+    pub check: &'a LastCheck<'a>,
     pub excerpts: &'a Excerpts<'a>,
 }
 
@@ -49,6 +55,11 @@ impl<'a> Planner<'a> {
                 obstacle.get_or_insert(reason);
                 vec![(Interval::ALWAYS, Lot::Entangled)]
             });
+            for (window, lot) in &mut lots {
+                if !self.passes_last_check(index, *window, *lot) {
+                    *lot = Lot::Share(Share::Foreign);
+                }
+            }
             let reasons = self.vet(index, &lots, vetting)?;
             if !reasons.is_empty() {
                 let owner = if let [(Interval::ALWAYS, only)] = lots[..] { self.owner_of(only) } else { None };
@@ -71,10 +82,16 @@ impl<'a> Planner<'a> {
         Ok(match parts.as_slice() {
             [only] if is_uncut(only) && !is_nobodys_reject(only) => Planned::Whole { obstacle },
             _ if parts.iter().all(|part| part.is_rejected) || !vetting.of_surroundings().is_empty() => {
-                Planned::Rejected(Plan { parts })
+                Planned::Rejected(Plan::of(parts))
             }
-            _ => Planned::Parts(Plan { parts }),
+            _ => Planned::Parts(Plan::of(parts)),
         })
+    }
+
+    /// A part lies under its owner from the start, so it must pass before it is made.
+    fn passes_last_check(&self, index: usize, window: Interval, lot: Lot<'a>) -> bool {
+        let mentions = self.excerpts.mentions_in(index, &self.check.mentions);
+        self.owner_of(lot).is_none_or(|owner| self.check.stranger_to(owner, mentions, window).is_none())
     }
 
     /// By the rules of each that would get any of it, and else by the polled namespace's.
@@ -91,7 +108,7 @@ impl<'a> Planner<'a> {
 
     fn lots_of(&self, index: usize, subject: &Subject) -> Result<Vec<(Interval, Lot<'a>)>, String> {
         let timeline_of = |id: &String| {
-            let timeline = self.claimants.timeline(self.owners, id, &subject.times);
+            let timeline = self.claimants.timeline(&self.check.owners, id, &subject.times);
             Vec::from_iter(timeline.into_iter().map(|stretch| (stretch.window, Lot::Share(stretch.share))))
         };
         let mut timelines = subject.datasources.iter().map(timeline_of);
@@ -110,10 +127,10 @@ impl<'a> Planner<'a> {
         let (settings, polled) = (self.found.settings, self.claimants.polled);
         match lot {
             Lot::Share(Share::Owner(namespace) | Share::Fallback(namespace)) => Some(namespace),
-            Lot::Share(Share::Unknown) if settings.on_unknown_datasource == OnUnknownDatasource::Accept => Some(polled),
-            Lot::Nameless if settings.on_no_datasource == OnNoDatasource::Accept => Some(polled),
+            _ if lot.is_unknown() && settings.on_unknown_datasource == OnUnknownDatasource::Accept => Some(polled),
+            Lot::Nameless => self.claimants.taker_of_nameless(settings),
             Lot::Broken(owner) => owner,
-            Lot::Share(_) | Lot::Entangled | Lot::Nameless => None,
+            Lot::Share(_) | Lot::Entangled => None,
         }
     }
 
@@ -121,7 +138,7 @@ impl<'a> Planner<'a> {
         // The sender has had the one answer by the time that a part is split again.
         let rejects_unknown =
             self.found.settings.on_unknown_datasource == OnUnknownDatasource::Reject && self.message.part_of.is_none();
-        let is_rejected = matches!(lot, Lot::Broken(_)) || rejects_unknown && lot == Lot::Share(Share::Unknown);
+        let is_rejected = matches!(lot, Lot::Broken(_)) || rejects_unknown && lot.is_unknown();
         let namespace_id = self.owner_of(lot).cloned();
         PlannedPart { message_id: self.message.id, namespace_id, is_rejected, pieces: Vec::new() }
     }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use gridpost_config::{Config, Fallback};
-use gridpost_domain::{Interval, NamespaceId};
+use gridpost_config::{Config, Fallback, MessageType};
+use gridpost_domain::{Interval, NamespaceId, OnNoDatasource};
 use gridpost_ledger::Message;
 
 use crate::owners::Owners;
@@ -13,9 +13,11 @@ pub(crate) enum Share<'a> {
     Owner(&'a NamespaceId),
     Fallback(&'a NamespaceId),
     Unknown,
+    /// Unknown too: nobody has it then, but somebody has it at another time. So it is no stray for the fallback.
+    Lapsed,
     /// It would go to the fallback, or where an operator chose, but another namespace has it.
     Foreign,
-    /// Two owners behind this mailbox have it.
+    /// Two of the polled namespace and its owners have it.
     Contested,
 }
 
@@ -34,6 +36,10 @@ pub(crate) struct Claimants<'a> {
     pub owners: BTreeSet<&'a NamespaceId>,
     pub fallback: Option<&'a Fallback>,
     pub chosen: Option<&'a NamespaceId>,
+    /// For a replay: where its original went.
+    pub former: Option<&'a NamespaceId>,
+    /// Whether the mailbox serves others than the polled namespace.
+    pub share_a_mailbox: bool,
 }
 
 impl<'a> Claimants<'a> {
@@ -41,30 +47,59 @@ impl<'a> Claimants<'a> {
     pub fn of(config: &'a Config, message: &'a Message) -> Self {
         let polled = &message.polled.0;
         let owners = message.hub().map(|hub| config.owners_behind(&hub.connection, polled, &message.message_type));
-        let chosen = message.settled.as_ref().map(|settled| &settled.0);
-        Self { polled, owners: owners.unwrap_or_default(), fallback: message.fallback.as_ref(), chosen }
+        let (owners, fallback) = (owners.unwrap_or_default(), message.fallback.as_ref());
+        let has_other_pollers = message.hub().is_some_and(|hub| config.pollers_of(&hub.connection).len() > 1);
+        Self {
+            polled,
+            share_a_mailbox: !owners.is_empty() || fallback.is_some() || has_other_pollers,
+            owners,
+            fallback,
+            chosen: message.choice().map(|choice| choice.namespace),
+            former: message.replayed_from(),
+        }
     }
 
     pub fn all(&self) -> BTreeSet<&'a NamespaceId> {
         let others = self.fallback.map(|fallback| &fallback.namespace).into_iter().chain(self.chosen);
-        self.owners.iter().copied().chain([self.polled]).chain(others).collect()
+        self.owners.iter().copied().chain([self.polled]).chain(others).chain(self.former).collect()
     }
 
-    fn share(&self, holders: &[&'a NamespaceId]) -> Share<'a> {
-        // A namespace may be given datasources that nobody has, and never those that only another has.
-        let is_harmless_for = |namespace| holders.is_empty() || holders.contains(&namespace);
-        let mut owners = holders.iter().filter(|holder| self.owners.contains(*holder));
-        match (self.chosen, owners.next(), self.fallback) {
-            (Some(chosen), ..) if is_harmless_for(chosen) => Share::Owner(chosen),
-            (Some(_), ..) => Share::Foreign,
-            _ if holders.contains(&self.polled) => Share::Owner(self.polled),
-            (_, Some(_), _) if owners.next().is_some() => Share::Contested,
-            (_, Some(owner), _) => Share::Owner(owner),
-            (.., None) => Share::Unknown,
-            (.., Some(Fallback { namespace, verify: true })) if !holders.contains(&namespace) => Share::Unknown,
-            (.., Some(Fallback { namespace, .. })) if is_harmless_for(namespace) => Share::Fallback(namespace),
-            (.., Some(_)) => Share::Foreign,
+    /// Who gets a document, or a series, in which the type's `datasource` finds nothing.
+    pub fn taker_of_nameless(&self, settings: &MessageType) -> Option<&'a NamespaceId> {
+        let by_default = if self.share_a_mailbox { OnNoDatasource::Error } else { OnNoDatasource::Accept };
+        let is_accepted = settings.on_no_datasource.unwrap_or(by_default) == OnNoDatasource::Accept;
+        self.former.or(is_accepted.then_some(self.polled))
+    }
+
+    /// `holders` have the datasource at the moment in question. `is_listed` says whether anyone ever has.
+    fn share(&self, holders: &[&'a NamespaceId], is_listed: bool) -> Share<'a> {
+        if let Some(chosen) = self.chosen {
+            // A namespace may be given datasources that nobody has, and never those that only another has.
+            let is_harmless = holders.is_empty() || holders.contains(&chosen);
+            return if is_harmless { Share::Owner(chosen) } else { Share::Foreign };
         }
+        if let Some(former) = self.former.filter(|former| !is_listed || holders.contains(former)) {
+            return Share::Owner(former);
+        }
+        let mut behind_mailbox = holders.iter().filter(|it| **it == self.polled || self.owners.contains(*it));
+        match (behind_mailbox.next(), behind_mailbox.next()) {
+            (Some(owner), None) => return Share::Owner(owner),
+            (Some(_), Some(_)) => return Share::Contested,
+            (None, _) => {}
+        }
+        match self.fallback {
+            _ if is_listed && holders.is_empty() => Share::Lapsed,
+            Some(fallback) if holders.contains(&&fallback.namespace) => Share::Fallback(&fallback.namespace),
+            Some(Fallback { verify: true, .. }) | None => Share::Unknown,
+            Some(fallback) if holders.is_empty() => Share::Fallback(&fallback.namespace),
+            Some(_) => Share::Foreign,
+        }
+    }
+
+    /// Whether it is one namespace's for some of this time, and another's for some.
+    pub fn changes_hands(&self, owners: &'a Owners, id: &str, time: Interval) -> bool {
+        let held = self.timeline(owners, id, &[time]).into_iter().filter(|stretch| !stretch.holders.is_empty());
+        BTreeSet::from_iter(held.map(|stretch| stretch.share)).len() > 1
     }
 
     /// One stretch for each change of share that these times see.
@@ -73,11 +108,12 @@ impl<'a> Claimants<'a> {
         let switches: BTreeSet<_> = intervals.flat_map(|it| [it.valid_from, it.valid_to]).chain([None]).collect();
         let ends = switches.iter().skip(1).copied().chain([None]);
         let segments = switches.iter().zip(ends).map(|(from, valid_to)| Interval { valid_from: *from, valid_to });
+        let is_listed = owners.of(id).next().is_some();
         let mut timeline: Vec<Stretch<'a>> = Vec::new();
         for segment in segments.filter(|segment| times.iter().any(|time| time.overlap(*segment).is_some())) {
             let holders = owners.of(id).filter(|(_, tenure)| tenure.at(segment.start()).is_some());
             let holders = Vec::from_iter(holders.map(|(namespace, _)| namespace));
-            let (share, mut window) = (self.share(&holders), Interval::ALWAYS);
+            let (share, mut window) = (self.share(&holders, is_listed), Interval::ALWAYS);
             match timeline.last_mut() {
                 Some(last) if last.share == share => continue,
                 Some(last) => (last.window.valid_to, window.valid_from) = (segment.valid_from, segment.valid_from),

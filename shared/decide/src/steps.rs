@@ -11,6 +11,7 @@ use gridpost_xml::{Excerpts, Payload, Schema, Tree, Unwrapped, XPaths, signature
 use crate::arrivals;
 use crate::case::{Case, Outcome, Stop};
 use crate::classify::{classification_of, type_in, unknown_namespace};
+use crate::last_check::LastCheck;
 use crate::namespace::Resolution;
 use crate::plan::Plan;
 use crate::record::{Content, distinct_values, misconfigured};
@@ -29,6 +30,9 @@ impl Case<'_> {
             Err(Stop::Error(problem) | Stop::Rejected(problem)) => Outcome::Error(problem),
             Err(Stop::Storage(error)) => return Err(error),
         };
+        if findings.resolved.is_none() && findings.datasources.is_empty() && !findings.is_shared {
+            findings.is_shared = self.is_shared_by_its_text().await?;
+        }
         Ok((findings, outcome))
     }
 
@@ -43,27 +47,41 @@ impl Case<'_> {
             let classification = classification_of(polled_type, Some(&tree), &Overrides::default());
             findings.reclassified = Some(classification.map_err(Stop::Error)?);
         }
-        findings.datasources = datasources_of(&tree, polled_type).map_err(Stop::Error)?;
+        let datasources = datasources_of(&tree, polled_type).map_err(Stop::Error)?;
+        findings.datasources.clone_from(&datasources);
+        let xpaths = XPaths::new(&polled_type.version.xml_namespaces);
+        let check = self.last_check(&tree, Some(polled_type), &xpaths, &datasources).await?;
 
         // An objection waits until the document is known to be valid, because an invalid one is rejected regardless.
         let mut vetting = Vetting::new(self, &tree, polled_type);
         let resolution = match &polled_type.version.answers {
             Some(paths) => self.resolve_answer((&document, &tree), (polled_type, paths), findings).await,
-            None => self.resolve_namespace(&tree, polled_type, &mut findings.datasources, &mut vetting).await,
+            None => self.resolve_namespace(&tree, polled_type, &datasources, &check, &mut vetting),
         };
         findings.may_split =
             polled_type.version.split.is_some() && matches!(resolution, Err(_) | Ok(Resolution::Divided(..)));
         let objection = match resolution {
             Ok(Resolution::Resolved(namespace, reason)) => {
-                findings.resolved = Some((namespace, reason));
-                None
+                let objection = check.objection_to(&namespace.0);
+                findings.resolved = objection.is_none().then_some((namespace, reason));
+                objection.map(Stop::Error)
             }
             Ok(Resolution::Divided(plan, excerpts)) => {
-                return self.split(&tree, polled_type, (plan, &excerpts), findings).await;
+                let has_others_parts = plan.has_parts_of_others_than(&self.message.polled.0);
+                findings.is_shared = self.is_shared(&check.owners, has_others_parts);
+                return self.split(&tree, polled_type, (plan, *excerpts), &check, findings).await;
+            }
+            Ok(Resolution::Lapsed(problem)) => {
+                findings.has_lapsed = true;
+                Some(Stop::Error(problem))
             }
             Err(Stop::Storage(error)) => return Err(error.into()),
             Ok(Resolution::Objected(stop)) | Err(stop) => Some(stop),
         };
+        if objection.is_some() {
+            findings.is_shared = self.is_shared(&check.owners, false);
+            check.owners.bring_forward(&mut findings.datasources);
+        }
         let namespace = findings.resolved.as_ref().map_or(&self.message.polled.0, |(resolved, _)| &resolved.0);
         let own_type = type_in(self.config, namespace, root, self.message).map_err(Stop::Error)?;
         if own_type.version != polled_type.version {
@@ -96,11 +114,12 @@ impl Case<'_> {
         content.datasources.len() >= Message::MAX_LISTED_DATASOURCES || interfaces.any(|(_, it)| it.needs_record())
     }
 
-    async fn split(
+    async fn split<'t>(
         &self,
         tree: &Tree<'_>,
         found: TypeMatch<'_>,
-        (mut plan, excerpts): (Plan, &Excerpts<'_>),
+        (mut plan, mut excerpts): (Plan, Excerpts<'t>),
+        check: &LastCheck<'t>,
         findings: &mut Findings,
     ) -> Result<Outcome, Stop> {
         let schema = self.schema_of(found).await?;
@@ -112,9 +131,10 @@ impl Case<'_> {
             let detail = "one receiver would get several owners' series; cancel this, and replay it without --to";
             return Err(Stop::Error(Problem::new(Code::MixedDatasources, detail)));
         }
-        plan.within_limits(excerpts).map_err(Stop::Error)?;
-        plan.fit_to(&schema, excerpts, self.message.id);
-        plan.within_limits(excerpts).map_err(Stop::Error)?;
+        plan.clear_surroundings(&schema, &mut excerpts, check).map_err(Stop::Error)?;
+        plan.within_limits(&excerpts).map_err(Stop::Error)?;
+        plan.fit_to(&schema, &excerpts, self.message.id);
+        plan.within_limits(&excerpts).map_err(Stop::Error)?;
         findings.identities = self.identities(tree, found, None).map_err(Stop::Error)?;
         Ok(Outcome::Split(plan))
     }
@@ -149,10 +169,17 @@ impl Case<'_> {
         found: TypeMatch<'_>,
         qos: Qos,
     ) -> Result<Vec<Target>, Problem> {
+        let settings = self.config.namespaces.get(namespace).ok_or_else(|| unknown_namespace(namespace))?;
         if let Some(pair) = self.message.replay.as_ref().and_then(|replay| replay.to.clone()) {
+            // The operator named the receiver for the namespace that the original lay under.
+            let meant = self.message.replayed_from().unwrap_or(&self.message.polled.0);
+            if namespace != meant && !settings.has_route_to(&pair.receiver) {
+                let detail = "it has turned out to be this namespace's, which has no route to the replay's receiver; \
+                              cancel this, and replay it without --to";
+                return Err(Problem::new(Code::NamespaceNotAllowed, detail));
+            }
             return Ok(vec![Target { pair, route: None }]);
         }
-        let settings = self.config.namespaces.get(namespace).ok_or_else(|| unknown_namespace(namespace))?;
         let xpaths = XPaths::new(&found.version.xml_namespaces);
         let mut matched = Vec::new();
         for (index, route) in settings.routes.iter().enumerate().filter(|(_, route)| route.message_type == *found.name)
@@ -203,6 +230,6 @@ pub fn entries_again(
     Ok((keys, arrivals.unwrap_or_default()))
 }
 
-fn datasources_of(tree: &Tree<'_>, found: TypeMatch<'_>) -> Result<Vec<String>, Problem> {
+pub(crate) fn datasources_of(tree: &Tree<'_>, found: TypeMatch<'_>) -> Result<Vec<String>, Problem> {
     found.version.datasource.as_ref().map_or(Ok(Vec::new()), |expression| distinct_values(tree, found, expression))
 }

@@ -26,14 +26,14 @@ impl Case<'_> {
         // A replay of one that has been matched settles nothing again.
         let subject =
             if message.answer_to.is_some() { None } else { self.lookups.subject_of(&answer, message).await? };
-        let sender =
-            subject.and_then(|it| it.resolved).filter(|it| message.settled.as_ref().is_none_or(|chosen| chosen == it));
-        let (namespace, reason) = match (sender, &message.settled) {
+        let chosen = message.choice().map(|choice| choice.namespace).or(message.replayed_from());
+        let sender = subject.and_then(|it| it.resolved).filter(|it| chosen.is_none_or(|chosen| *chosen == it.0));
+        let (namespace, reason) = match (sender, chosen) {
             (Some(sender), _) => {
                 findings.answer = Some(answer);
                 (sender, "it sent the document that this answers".to_owned())
             }
-            (None, Some(chosen)) => (chosen.clone(), "an operator chose it".to_owned()),
+            (None, Some(chosen)) => (ResolvedNamespace(chosen.clone()), "an operator chose it".to_owned()),
             (None, None) if self.lookups.is_for_an_operator() => {
                 let reason = format!(
                     "only a stack knows who sent the document, which is {}: {}",

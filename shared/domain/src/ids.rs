@@ -1,6 +1,7 @@
 use std::borrow::Borrow;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -116,6 +117,14 @@ pub fn has_valid_check_digit(id: &str) -> bool {
     terms.sum::<Option<u32>>().is_some_and(|sum| sum.is_multiple_of(10))
 }
 
+impl NamespaceId {
+    /// Where a message lies that is no one tenant's, such as a bundle. No configuration may use this name.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<NamespaceId> = LazyLock::new(|| NamespaceId("gridpost.shared".to_owned()));
+        &SHARED
+    }
+}
+
 impl Ean13 {
     pub fn has_valid_check_digit(&self) -> bool {
         has_valid_check_digit(&self.0)
@@ -176,6 +185,11 @@ impl MessageId {
     /// What stands for a message in the audit items of a datasource's move.
     pub fn from_move(datasource: &str, at: jiff::Timestamp) -> Self {
         Self::derive(&["move", datasource, &at.to_string()])
+    }
+
+    /// The same for one step of a command that changes a namespace's datasources, by the first of those.
+    pub fn from_change(namespace: &NamespaceId, datasource: &str, at: jiff::Timestamp) -> Self {
+        Self::derive(&["change", namespace.as_str(), datasource, &at.to_string()])
     }
 
     /// The same for the audit items of an `apply`.

@@ -28,10 +28,9 @@ pub enum OnUnknownDatasource {
     Accept,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnNoDatasource {
-    #[default]
     Accept,
     Error,
 }

@@ -84,6 +84,15 @@ impl Tenure {
         self.0 == [Interval::ALWAYS]
     }
 
+    pub fn is_never(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Its first moment, which for an open start is the earliest that there is.
+    pub fn start(&self) -> Option<Timestamp> {
+        self.0.first().map(|first| first.start())
+    }
+
     pub fn at(&self, at: Timestamp) -> Option<Interval> {
         self.0.get(self.0.partition_point(|it| it.end() <= at)).copied().filter(|it| it.contains(at))
     }

@@ -1,6 +1,6 @@
 use gridpost_domain::{
     AnswerState, Code, ConnectionId, Interval, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, Problem,
-    Qos, RejectReason,
+    Qos, RejectReason, Tenure,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -141,15 +141,50 @@ pub enum Happened {
         #[serde(flatten)]
         valid: Interval,
     },
-    /// Of a namespace too. It says nothing of what has changed, which may be another's business as well.
+    /// Of a namespace too: one step of `datasources add`, `remove` or `import`.
+    DatasourcesChanged {
+        operator: String,
+        datasources: Vec<DatasourceDates>,
+    },
+    /// Of a namespace too. It says nothing of what has changed or why, which may be another's business as well.
     Applied {
         operator: String,
         config_version: u64,
+        /// Only in what 0.2.0 wrote.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
         message: Option<String>,
     },
 }
 
+/// When a datasource is a namespace's after a change. With no interval, it has been removed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DatasourceDates {
+    pub datasource_id: String,
+    pub valid: Tenure,
+}
+
 impl Happened {
+    pub(crate) fn chooses_other_than(&self, namespace: &NamespaceId) -> bool {
+        matches!(self, Self::Retried { settled_namespace_id: Some(chosen), .. } if chosen != namespace)
+    }
+
+    /// For what happened under another namespace. Its texts may name that one, its files and its points.
+    pub(crate) fn without_others_than(mut self, namespace: &NamespaceId) -> Self {
+        match &mut self {
+            Self::NamespaceResolved { reason: text }
+            | Self::Validated { schema: text, .. }
+            | Self::Failed { step: Step::Process, detail: text, .. }
+            | Self::AttemptFailed { step: Step::Process, detail: text, .. } => {
+                "(left out: the message lay under another namespace then)".clone_into(text);
+            }
+            Self::Retried { settled_namespace_id, .. } => {
+                settled_namespace_id.take_if(|chosen| chosen != namespace);
+            }
+            _ => {}
+        }
+        self
+    }
+
     pub(crate) fn split(original: MessageId, division: &Division) -> Self {
         let part_ids = (0..division.parts_made.min(100)).map(|index| original.part(index)).collect();
         let reasons = division.rejection.iter().flat_map(|problem| problem.reasons.clone()).collect();

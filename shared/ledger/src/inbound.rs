@@ -3,6 +3,8 @@
 //! An ordered message has one, by its queue name. But a document's parts may have other queue names than it has. So
 //! where documents are split, all pass one gate first, and from there go on only as far as others are waiting: to the
 //! lane of their queue name, and to that of their owner. A failure steps aside into the latter, and holds no other.
+//!
+//! A message whose point's dates have ended steps aside in every mailbox, into a lane of that point.
 
 use gridpost_domain::{InboundToOutbound, NamespaceId, Qos, QueueName, Rules, shard_of};
 
@@ -15,6 +17,7 @@ struct Names {
     origin: Origin,
     polled: NamespaceId,
     source: String,
+    /// What has no owner has a lane of its own, so that it holds nothing of a tenant that polls.
     owner: NamespaceId,
     queue: Option<QueueName>,
 }
@@ -26,7 +29,7 @@ impl Names {
             origin: message.origin.clone(),
             source: message.hub().map_or_else(|| format!("submitter {polled}"), |hub| hub.connection.to_string()),
             polled,
-            owner: message.namespace().clone(),
+            owner: message.resolved.as_ref().map_or(NamespaceId::shared(), |resolved| &resolved.0).clone(),
             queue: message.queue_name.clone().filter(|_| message.qos == Qos::ExactlyOnceInOrder),
         }
     }
@@ -92,6 +95,8 @@ pub(crate) fn admit_part(
 pub(crate) enum Prospect {
     Accepted,
     Failing,
+    /// It fails, because its points' dates do not cover it.
+    Lapsed,
 }
 
 /// Moves a message that has its verdict on to where that may count. Returns false if it now waits behind others.
@@ -106,17 +111,23 @@ pub(crate) fn take_turn(
     else {
         return Ok(true);
     };
+    let is_its_point = names.queue.as_ref().is_some_and(|queue| message.datasources == [queue.as_str()]);
+    if let (Prospect::Lapsed, Some(point), Some(queue)) =
+        (&prospect, message.datasources.first().cloned(), &names.queue)
+        && !is_its_point
+    {
+        return step_aside(draft, message, place, &LaneName::OfLapsedPoint(&names.source, &point, queue));
+    }
     let is_at_gate = place.lane == names.gate().id();
     if !is_at_gate && !message.is_excerpt && !rules.splits_in_order(&names.polled, &message.message_type) {
         return Ok(true);
     }
     // Whoever turns out to own it, nothing of theirs may pass it. Only a part that is about other points must not wait.
-    let is_its_point = names.queue.as_ref().is_some_and(|queue| message.datasources == [queue.as_str()]);
     let holds_all = message.resolved.is_none() && (message.part_of.is_none() || is_its_point);
     let place_to_fail = match prospect {
         Prospect::Accepted => None,
-        Prospect::Failing if holds_all => is_at_gate.then_some(&by_queue),
-        Prospect::Failing => Some(&by_owner),
+        Prospect::Failing | Prospect::Lapsed if holds_all => is_at_gate.then_some(&by_queue),
+        Prospect::Failing | Prospect::Lapsed => Some(&by_owner),
     };
     // One after the other, or a message that is moving between them could be seen in neither.
     let mut occupied = None;
@@ -130,4 +141,15 @@ pub(crate) fn take_turn(
         lane::join(draft, message, name, None)?;
     }
     Ok(occupied.is_none())
+}
+
+/// Returns whether the message is the head of that lane.
+fn step_aside(draft: &mut Draft, message: &mut Message, place: Place, name: &LaneName<'_>) -> Applied<bool> {
+    if name.id() == place.lane {
+        return Ok(true);
+    }
+    let is_free = draft.get::<Lane>(Lane::key_of(&name.id()))?.is_none();
+    lane::leave(draft, message.id, Some(place))?;
+    lane::join(draft, message, name, None)?;
+    Ok(is_free)
 }

@@ -8,7 +8,7 @@ use crate::error::{Result, StorageError};
 
 /// Every item is written in this format, and one in a higher format is never read, so that no rewrite drops a field.
 /// Raise it, and `LedgerFormat` in `template.yaml`, in each release that stores a new field.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {

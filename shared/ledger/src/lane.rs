@@ -24,6 +24,8 @@ pub enum LaneName<'a> {
     Gate(&'a str),
     /// Those of them that wait behind a failure of one namespace's.
     OfOwner(&'a str, &'a NamespaceId, &'a QueueName),
+    /// Those that have failed because the dates of this point do not cover them.
+    OfLapsedPoint(&'a str, &'a str, &'a QueueName),
     ToReceiver(&'a NamespaceId, &'a ReceiverId, &'a QueueName),
 }
 
@@ -39,6 +41,7 @@ impl LaneName<'_> {
             Self::OfOwner(source, namespace, queue) => {
                 digest_parts(&["owner", source, namespace.as_str(), queue.as_str()])
             }
+            Self::OfLapsedPoint(source, point, queue) => digest_parts(&["lapsed", source, point, queue.as_str()]),
             Self::ToReceiver(namespace, receiver, queue) => {
                 digest_parts(&["receiver", namespace.as_str(), receiver.as_str(), queue.as_str()])
             }

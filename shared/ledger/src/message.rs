@@ -27,7 +27,7 @@ pub struct Message {
     pub origin: Origin,
     pub replay: Option<Replay>,
     pub received_at: Timestamp,
-    /// For a replay that has its namespace yet to be resolved: when its document first came.
+    /// For a replay: when its document first came.
     #[serde(default, skip_serializing_if = "is_default")]
     pub first_received_at: Option<Timestamp>,
     /// Orders messages that were received in the same instant.
@@ -46,6 +46,15 @@ pub struct Message {
     pub is_forced: bool,
     /// `None` holds the audit items back, until the namespace is resolved or cannot be.
     pub audited_under: Option<NamespaceId>,
+    /// Until it is resolved, it lies under [`NamespaceId::shared`], because the polled tenant may not see all of it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_shared: bool,
+    /// Its events up to this number happened while it lay under another namespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moved_after: u32,
+    /// While it is on its way out: the edition of the owners under which it passed the last check.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checked: Option<u64>,
 
     pub message_type: MessageTypeName,
     pub qos: Qos,
@@ -136,6 +145,16 @@ pub struct Replay {
     pub to: Option<Pair>,
     /// Its signature passed then, perhaps under a certificate that has been replaced since.
     pub was_trusted: bool,
+    /// Where its original went. It goes there again, unless that would fail the last check.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: Option<NamespaceId>,
+}
+
+/// An operator's word on where a message goes, in place of the look-up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Choice<'a> {
+    pub namespace: &'a NamespaceId,
+    pub is_forced: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -240,6 +259,9 @@ impl Message {
             settled: None,
             is_forced: false,
             audited_under: None,
+            is_shared: false,
+            moved_after: 0,
+            checked: None,
             message_type,
             qos: Qos::ExactlyOnce,
             queue_name: None,
@@ -278,6 +300,7 @@ impl Message {
     pub fn offspring(&self, id: MessageId, received_at: Timestamp) -> Self {
         Self {
             fallback: self.fallback.clone(),
+            is_shared: self.is_shared,
             qos: self.qos,
             queue_name: self.queue_name.clone(),
             payload: self.payload.clone(),
@@ -295,9 +318,41 @@ impl Message {
         }
     }
 
-    /// The resolved namespace, or the polled one until there is one.
+    /// The namespace that it lies under: in the audit, in lists and in counts.
     pub fn namespace(&self) -> &NamespaceId {
-        self.resolved.as_ref().map_or(&self.polled.0, |resolved| &resolved.0)
+        match &self.resolved {
+            Some(resolved) => &resolved.0,
+            None if self.is_shared => NamespaceId::shared(),
+            None => &self.polled.0,
+        }
+    }
+
+    pub fn choice(&self) -> Option<Choice<'_>> {
+        let settled = self.settled.as_ref().filter(|_| !self.is_replay_of_format_2())?;
+        Some(Choice { namespace: &settled.0, is_forced: self.is_forced })
+    }
+
+    pub(crate) fn choose(&mut self, choice: Choice<'_>) {
+        let replayed_from = self.replayed_from().cloned();
+        if let Some(replay) = &mut self.replay {
+            replay.namespace = replayed_from;
+            self.first_received_at.get_or_insert(self.received_at);
+        }
+        self.settled = Some(ResolvedNamespace(choice.namespace.clone()));
+        self.is_forced = choice.is_forced;
+    }
+
+    /// For a replay: where its original went.
+    pub fn replayed_from(&self) -> Option<&NamespaceId> {
+        if self.is_replay_of_format_2() {
+            return self.settled.as_ref().map(|settled| &settled.0);
+        }
+        self.replay.as_ref()?.namespace.as_ref()
+    }
+
+    /// Until format 3, a replay kept its original's namespace as if an operator had forced it there.
+    fn is_replay_of_format_2(&self) -> bool {
+        self.replay.is_some() && self.first_received_at.is_none()
     }
 
     /// When its document came, which for a replay may be long ago.
@@ -410,7 +465,23 @@ impl Message {
 
     /// From now on its audit items are written.
     pub(crate) fn release_audit(&mut self) {
-        self.audited_under = Some(self.namespace().clone());
+        let namespace = self.namespace().clone();
+        let has_moved = match &self.audited_under {
+            Some(earlier) => *earlier != namespace,
+            None => self.history.iter().any(|event| event.happened.chooses_other_than(&namespace)),
+        };
+        if has_moved {
+            self.moved_after = self.history.last().map_or(0, |last| last.number);
+        }
+        self.audited_under = Some(namespace);
+    }
+
+    /// An event of its history, as the namespace that it lies under may see it.
+    pub fn as_shown(&self, event: Event) -> Event {
+        if event.number > self.moved_after {
+            return event;
+        }
+        Event { happened: event.happened.without_others_than(self.namespace()), ..event }
     }
 
     pub fn note(&mut self, at: Timestamp, happened: Happened) {

@@ -48,6 +48,7 @@ pub(crate) fn finish(draft: &mut Draft, message: &mut Message, ending: Ending) -
     let (place, tally) = (message.place.clone(), message.job.tally());
     message.enter(Phase::Done(ending, tally));
     message.keep_until = Some(draft.now + draft.retention);
+    message.checked = None;
     message.release_audit();
     lane::leave(draft, message.id, place)
 }

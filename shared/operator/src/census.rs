@@ -122,11 +122,7 @@ pub struct Census<'a> {
 
 impl<'a> Census<'a> {
     pub async fn read(store: &'a Store, watch: &'a Watch<'a>, config_version: u64) -> Result<Self> {
-        Ok(Self {
-            store,
-            watch,
-            points: Datasources { store, namespace: watch.namespace }.list_dated(config_version).await?,
-        })
+        Ok(Self { store, watch, points: Datasources { store, namespace: watch.namespace }.list(config_version).await? })
     }
 
     /// `stored`, unless a document or the points have changed since.

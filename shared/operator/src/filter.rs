@@ -128,7 +128,7 @@ impl Filter {
             shelves.push(Shelf::Due);
         }
         if !only_open && self.state.is_none_or(|state| state.is_final() && state != State::Refused) {
-            let namespaces = pointer.namespaces_ever.iter().filter(|id| fits(&self.namespace, Some(id)));
+            let namespaces = pointer.namespaces_with_messages().filter(|id| fits(&self.namespace, Some(id)));
             shelves.extend(namespaces.cloned().map(Shelf::Finished));
         }
         shelves.extend((!only_open && fits(&self.state, Some(&State::Refused))).then_some(Shelf::Refused));

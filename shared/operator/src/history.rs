@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use gridpost_config::{Compiled, Severity, Source, datasources};
+use gridpost_config::{Compiled, Source, datasources};
 use gridpost_domain::{MessageId, MessageTypeName, NamespaceId, sha256_hex};
 use gridpost_ledger::{Entity, Event, Handover, Happened, Key, Result, StorageError, keys};
 use gridpost_runtime::ports::Blob;
@@ -82,9 +82,9 @@ impl Revision {
     /// For the audit: one for each namespace that it changed.
     pub fn events(&self) -> Vec<Handover> {
         let event_of = |namespace: &NamespaceId| {
-            let (operator, config_version, message) = (self.by.clone()?, self.version, self.message.clone());
-            let event =
-                Event { number: 1, at: self.at?, happened: Happened::Applied { operator, config_version, message } };
+            let happened =
+                Happened::Applied { operator: self.by.clone()?, config_version: self.version, message: None };
+            let event = Event { number: 1, at: self.at?, happened };
             Some(Handover { id: MessageId::from_apply(self.version, namespace), namespace: namespace.clone(), event })
         };
         self.namespaces.iter().filter_map(event_of).collect()
@@ -105,26 +105,55 @@ impl Revision {
     }
 
     /// As it was compiled then, but for its secrets. Without its files it has no datasources.
+    ///
+    /// What today's reader has against those files is in `warnings`, whatever its severity.
     pub async fn compiled(&self, services: &Services) -> Result<Compiled> {
-        let (config, files) =
-            (Settings::load(&services.store, self.version).await?.config, self.files(services).await?);
-        let (mut ids, mut dates) = (BTreeMap::new(), BTreeMap::new());
-        for (path, bytes) in &files {
-            let stem = path.strip_prefix("datasources/").and_then(|name| name.rsplit_once('.')).map(|(stem, _)| stem);
-            let owner = stem.and_then(|stem| config.namespaces.get_key_value(stem));
-            let Some((namespace, _)) = owner.filter(|(_, it)| it.has_datasource_file) else { continue };
-            let (mut tenures, findings) = datasources::read_dated(path, bytes, &config.time_zone());
-            if let Some(finding) = findings.iter().find(|finding| finding.severity == Severity::Error) {
-                return Err(StorageError::unreadable(path, finding.problem.clone()));
+        let mut compiled = self.without_datasources(services).await?;
+        let Compiled { config, datasources: ids, dates, warnings, source, .. } = &mut compiled;
+        for (namespace, _) in config.namespaces.iter().filter(|(_, it)| it.has_datasource_file && self.has_files()) {
+            let mut tenures = BTreeMap::new();
+            if let Some((path, bytes)) =
+                source.files.iter().find(|(path, _)| owner_of_file(path) == Some(namespace.as_str()))
+            {
+                let mut listing = datasources::read(path, bytes, Some(namespace), &config.calendar());
+                tenures = listing.tenures.remove(namespace).unwrap_or_default();
+                warnings.append(&mut listing.findings);
             }
             ids.insert(namespace.clone(), tenures.keys().cloned().collect());
             tenures.retain(|_, tenure| !tenure.is_always());
             dates.insert(namespace.clone(), tenures);
         }
-        let source = Source { files, environment: self.environment.clone(), stack: None };
-        let (files, secrets, warnings) = Default::default();
-        Ok(Compiled { config, files, secrets, datasources: ids, dates, warnings, source })
+        Ok(compiled)
     }
+
+    /// For a rollback that leaves each namespace the datasources, and the file, that it has in `current`.
+    pub async fn with_datasources_of(&self, current: &Self, services: &Services) -> Result<Compiled> {
+        let (mut compiled, kept) =
+            (self.without_datasources(services).await?, current.without_datasources(services).await?);
+        let namespaces = &mut compiled.config.namespaces;
+        for (id, namespace) in namespaces.iter_mut() {
+            namespace.has_datasource_file = kept.config.namespaces.get(id).is_some_and(|it| it.has_datasource_file);
+        }
+        if self.has_files() {
+            let is_kept = |path: &String| owner_of_file(path).is_some_and(|owner| namespaces.contains_key(owner));
+            compiled.source.files.retain(|path, _| owner_of_file(path).is_none());
+            compiled.source.files.extend(kept.source.files.into_iter().filter(|(path, _)| is_kept(path)));
+        }
+        Ok(compiled)
+    }
+
+    async fn without_datasources(&self, services: &Services) -> Result<Compiled> {
+        Ok(Compiled {
+            config: Settings::load(&services.store, self.version).await?.config,
+            source: Source { files: self.files(services).await?, environment: self.environment.clone(), stack: None },
+            ..Compiled::default()
+        })
+    }
+}
+
+/// For a datasource file.
+fn owner_of_file(path: &str) -> Option<&str> {
+    Some(path.strip_prefix("datasources/")?.rsplit_once('.')?.0)
 }
 
 fn manifest_of(source: &Source) -> (Manifest, Vec<u8>) {

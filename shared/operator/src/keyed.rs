@@ -107,7 +107,13 @@ impl Unindexed {
                 }
             }
         }
-        let mut asked_for = pointer.namespaces_ever.iter().filter(|id| fits(&filter.namespace, Some(id)));
+        // What is shared has come through any of the others.
+        if pointer.namespaces_ever.iter().all(|id| indexed_from.contains_key(id))
+            && let Some(latest) = indexed_from.values().max().copied()
+        {
+            indexed_from.insert(NamespaceId::shared().clone(), latest);
+        }
+        let mut asked_for = pointer.namespaces_with_messages().filter(|id| fits(&filter.namespace, Some(id)));
         let is_nothing = !indexed_from.is_empty() && asked_for.all(|id| indexed_from.get(id) == Some(&None));
         Ok(Self { indexed_from, is_nothing })
     }

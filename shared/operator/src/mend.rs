@@ -2,8 +2,8 @@
 
 use gridpost_config::Config;
 use gridpost_domain::{MessageId, NamespaceId, Pair};
-use gridpost_ledger::commands::{self, Cancellation, Choice, Mended, ReplayOrder, Replayed, Retry};
-use gridpost_ledger::{Message, Result};
+use gridpost_ledger::commands::{self, Cancellation, Mended, ReplayOrder, Replayed, Retry};
+use gridpost_ledger::{Choice, Message, Result};
 use gridpost_runtime::datasources::Edition;
 use gridpost_runtime::settings::Pointer;
 use gridpost_runtime::{Store, Transaction};

@@ -1,18 +1,27 @@
 //! Changes to the datasources of namespaces that have no file. The caller holds the apply lock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::Config;
 use gridpost_decide::Owners;
-use gridpost_domain::limits::MAX_INTERVALS;
 use gridpost_domain::{Interval, NamespaceId, Tenure};
 use gridpost_ledger::Result;
-use gridpost_runtime::datasources::{Edition, Switch};
+use gridpost_runtime::datasources::{Edition, Holdings, Switch};
 use gridpost_runtime::settings::Pointer;
 use gridpost_runtime::{Pace, Store};
 use jiff::Timestamp;
 
-const IDS_PER_READ: usize = 1000;
+use crate::review::{IDS_PER_READ, Kind, Objections, Review};
+
+/// Dates by namespace and id.
+type Tenures = BTreeMap<NamespaceId, BTreeMap<String, Tenure>>;
+
+/// What a command would do.
+pub struct Planned {
+    /// Only what changes, with all the dates that it then has.
+    pub wanted: Tenures,
+    pub objections: Objections,
+}
 
 pub struct Ownership<'a> {
     pub store: &'a Store,
@@ -36,40 +45,54 @@ impl Ownership<'_> {
         Ok(all)
     }
 
-    /// Turns the dates to add into those that the namespace then has. Returns why it cannot have them, if so.
-    pub async fn add_to(&self, namespace: &NamespaceId, new: &mut BTreeMap<String, Tenure>) -> Result<Vec<String>> {
-        let (rivals, mut objections) = (self.config.rivals_of(namespace), Vec::new());
-        let is_in_doubt = |tenure: &Tenure| !rivals.is_empty() || !tenure.is_always();
-        let mut all = Vec::from_iter(new.iter_mut().filter(|(_, tenure)| is_in_doubt(tenure)));
-        for page in all.chunks_mut(IDS_PER_READ) {
-            let owners = self.owners(&Vec::from_iter(page.iter().map(|(id, _)| (*id).clone()))).await?;
-            for (id, added) in page {
-                for (owner, theirs) in owners.of(id).filter(|(owner, _)| rivals.contains(owner)) {
-                    let objection = |when| format!("{owner}, behind the same mailbox, has {id} {when}");
-                    objections.extend(theirs.overlap(added).map(objection));
+    /// Each new interval replaces those of its namespace and id that it overlaps.
+    pub async fn plan_adding(&self, new: &Tenures, may_rewrite: bool) -> Result<Planned> {
+        let (mut review, mut wanted) = (Review::new(self.config, self.store.now(), may_rewrite), Tenures::new());
+        let ids = Vec::from_iter(BTreeSet::from_iter(new.values().flat_map(BTreeMap::keys)).into_iter().cloned());
+        for page in ids.chunks(IDS_PER_READ) {
+            for (id, before) in page.iter().zip(self.holdings(page).await?) {
+                let mut after = before.current.clone();
+                for (namespace, added) in new.iter().filter_map(|(namespace, own)| Some((namespace, own.get(id)?))) {
+                    let had = before.current.get(namespace);
+                    let mut tenure = had.cloned().unwrap_or(Tenure::NEVER);
+                    added.intervals().iter().for_each(|interval| tenure.put(*interval));
+                    if had.is_some_and(|had| only_loses_open_start(had, &tenure)) {
+                        review.object(Kind::PastDropped, format!("{namespace} would lose the past of {id}"));
+                    }
+                    if had != Some(&tenure) {
+                        wanted.entry(namespace.clone()).or_default().insert(id.clone(), tenure.clone());
+                    }
+                    after.insert(namespace.clone(), tenure);
                 }
-                let mut tenure = tenure_of(&owners, id, namespace);
-                added.intervals().iter().for_each(|interval| tenure.put(*interval));
-                if tenure.intervals().len() > MAX_INTERVALS {
-                    objections.push(format!("{id} would have more than {MAX_INTERVALS} intervals"));
+                if after != before.current {
+                    review.point(id, &before, &after);
                 }
-                **added = tenure;
             }
         }
-        Ok(objections)
+        Ok(Planned { wanted, objections: review.objections })
     }
 
-    /// What the namespace has left of each without this interval.
-    pub async fn without(
+    /// The namespace is to have these ids no longer during `gap`.
+    pub async fn plan_removing(
         &self,
         namespace: &NamespaceId,
         ids: &[String],
         gap: Interval,
-    ) -> Result<BTreeMap<String, Tenure>> {
-        let owners = self.owners(ids).await?;
-        let mut left = BTreeMap::from_iter(ids.iter().map(|id| (id.clone(), tenure_of(&owners, id, namespace))));
-        left.values_mut().for_each(|tenure| tenure.cut_out(gap));
-        Ok(left)
+        may_rewrite: bool,
+    ) -> Result<Planned> {
+        let (mut review, mut left) = (Review::new(self.config, self.store.now(), may_rewrite), BTreeMap::new());
+        for (id, mut holdings) in ids.iter().zip(self.holdings(ids).await?) {
+            let Some(had) = holdings.current.remove(namespace) else { continue };
+            if had.start().is_some_and(|first| gap.contains(first) && first < self.store.now()) {
+                review.object(Kind::PastDropped, format!("{namespace} would lose the past of {id}"));
+            }
+            let mut tenure = had.clone();
+            tenure.cut_out(gap);
+            if tenure != had {
+                left.insert(id.clone(), tenure);
+            }
+        }
+        Ok(Planned { wanted: Tenures::from([(namespace.clone(), left)]), objections: review.objections })
     }
 
     /// Hands over the rest of the interval that `from` lies in, so that a later switch stays as it is.
@@ -103,8 +126,8 @@ impl Ownership<'_> {
     pub fn objection_to_changing(&self, namespace: &NamespaceId) -> Option<String> {
         self.config.namespaces.get(namespace)?.has_datasource_file.then(|| {
             format!(
-                "datasources/{namespace}.csv holds this namespace's datasources, so the next apply would undo this; \
-                 edit that file, or remove it and apply"
+                "datasources/{namespace}.csv, or `has_datasources` in service.toml, gives this namespace's datasources, \
+                 so the next apply would undo this; edit that, or remove it and apply"
             )
         })
     }
@@ -113,8 +136,16 @@ impl Ownership<'_> {
         let read = async || Edition::from(&Pointer::read(self.store).await?).owners(self.store, self.config, ids).await;
         Pace::default().patiently(read).await
     }
+
+    async fn holdings(&self, ids: &[String]) -> Result<Vec<Holdings>> {
+        let read =
+            async || Edition::from(&Pointer::read(self.store).await?).holdings(self.store, self.config, ids).await;
+        Pace::default().patiently(read).await
+    }
 }
 
-fn tenure_of(owners: &Owners, id: &str, namespace: &NamespaceId) -> Tenure {
-    owners.of(id).find(|(owner, _)| *owner == namespace).map_or(Tenure::NEVER, |(_, tenure)| tenure.clone())
+/// Such a change is no switch and no end. It only says that the namespace never had the time before.
+fn only_loses_open_start(had: &Tenure, has: &Tenure) -> bool {
+    let has_open_start = |tenure: &Tenure| tenure.start() == Some(Timestamp::MIN);
+    has_open_start(had) && !has_open_start(has) && has.intervals().iter().all(|interval| interval.valid_to.is_none())
 }

@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gridpost_config::{Compiled, SecretRef};
-use gridpost_domain::NamespaceId;
+use gridpost_config::{Compiled, Config, SecretRef};
+use gridpost_domain::{NamespaceId, Tenure};
 use gridpost_ledger::{Applied, Draft, Result, Token, keys};
-use gridpost_runtime::datasources::{Changes, Datasources};
+use gridpost_runtime::datasources::{Changes, Datasources, Edition, Wanted};
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::settings::{Chunk, Pointer, Settings};
 use gridpost_runtime::{ApplyLock, Pace, Services, Store};
 
 use crate::history::{self, Revision};
 use crate::reach;
+use crate::review::{IDS_PER_READ, Objections, Review};
 
 /// What only the caller knows of a publication.
 #[derive(Default)]
@@ -34,16 +35,51 @@ impl<'a> Publication<'a> {
     /// Only reads.
     pub async fn plan(services: &'a Services, compiled: &'a Compiled) -> Result<Self> {
         let store = &services.store;
-        let current = Settings::load(store, Pointer::read(store).await?.version).await?;
+        let pointer = Pointer::read(store).await?;
+        let current = Settings::load(store, pointer.version).await?;
         let lock: ApplyLock = store.get(ApplyLock::only_key()).await?.unwrap_or_default();
-        let (mut datasources, no_dates) = (BTreeMap::new(), BTreeMap::new());
-        for namespace in compiled.datasources.keys().chain(&lock.staged).collect::<BTreeSet<_>>() {
-            let (ids, dates) =
-                (compiled.datasources.get(namespace), compiled.dates.get(namespace).unwrap_or(&no_dates));
-            let changes = Datasources { store, namespace }.plan_dated(ids, dates, current.version).await?;
-            datasources.insert(namespace.clone(), changes);
+        let (old, new) = (&current.config.namespaces, &compiled.config.namespaces);
+        let mut touched = BTreeSet::from_iter(compiled.datasources.keys().chain(&lock.staged));
+        // One that comes back starts afresh, one that goes loses all, and one whose file goes is to be counted.
+        touched.extend(new.keys().filter(|id| !old.contains_key(*id) && pointer.namespaces_ever.contains(*id)));
+        for (id, before) in old {
+            if new.get(id).is_none_or(|after| before.has_datasource_file && !after.has_datasource_file) {
+                touched.insert(id);
+            }
+        }
+        let mut datasources = BTreeMap::new();
+        for namespace in touched {
+            let wanted = wanted_of(namespace, compiled, &current.config);
+            datasources
+                .insert(namespace.clone(), Datasources { store, namespace }.plan(wanted, current.version).await?);
         }
         Ok(Self { services, compiled, current, datasources })
+    }
+
+    /// Holds each point that a namespace gains, or gets other dates for, against all who have it or had it.
+    pub async fn review_owners(&self, may_rewrite: bool) -> Result<Objections> {
+        let (store, old) = (&self.services.store, &self.current.config);
+        let (pointer, mut review) =
+            (Pointer::read(store).await?, Review::new(&self.compiled.config, store.now(), may_rewrite));
+        let gained = self.datasources.values().flat_map(|changes| changes.added.iter().chain(&changes.redated));
+        let ids = Vec::from_iter(BTreeSet::from_iter(gained).into_iter().cloned());
+        // With nothing stored under another name, `check` has seen all that there is to see.
+        let has_others = |id: &NamespaceId| pointer.namespaces_ever.iter().any(|other| other != id);
+        if !self.datasources.keys().any(has_others) {
+            return Ok(review.objections);
+        }
+        for page in ids.chunks(IDS_PER_READ) {
+            let read = async || Edition::from(&pointer).holdings(store, old, page).await;
+            for (id, before) in page.iter().zip(Pace::default().patiently(read).await?) {
+                let mut after = BTreeMap::new();
+                for namespace in before.current.keys().chain(self.datasources.keys()) {
+                    let tenure = wanted_of(namespace, self.compiled, old).tenure_of(id, before.current.get(namespace));
+                    after.extend(tenure.map(|tenure| (namespace.clone(), tenure)));
+                }
+                review.point(id, &before, &after);
+            }
+        }
+        Ok(review.objections)
     }
 
     /// For an `apply` that changes nothing. The pointer is written again, which shuts every older version out.
@@ -111,6 +147,7 @@ impl<'a> Publication<'a> {
             let mut pointer: Pointer = draft.get(Pointer::only_key())?.unwrap_or_default();
             self.write_history(draft, &pointer, Revision { by: Some(lock.holder.clone()), ..revision.clone() })?;
             (pointer.version, pointer.has_owner_index) = (version, true);
+            pointer.owners_edition += 1;
             (pointer.applied_at, pointer.applied_by) = (Some(draft.now), Some(lock.holder));
             pointer.namespaces_ever.extend(config.namespaces.keys().cloned());
             pointer.connections_ever.extend(config.connections.keys().cloned());
@@ -156,6 +193,17 @@ impl<'a> Publication<'a> {
             draft.overwrite(&Revision { at: Some(draft.now), ..revision });
         }
         Ok(())
+    }
+}
+
+fn wanted_of<'c>(namespace: &NamespaceId, compiled: &'c Compiled, current: &Config) -> Wanted<'c> {
+    static NO_IDS: BTreeSet<String> = BTreeSet::new();
+    static NO_DATES: BTreeMap<String, Tenure> = BTreeMap::new();
+    let is_kept = compiled.config.namespaces.contains_key(namespace);
+    Wanted {
+        ids: if is_kept { compiled.datasources.get(namespace) } else { Some(&NO_IDS) },
+        dates: compiled.dates.get(namespace).unwrap_or(&NO_DATES),
+        is_new: !current.namespaces.contains_key(namespace),
     }
 }
 

@@ -1,12 +1,12 @@
 //! One attempt to hand a message to its receiver.
 
 use gridpost_config::{Channel, Format, Interface};
-use gridpost_decide::{Rendered, Sources, check_output, headers, needs, render, render_mapped};
+use gridpost_decide::{Case, Rendered, Sources, check_output, headers, needs, render, render_mapped};
 use gridpost_domain::Code;
 use gridpost_hub::{Unsent, send};
 use gridpost_ledger::commands::{Claimed, report_delivery, report_sending};
 use gridpost_ledger::{Message, Peer, Result, StorageError};
-use gridpost_runtime::ports::{About, Answer, CallError, Delivery, Failure};
+use gridpost_runtime::ports::{About, Answer, Blob, CallError, Delivery, Failure};
 use gridpost_runtime::{Invocation, as_payload};
 
 use crate::mapping::{Unprepared, mapped};
@@ -42,6 +42,7 @@ pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: &Claimed) -> R
     let outcome =
         reply.as_ref().map(|answer| answer.summary.as_str()).map_err(|error| match (error.failure, error.about) {
             (_, About::MissingObject) => error.setback(Code::PayloadMissing, was_tried),
+            (_, About::Ownership) => error.setback(Code::ForeignDatasource, false),
             (Failure::NotAttempted, _) => error.setback(Code::StorageUnavailable, false),
             _ => error.setback(Code::DeliveryFailed, was_tried),
         });
@@ -56,6 +57,14 @@ pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: &Claimed) -> R
     Ok(Attempted { reply, recovered })
 }
 
+async fn check_again(invocation: &Invocation<'_>, message: &Message, payload: &Blob) -> Result<(), Unprepared> {
+    let payload = as_payload(payload, message.wrapper());
+    let case = Case { config: invocation.config(), lookups: invocation, message, payload, trusted_signers: &[] };
+    let Some(problem) = case.check_again().await? else { return Ok(()) };
+    let error = CallError { about: About::Ownership, ..CallError::new(Failure::Permanent, problem.detail) };
+    Err(Unprepared::NotTried(error))
+}
+
 async fn prepare<'a>(
     invocation: &Invocation<'_>,
     message: &Message,
@@ -63,7 +72,12 @@ async fn prepare<'a>(
 ) -> Result<Delivery<'a>, Unprepared> {
     let (needs_payload, needs_record) = needs(interface);
     let services = invocation.services;
-    let payload = if needs_payload { Some(services.payload_of(message).await?) } else { None };
+    // A delivery may wait for days, in which a switch is entered late.
+    let needs_check = message.checked.is_none_or(|edition| edition < invocation.settings.owners_edition);
+    let payload = if needs_payload || needs_check { Some(services.payload_of(message).await?) } else { None };
+    if needs_check && let Some(payload) = &payload {
+        check_again(invocation, message, payload).await?;
+    }
     let record = match message.record_key().filter(|_| needs_record) {
         Some(key) => Some(services.stored(&key).await?.bytes),
         None if needs_record && message.lacks_record => Some(services.derive_record(message).await?.bytes),

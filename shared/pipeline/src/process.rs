@@ -58,7 +58,12 @@ async fn judge(lookups: &StackLookups<'_>, message: &Message, payload: &Blob) ->
         Some(id) => match invocation.config().connections.get(id) {
             Some(connection) => &connection.trusted_signers,
             // Nobody knows any more whose signature it must have.
-            None => return Ok((Findings::default(), Outcome::Error(commands::removed_connection(id)))),
+            None => {
+                return Ok((
+                    Findings { is_shared: message.is_shared, ..Findings::default() },
+                    Outcome::Error(commands::removed_connection(id)),
+                ));
+            }
         },
     };
     let trusted_signers = &trusted_certificates(trust, invocation.services.secrets.as_ref()).await?;
@@ -73,7 +78,8 @@ async fn decide(
     payload: &Blob,
 ) -> Result<Option<(Message, Option<Yield>)>> {
     let (message, lookups) = (&claimed.message, StackLookups::new(invocation, &claimed.message.polled.0));
-    let (findings, outcome) = judge(&lookups, message, payload).await?;
+    let (mut findings, outcome) = judge(&lookups, message, payload).await?;
+    findings.owners_edition = invocation.settings.owners_edition;
     let record_size = if let Outcome::Accepted { content, .. } = &outcome { content.size() } else { 0 };
     let want = match Slots::are_too_few(message, record_size) {
         true => Some(Want::Memory { record_size }),

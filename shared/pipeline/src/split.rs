@@ -28,7 +28,7 @@ pub(crate) async fn carry_out(
     let document = Document::extract(as_payload(&payload, original.wrapper())).map_err(unreadable)?;
     drop(payload);
     let tree = document.parse().map_err(unreadable)?;
-    let parts = Parts::of(&deciding.config, original, &tree).map_err(unreadable)?;
+    let parts = Parts::of(&deciding.config, original, &plan, &tree).map_err(unreadable)?;
 
     let remaining = Vec::from_iter(plan.parts.iter().enumerate().skip(division.parts_made));
     for (number, batch) in remaining.chunks(PARTS_PER_TRANSACTION).enumerate() {

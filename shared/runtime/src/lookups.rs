@@ -61,7 +61,7 @@ impl Lookups for StackLookups<'_> {
 
     async fn owners(&self, config: &Config, ids: &[String]) -> Result<Owners> {
         let owners = self.invocation.owners(config, ids).await?;
-        self.has_missed.set(!ids.iter().all(|id| owners.always_has(self.polled, id)));
+        self.has_missed.set(self.has_missed.get() || !ids.iter().all(|id| owners.always_has(self.polled, id)));
         Ok(owners)
     }
 

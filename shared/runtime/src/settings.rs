@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use gridpost_config::Config;
 use gridpost_domain::{ConnectionId, NamespaceId, ReceiverId};
-use gridpost_ledger::{Entity, Key, Result, StorageError};
+use gridpost_ledger::{Applied, Draft, Entity, Key, Result, StorageError};
 use gridpost_xml::{Schema, SchemaError};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,13 @@ pub struct Pointer {
     /// Not until the first `apply` after format 1. Until then, finding an owner takes a read in each namespace.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_owner_index: bool,
+    /// Rises with each change to the datasources, and to the configuration, which says how to find them.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub owners_edition: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 impl Pointer {
@@ -43,6 +50,18 @@ impl Pointer {
 
     pub async fn read(store: &Store) -> Result<Self> {
         Ok(store.get(Self::only_key()).await?.unwrap_or_default())
+    }
+
+    /// Has every delivery that is still waiting pass the last check again.
+    pub fn note_new_owners(draft: &mut Draft) -> Applied<()> {
+        let pointer: Self = draft.get(Self::only_key())?.unwrap_or_default();
+        draft.put(&Self { owners_edition: pointer.owners_edition + 1, ..pointer });
+        Ok(())
+    }
+
+    /// All that a message can lie under.
+    pub fn namespaces_with_messages(&self) -> impl Iterator<Item = &NamespaceId> {
+        self.namespaces_ever.iter().chain([NamespaceId::shared()])
     }
 }
 
@@ -89,12 +108,14 @@ pub struct Settings {
     pub version: u64,
     pub config: Config,
     has_owner_index: bool,
+    /// As in [`Pointer`].
+    pub owners_edition: u64,
 }
 
 impl Settings {
     pub async fn load(store: &Store, version: u64) -> Result<Self> {
         if version == 0 {
-            return Ok(Self { version, config: Config::default(), has_owner_index: false });
+            return Ok(Self { version, config: Config::default(), has_owner_index: false, owners_edition: 0 });
         }
         let chunks: Vec<Chunk> = store.all_in(Chunk::partition(version)).await?;
         // An `apply` that was cut short may have left further chunks under this number.
@@ -102,7 +123,7 @@ impl Settings {
         let json: String = chunks.into_iter().take(count).map(|chunk| chunk.text).collect();
         let config = serde_json::from_str(&json)
             .map_err(|error| StorageError::unreadable(format!("configuration version {version}"), error))?;
-        Ok(Self { version, config, has_owner_index: false })
+        Ok(Self { version, config, has_owner_index: false, owners_edition: 0 })
     }
 
     pub fn datasources(&self) -> Edition {
@@ -122,12 +143,14 @@ impl SettingsCache {
     }
 
     pub async fn current(&self, store: &Store, secrets: &dyn Secrets) -> Result<Rc<Settings>> {
-        let Pointer { version, has_owner_index, .. } = Pointer::read(store).await?;
-        let is_current = |it: &Rc<Settings>| (it.version, it.has_owner_index) == (version, has_owner_index);
+        let Pointer { version, has_owner_index, owners_edition, .. } = Pointer::read(store).await?;
+        let is_current = |it: &Rc<Settings>| {
+            it.version == version && it.has_owner_index == has_owner_index && it.owners_edition == owners_edition
+        };
         if let Some(cached) = self.latest.borrow().clone().filter(is_current) {
             return Ok(cached);
         }
-        let settings = Rc::new(Settings { has_owner_index, ..Settings::load(store, version).await? });
+        let settings = Rc::new(Settings { has_owner_index, owners_edition, ..Settings::load(store, version).await? });
         secrets.forget();
         self.latest.replace(Some(settings.clone()));
         Ok(settings)

@@ -160,7 +160,7 @@ impl Store {
         let pages: Vec<HistoryPage> =
             if first_kept > 1 { self.all_in(HistoryPage::partition(message.id)).await? } else { Vec::new() };
         let older = pages.into_iter().flat_map(|page| page.events).filter(|event| event.number < first_kept);
-        Ok(older.chain(message.history.iter().cloned()).collect())
+        Ok(older.chain(message.history.iter().cloned()).map(|event| message.as_shown(event)).collect())
     }
 
     /// Applies a command to the latest items and commits its writes, provided that those items are still the same.

@@ -1,21 +1,22 @@
 //! Writes a document again with only some of its series, by copying its text.
 
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
 use gridpost_domain::{Interval, Problem};
-use uppsala::dom::NodeKindTag;
 
+use crate::frame::{Frame, covers_series};
+use crate::mentions::{Mention, Mentions};
 use crate::series::{Edit, check_series_except, cut};
 use crate::subjects::series_of;
 use crate::tree::Element;
-use crate::{SeriesOptions, Tree, XPaths};
+use crate::{LeftOut, SeriesOptions, Tree, XPaths};
 
 pub struct Excerpts<'t> {
-    tree: &'t Tree<'t>,
+    pub(crate) tree: &'t Tree<'t>,
     text: &'t str,
     series: Vec<Element<'t>>,
-    /// What every excerpt has, in order. Comments are left out, because they may be about any series.
-    frame: Vec<Range<usize>>,
+    frame: Frame<'t>,
     options: Option<SeriesOptions<'t>>,
 }
 
@@ -25,27 +26,33 @@ impl<'t> Excerpts<'t> {
         (xpaths, each): (&XPaths, &str),
         options: Option<SeriesOptions<'t>>,
     ) -> Result<Self, Problem> {
-        let (dom, series) = (&tree.dom, series_of(tree, xpaths, each)?);
-        let mut excerpts = Self { tree, text: dom.input_text(), series, frame: Vec::new(), options };
-        let (mut copied, mut next_series, mut unvisited) = (0, 0, vec![tree.root().id]);
-        while let Some(node) = unvisited.pop() {
-            let is_series = excerpts.series.get(next_series).is_some_and(|it| it.id == node);
-            let is_remark =
-                matches!(dom.node_kind_tag_of(node), Some(NodeKindTag::Comment | NodeKindTag::ProcessingInstruction));
-            if is_series || is_remark {
-                let left_out = excerpts.with_indentation(dom.node_range(node).unwrap_or_default());
-                excerpts.frame.extend(Some(copied..left_out.start).filter(|range| !range.is_empty()));
-                (copied, next_series) = (left_out.end, next_series + usize::from(is_series));
-            } else {
-                unvisited.extend(dom.children_iter(node).rev());
-            }
-        }
-        excerpts.frame.push(copied..excerpts.text.len());
-        Ok(excerpts)
+        let series = series_of(tree, xpaths, each)?;
+        let frame = Frame::around(tree.root(), &series, &BTreeSet::new());
+        Ok(Self { tree, text: tree.dom.input_text(), series, frame, options })
+    }
+
+    /// From now on, no excerpt has these. It replaces any earlier list.
+    pub fn leave_out(&mut self, left_out: &[LeftOut]) {
+        self.frame = Frame::around(self.tree.root(), &self.series, &left_out.iter().map(|it| it.number).collect());
+    }
+
+    /// For elements outside the series.
+    pub(crate) fn numbered(&self, elements: &[Element<'t>]) -> Vec<LeftOut> {
+        let wanted = HashSet::<_>::from_iter(elements.iter().map(|element| element.id));
+        let left_out = self.frame.elements.iter().enumerate().filter(|(_, element)| wanted.contains(&element.id));
+        left_out.map(|(number, it)| LeftOut { element: it.name().to_owned(), line: it.line(), number }).collect()
     }
 
     pub fn frame_bytes(&self) -> usize {
-        self.frame.iter().map(Range::len).sum()
+        self.frame.repeated_bytes()
+    }
+
+    pub fn mentions_in<'m>(&self, series: usize, mentions: &'m Mentions<'t>) -> &'m [Mention] {
+        self.series.get(series).map_or(&[], |series| mentions.within(series.range()))
+    }
+
+    pub(crate) fn covers_series(&self, element: Element<'_>) -> bool {
+        covers_series(element, &self.series)
     }
 
     /// As [`crate::check_series`], but for the series that are exempt.
@@ -68,10 +75,13 @@ impl<'t> Excerpts<'t> {
     /// A complete file. The pieces are series by their index, in order, each cut to its window.
     pub fn write(&self, pieces: impl IntoIterator<Item = (usize, Interval)>) -> Result<String, String> {
         let mut file = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".to_owned();
-        let mut frame = self.frame.iter().cloned().peekable();
+        let mut kept = Vec::new();
         for (series, window) in pieces {
-            let Some(edits) = self.edits(series, window)? else { continue };
-            let Range { start: mut copied, end } = self.with_indentation(self.series[series].range());
+            kept.extend(self.edits(series, window)?.map(|edits| (series, edits)));
+        }
+        let mut frame = self.frame.text_for(kept.iter().map(|(series, _)| *series)).into_iter().peekable();
+        for (series, edits) in kept {
+            let Range { start: mut copied, end } = self.series[series].range_with_indentation();
             while let Some(range) = frame.next_if(|range| range.end <= copied) {
                 file.push_str(&self.text[range]);
             }
@@ -92,9 +102,5 @@ impl<'t> Excerpts<'t> {
             Some(options) => cut(series, window, options),
             None => Err("it is not a time series".to_owned()),
         }
-    }
-
-    fn with_indentation(&self, range: Range<usize>) -> Range<usize> {
-        self.text[..range.start].trim_ascii_end().len()..range.end
     }
 }

@@ -1,6 +1,7 @@
 //! Everything that reads or writes XML. The parser, the validator and the signature library stay behind this crate.
 
 pub mod acknowledgement;
+mod amounts;
 pub mod answers;
 mod decode;
 mod document;
@@ -8,6 +9,8 @@ mod embedded;
 mod escape;
 mod excerpts;
 mod fingerprint;
+mod frame;
+mod mentions;
 mod mime;
 mod node;
 mod outline;
@@ -19,6 +22,7 @@ mod series;
 pub mod signature;
 pub mod soap;
 mod subjects;
+mod surroundings;
 mod tree;
 mod writer;
 mod xpath;
@@ -28,6 +32,7 @@ pub use document::{Document, Unwrapped};
 pub use escape::escape;
 pub use excerpts::Excerpts;
 pub use gridpost_domain::ElementName;
+pub use mentions::{Hints, Mention, Mentions, point_numbers};
 pub use node::{Node, Selection};
 pub use parties::{Parties, Party};
 pub use payload::Payload;
@@ -37,5 +42,6 @@ pub use series::{
     read_series_as,
 };
 pub use subjects::{Subject, SubjectPaths, Subjects, Timing};
+pub use surroundings::{LeftOut, Reach};
 pub use tree::Tree;
 pub use xpath::{Doubt, Review, XPathError, XPaths, XmlNamespaces};

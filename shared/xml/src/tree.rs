@@ -116,6 +116,16 @@ impl<'t> Element<'t> {
         self.tree.dom.node_range(self.id).unwrap_or_default()
     }
 
+    pub fn range_with_indentation(self) -> Range<usize> {
+        let Range { start, end } = self.range();
+        self.tree.dom.input_text()[..start].trim_ascii_end().len()..end
+    }
+
+    /// As it was sent, with its tags.
+    pub fn source(self) -> &'t str {
+        &self.tree.dom.input_text()[self.range()]
+    }
+
     pub fn has_attributes(self) -> bool {
         let mut has_any = false;
         self.tree.dom.for_each_attribute_full(self.id, |_, _, _, _| has_any = true);

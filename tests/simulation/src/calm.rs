@@ -69,7 +69,7 @@ async fn mend(world: &World, message: &Message) {
     let may_name_no_sender = world.state().story.acts.iter().any(|act| act.of == id && is_rejected_by_hand(&act.deed));
     if message.ack == Some(AckState::Failed) && may_name_no_sender {
         world.give_up_acknowledgement(id).await;
-    } else if message.state == State::Failed && message.pair.is_none() && is_beyond_help(world, message) {
+    } else if message.state == State::Failed && is_beyond_help(world, message) {
         world.cancel(id, false).await;
     } else if message.state == State::Failed || message.ack == Some(AckState::Failed) {
         world.retry(id).await;
@@ -79,14 +79,17 @@ async fn mend(world: &World, message: &Message) {
 /// By the story and the bucket, and not by what gridpost says of the message.
 fn is_beyond_help(world: &World, message: &Message) -> bool {
     let state = world.state();
-    let (story, id) = (&state.story, message.replay.as_ref().map_or(message.id, |replay| replay.of));
+    let (story, id) = (&state.story, message.payload_id());
     let document = story.documents.iter().find(|it| it.id == id).unwrap();
+    let era = story.eras.last().unwrap();
+    if message.pair.is_some() {
+        return !era.is_harmless_for(message.namespace().as_str(), document);
+    }
     let is_stored = |text: &String| state.data.values().any(|blob| blob.bytes == text.as_bytes());
     let mut usable = state.gets.iter().filter(|get| get.message_id == id && get.reply.is_usable());
     let is_gone = state.hub.iter().any(|entry| entry.message_id == id && entry.is_gone);
     let is_lost = is_gone && !usable.any(|get| get.received.as_ref().is_some_and(is_stored));
 
-    let era = story.eras.last().unwrap();
     let settled = story.acts.iter().rev().find_map(|act| match &act.deed {
         Deed::Settled(namespace) if act.of == message.id => Some(namespace),
         _ => None,

@@ -153,6 +153,20 @@ impl Story {
         self.eras.iter().filter(|era| era.until.is_none_or(|until| until >= document.at))
     }
 
+    /// Those that were in force at some moment between these two.
+    pub fn eras_between(&self, from: Timestamp, to: Timestamp) -> impl Iterator<Item = &Era> {
+        let begun = self.eras.partition_point(|era| era.until.is_some_and(|until| until <= to)) + 1;
+        // An `apply` takes effect a moment before it reports that.
+        self.eras.iter().take(begun + 1).filter(move |era| era.until.is_none_or(|until| until >= from))
+    }
+
+    /// Whether one of its points has had different owners since it was sent.
+    pub fn has_moved(&self, document: &Sent) -> bool {
+        let owners = |era: &Era, point: &str| ["a", "b", "c"].map(|namespace| era.has(namespace, point));
+        let differs = |point: &str| BTreeSet::from_iter(self.eras_of(document).map(|it| owners(it, point))).len() > 1;
+        document.points().into_iter().any(differs)
+    }
+
     pub fn stores_records(&self) -> bool {
         self.eras.iter().all(|era| era.stores_records)
     }

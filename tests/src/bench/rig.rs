@@ -47,7 +47,7 @@ impl Chain {
 }
 
 pub fn meter_id(number: usize) -> String {
-    format!("87168713{number:010}")
+    format!("87168713{number:09}1")
 }
 
 /// A series of just under this many bytes.

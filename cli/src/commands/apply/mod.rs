@@ -4,6 +4,7 @@ pub mod cloudformation;
 pub mod difference;
 mod grants;
 mod objections;
+mod owners;
 mod policies;
 pub mod quotas;
 pub mod receivers_stack;
@@ -53,6 +54,7 @@ pub async fn publish(
     rollback_of: Option<u64>,
 ) -> Result<Verdict> {
     objections::refuse_own_resources(stack, &compiled.config)?;
+    objections::refuse_short_retention(stack)?;
     let apply = async |token| apply(out, stack, compiled, (arguments, rollback_of), token).await;
     if arguments.dry_run { apply(0).await } else { stack.with_apply_lock(apply).await }
 }
@@ -69,6 +71,7 @@ async fn apply(
     let secrets = SecretStore::new(&stack.sdk, &stack.resources.stack);
     let mut changes = difference::between(old, new);
     changes.extend(difference::of_datasources(&publication.datasources));
+    changes.extend(owners::left_without_file(&publication, new));
     changes.extend(difference::of_grants(&grants::needed_by(stack, old), &grants::needed_by(stack, new)));
     changes.extend(difference::of_submitters(
         &grants::submitting_accounts(stack, old),
@@ -89,9 +92,7 @@ async fn apply(
         out.json(change);
     }
     objections::refuse_harmful_removals(stack, old, new, arguments.allow_renamed_connection).await?;
-    if let Some(limit) = arguments.max_removals {
-        objections::refuse_many_removals(stack, &publication, new, limit).await?;
-    }
+    owners::refuse_harm(&publication, arguments, rollback_of.is_some()).await?;
     // No secret is kept with a version, so a rollback needs those that it names to be still there.
     let retired = Vec::from_iter(&managed_secrets(new) - &managed_secrets(old));
     let retired = if rollback_of.is_some() { retired } else { Vec::new() };

@@ -3,10 +3,9 @@
 use anyhow::{Result, bail};
 use gridpost_aws::SecretStore;
 use gridpost_config::{Channel, Config, SecretRef};
-use gridpost_domain::ConnectionId;
-use gridpost_pipeline::datasources::Datasources;
+use gridpost_domain::{ConnectionId, MessageTypeName, NamespaceId, Qos, Rules};
 use gridpost_pipeline::ledger::AckJob;
-use gridpost_pipeline::operator::{Filter, Publication, search};
+use gridpost_pipeline::operator::{Filter, search};
 use gridpost_pipeline::poll::waiting_to_be_fetched;
 
 use crate::Misuse;
@@ -57,25 +56,16 @@ pub(super) fn refuse_own_resources(stack: &Stack, config: &Config) -> Result<()>
     Ok(())
 }
 
-/// An export that was cut short looks like this. A namespace that is removed loses all that it has.
-pub(super) async fn refuse_many_removals(
-    stack: &Stack,
-    publication: &Publication<'_>,
-    new: &Config,
-    limit: usize,
-) -> Result<()> {
-    for namespace in publication.current.config.namespaces.keys() {
-        let count = match new.namespaces.contains_key(namespace) {
-            true => publication.datasources.get(namespace).map_or(0, |changes| changes.removed.len()),
-            false => Datasources { store: stack.store(), namespace }.list(publication.current.version).await?.len(),
-        };
-        if count > limit {
-            bail!(Misuse(format!(
-                "this takes {count} datasource(s) from {namespace}, and --max-removals is {limit}; nothing was changed"
-            )));
-        }
+/// `make deploy` refuses this too, but a stack can be deployed without it.
+pub(super) fn refuse_short_retention(stack: &Stack) -> Result<()> {
+    let days = |output: &str| stack.outputs.get(output).and_then(|days| days.parse::<u32>().ok());
+    match days("ObjectRetentionDays").zip(days("LedgerRetentionDays")) {
+        Some((objects, ledger)) if (1..ledger).contains(&objects) => bail!(Misuse(format!(
+            "the stack's ObjectRetentionDays ({objects}) is below its LedgerRetentionDays ({ledger}), so messages would \
+             lose their payloads; deploy it with 0, or with at least {ledger}"
+        ))),
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 pub(super) async fn refuse_lost_secrets(store: &SecretStore, secrets: &[&SecretRef]) -> Result<()> {
@@ -114,6 +104,8 @@ pub(super) async fn refuse_harmful_removals(
         }
     }
     refuse_stranding(stack, old, new).await?;
+    refuse_removing_busy_namespaces(stack, old, new).await?;
+    refuse_ending_split_early(stack, old, new).await?;
     for (id, receiver) in &old.receivers {
         let kept = new.receivers.get(id);
         let is_removed = |interface: &_| kept.is_none_or(|kept| !kept.interfaces.contains_key(interface));
@@ -134,6 +126,45 @@ pub(super) async fn refuse_harmful_removals(
                 unfinished.len()
             )));
         }
+    }
+    Ok(())
+}
+
+async fn refuse_removing_busy_namespaces(stack: &Stack, old: &Config, new: &Config) -> Result<()> {
+    for id in old.namespaces.keys().filter(|id| !new.namespaces.contains_key(*id)) {
+        let (filter, mut count) = (Filter { namespace: Some(id.clone()), only_open: true, ..Filter::default() }, 0);
+        search(&stack.services, &filter, |page| count += page.iter().filter(|it| !it.state.is_final()).count()).await?;
+        if count > 0 {
+            bail!(Misuse(format!(
+                "namespace `{id}` has {count} unfinished message(s), so it cannot be removed yet; let them finish, \
+                 or run `gridpost cancel --namespace {id}`"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Where documents are split, ordered messages wait in other lanes, which later ones would no longer look at.
+async fn refuse_ending_split_early(stack: &Stack, old: &Config, new: &Config) -> Result<()> {
+    let stops_splitting = |polled: &NamespaceId, name: &MessageTypeName| {
+        old.splits_in_order(polled, name) && !new.splits_in_order(polled, name)
+    };
+    let types_of = |id| old.config_set_of(id).into_iter().flat_map(|set| set.message_types.keys());
+    if !old.namespaces.keys().any(|id| types_of(id).any(|name| stops_splitting(id, name))) {
+        return Ok(());
+    }
+    let mut count = 0;
+    search(&stack.services, &Filter { only_open: true, ..Filter::default() }, |page| {
+        for message in page.iter().filter(|it| it.qos == Qos::ExactlyOnceInOrder && it.pair.is_none()) {
+            count += usize::from(message.place.is_some() && stops_splitting(&message.polled.0, &message.message_type));
+        }
+    })
+    .await?;
+    if count > 0 {
+        bail!(Misuse(format!(
+            "{count} ordered message(s) are still to be routed, and without `split` later ones could pass them; \
+             keep it until `gridpost queues` is clear"
+        )));
     }
     Ok(())
 }

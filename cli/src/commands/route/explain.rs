@@ -89,6 +89,9 @@ pub(super) fn explain(out: &Output, compiled: &Compiled, run: &DryRun, depth: us
         let reason = why_routed(delivery, message.namespace(), &compiled.config, message);
         fact("goes to", format!("{} as {}: {reason}", delivery.target.pair, delivery.qos));
     }
+    for left_out in run.plan.iter().flat_map(|plan| &plan.left_out) {
+        fact("in no part", left_out.to_string());
+    }
     for (index, part) in parts.iter().enumerate() {
         fact(&format!("part {}", index + 1), part.outcome.to_owned());
         explain(out, compiled, part, depth + 1);

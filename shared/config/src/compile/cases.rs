@@ -61,7 +61,7 @@ impl TestCase {
         if namespace.is_none() && schedule.is_none() {
             file.demand("namespace", "the namespace that polled or submitted it");
         }
-        let received_at = datasources::read_date(&received_at.unwrap_or_default(), &config.time_zone());
+        let received_at = datasources::read_time(&received_at.unwrap_or_default(), &config.time_zone());
         let received_at = received_at.map_err(|reason| file.key("received_at").error(reason, "correct it")).ok()?;
         let (folder, received_at) = (folder.root().join(path), received_at.unwrap_or(RECEIVED_AT));
         Some(Self { name, folder, namespace, schedule, received_at })

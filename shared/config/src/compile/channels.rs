@@ -87,7 +87,7 @@ pub(super) struct SftpKeys {
     host_key: Option<Value>,
     password: Option<Secret>,
     private_key: Option<Secret>,
-    upload: Option<Upload>,
+    pub upload: Option<Upload>,
 }
 
 pub(super) fn read_channel(

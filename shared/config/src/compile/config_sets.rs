@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_domain::{MessageTypeName, OnNoDatasource, OnUnknownDatasource, Qos, QueueName};
 use gridpost_xml::acknowledgement::{Format, Style};
@@ -8,7 +8,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::context::{Context, Declared, intact};
-use super::paths::{review_version, xpath};
+use super::paths::{Documents, review_version, xpath};
 use super::questions::{ExpectKeys, read_expect, read_search};
 use super::rules::{IdentityKeys, RuleKeys, read_identity, read_rules, review_rules};
 use super::schemas;
@@ -16,7 +16,9 @@ use super::sending::{AnswerKeys, read_answers, review_answers};
 use super::settings::{self, HeaderText, MarketCode};
 use super::shape::{List, Named, entries, items};
 use crate::report::Place;
-use crate::{AckSettings, ConfigSet, DEFAULT_TIME_ZONE, MessageType, QueueNameRule, Split, SplitBy, TypeVersion};
+use crate::{
+    AckSettings, ConfigSet, DEFAULT_TIME_ZONE, MessageType, QueueNameRule, Severity, Split, SplitBy, TypeVersion,
+};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ConfigSetFile {
@@ -65,7 +67,7 @@ struct VersionKeys {
     a03: Option<A03>,
     /// an XPath 1.0 expression in quotes
     series_fields: Named<String, String>,
-    /// an XPath 1.0 expression in quotes
+    /// an XPath 1.0 expression in quotes, or "reception"
     effective_at: Option<String>,
     split: Option<SplitKeys>,
     /// one rule, such as {"check": "complete_series"}
@@ -119,6 +121,7 @@ struct CodeKeys {
 pub(super) struct DeclaredSet {
     pub xml_namespaces: XmlNamespaces,
     pub message_types: Declared<MessageTypeName, MessageType>,
+    pub types_without_time_zone: BTreeSet<MessageTypeName>,
 }
 
 impl DeclaredSet {
@@ -135,7 +138,11 @@ pub(super) fn read_all(context: &Context<'_>) -> Declared<String, DeclaredSet> {
 fn read(context: &Context<'_>, (keys, file): (ConfigSetFile, Place<'_>)) -> DeclaredSet {
     let xml_namespaces = intact(keys.xml_namespaces.unwrap_or_default());
     let mut message_types: Declared<MessageTypeName, MessageType> = Declared::new();
+    let mut types_without_time_zone = BTreeSet::new();
     for (name, keys, place) in entries(keys.message_types, file.key("message_types")) {
+        if keys.as_ref().is_some_and(|keys| keys.time_zone.is_none()) {
+            types_without_time_zone.insert(name.clone());
+        }
         let settings = keys.and_then(|keys| read_type(context, keys, &place, &xml_namespaces));
         let is_twin = |other: &MessageType| {
             settings.as_ref().is_some_and(|own| {
@@ -148,7 +155,7 @@ fn read(context: &Context<'_>, (keys, file): (ConfigSetFile, Place<'_>)) -> Decl
         }
         message_types.insert(name, settings);
     }
-    DeclaredSet { xml_namespaces, message_types }
+    DeclaredSet { xml_namespaces, message_types, types_without_time_zone }
 }
 
 fn read_type(
@@ -162,7 +169,9 @@ fn read_type(
         entry.demand("queue_name", "{\"xpath\": …} or {\"fixed\": …}: EOIO keeps order within a queue name");
     } else if qos != Qos::ExactlyOnceInOrder && has_queue_name {
         let problem = format!("only EOIO keeps order within a queue name, and this type is {qos}");
-        entry.key("queue_name").warning(problem, "set \"qos\": \"EOIO\", or remove `queue_name`");
+        // With a `qos` of its own, it is there for submitters who ask for EOIO.
+        let severity = if keys.qos.is_some() || entry.is_faulty("qos") { Severity::Warning } else { Severity::Error };
+        entry.key("queue_name").add(severity, problem, "set \"qos\": \"EOIO\", or remove `queue_name`");
     }
     let time_zone = settings::time_zone(keys.time_zone, entry).unwrap_or_else(|| DEFAULT_TIME_ZONE.to_owned());
     let first = read_version(context, keys.first, entry, prefixes, None);
@@ -180,7 +189,7 @@ fn read_type(
         content_type: keys.content_type,
         qos,
         on_unknown_datasource: keys.on_unknown_datasource.unwrap_or_default(),
-        on_no_datasource: keys.on_no_datasource.unwrap_or_default(),
+        on_no_datasource: keys.on_no_datasource,
         time_zone,
         expect: keys.expect.and_then(|keys| read_expect(keys, &first, entry)),
         store_record: keys.store_record.unwrap_or(true),
@@ -255,9 +264,10 @@ fn read_version(
     if keys.search.is_some() {
         version.search = read_search(keys.search, &version, section);
     }
-    review_answers(context, &version, section);
-    review_rules(context, &version, section);
-    review_version(context, &version, section);
+    let documents = Documents::of_version(context, &version, base.is_none());
+    review_answers(&documents, &version, section);
+    review_rules(&documents, &version, section);
+    review_version(&documents, &version, section);
     Some(version)
 }
 

@@ -120,7 +120,7 @@ fn read(context: &Context<'_>, id: &ConnectionId, keys: ConnectionFile, file: &P
         trusted_signers,
         max_lists_per_minute: keys.max_lists_per_minute.unwrap_or(if protocol.is_soap() { 2 } else { 60 }),
         max_parallel_gets: keys.max_parallel_gets.unwrap_or(2),
-        batch_acknowledgements: keys.batch_acknowledgements.unwrap_or(false),
+        batch_acknowledgements: keys.batch_acknowledgements.unwrap_or(true),
         timeout,
         retry,
         dialect,

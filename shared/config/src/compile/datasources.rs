@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gridpost_domain::{NamespaceId, Tenure};
+use gridpost_domain::{Interval, NamespaceId, Tenure};
 
 use super::context::{Context, Declared};
-use crate::datasources::{Entry, MAX_FINDINGS, read_entries, tenures_of};
-use crate::report::suggest;
+use super::service;
+use crate::datasources::{Entry, MAX_FINDINGS, SAY_WHAT_ENDS_MEAN, read_entries, tenures_of};
+use crate::report::{Place, nearest, suggest};
 use crate::{Config, Namespace};
+
+const DIRECTORY: &str = "datasources";
 
 type Ids = BTreeMap<NamespaceId, BTreeSet<String>>;
 type Dates = BTreeMap<NamespaceId, BTreeMap<String, Tenure>>;
@@ -18,31 +21,50 @@ pub(super) fn find(
     namespaces: &mut Declared<NamespaceId, Namespace>,
 ) -> BTreeMap<NamespaceId, String> {
     let mut files = BTreeMap::new();
-    for (id, path) in context.folder.list::<NamespaceId>("datasources", "csv") {
+    for (id, path) in context.folder.list_strictly::<NamespaceId>(DIRECTORY, "csv") {
         let Some(namespace) = namespaces.get_mut(&id) else {
             let remedy = suggest(id.as_str(), namespaces.keys().map(NamespaceId::as_str), "add it or remove the file");
             context.folder.place(&path).error(format!("namespace `{id}` is not in `ewx_namespaces`"), remedy);
             continue;
         };
         namespace.iter_mut().for_each(|namespace| namespace.has_datasource_file = true);
-        files.insert(id, path);
+        if let Some(twin) = files.insert(id, path.clone()) {
+            context.folder.place(&path).error(format!("{twin} is for the same namespace"), "remove one of them");
+        }
+    }
+    for name in context.folder.names_in("") {
+        let is_misnamed = name != DIRECTORY && nearest(&name, [DIRECTORY]).is_some();
+        let owner = name.strip_suffix(".csv").filter(|stem| namespaces.contains_key(*stem));
+        if is_misnamed && files.is_empty() || owner.is_some_and(|owner| !files.contains_key(owner)) {
+            context.folder.place(&name).error("this is not read", "put each namespace's file in datasources/");
+        }
     }
     files
 }
 
-pub(super) fn read_all(context: &Context<'_>, config: &Config, files: BTreeMap<NamespaceId, String>) -> (Ids, Dates) {
-    let mut entries: BTreeMap<NamespaceId, Vec<Entry>> = BTreeMap::new();
-    for (namespace, path) in &files {
+pub(super) fn read_all(
+    context: &Context<'_>,
+    config: &Config,
+    files: &BTreeMap<NamespaceId, String>,
+    without_datasources: &BTreeSet<NamespaceId>,
+) -> (Ids, Dates) {
+    let mut entries = BTreeMap::from_iter(without_datasources.iter().map(|id| (id.clone(), Vec::new())));
+    for (namespace, path) in files {
         let place = context.folder.place(path);
         let Some(bytes) = context.folder.bytes(path, &place) else { continue };
-        let own = read_entries(&place, &bytes, &config.time_zone());
-        if !own.is_empty() && keeps_others_originals(config, namespace) {
-            let problem = format!("{namespace} keeps the documents that are split, with every owner's series in them");
-            place.warning(problem, "poll as a namespace that is no tenant's, and make this one an owner behind it");
-        }
+        let own = read_entries(&place, &bytes, Some(namespace), &config.calendar());
+        review_count(namespace, own.len(), without_datasources.contains(namespace), &place);
         entries.insert(namespace.clone(), own);
     }
-    report_shared_points(context, config, &files, &entries);
+    let has_dates = entries.values().flatten().any(|entry| entry.valid != Interval::ALWAYS);
+    if has_dates && let Some(doubt) = config.doubt_about_time_zone() {
+        context
+            .folder
+            .place(service::FILE)
+            .key("time_zone")
+            .error(doubt, "set it to the zone of the datasources' dates");
+    }
+    review_points(context, config, files, &entries);
     let (mut ids, mut dates) = (Ids::new(), Dates::new());
     for (namespace, own) in entries {
         dates.insert(namespace.clone(), tenures_of(&own).filter(|(_, tenure)| !tenure.is_always()).collect());
@@ -51,12 +73,20 @@ pub(super) fn read_all(context: &Context<'_>, config: &Config, files: BTreeMap<N
     (ids, dates)
 }
 
-fn keeps_others_originals(config: &Config, namespace: &NamespaceId) -> bool {
-    let splits = |name| config.config_set_of(namespace)?.message_types.get(name).filter(|it| it.splits());
-    config.schedules.iter().any(|schedule| {
-        schedule.namespaces.iter().any(|it| it.namespace == *namespace && !it.owners.is_empty())
-            && schedule.message_types.iter().any(|name| splits(name).is_some())
-    })
+fn review_count(namespace: &NamespaceId, count: usize, is_said_to_have_none: bool, place: &Place<'_>) {
+    if count > 0 && is_said_to_have_none {
+        place.error(
+            format!("it has ids, and service.toml says that {namespace} has none"),
+            "remove `has_datasources` there, or this file",
+        );
+    } else if count == 0 && !is_said_to_have_none && !place.file_has_error() {
+        place.error(
+            "it has a header and no ids, as after an export that failed",
+            format!(
+                "export it again; if {namespace} has none, set `has_datasources = false` in its block of service.toml"
+            ),
+        );
+    }
 }
 
 /// An owner's mailbox says who gets the point there, whoever has it elsewhere.
@@ -66,7 +96,8 @@ fn may_share(config: &Config, both: [&NamespaceId; 2]) -> bool {
     with_owner.peek().is_some() && with_owner.all(|entry| !both.contains(&&entry.namespace))
 }
 
-fn report_shared_points(
+/// Holds the rows of each point against each other, whichever files they are in.
+fn review_points(
     context: &Context<'_>,
     config: &Config,
     files: &BTreeMap<NamespaceId, String>,
@@ -75,15 +106,25 @@ fn report_shared_points(
     let mut all = Vec::from_iter(entries.iter().flat_map(|(namespace, own)| own.iter().map(move |it| (it, namespace))));
     all.sort_by_key(|(entry, _)| &entry.id);
     let rivals: BTreeMap<_, _> = entries.keys().map(|namespace| (namespace, config.rivals_of(namespace))).collect();
+    let row_of = |entry: &Entry, namespace| context.folder.place(&files[namespace]).key(&format!("row {}", entry.row));
+    let (calendar, mut gaps) = (config.calendar(), 0);
     let mut counts: BTreeMap<(&NamespaceId, &NamespaceId), usize> = BTreeMap::new();
-    for claims in all.chunk_by(|left, right| left.0.id == right.0.id) {
+    for claims in all.chunk_by(|left, right| left.0.id == right.0.id).filter(|claims| claims.len() > 1) {
+        let intervals = Vec::from_iter(claims.iter().map(|(entry, _)| entry.valid));
+        if gaps < MAX_FINDINGS
+            && let Some(index) = calendar.end_in_doubt(&intervals)
+        {
+            let (entry, namespace) = claims[index];
+            row_of(entry, namespace).error(calendar.describe_gap(&entry.id, entry.valid), SAY_WHAT_ENDS_MEAN);
+            gaps += 1;
+        }
         for (index, (entry, namespace)) in claims.iter().enumerate() {
             for (earlier, other) in claims[..index].iter().filter(|(_, other)| other != namespace) {
                 let Some(overlap) = entry.valid.overlap(earlier.valid) else { continue };
                 let (count, id) = (counts.entry((*namespace, *other)).or_default(), &entry.id);
                 *count += 1;
                 if rivals[namespace].contains(other) && *count <= MAX_FINDINGS {
-                    context.folder.place(&files[*namespace]).key(&format!("row {}", entry.row)).error(
+                    row_of(entry, namespace).error(
                         format!(
                             "datasource {id} also belongs to {other} {overlap} ({}, row {}), and they share a mailbox",
                             files[*other], earlier.row

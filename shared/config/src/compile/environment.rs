@@ -14,7 +14,7 @@ pub(super) struct Environment {
     /// The file that was picked.
     path: Option<String>,
     values: BTreeMap<String, String>,
-    /// Those that the folder has. With none, `${name}` is text like any other.
+    /// Those that the folder has.
     names: Vec<String>,
 }
 
@@ -66,7 +66,7 @@ impl Environment {
         while let Some((before, after)) = text.split_once("${")
             && let Some((name, rest)) = after.split_once('}')
         {
-            match (before.strip_suffix('$').filter(|_| !self.names.is_empty()), self.values.get(name)) {
+            match (before.strip_suffix('$'), self.values.get(name)) {
                 (Some(before), _) => filled.extend([before, "${", name, "}"]),
                 (None, Some(value)) => filled.extend([before, value]),
                 (None, None) => {
@@ -85,9 +85,12 @@ impl Environment {
                 let remedy = suggest(name, self.values.keys().map(String::as_str), "set it there");
                 place.error(format!("`${{{name}}}` is not set in {path}"), remedy);
             }
-            (None, []) => place.warning(
-                format!("`${{{name}}}` is not filled in, and is used as it stands"),
-                format!("set it in {DIRECTORY}/<name>.toml and pass --env; a secret is written \"env:NAME\""),
+            (None, []) => place.error(
+                format!("`${{{name}}}` is not filled in, because the folder has no environments"),
+                format!(
+                    "set it in {DIRECTORY}/<name>.toml and pass --env, or write `$${{{name}}}` for that very text; \
+                     a secret is written \"env:NAME\""
+                ),
             ),
             (None, names) => place.error(
                 format!("`${{{name}}}` is not set, because no environment was picked"),

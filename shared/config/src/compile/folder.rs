@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::environment::Environment;
 use super::{json, shape, source};
 use crate::report::{Place, Report};
-use crate::text;
+use crate::{Severity, text};
 
 pub(super) struct Folder<'a> {
     root: PathBuf,
@@ -38,8 +38,8 @@ impl<'a> Folder<'a> {
         self.root.join(path).is_file()
     }
 
-    /// The files of one kind in a directory, by the name before their extension.
-    pub fn list<Name: FromStr<Err: Display>>(&self, directory: &str, extension: &str) -> Vec<(Name, String)> {
+    /// What a directory holds, in order, but for hidden files, an office program's locks, and notes.
+    pub fn names_in(&self, directory: &str) -> Vec<String> {
         let entries = match std::fs::read_dir(self.root.join(directory)) {
             Ok(entries) => entries,
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Vec::new(),
@@ -50,19 +50,44 @@ impl<'a> Folder<'a> {
         };
         let mut names: Vec<String> =
             entries.flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect();
+        names.retain(|name| !name.starts_with(['.', '~']) && !name.ends_with(".md"));
         names.sort();
-        let mut found = Vec::new();
-        for name in names.iter().filter(|name| !name.starts_with(['.', '~']) && !name.ends_with(".md")) {
+        names
+    }
+
+    /// The files of one kind in a directory, by the name before their extension.
+    pub fn list<Name: FromStr<Err: Display>>(&self, directory: &str, extension: &str) -> Vec<(Name, String)> {
+        self.list_reporting(directory, extension, Severity::Warning)
+    }
+
+    /// As `list`, for a directory from which a file can be missing without any other error.
+    pub fn list_strictly<Name: FromStr<Err: Display>>(&self, directory: &str, extension: &str) -> Vec<(Name, String)> {
+        self.list_reporting(directory, extension, Severity::Error)
+    }
+
+    /// `severity` is for a file with another ending. One that lies beside its own export or original is only a warning.
+    fn list_reporting<Name: FromStr<Err: Display>>(
+        &self,
+        directory: &str,
+        extension: &str,
+        severity: Severity,
+    ) -> Vec<(Name, String)> {
+        let (names, mut found) = (self.names_in(directory), Vec::new());
+        let stem_of = |name: &'_ String| {
+            let (stem, ending) = name.rsplit_once('.')?;
+            ending.eq_ignore_ascii_case(extension).then(|| stem.to_owned())
+        };
+        for name in &names {
             let path = format!("{directory}/{name}");
             let place = self.place(&path);
-            match name.rsplit_once('.').filter(|(_, ending)| ending.eq_ignore_ascii_case(extension)) {
+            match stem_of(name).map(|stem| stem.parse()) {
+                Some(Ok(name)) => found.push((name, path)),
+                Some(Err(error)) => place.error(error, "rename the file"),
                 None => {
-                    place.warning("this file is not read", format!("give it the ending .{extension}, or remove it"))
+                    let is_spare = names.iter().filter_map(stem_of).any(|stem| name.starts_with(&format!("{stem}.")));
+                    let remedy = format!("save it as a .{extension} file, or remove it");
+                    place.add(if is_spare { Severity::Warning } else { severity }, "this file is not read", remedy);
                 }
-                Some((stem, _)) => match stem.parse() {
-                    Ok(name) => found.push((name, path)),
-                    Err(error) => place.error(error, "rename the file"),
-                },
             }
         }
         found

@@ -136,12 +136,17 @@ fn is_stylesheet(source: &str) -> bool {
     source.contains(XSLT) && (!source.contains("{{") && !source.contains("{%") || root.is_ok_and(|root| root == XSLT))
 }
 
-pub(super) fn read_file_name(source: &str, place: &Place<'_>) -> Option<String> {
+/// `may_replace` says whether its channel can write over a file that is there.
+pub(super) fn read_file_name(source: &str, may_replace: bool, place: &Place<'_>) -> Option<String> {
     if let Err(error) = Template::parse("file_name", source, Escaping::Text) {
         return place.refuse(error, "correct the template");
-    } else if !source.contains("message_id") {
-        let problem = "without the message's id, two messages may get one name, and the second then fails";
-        place.warning(problem, "put {{ message_id }} in the name");
+    }
+    let (problem, remedy) =
+        ("without the message's id, two messages may get one name", "put {{ message_id }} in the name");
+    match (source.contains("message_id"), may_replace) {
+        (true, _) => {}
+        (false, true) => place.error(format!("{problem}, and a direct upload may then replace the first"), remedy),
+        (false, false) => place.warning(format!("{problem}, and the second then fails"), remedy),
     }
     Some(source.to_owned())
 }

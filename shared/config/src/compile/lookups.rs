@@ -7,8 +7,16 @@ use gridpost_domain::shorten;
 use super::context::{Context, Declared};
 use crate::datasources::MAX_FINDINGS;
 use crate::report::Place;
-use crate::sheet::{self, Row, SAMPLE_ROWS, is_scientific};
+use crate::sheet::{self, CLOSE_IT, OPEN_QUOTE, Row, SAMPLE_ROWS, is_error_value, is_rounded, is_scientific};
 use crate::template::Table;
+
+/// A first row with one of these for a key is a header. Any other may be a pair, and is kept as one.
+const KEY_HEADINGS: [&str; 10] = ["key", "code", "from", "source", "name", "id", "unit", "sleutel", "van", "eenheid"];
+const REMARK_HEADINGS: [&str; 7] = ["remark", "comment", "note", "opmerking", "toelichting", "bemerkung", "kommentar"];
+const TWO_COLUMNS: &str = "give it a header and two columns: the key, and its value";
+
+/// What is wrong with a row, and the remedy.
+type Fault = (String, &'static str);
 
 pub(super) fn read_all(context: &Context<'_>) -> Declared<String, Table> {
     let read_file = |(name, path): (String, String)| {
@@ -30,45 +38,87 @@ fn filled_columns(row: &Row) -> Vec<usize> {
     (0..row.cells.len()).filter(|column| !row.cell(*column).is_empty()).collect()
 }
 
+/// As the first row with two cells shows it.
+struct Layout {
+    key: usize,
+    value: usize,
+    /// Any further columns are for remarks.
+    width: usize,
+    delimiter: char,
+}
+
+impl Layout {
+    fn pair<'r>(&self, row: &'r Row) -> Result<(&'r str, &'r str), Fault> {
+        let (key, value) = (row.cell(self.key), row.cell(self.value));
+        let filled = filled_columns(row);
+        let is_row = |line: &str| line.matches(self.delimiter).count() >= self.value;
+        if row.has_open_quote || row.further_lines().any(is_row) {
+            return Err((OPEN_QUOTE.to_owned(), CLOSE_IT));
+        } else if key.is_empty() || row.cells.len() <= self.value {
+            return Err(("it lacks a key or a value".to_owned(), "complete the row, or remove it"));
+        } else if filled.iter().any(|column| *column >= self.width || *column < self.value && *column != self.key) {
+            let remedy = "put quotes around a value that holds the delimiter, or give its remark's column a heading";
+            return Err(("it has more than two cells".to_owned(), remedy));
+        }
+        for cell in [key, value] {
+            let shown = shorten(cell, 40);
+            if is_scientific(cell) || is_rounded(cell) {
+                let problem = format!("`{shown}` is a code that a spreadsheet turned into a number");
+                return Err((problem, "format the column as text, enter it again, and export it anew"));
+            } else if is_error_value(cell) {
+                let problem = format!("`{shown}` is a spreadsheet's error, and no value");
+                return Err((problem, "mend the cell's formula, and export it anew"));
+            }
+        }
+        Ok((key, value))
+    }
+}
+
 fn read(text: &str, place: &Place<'_>) -> Option<Table> {
     let rows = |delimiter: u8| sheet::rows(text, delimiter, clean);
     let count = |delimiter: &u8| rows(*delimiter).take(SAMPLE_ROWS).filter(|row| filled_columns(row).len() > 1).count();
-    let mut rows = rows(sheet::best_delimiter(count)).skip_while(|row| filled_columns(row).len() < 2);
-    let remedy = "give it a header and two columns: the key, and its value";
-    let Some(header) = rows.next() else { return place.refuse("it has no header with two columns", remedy) };
+    let delimiter = sheet::best_delimiter(count);
+    let rows = Vec::from_iter(rows(delimiter));
     let at = |row: &Row| place.key(&format!("row {}", row.number));
-    let columns = filled_columns(&header);
-    let &[key_column, value_column] = columns.as_slice() else {
-        return at(&header).refuse(format!("its header has {} columns", columns.len()), remedy);
-    };
-    if columns.iter().any(|column| !header.cell(*column).contains(char::is_alphabetic)) {
-        return at(&header).refuse("its first row holds numbers, and is no header", remedy);
+    if let Some(row) = rows.iter().find(|row| row.has_open_quote) {
+        return at(row).refuse(OPEN_QUOTE, CLOSE_IT);
     }
-    let (mut table, mut faults) = (BTreeMap::<String, (String, u64)>::new(), Vec::new());
-    for row in rows.filter(|row| row.cells != header.cells) {
-        let (key, value) = (row.cell(key_column), row.cell(value_column));
-        let fault = if key.is_empty() || row.cells.len() <= value_column {
-            ("it lacks a key or a value".to_owned(), "complete the row, or remove it")
-        } else if filled_columns(&row).iter().any(|column| !columns.contains(column)) {
-            ("it has more than two cells".to_owned(), "put quotes around a value that holds the delimiter")
-        } else if let Some(number) = [key, value].into_iter().find(|cell| is_scientific(cell)) {
-            let problem = format!("`{}` is a code that a spreadsheet turned into a number", shorten(number, 40));
-            (problem, "format the column as text, enter it again, and export it anew")
-        } else {
-            match table.entry(key.to_owned()).or_insert((value.to_owned(), row.number)) {
-                (earlier, _) if earlier == value => continue,
-                (_, number) => {
-                    (format!("row {number} gives `{}` another value", shorten(key, 40)), "remove one of them")
+    let (titles, rows) = rows.split_at(rows.iter().take_while(|row| filled_columns(row).len() < 2).count());
+    let Some((first, others)) = rows.split_first() else { return place.refuse("it has no two columns", TWO_COLUMNS) };
+    if others.is_empty() {
+        return place.refuse("it has a header and no rows, as after an export that failed", TWO_COLUMNS);
+    }
+    let columns = filled_columns(first);
+    let layout = Layout { key: columns[0], value: columns[1], width: first.cells.len(), delimiter: delimiter.into() };
+    let second_heading = first.cell(layout.value).to_lowercase();
+    if columns.len() > 2 && REMARK_HEADINGS.iter().any(|heading| second_heading.starts_with(heading)) {
+        return at(first).refuse("its second column is for remarks", "put the key first, and its value second");
+    }
+
+    let is_header = KEY_HEADINGS.iter().any(|heading| first.cell(layout.key).eq_ignore_ascii_case(heading));
+    let mut table = BTreeMap::<String, (String, u64)>::new();
+    let mut faults = Vec::new();
+    for row in rows.iter().filter(|row| !is_header || row.cells != first.cells) {
+        match layout.pair(row) {
+            Err(fault) => faults.push((at(row), fault)),
+            Ok((key, value)) => {
+                let (earlier, number) = table.entry(key.to_owned()).or_insert((value.to_owned(), row.number));
+                if earlier != value {
+                    let problem = format!("row {number} gives `{}` another value", shorten(key, 40));
+                    faults.push((at(row), (problem, "remove one of them")));
                 }
             }
-        };
-        faults.push((at(&row), fault));
+        }
+    }
+    // Where there is no header, what looks like a title may be a key whose value is empty.
+    for row in titles.iter().filter(|_| !is_header) {
+        if let Ok((key, value)) = layout.pair(row) {
+            table.entry(key.to_owned()).or_insert((value.to_owned(), row.number));
+        }
     }
     faults.iter().take(MAX_FINDINGS).for_each(|(place, (problem, remedy))| place.error(problem, remedy));
     if faults.len() > MAX_FINDINGS {
         place.error(format!("{} more rows have such faults", faults.len() - MAX_FINDINGS), "mend them the same way");
-    } else if table.is_empty() && faults.is_empty() {
-        place.warning("it has a header and no rows, so no key is found in it", "add its rows");
     }
     Some(table.into_iter().map(|(key, (value, _))| (key, value)).collect())
 }

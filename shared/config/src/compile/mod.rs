@@ -26,6 +26,7 @@ mod service;
 mod settings;
 mod shape;
 mod source;
+mod time_zones;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -40,17 +41,19 @@ use self::context::{Context, intact};
 pub use self::context::{Options, Purpose};
 use self::environment::Environment;
 use self::folder::Folder;
+use self::service::Service;
 pub use self::source::Source;
 use crate::report::Report;
 use crate::{Config, Finding, Severity};
 
+#[derive(Default)]
 pub struct Compiled {
     pub config: Config,
     /// Schema files by SHA-256.
     pub files: BTreeMap<String, Arc<[u8]>>,
     /// The values of the managed secrets.
     pub secrets: BTreeMap<String, SecretString>,
-    /// For the namespaces that have a datasource file.
+    /// For the namespaces whose datasources the folder gives.
     pub datasources: BTreeMap<NamespaceId, BTreeSet<String>>,
     /// Those of them that have dates. The others count for all time.
     pub dates: BTreeMap<NamespaceId, BTreeMap<String, Tenure>>,
@@ -96,10 +99,12 @@ fn read_folder(environment: Option<&str>, root: &Path, options: &Options<'_>, re
     let mut folder = Folder::new(root, report);
     folder.environment = Environment::read(&folder, environment)?;
     let context = Context { folder, options, secrets: RefCell::default(), schemas: RefCell::default() };
-    let config_sets = config_sets::read_all(&context);
+    let mut config_sets = config_sets::read_all(&context);
     let connections = connections::read_all(&context);
     let receivers = receivers::read_all(&context, &connections);
-    let (mut namespaces, tuning, time_zone) = service::read(&context, &config_sets)?;
+    let Service { mut namespaces, without_datasources, tuning, time_zone, valid_to_is_included } =
+        service::read(&context, &config_sets)?;
+    let time_zone = time_zones::inherit(time_zone, &mut config_sets);
     routes::read_all(&context, &mut namespaces, &config_sets, &receivers);
     let schedules = schedules::read(&context, &namespaces, &connections, &config_sets);
     let datasource_files = datasources::find(&context, &mut namespaces);
@@ -127,10 +132,12 @@ fn read_folder(environment: Option<&str>, root: &Path, options: &Options<'_>, re
         schemas,
         tuning,
         time_zone,
+        valid_to_is_included,
         library,
     };
     sending::review(&context, &config);
-    let (datasources, dates) = datasources::read_all(&context, &config, datasource_files);
+    paths::review_templates(&context, &config);
+    let (datasources, dates) = datasources::read_all(&context, &config, &datasource_files, &without_datasources);
     let (environment, stack) = (environment.map(str::to_owned), context.folder.environment.stack());
     let source = Source { files: source::files(&context), environment, stack };
     let secrets = context.secrets.into_inner();

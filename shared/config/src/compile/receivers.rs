@@ -9,7 +9,7 @@ use super::settings::{self, HeaderText, RetryKeys, Span};
 use super::shape::{self, List, Named, entries};
 use crate::report::Place;
 use crate::template::Escaping;
-use crate::{Connection, Format, Interface, Receiver};
+use crate::{Connection, Format, Interface, Receiver, Upload};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ReceiverFile {
@@ -84,7 +84,8 @@ fn read_interface(
         ChannelKeys::S3(S3Keys { file_name, .. }) | ChannelKeys::Sftp(SftpKeys { file_name, .. }) => file_name.clone(),
         ChannelKeys::Http(_) | ChannelKeys::Soap(_) | ChannelKeys::Sqs(_) | ChannelKeys::Hub(_) => None,
     };
-    let file_name = file_name.and_then(|source| read_file_name(&source, &entry.key("file_name")));
+    let may_replace = matches!(&keys.channel, ChannelKeys::Sftp(SftpKeys { upload: Some(Upload::Direct), .. }));
+    let file_name = file_name.and_then(|source| read_file_name(&source, may_replace, &entry.key("file_name")));
     let needs_xml = match keys.channel {
         ChannelKeys::Soap(_) => Some("a SOAP Body holds XML"),
         ChannelKeys::Hub(_) => Some("a hub takes XML"),

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::config_sets::DeclaredSet;
 use super::context::{Context, Declared};
-use super::paths::{Documents, review_template, xpath};
+use super::paths::{Documents, xpath};
 use super::receivers::DeclaredReceiver;
 use super::shape::{self, List, items};
 use crate::report::{Place, suggest};
@@ -109,14 +109,10 @@ impl Scope<'_> {
         let prefixes = settings.and_then(|settings| settings.versions.first()).map(|version| &version.xml_namespaces);
         let when = xpath(keys.when, &entry.key("when"), &XPaths::new(prefixes.unwrap_or(&set.xml_namespaces)));
         if let Some((settings, when)) = settings.zip(when.as_ref()) {
-            Documents::of(self.context, &settings.versions).review(when, &entry.key("when"));
+            Documents::of(self.context, &settings.versions).review_condition(when, &entry.key("when"));
         }
         let (message_type, pair) = (message_type?, pair?);
         let interface = self.receivers.get(&pair.receiver)?.as_ref()?.model.interfaces.get(&pair.interface)?;
-        if let Format::Template { path, source, .. } = &interface.format {
-            let place = self.context.folder.place(path).key(&format!("for {message_type}"));
-            review_template(self.context, settings?, source, &place);
-        }
         let has_readings = settings?.versions.iter().all(|version| version.time_series.is_some());
         if matches!(interface.format, Format::Csv { .. }) && !has_readings {
             let problem = format!("{pair} takes readings as CSV, and `{message_type}` has none");

@@ -6,7 +6,6 @@ use gridpost_xml::rules::{Check, Rule};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::context::Context;
 use super::paths::{Documents, xpath};
 use super::settings::MarketCode;
 use super::shape::{List, items};
@@ -144,16 +143,15 @@ pub(super) fn read_identity(keys: IdentityKeys, section: &Place<'_>, xpaths: &XP
 }
 
 /// Inherited ones too, since another version may lack what they need.
-pub(super) fn review_rules(context: &Context<'_>, version: &TypeVersion, section: &Place<'_>) {
-    let documents = Documents::of(context, std::slice::from_ref(version));
+pub(super) fn review_rules(documents: &Documents<'_>, version: &TypeVersion, section: &Place<'_>) {
     for (index, Rule { check, code, .. }) in version.rules.iter().enumerate() {
         let entry = section.key("rules").index(index);
         match check {
-            Check::Assert { for_each: None, assert } => documents.review(assert, &entry.key("assert")),
+            Check::Assert { for_each: None, assert } => documents.review_condition(assert, &entry.key("assert")),
             Check::Assert { for_each: Some(for_each), assert } => {
                 documents.require_match(for_each, &entry.key("for_each"), "the rule would never apply");
                 if documents.has_no_doubt(for_each) {
-                    documents.review(&Check::offenders(Some(for_each), assert), &entry.key("assert"));
+                    documents.review_condition(&Check::offenders(Some(for_each), assert), &entry.key("assert"));
                 }
             }
             Check::EanCheckDigit if version.datasource.is_none() && !section.is_faulty("datasource") => {

@@ -64,7 +64,8 @@ pub(super) fn read(
     connections: &Declared<ConnectionId, Connection>,
     config_sets: &Declared<String, DeclaredSet>,
 ) -> Vec<Schedule> {
-    for (_, path) in context.folder.list::<String>("schedules", "json").iter().filter(|(_, path)| path != FILE) {
+    for (_, path) in context.folder.list_strictly::<String>("schedules", "json").iter().filter(|(_, path)| path != FILE)
+    {
         context.folder.place(path).error("this file is not read", format!("put every schedule in {FILE}"));
     }
     if !context.folder.has(FILE) {
@@ -83,7 +84,7 @@ pub(super) fn read(
         }
         schedules.push(schedule);
     }
-    warn_of_shared_connections(&schedules, &file.key("schedules"));
+    scope.review_shared_connections(&schedules, &file.key("schedules"));
     scope.refuse_double_polling(&schedules, &file.key("schedules"));
     schedules
 }
@@ -245,25 +246,34 @@ impl Scope<'_> {
         })
     }
 
-    fn set_of(&self, namespace: &NamespaceId) -> Option<&DeclaredSet> {
-        self.config_sets.get(&self.namespaces.get(namespace)?.as_ref()?.config_set)?.as_ref()
-    }
-}
-
-fn warn_of_shared_connections(schedules: &[Schedule], place: &Place<'_>) {
-    let mut pollers: BTreeMap<&ConnectionId, Vec<&str>> = BTreeMap::new();
-    for schedule in schedules {
-        let names = pollers.entry(&schedule.connection).or_default();
-        for polled in &schedule.namespaces {
-            if !names.contains(&polled.namespace.as_str()) {
-                names.push(polled.namespace.as_str());
+    /// Whichever lists a message first owns it. So only a `datasource` keeps it from the wrong one.
+    fn review_shared_connections(&self, schedules: &[Schedule], place: &Place<'_>) {
+        let mut pollers: BTreeMap<&ConnectionId, BTreeMap<&NamespaceId, Vec<&MessageTypeName>>> = BTreeMap::new();
+        for schedule in schedules {
+            for polled in &schedule.namespaces {
+                let types = pollers.entry(&schedule.connection).or_default().entry(&polled.namespace).or_default();
+                types.extend(&schedule.message_types);
+            }
+        }
+        for (connection, types) in pollers.iter().filter(|(_, types)| types.len() > 1) {
+            let names = Vec::from_iter(types.keys().map(|name| name.as_str())).join(" and ");
+            let problem = format!("{names} share connection `{connection}`: whichever lists a message first owns it");
+            let is_raced_for = |name: &MessageTypeName| types.values().filter(|own| own.contains(&name)).count() > 1;
+            let mut polled = types.iter().flat_map(|(id, own)| own.iter().map(move |name| (*id, *name)));
+            let remedy = "poll only one, and name the others in its `owner_namespace_ids`";
+            match polled.find(|(id, name)| is_raced_for(name) && self.stays_where_polled(id, name)) {
+                Some((_, name)) => place.error(format!("{problem}, and `{name}` has no `datasource`"), remedy),
+                None => place.warning(problem, remedy),
             }
         }
     }
-    for (connection, names) in pollers.iter().filter(|(_, names)| names.len() > 1) {
-        place.warning(
-            format!("{} share connection `{connection}`: whichever lists a message first owns it", names.join(" and ")),
-            "poll only one, and name the others in its `owner_namespace_ids`",
-        );
+
+    fn stays_where_polled(&self, namespace: &NamespaceId, name: &MessageTypeName) -> bool {
+        let settings = self.set_of(namespace).and_then(|set| set.message_types.get(name)?.as_ref());
+        settings.iter().flat_map(|it| &it.versions).any(|it| it.datasource.is_none() && it.answers.is_none())
+    }
+
+    fn set_of(&self, namespace: &NamespaceId) -> Option<&DeclaredSet> {
+        self.config_sets.get(&self.namespaces.get(namespace)?.as_ref()?.config_set)?.as_ref()
     }
 }

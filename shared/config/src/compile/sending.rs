@@ -11,7 +11,7 @@ use super::paths::{Documents, xpath};
 use super::service;
 use super::settings::{self, HeaderText, Span};
 use crate::report::{Place, suggest};
-use crate::{AnswerPaths, Channel, Config, Connection, HubTarget, Namespace, Protocol, TypeVersion};
+use crate::{AnswerPaths, Channel, Config, Connection, HubTarget, Namespace, Protocol, Severity, TypeVersion};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct HubKeys {
@@ -111,13 +111,13 @@ pub(super) fn read_answers(keys: AnswerKeys, section: &Place<'_>, xpaths: &XPath
     })
 }
 
-pub(super) fn review_answers(context: &Context<'_>, version: &TypeVersion, section: &Place<'_>) {
+pub(super) fn review_answers(documents: &Documents<'_>, version: &TypeVersion, section: &Place<'_>) {
     let Some(AnswerPaths { reference, accepted_when, reasons }) = &version.answers else { return };
-    let documents = Documents::of(context, std::slice::from_ref(version));
-    for (key, expression) in
-        [("reference", reference.as_ref()), ("accepted_when", Some(accepted_when)), ("reasons", reasons.as_ref())]
-    {
-        expression.inspect(|expression| documents.review(expression, &section.key("answers").key(key)));
+    documents.review_condition(accepted_when, &section.key("answers.accepted_when"));
+    for (key, path) in [("reference", reference), ("reasons", reasons)] {
+        if let Some(path) = path {
+            documents.review(path, &section.key("answers").key(key));
+        }
     }
     if version.acknowledgement.is_some() {
         section.key("acknowledgement").error("an answer is never acknowledged", "remove this, or `answers`");
@@ -136,9 +136,12 @@ pub(super) fn review(context: &Context<'_>, config: &Config) {
         for (id, namespace) in config.namespaces.iter().filter(|(_, namespace)| namespace.sends_to(&pair)) {
             review_sender(context, (id, namespace), connection, target);
         }
-        if target.answer.is_some() && !polls_answers(config, &target.connection) {
+        if let Some(terms) = target.answer.as_ref().filter(|_| !polls_answers(config, &target.connection)) {
+            // Where silence counts as a yes, every refusal would.
+            let severity = if terms.accepts_silence { Severity::Error } else { Severity::Warning };
             let file = context.folder.place(&format!("receivers/{}.json", pair.receiver));
-            file.key("interfaces").key(pair.interface.as_str()).key("answer").warning(
+            file.key("interfaces").key(pair.interface.as_str()).key("answer").add(
+                severity,
                 format!("no schedule polls `{}` for a type with `answers`, so none would come", target.connection),
                 "add such a type to its `message_types`",
             );

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use gridpost_domain::{Ean13, NamespaceId, OnNoReceiver};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -20,6 +22,7 @@ pub(super) struct ServiceFile {
     ewx_namespaces: List<NamespaceId>,
     /// a name such as "Europe/Amsterdam"
     time_zone: Option<String>,
+    valid_to_is_included: Option<bool>,
     namespaces: Named<NamespaceId, NamespaceKeys>,
     tuning: Option<TuningKeys>,
 }
@@ -41,6 +44,7 @@ struct NamespaceKeys {
     signing_key_password_env: Option<String>,
     /// the ARN of an IAM role or user
     submitters: List<String>,
+    has_datasources: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -52,17 +56,29 @@ struct TuningKeys {
     eo_inbound_parallel: Option<u32>,
 }
 
-/// The listed namespaces, still without their routes, the tuning and the time zone.
-pub(super) fn read(
-    context: &Context<'_>,
-    config_sets: &Declared<String, DeclaredSet>,
-) -> Option<(Declared<NamespaceId, Namespace>, Tuning, Option<String>)> {
+pub(super) struct Service {
+    /// Still without their routes.
+    pub namespaces: Declared<NamespaceId, Namespace>,
+    /// Those that are said to have none.
+    pub without_datasources: BTreeSet<NamespaceId>,
+    pub tuning: Tuning,
+    pub time_zone: Option<String>,
+    pub valid_to_is_included: Option<bool>,
+}
+
+pub(super) fn read(context: &Context<'_>, config_sets: &Declared<String, DeclaredSet>) -> Option<Service> {
     let (keys, file): (ServiceFile, _) = context.folder.toml(FILE)?;
     let listed = Vec::from_iter(items(keys.ewx_namespaces, file.key("ewx_namespaces")));
-    let mut namespaces = Declared::new();
+    let (mut namespaces, mut without_datasources) = (Declared::new(), BTreeSet::new());
     for (id, block, place) in entries(keys.namespaces, file.key("namespaces")) {
         if !listed.iter().any(|(name, _)| *name == id) {
             place.error(format!("namespace `{id}` is not in `ewx_namespaces`"), "list it there, or remove this block");
+        }
+        if id == *NamespaceId::shared() {
+            place.error(format!("gridpost keeps the name `{id}` for what is no tenant's"), "choose another");
+        }
+        if block.as_ref().is_some_and(|block| block.has_datasources == Some(false)) {
+            without_datasources.insert(id.clone());
         }
         let namespace = block.and_then(|block| read_namespace(context, &id, (block, &place), config_sets));
         namespaces.insert(id, namespace);
@@ -79,7 +95,8 @@ pub(super) fn read(
         });
     }
     let tuning = keys.tuning.map(|it| read_tuning(it, &file.key("tuning"))).unwrap_or_default();
-    Some((namespaces, tuning, time_zone(keys.time_zone, &file)))
+    let (time_zone, valid_to_is_included) = (time_zone(keys.time_zone, &file), keys.valid_to_is_included);
+    Some(Service { namespaces, without_datasources, tuning, time_zone, valid_to_is_included })
 }
 
 fn read_namespace(
@@ -116,7 +133,7 @@ fn read_namespace(
         submitters,
         routes: Vec::new(),
         on_no_receiver: OnNoReceiver::Error,
-        has_datasource_file: false,
+        has_datasource_file: keys.has_datasources == Some(false),
     })
 }
 

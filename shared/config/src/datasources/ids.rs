@@ -1,9 +1,9 @@
 //! What an id looks like, and what a spreadsheet makes of one.
 
-use crate::sheet::is_scientific;
+use crate::sheet::{is_rounded, is_scientific};
 
 pub const MAX_ID_BYTES: usize = 256;
-pub(super) const AS_TEXT: &str = "format the column as text, enter the ids again from their source, and export it anew";
+const AS_TEXT: &str = "format the column as text, enter the ids again from their source, and export it anew";
 
 /// What is wrong with one id, and the remedy. `next_cell` reveals a decimal comma that was taken for a delimiter.
 pub fn fault_in(id: &str, next_cell: Option<&String>) -> Option<(String, &'static str)> {
@@ -24,6 +24,12 @@ pub fn fault_in(id: &str, next_cell: Option<&String>) -> Option<(String, &'stati
     } else {
         None
     }
+}
+
+/// Apart from [`fault_in`], because such an id may be stored already, and must then be removable.
+pub fn rounding_in(id: &str) -> Option<(String, &'static str)> {
+    let cause = "ends in 000 and fails its check digit, as when a spreadsheet keeps only 15 digits";
+    is_rounded(id).then(|| (format!("`{id}` {cause}"), AS_TEXT))
 }
 
 pub(super) fn looks_like_id(cell: &str) -> bool {

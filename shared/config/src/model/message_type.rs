@@ -21,8 +21,9 @@ pub struct MessageType {
     pub content_type: Option<String>,
     pub qos: Qos,
     pub on_unknown_datasource: OnUnknownDatasource,
-    #[serde(default)]
-    pub on_no_datasource: OnNoDatasource,
+    /// `None` goes by the mailbox.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_no_datasource: Option<OnNoDatasource>,
     pub time_zone: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expect: Option<Expected>,
@@ -43,6 +44,12 @@ pub struct Expected {
 }
 
 impl MessageType {
+    /// Whether its documents say when their points were measured.
+    pub(crate) fn has_dated_points(&self) -> bool {
+        let is_dated = |version: &TypeVersion| version.time_series.is_some() || version.effective_path().is_some();
+        self.versions.iter().any(|version| version.datasource.is_some() && is_dated(version))
+    }
+
     pub fn splits(&self) -> bool {
         self.versions.iter().any(|version| version.split.is_some())
     }
@@ -76,6 +83,19 @@ pub struct TypeVersion {
     /// Names of `fields`, and `datasource`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub search: BTreeSet<String>,
+}
+
+impl TypeVersion {
+    /// The value of `effective_at` that is no XPath.
+    pub const RECEPTION: &str = "reception";
+
+    pub fn counts_reception(&self) -> bool {
+        self.effective_at.as_deref() == Some(Self::RECEPTION)
+    }
+
+    pub fn effective_path(&self) -> Option<&str> {
+        self.effective_at.as_deref().filter(|text| *text != Self::RECEPTION)
+    }
 }
 
 /// How to read a hub's verdict on something that we sent.

@@ -12,12 +12,14 @@ use gridpost_domain::{
     RetryPolicy, Rules, Terms,
 };
 pub use gridpost_domain::{Fallback, InboundToOutbound, Tuning};
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 pub use self::connection::*;
 pub use self::message_type::*;
 pub use self::receiver::*;
+use crate::datasources::Calendar;
 use crate::template::Library;
 
 pub(crate) const DEFAULT_TIME_ZONE: &str = "Europe/Amsterdam";
@@ -34,6 +36,8 @@ pub struct Config {
     pub tuning: Tuning,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub valid_to_is_included: Option<bool>,
     #[serde(default, skip_serializing_if = "Library::is_empty")]
     pub library: Library,
 }
@@ -46,6 +50,21 @@ impl Config {
     /// In which a datasource's dates begin.
     pub fn time_zone(&self) -> TimeZone {
         TimeZone::get(self.time_zone.as_deref().unwrap_or(DEFAULT_TIME_ZONE)).unwrap_or(TimeZone::UTC)
+    }
+
+    pub fn calendar(&self) -> Calendar {
+        Calendar { time_zone: self.time_zone(), includes_last_day: self.valid_to_is_included }
+    }
+
+    /// Why a date with no offset could mean two moments, if it could.
+    pub fn doubt_about_time_zone(&self) -> Option<String> {
+        if self.time_zone.is_some() {
+            return None;
+        }
+        let types = self.config_sets.values().flat_map(|set| &set.message_types);
+        let mut dated = types.filter(|(_, settings)| settings.has_dated_points());
+        let (name, odd) = dated.find(|(_, settings)| !have_same_clocks(&settings.time_zone, DEFAULT_TIME_ZONE))?;
+        Some(format!("`{name}` has the time zone {}, and service.toml does not say where a date begins", odd.time_zone))
     }
 
     /// The `owner_namespace_ids` of the entries that poll this type, or of all that poll the mailbox if none does.
@@ -63,10 +82,25 @@ impl Config {
         schedules.into_iter().flat_map(|it| &it.namespaces).filter(is_its).flat_map(|it| &it.owners).collect()
     }
 
-    /// The namespaces that are owners behind one mailbox with this one, and so may share no point with it.
+    pub fn pollers_of(&self, connection: &ConnectionId) -> BTreeSet<&NamespaceId> {
+        let schedules = self.schedules.iter().filter(|schedule| schedule.connection == *connection);
+        schedules.flat_map(|schedule| &schedule.namespaces).map(|entry| &entry.namespace).collect()
+    }
+
+    /// The namespaces that are behind one mailbox with this one, and so may share no point with it.
     pub fn rivals_of(&self, namespace: &NamespaceId) -> BTreeSet<&NamespaceId> {
-        let entries = self.schedules.iter().flat_map(|it| &it.namespaces).filter(|it| it.owners.contains(namespace));
-        entries.flat_map(|it| &it.owners).filter(|owner| *owner != namespace).collect()
+        let mut rivals = BTreeSet::new();
+        for schedule in &self.schedules {
+            let pollers = || schedule.namespaces.iter().map(|entry| &entry.namespace);
+            if pollers().any(|poller| poller == namespace) {
+                rivals.extend(pollers());
+            }
+            for entry in schedule.namespaces.iter().filter(|entry| entry.takers().any(|taker| taker == namespace)) {
+                rivals.extend(entry.takers());
+            }
+        }
+        rivals.remove(namespace);
+        rivals
     }
 
     /// The names in any type's `search`.
@@ -85,6 +119,13 @@ impl Config {
         let receiver = self.receivers.get(&pair.receiver)?;
         Some((receiver, receiver.interfaces.get(&pair.interface)?))
     }
+}
+
+/// In winter and in summer.
+pub(crate) fn have_same_clocks(one: &str, other: &str) -> bool {
+    let january_and_july = [1_767_225_600, 1_782_864_000].map(|second| Timestamp::constant(second, 0));
+    let offsets = |name: &str| TimeZone::get(name).ok().map(|zone| january_and_july.map(|at| zone.to_offset(at)));
+    offsets(one) == offsets(other)
 }
 
 impl Rules for Config {
@@ -144,13 +185,27 @@ pub struct Namespace {
     pub submitters: Vec<String>,
     pub routes: Vec<Route>,
     pub on_no_receiver: OnNoReceiver,
-    /// Whether its datasources come from the folder, so that `apply` owns them.
+    /// Whether the folder says which datasources it has, if only that it has none. Then `apply` owns them.
     pub has_datasource_file: bool,
 }
 
 impl Namespace {
     pub fn sends_to(&self, pair: &Pair) -> bool {
-        self.routes.iter().any(|route| route.pair == *pair) || self.on_no_receiver == OnNoReceiver::SendTo(pair.clone())
+        self.pairs().any(|own| own == pair)
+    }
+
+    pub fn has_route_to(&self, receiver: &ReceiverId) -> bool {
+        self.pairs().any(|pair| pair.receiver == *receiver)
+    }
+
+    /// One that accepts none is only a service provider's way of polling.
+    pub fn accepts_messages(&self) -> bool {
+        !self.routes.is_empty() || self.on_no_receiver != OnNoReceiver::Error
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = &Pair> {
+        let last_resort = if let OnNoReceiver::SendTo(pair) = &self.on_no_receiver { Some(pair) } else { None };
+        self.routes.iter().map(|route| &route.pair).chain(last_resort)
     }
 }
 
@@ -177,6 +232,14 @@ pub struct ScheduledNamespace {
     pub fallback: Option<Fallback>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owners: Vec<NamespaceId>,
+}
+
+impl ScheduledNamespace {
+    /// All that a message of this entry can go to.
+    pub fn takers(&self) -> impl Iterator<Item = &NamespaceId> {
+        let fallback = self.fallback.as_ref().map(|fallback| &fallback.namespace);
+        [&self.namespace].into_iter().chain(&self.owners).chain(fallback)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

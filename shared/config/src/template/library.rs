@@ -8,7 +8,7 @@ use minijinja::value::Kwargs;
 use minijinja::{Environment, Error, Value};
 use serde::{Deserialize, Serialize};
 
-use super::invalid;
+use super::{Escaping, invalid, placed};
 
 pub type Table = BTreeMap<String, String>;
 
@@ -30,9 +30,11 @@ impl Library {
         self.templates.get_key_value(name).or_else(|| self.templates.get_key_value(name.strip_prefix("templates/")?))
     }
 
-    pub(super) fn add_to(&self, environment: &mut Environment<'_>) {
+    pub(super) fn add_to(&self, environment: &mut Environment<'_>, escaping: Escaping) {
         let library = self.clone();
-        environment.set_loader(move |name| Ok(library.template(name).map(|(_, source)| source.clone())));
+        environment.set_loader(move |name| {
+            library.template(name).map(|(_, source)| placed(name, source, escaping).map_err(invalid)).transpose()
+        });
         let library = self.clone();
         environment.add_filter("lookup", move |key: &Value, table: &str, default: Option<Value>, named: Kwargs| {
             let default = if named.has("default") { Some(named.get("default")?) } else { default };

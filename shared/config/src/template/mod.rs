@@ -1,15 +1,17 @@
 //! The one way that templates run: strict about unknown names, limited in work, and escaping every value.
 
+mod escaping;
 mod filters;
 mod library;
 mod nodes;
+mod placement;
 mod references;
 
 use minijinja::value::Serde;
-use minijinja::{Environment, UndefinedBehavior, Value};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
+use serde::Serialize;
 
+pub use self::escaping::{Escaping, defuse_formula};
 pub use self::library::{Library, Table};
 pub use self::nodes::node_value;
 pub(crate) use self::references::{Reference, references};
@@ -17,17 +19,6 @@ pub(crate) use self::references::{Reference, references};
 /// About a hundred instructions for each reading of the largest message.
 const FUEL: u64 = 60_000_000;
 const MAX_OUTPUT_BYTES: usize = 256 * 1024 * 1024;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Escaping {
-    Xml,
-    /// `{{ value }}` writes a whole JSON value, quotes included.
-    Json,
-    /// `{{ value }}` writes a whole cell.
-    Csv,
-    Text,
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error("template {name}, line {line}: {reason}")]
@@ -48,19 +39,32 @@ impl<'s> Template<'s> {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_fuel(Some(FUEL));
-        // Macros mark their output as safe only while some auto-escaping is on.
-        environment.set_auto_escape_callback(|_| minijinja::AutoEscape::Html);
+        // Macros mark their output as safe only while some auto-escaping is on. With a custom one, the built-in
+        // filters escape by our formatter. Plain text has none of its own, and may well be HTML.
+        environment.set_auto_escape_callback(move |_| match escaping {
+            Escaping::Text => AutoEscape::Html,
+            _ => AutoEscape::Custom("gridpost".into()),
+        });
         environment.set_formatter(move |output, _state, value| Ok(output.write_str(&escaping.apply(value)?)?));
         if escaping != Escaping::Xml {
             environment.add_filter("join", join_as_text);
         }
-        environment.add_template(name, source).map_err(|error| describe(name, &error))?;
+        if matches!(escaping, Escaping::Csv | Escaping::Json) {
+            // Each value is escaped where it is written, which `escape` cannot know.
+            for filter in ["e", "escape"] {
+                environment.add_filter(filter, |value: Value| value);
+            }
+        }
+        placement::add_to(&mut environment, escaping);
+        environment
+            .add_template_owned(name, placed(name, source, escaping)?)
+            .map_err(|error| describe(name, &error))?;
         Ok(Self { environment, name, escaping })
     }
 
     /// With all that an interface's templates may use.
     pub fn with(mut self, library: &Library, time_zone: jiff::tz::TimeZone) -> Self {
-        library.add_to(&mut self.environment);
+        library.add_to(&mut self.environment, self.escaping);
         filters::add_to(&mut self.environment, time_zone);
         nodes::add_to(&mut self.environment, self.escaping);
         self
@@ -102,34 +106,16 @@ impl HubRequest<'_> {
     }
 }
 
-impl Escaping {
-    fn apply(self, value: &Value) -> Result<String, minijinja::Error> {
-        let text = if value.is_none() { String::new() } else { value.to_string() };
-        Ok(match self {
-            _ if value.is_safe() => text,
-            Self::Xml => gridpost_xml::escape(&text),
-            Self::Json => serde_json::to_string(value).map_err(|error| {
-                minijinja::Error::new(minijinja::ErrorKind::BadSerialization, "not a JSON value").with_source(error)
-            })?,
-            Self::Csv if text.contains([',', ';', '\t', '"', '\r', '\n']) => {
-                format!("\"{}\"", defuse_formula(&text).replace('"', "\"\""))
-            }
-            Self::Csv => defuse_formula(&text).into_owned(),
-            Self::Text => text,
-        })
-    }
-}
-
 /// The built-in `join` would escape for HTML and call the result safe.
 fn join_as_text(values: Vec<Value>, separator: Option<&str>) -> String {
     values.iter().map(Value::to_string).collect::<Vec<_>>().join(separator.unwrap_or(""))
 }
 
-/// Keeps a spreadsheet from running a cell as a formula. Signed numbers stay numbers.
-pub fn defuse_formula(cell: &str) -> std::borrow::Cow<'_, str> {
-    let is_number = cell.parse::<f64>().is_ok_and(f64::is_finite);
-    let is_formula = cell.starts_with(['\t', '\r', '\n']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula && !is_number { format!("'{cell}").into() } else { cell.into() }
+fn placed(name: &str, source: &str, escaping: Escaping) -> Result<String, TemplateError> {
+    placement::with_filters(source, escaping).map_err(|line| {
+        let reason = "a quote that opens or closes within a block must do both there".to_owned();
+        TemplateError { name: name.to_owned(), line, reason }
+    })
 }
 
 fn describe(name: &str, error: &minijinja::Error) -> TemplateError {

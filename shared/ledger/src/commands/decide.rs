@@ -33,6 +33,12 @@ pub struct Findings {
     pub datasources: Vec<String>,
     /// With the reason, in words.
     pub resolved: Option<(ResolvedNamespace, String)>,
+    /// It is not resolved, and holds what the polled tenant may not see.
+    pub is_shared: bool,
+    /// It is unknown only because its points' dates do not cover it.
+    pub has_lapsed: bool,
+    /// The edition of the owners that it was held against.
+    pub owners_edition: u64,
     pub validated_against: Option<String>,
     /// Its type has `split`, and it is not known to stay whole.
     pub may_split: bool,
@@ -76,6 +82,7 @@ pub fn decide(
     take_facts(&mut message, findings, config_version);
     let is_its_turn = match verdict {
         Verdict::Accepted(_) => take_turn(draft, rules, &mut message, Prospect::Accepted)?,
+        Verdict::Error(_) if findings.has_lapsed => take_turn(draft, rules, &mut message, Prospect::Lapsed)?,
         Verdict::Error(_) if !findings.may_split => take_turn(draft, rules, &mut message, Prospect::Failing)?,
         Verdict::Error(_) | Verdict::Split { .. } | Verdict::Rejected(_) => true,
     };
@@ -107,6 +114,7 @@ pub fn decide(
             if let Some((answer, subject)) = answer.zip(subject) {
                 answer.settle(draft, &mut message, subject)?;
             }
+            message.checked = Some(findings.owners_edition);
             let decision = Decision { config_version, root: root()?, targets: targets.to_vec(), branches_made: 0 };
             message.enter(Phase::Active(Task::CarryOut(place, decision), work));
         }
@@ -147,6 +155,7 @@ fn take_facts(message: &mut Message, findings: &Findings, config_version: u64) {
     }
     message.list_datasources(&findings.datasources);
     message.resolved = findings.resolved.as_ref().map(|(namespace, _)| namespace.clone());
+    message.is_shared = findings.is_shared;
     message.config_version = config_version;
     message.lacks_record = findings.skips_record;
 }

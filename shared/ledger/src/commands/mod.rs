@@ -45,7 +45,7 @@ pub use mended::Mended;
 pub use orphan::{orphan, removed_connection};
 pub use replay::{ReplayOrder, Replayed, objection_to_replaying, replay};
 pub use report::{report_acknowledgement, report_delivery, report_trouble};
-pub use retry::{Choice, Retry, retry};
+pub use retry::{Retry, retry};
 pub use ring_again::ring_again;
 pub use split::{NewPart, PARTS_PER_TRANSACTION, add_parts, finish_split};
 pub use submit::submit;

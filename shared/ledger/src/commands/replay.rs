@@ -51,13 +51,14 @@ pub fn replay(draft: &mut Draft, rules: &impl Rules, order: &ReplayOrder<'_>) ->
         return Ok(Replayed::Refused(reason));
     }
     let was_trusted = original.resolved.is_some() || original.state == State::Split;
+    let namespace = original.resolved.as_ref().map(|resolved| resolved.0.clone());
+    let forced = original.choice().filter(|choice| choice.is_forced).and(original.resolved.clone());
     let mut replay = Message {
-        replay: Some(Replay { of: id, to: to.cloned(), was_trusted }),
-        first_received_at: original.resolved.is_none().then_some(original.first_reception()),
+        replay: Some(Replay { of: id, to: to.cloned(), was_trusted, namespace }),
+        first_received_at: Some(original.first_reception()),
         ordinal: original.ordinal,
-        // Its data stays with the tenant that it was resolved to, wherever the datasource is today.
-        settled: original.resolved.clone(),
-        is_forced: original.resolved.is_some(),
+        is_forced: forced.is_some(),
+        settled: forced,
         resolved: original.resolved.clone(),
         config_version,
         ..original.offspring(replay_id, draft.now)
@@ -90,7 +91,7 @@ mod tests {
         table.deliver(id, None);
         assert!(matches!(replay_to(&mut table, "anothers"), Replayed::Refused(_)));
         let Replayed::As(copy) = replay_to(&mut table, "billing") else { panic!("it was refused") };
-        assert_eq!(table.message(copy).settled, table.message(id).resolved);
+        assert_eq!(table.message(copy).replayed_from(), Some(table.message(id).namespace()));
         assert_eq!((replay_to(&mut table, "billing"), table.effects.writes.len()), (Replayed::As(copy), 0));
     }
 }

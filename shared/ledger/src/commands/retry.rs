@@ -1,6 +1,6 @@
 //! An operator gives a stuck message, and a stuck acknowledgement, a new allowance from now.
 
-use gridpost_domain::{AckState, MessageId, NamespaceId, ResolvedNamespace, State};
+use gridpost_domain::{AckState, Code, MessageId, State};
 use jiff::Timestamp;
 
 use super::mended::{Mended, UNDER_WAY, standing};
@@ -8,7 +8,7 @@ use crate::acknowledgement::AckJob;
 use crate::breaker::{Breaker, Peer};
 use crate::draft::{Applied, Draft};
 use crate::event::{Happened, Step};
-use crate::message::{Message, Via};
+use crate::message::{Choice, Message, Via};
 use crate::moves::send_out;
 use crate::phase::{Phase, Route, Task};
 use crate::work::Work;
@@ -21,13 +21,6 @@ pub struct Retry<'a> {
     pub choice: Option<Choice<'a>>,
 }
 
-/// A namespace, in place of the look-up.
-#[derive(Clone, Copy)]
-pub struct Choice<'a> {
-    pub namespace: &'a NamespaceId,
-    pub is_forced: bool,
-}
-
 impl Choice<'_> {
     /// Whether the choice can be made now, and is to be held against the datasources' owners first.
     pub fn is_in_doubt(&self, message: &Message, now: Timestamp) -> bool {
@@ -38,15 +31,18 @@ impl Choice<'_> {
 pub fn retry(draft: &mut Draft, &Retry { id, operator, config_version, choice }: &Retry<'_>) -> Applied<Mended> {
     let Some(mut message) = draft.get::<Message>(Message::key_of(id))? else { return Ok(Mended::NotFound) };
     let (now, mut done) = (draft.now, Vec::new());
-    let is_settled =
-        match choice.filter(|choice| is_open_to_choice(&message) || choice.namespace != message.namespace()) {
-            None => false,
-            Some(_) if !is_open_to_choice(&message) => {
-                return Ok(Mended::Refused(format!("its namespace is settled as {}", message.namespace())));
+    let is_settled = match choice {
+        Some(choice) if is_open_to_choice(&message) || lifts_the_last_check(&message, choice) => {
+            if message.job.is_running(now) {
+                return Ok(Mended::Refused(UNDER_WAY.to_owned()));
             }
-            Some(_) if message.job.is_running(now) => return Ok(Mended::Refused(UNDER_WAY.to_owned())),
-            Some(choice) => settle(&mut message, choice, now)?,
-        };
+            settle(&mut message, choice, now)?
+        }
+        Some(choice) if choice.namespace != message.namespace() => {
+            return Ok(Mended::Refused(format!("its namespace is settled as {}", message.namespace())));
+        }
+        _ => false,
+    };
     let settled_namespace_id = || choice.map(|choice| choice.namespace.clone());
     let retried =
         |step| Happened::Retried { operator: operator.to_owned(), step, settled_namespace_id: settled_namespace_id() };
@@ -75,13 +71,18 @@ fn is_open_to_choice(message: &Message) -> bool {
     !message.is_routed() && !message.state.is_final()
 }
 
+/// For a delivery that the last check has stopped, after the message was routed.
+fn lifts_the_last_check(message: &Message, choice: Choice<'_>) -> bool {
+    let is_stopped = message.problem.as_ref().is_some_and(|problem| problem.code == Code::ForeignDatasource);
+    is_stopped && message.is_routed() && choice.is_forced && choice.namespace == message.namespace()
+}
+
 /// Returns whether that changes anything.
 fn settle(message: &mut Message, choice: Choice<'_>, now: Timestamp) -> Applied<bool> {
-    let new = (Some(ResolvedNamespace(choice.namespace.clone())), choice.is_forced);
-    if new == (message.settled.clone(), message.is_forced) {
+    if message.choice() == Some(choice) {
         return Ok(false);
     }
-    (message.settled, message.is_forced) = new;
+    message.choose(choice);
     if let Phase::Active(task, mut work) = message.phase()? {
         // A worker that has outlived its lease would still store a verdict that knows nothing of this.
         work.release(now);
@@ -126,6 +127,8 @@ fn renew_acknowledgement(draft: &mut Draft, id: MessageId, config_version: u64) 
 
 #[cfg(test)]
 mod tests {
+    use gridpost_domain::NamespaceId;
+
     use super::*;
     use crate::Fault;
     use crate::testing::*;

@@ -77,23 +77,33 @@ impl Entity for Holders {
 pub(super) struct Edit {
     pub id: String,
     pub wanted: Option<Datasource>,
+    /// For one that a file has dropped. It stays among the holders, where it no longer counts, so that `apply` can
+    /// tell when the point turns up in another file.
+    pub is_remembered: bool,
 }
 
 impl Edit {
     pub fn put(datasource: Datasource) -> Self {
-        Self { id: datasource.id.clone(), wanted: Some(datasource) }
+        Self { id: datasource.id.clone(), wanted: Some(datasource), is_remembered: false }
+    }
+
+    /// For one that does not count in this version.
+    pub fn clear_away(stored: &Datasource, version: u64) -> Self {
+        let has_counted = stored.until_version.is_some_and(|until| until <= version);
+        Self { id: stored.id.clone(), wanted: None, is_remembered: has_counted }
     }
 
     /// For every version. With no time left, the namespace no longer has it.
     pub fn at_once(namespace: &NamespaceId, id: &str, valid: Tenure) -> Self {
-        Self { id: id.to_owned(), wanted: (valid != Tenure::NEVER).then(|| Datasource::new(namespace, id, 0, valid)) }
+        let wanted = (!valid.is_never()).then(|| Datasource::new(namespace, id, 0, valid));
+        Self { id: id.to_owned(), wanted, is_remembered: false }
     }
 }
 
 /// Writes only what is not so yet.
 pub(super) fn edit(draft: &mut Draft, namespace: &NamespaceId, edits: &[Edit]) -> Applied<()> {
     draft.prefetch(edits.iter().flat_map(|it| [Datasource::key_of(namespace, &it.id), Holders::key_of(&it.id)]))?;
-    for Edit { id, wanted } in edits {
+    for Edit { id, wanted, is_remembered } in edits {
         let key = Datasource::key_of(namespace, id);
         match wanted {
             _ if draft.get::<Datasource>(key.clone())? == *wanted => {}
@@ -101,7 +111,7 @@ pub(super) fn edit(draft: &mut Draft, namespace: &NamespaceId, edits: &[Edit]) -
             None => draft.delete(key),
         }
         let mut holders = draft.get(Holders::key_of(id))?.unwrap_or(Holders { id: id.clone(), all: Vec::new() });
-        if holders.all.iter().find(|it| it.namespace == *namespace) != wanted.as_ref() {
+        if !is_remembered && holders.all.iter().find(|it| it.namespace == *namespace) != wanted.as_ref() {
             holders.all.retain(|it| it.namespace != *namespace);
             holders.all.extend(wanted.clone());
             if holders.all.is_empty() { draft.delete(holders.key()) } else { draft.put(&holders) }

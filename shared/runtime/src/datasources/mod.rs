@@ -9,16 +9,19 @@ mod owners;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::datasources::MAX_ID_BYTES;
-use gridpost_domain::{NamespaceId, Tenure};
-use gridpost_ledger::{Draft, Result};
+use gridpost_domain::{MessageId, NamespaceId, Tenure};
+use gridpost_ledger::{Applied, DatasourceDates, Draft, Event, Handover, Happened, Result};
 
 use self::items::{Datasource, Edit, SHARDS, edit};
-pub use self::owners::{Edition, Switch};
+pub use self::owners::{Edition, Holdings, Switch};
 use crate::pace::Pace;
+use crate::settings::Pointer;
 use crate::store::Store;
 
-/// A transaction holds a hundred writes. An edit takes two, and the apply lock one.
+/// A transaction holds a hundred writes. An edit takes two, the apply lock one, and the audit one.
 const EDITS_PER_COMMIT: usize = 49;
+/// The audit's item lists them all, and may have 400 KB.
+const INTERVALS_PER_COMMIT: usize = 2000;
 
 /// The writes that bring a namespace's datasources to a wanted set in the next version.
 #[derive(Default)]
@@ -27,6 +30,8 @@ pub struct Changes {
     pub removed: Vec<String>,
     /// Those that stay, with other dates.
     pub redated: Vec<String>,
+    /// How many it has now.
+    pub held: usize,
     dates_of_added: BTreeMap<String, Tenure>,
     edits: Vec<Edit>,
 }
@@ -35,6 +40,27 @@ impl Changes {
     /// What [`Datasources::stage`] counts its progress up to.
     pub fn steps(&self) -> usize {
         self.added.len() + self.edits.len()
+    }
+}
+
+/// What the next version of the configuration says of a namespace's datasources.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    /// `None` leaves them as they are, and only undoes what an unfinished `apply` left behind.
+    pub ids: Option<&'a BTreeSet<String>>,
+    /// For those that do not count for all time.
+    pub dates: &'a BTreeMap<String, Tenure>,
+    /// The current version lacks the namespace, so whatever is stored under its name does not count.
+    pub is_new: bool,
+}
+
+impl Wanted<'_> {
+    /// `now` is what the namespace has of that id in the current version.
+    pub fn tenure_of(&self, id: &str, now: Option<&Tenure>) -> Option<Tenure> {
+        match self.ids {
+            Some(ids) => ids.contains(id).then(|| self.dates.get(id).cloned().unwrap_or_default()),
+            None => now.cloned(),
+        }
     }
 }
 
@@ -55,11 +81,7 @@ impl Datasources<'_> {
         Ok(counting_in(version, self.store.get_many(&Vec::from_iter(keys)).await?.into_iter().flatten()).collect())
     }
 
-    pub async fn list(&self, version: u64) -> Result<BTreeSet<String>> {
-        Ok(self.list_dated(version).await?.into_keys().collect())
-    }
-
-    pub async fn list_dated(&self, version: u64) -> Result<BTreeMap<String, Tenure>> {
+    pub async fn list(&self, version: u64) -> Result<BTreeMap<String, Tenure>> {
         let mut all = BTreeMap::new();
         for shard in 0..SHARDS {
             all.extend(counting_in(version, self.shard(shard).await?));
@@ -67,18 +89,38 @@ impl Datasources<'_> {
         Ok(all)
     }
 
-    /// For all time. Takes effect at once, and can be repeated.
-    pub async fn add(&self, ids: impl Iterator<Item = String>, progress: &dyn Fn(usize)) -> Result<()> {
-        self.set(ids.map(|id| (id, Tenure::default())), progress).await
+    /// Gives each these dates at once, in steps that each leave an audit item. It can be repeated.
+    pub async fn set(&self, all: BTreeMap<String, Tenure>, operator: &str, progress: &dyn Fn(usize)) -> Result<()> {
+        let mut all = all.into_iter().map(|(datasource_id, valid)| DatasourceDates { datasource_id, valid }).peekable();
+        let mut pace = Pace::default();
+        // Before too, in case this is cut short.
+        pace.patiently(async || self.store.apply(Pointer::note_new_owners).await).await?;
+        while all.peek().is_some() {
+            let (mut batch, mut intervals) = (Vec::new(), 0);
+            while let Some(next) = all.next_if(|_| batch.len() < EDITS_PER_COMMIT && intervals < INTERVALS_PER_COMMIT) {
+                intervals += next.valid.intervals().len();
+                batch.push(next);
+            }
+            let write = |draft: &mut Draft| self.set_in(draft, &batch, operator);
+            pace.write(async || self.store.apply(&write).await).await?;
+            progress(batch.len());
+        }
+        pace.patiently(async || self.store.apply(Pointer::note_new_owners).await).await
     }
 
-    pub async fn remove(&self, ids: &[String], progress: &dyn Fn(usize)) -> Result<()> {
-        self.set(ids.iter().map(|id| (id.clone(), Tenure::NEVER)), progress).await
-    }
-
-    /// As `add` and `remove`, with the dates that each is to have.
-    pub async fn set(&self, all: impl Iterator<Item = (String, Tenure)>, progress: &dyn Fn(usize)) -> Result<()> {
-        self.write(all.map(|(id, valid)| Edit::at_once(self.namespace, &id, valid)), progress).await
+    /// Returns how many items that writes.
+    fn set_in(&self, draft: &mut Draft, batch: &[DatasourceDates], operator: &str) -> Applied<usize> {
+        let edits = batch.iter().map(|it| Edit::at_once(self.namespace, &it.datasource_id, it.valid.clone()));
+        edit(draft, self.namespace, &Vec::from_iter(edits))?;
+        if !draft.effects.writes.is_empty() {
+            let happened = Happened::DatasourcesChanged { operator: operator.to_owned(), datasources: batch.to_vec() };
+            draft.put(&Handover {
+                id: MessageId::from_change(self.namespace, &batch[0].datasource_id, draft.now),
+                namespace: self.namespace.clone(),
+                event: Event { number: 1, at: draft.now, happened },
+            });
+        }
+        Ok(draft.effects.writes.len())
     }
 
     /// Enters what format 1 stored in the index of owners.
@@ -89,29 +131,18 @@ impl Datasources<'_> {
         Ok(())
     }
 
-    /// With no `wanted` set, it only undoes what an unfinished `apply` left behind.
-    pub async fn plan(&self, wanted: Option<&BTreeSet<String>>, current_version: u64) -> Result<Changes> {
-        self.plan_dated(wanted, &BTreeMap::new(), current_version).await
-    }
-
-    /// `dates` is for the wanted ids that do not count for all time.
-    pub async fn plan_dated(
-        &self,
-        wanted: Option<&BTreeSet<String>>,
-        dates: &BTreeMap<String, Tenure>,
-        current_version: u64,
-    ) -> Result<Changes> {
+    pub async fn plan(&self, wanted: Wanted<'_>, current_version: u64) -> Result<Changes> {
         let (next_version, mut changes) = (current_version + 1, Changes::default());
-        let mut absent: BTreeSet<&String> = wanted.into_iter().flatten().collect();
+        let mut absent: BTreeSet<&String> = wanted.ids.into_iter().flatten().collect();
         for shard in 0..SHARDS {
             for stored in self.shard(shard).await? {
-                let (id, now) = (&stored.id, stored.tenure_in(current_version).cloned());
-                let next =
-                    wanted.map_or(now.clone(), |it| it.get(id).map(|id| dates.get(id).cloned().unwrap_or_default()));
-                let Some(valid) = now else {
-                    changes.edits.extend(next.is_none().then(|| Edit { id: id.clone(), wanted: None }));
+                let (id, now) = (&stored.id, stored.tenure_in(current_version).filter(|_| !wanted.is_new));
+                let next = wanted.tenure_of(id, now);
+                let Some(valid) = now.cloned() else {
+                    changes.edits.extend(next.is_none().then(|| Edit::clear_away(&stored, current_version)));
                     continue;
                 };
+                changes.held += 1;
                 absent.remove(id);
                 let until_version = next.is_none().then_some(next_version);
                 let redated = next.filter(|next| *next != valid).map(|next| (next_version, next));
@@ -122,7 +153,7 @@ impl Datasources<'_> {
             }
         }
         changes.dates_of_added =
-            absent.iter().filter_map(|id| Some(((*id).clone(), dates.get(*id)?.clone()))).collect();
+            absent.iter().filter_map(|id| Some(((*id).clone(), wanted.dates.get(*id)?.clone()))).collect();
         changes.added = absent.into_iter().cloned().collect();
         Ok(changes)
     }

@@ -1,5 +1,7 @@
 //! Whose a datasource is, and handing it over.
 
+use std::collections::BTreeMap;
+
 use gridpost_config::Config;
 use gridpost_config::datasources::MAX_ID_BYTES;
 use gridpost_decide::Owners;
@@ -41,6 +43,42 @@ impl Edition {
     }
 }
 
+/// Who has one datasource.
+#[derive(Default)]
+pub struct Holdings {
+    pub current: BTreeMap<NamespaceId, Tenure>,
+    /// Those whose file has dropped it, or that have been removed.
+    pub former: BTreeMap<NamespaceId, Tenure>,
+}
+
+impl Edition {
+    /// As `owners`, in the order of the ids, and with those who had them before.
+    pub async fn holdings(self, store: &Store, config: &Config, ids: &[String]) -> Result<Vec<Holdings>> {
+        if !self.has_owner_index {
+            let owners = self.owners(store, config, ids).await?;
+            let current = |id: &String| owners.of(id).map(|(owner, tenure)| (owner.clone(), tenure.clone())).collect();
+            return Ok(ids.iter().map(|id| Holdings { current: current(id), ..Holdings::default() }).collect());
+        }
+        let keys = Vec::from_iter(ids.iter().map(|id| Holders::key_of(id)));
+        let mut all = Vec::new();
+        for holders in store.get_many::<Holders>(&keys).await? {
+            let mut holdings = Holdings::default();
+            for held in holders.into_iter().flat_map(|holders| holders.all) {
+                match held.tenure_in(self.version).cloned() {
+                    Some(tenure) if config.namespaces.contains_key(&held.namespace) => {
+                        holdings.current.insert(held.namespace, tenure);
+                    }
+                    _ if held.from_version <= self.version => drop(holdings.former.insert(held.namespace, held.valid)),
+                    // An `apply` that was cut short has left it.
+                    _ => {}
+                }
+            }
+            all.push(holdings);
+        }
+        Ok(all)
+    }
+}
+
 pub struct Switch<'a> {
     pub id: &'a str,
     pub from: &'a NamespaceId,
@@ -70,6 +108,6 @@ impl Switch<'_> {
             let event = Event { number: 1 + u32::from(gained), at: draft.now, happened };
             draft.put(&Handover { id: MessageId::from_move(id, draft.now), namespace: namespace.clone(), event });
         }
-        Ok(())
+        Pointer::note_new_owners(draft)
     }
 }

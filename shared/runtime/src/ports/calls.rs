@@ -26,6 +26,8 @@ pub enum About {
     Access,
     /// What we stored for the message is gone.
     MissingObject,
+    /// It has become another namespace's since it was routed.
+    Ownership,
 }
 
 /// A failed call to a hub or a receiver. The pipeline does all retrying.

@@ -14,6 +14,7 @@ use xsd_schema::validation::{SchemaValidator, ValidationFlags};
 use xsd_schema::{ElementKey, SchemaSet, SchemaSetBuilder};
 
 use self::loader::{Loader, location_of};
+pub(crate) use self::vocabulary::Element;
 pub use self::vocabulary::Vocabulary;
 use crate::{ElementName, Tree};
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use xsd_schema::compiler::{ContentModelMatcher, NfaTerm, build_substitution_group_map, compile_content_model_matcher};
 use xsd_schema::namespace::XSI_NAMESPACE;
 use xsd_schema::schema::model::DerivationSet;
-use xsd_schema::{ComplexTypeKey, ElementKey, NameId, SchemaSet, TypeKey};
+use xsd_schema::{ComplexTypeKey, ElementKey, NameId, SchemaSet, SimpleTypeKey, TypeKey};
 
 use crate::ElementName;
 
@@ -26,6 +26,10 @@ pub(crate) struct Element {
     pub has_other_children: bool,
     pub attributes: BTreeSet<ElementName>,
     pub has_other_attributes: bool,
+    /// Its text is a date or a time, and so no number.
+    pub is_time: bool,
+    /// All that its text can be, if the schema lists that.
+    pub values: Option<BTreeSet<String>>,
 }
 
 impl Vocabulary {
@@ -85,7 +89,15 @@ impl Element {
     fn named(name: ElementName) -> Self {
         let xsi = |local: &str| ElementName { xml_namespace: XSI_NAMESPACE.to_owned(), local: local.to_owned() };
         let attributes = ["type", "nil", "schemaLocation", "noNamespaceSchemaLocation"].map(xsi).into();
-        Self { name, children: BTreeSet::new(), has_other_children: false, attributes, has_other_attributes: false }
+        Self {
+            name,
+            children: BTreeSet::new(),
+            has_other_children: false,
+            attributes,
+            has_other_attributes: false,
+            is_time: false,
+            values: None,
+        }
     }
 }
 
@@ -124,6 +136,7 @@ impl Reader<'_> {
             (self.elements[index].has_other_children, self.elements[index].has_other_attributes) = (true, true);
             return Vec::new();
         };
+        self.read_text(index, declared);
         let mut terms = Vec::new();
         for (key, definition) in &set.arenas.complex_types {
             let own = TypeKey::Complex(key);
@@ -138,6 +151,30 @@ impl Reader<'_> {
             }
         }
         terms
+    }
+
+    fn read_text(&mut self, index: usize, declared: TypeKey) {
+        let (set, builtin, element) = (self.set, self.set.builtin_types(), &mut self.elements[index]);
+        let is_a = |base: SimpleTypeKey| {
+            declared == TypeKey::Simple(base)
+                || set.is_type_derived_from(declared, TypeKey::Simple(base), DerivationSet::empty())
+        };
+        // IEC 62325 spells the bounds of a period as text with a pattern.
+        let is_bound = ["start", "end"].contains(&element.name.local.as_str()) && is_a(builtin.string);
+        element.is_time = is_bound || [builtin.datetime, builtin.date, builtin.time].into_iter().any(is_a);
+        if !is_a(builtin.string) {
+            return;
+        }
+        let mut next = Some(declared);
+        while let Some(TypeKey::Simple(key)) = next
+            && let Some(definition) = set.arenas.simple_types.get(key)
+        {
+            if let Some(enumeration) = &definition.facets.enumeration {
+                element.values = Some(enumeration.values.iter().cloned().collect());
+                return;
+            }
+            next = definition.resolved_base_type.filter(|base| *base != TypeKey::Simple(key));
+        }
     }
 
     fn read_attributes(&mut self, index: usize, key: ComplexTypeKey) {

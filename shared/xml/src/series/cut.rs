@@ -5,16 +5,19 @@ use std::ops::Range;
 
 use gridpost_domain::Interval;
 use jiff::Timestamp;
+use jiff::civil::Time;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 
-use super::period::{Period, instant};
+use super::period::{GAS_DAY, Period, instant};
 use super::{SeriesFormat, SeriesOptions, periods_in};
+use crate::amounts::is_quantity;
 use crate::tree::Element;
 
 /// Between the points of these curves the value slopes, so that none was sent for the moment of a switch.
 const SLOPING_CURVES: [&str; 2] = ["A04", "A05"];
-const WORDS_FOR_A_TOTAL: [&str; 4] = ["quantity", "total", "amount", "volume"];
+/// Only gas is measured in these.
+const UNITS_OF_VOLUME: [&str; 4] = ["MTQ", "M3", "NM3", "SM3"];
 
 /// A range of the parsed text, and what takes its place.
 pub(crate) type Edit = (Range<usize>, String);
@@ -74,6 +77,10 @@ fn cut_period(
     } else if slopes {
         return Err("its curve slopes from point to point".to_owned());
     }
+    let mut switches = [window.valid_from, window.valid_to].into_iter().flatten().filter(|at| whole.contains(*at));
+    if is_of_gas_days(period, whole, zone) && switches.any(|at| zone.to_datetime(at).time() == Time::midnight()) {
+        return Err("a switch at midnight falls inside a gas day; add the gas day's start to its date".to_owned());
+    }
     let steps = |time| grid.steps_until(time).ok_or_else(|| format!("the switch at {time} falls inside an interval"));
     let (skipped, last) = (steps(kept.start())?, if kept.end() == grid.end { i64::MAX } else { steps(kept.end())? });
     let points = BTreeMap::from_iter(period.points().map_err(|problem| problem.detail)?);
@@ -90,23 +97,27 @@ fn cut_period(
     Ok(Some(points.iter().filter_map(edit).collect()))
 }
 
+/// The gas day starts at the same moment in all of the EU, which is 07:00 in Helsinki.
+fn is_of_gas_days(period: &Period<'_>, whole: Interval, zone: &TimeZone) -> bool {
+    let zones = [zone.clone(), TimeZone::get("Europe/Brussels").unwrap_or(TimeZone::UTC)];
+    let starts_gas_day = |at: Timestamp| zones.iter().any(|zone| zone.to_datetime(at).time() == GAS_DAY);
+    let unit = period.labels.unit.as_deref().unwrap_or_default();
+    if UNITS_OF_VOLUME.iter().any(|volume| volume.eq_ignore_ascii_case(unit)) {
+        return starts_gas_day(whole.start()) || starts_gas_day(whole.end());
+    }
+    starts_gas_day(whole.start()) && starts_gas_day(whole.end())
+}
+
 /// A number beside the points that is named as a quantity is about the whole series, and cannot be shared out.
 fn total_in<'t>(element: Element<'t>, value_element: &str) -> Option<Element<'t>> {
-    let name = element.name().to_lowercase();
-    let is_named_so = element.name() == value_element
-        || WORDS_FOR_A_TOTAL.iter().any(|word| name.contains(word))
-        || name.starts_with("sum")
-        || name.ends_with("sum");
-    if is_named_so && element.children().next().is_none() && element.text().parse::<f64>().is_ok() {
+    if is_quantity(element, value_element) {
         return Some(element);
     }
     element.children().filter(|child| child.name() != "Point").find_map(|child| total_in(child, value_element))
 }
 
-/// With the indentation before it.
 fn removal(element: Element<'_>) -> Edit {
-    let Range { start, end } = element.range();
-    (element.tree.dom.input_text()[..start].trim_ascii_end().len()..end, String::new())
+    (element.range_with_indentation(), String::new())
 }
 
 /// For an element that has text.

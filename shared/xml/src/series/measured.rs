@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gridpost_domain::Interval;
 
-use super::period::{Period, instant};
+use super::period::Period;
 use super::reading::{A03, SeriesLabels, SeriesOptions};
 
 #[derive(Clone)]
@@ -20,7 +20,6 @@ pub struct Measured {
 impl Period<'_> {
     /// `None` if nobody can tell when it was.
     pub fn measured(&self, options: &SeriesOptions<'_>) -> Option<Measured> {
-        let [start, end] = [&self.start, &self.end].map(|time| instant(time.as_deref()?, &options.time_zone).ok());
         let first_slot = self.grid(&options.time_zone).ok().and_then(|grid| grid.slot(1));
         let (mut readings, mut spans) = (Vec::new(), Vec::<Interval>::new());
         if self.expand(options, A03::Blocks, &mut readings).is_err() {
@@ -34,7 +33,7 @@ impl Period<'_> {
         }
         Some(Measured {
             labels: self.labels.clone(),
-            period: Some(Interval::between(start?, end?)).filter(|period| !period.is_empty())?,
+            period: self.bounds(&options.time_zone)?,
             step: first_slot.map(|(start, end)| end.duration_since(start).as_secs().max(1)),
             spans,
         })

@@ -10,7 +10,7 @@ use super::reading::{A03, Reading, SeriesLabels, SeriesOptions};
 use crate::tree::Element;
 
 /// When the European gas day begins.
-const GAS_DAY: Time = Time::constant(6, 0, 0, 0);
+pub(super) const GAS_DAY: Time = Time::constant(6, 0, 0, 0);
 
 /// An element that holds a `resolution` and `Point`s, with the times that bound it.
 pub(crate) struct Period<'t> {
@@ -71,6 +71,12 @@ impl Period<'_> {
     pub fn interval(&self, time_zone: &TimeZone) -> Result<Interval, Problem> {
         let grid = self.grid(time_zone).map_err(|reason| invalid(self.element, &reason))?;
         Ok(Interval::between(grid.start.timestamp(), grid.end))
+    }
+
+    /// As `interval`, whatever is wrong with its resolution.
+    pub fn bounds(&self, time_zone: &TimeZone) -> Option<Interval> {
+        let [start, end] = [&self.start, &self.end].map(|time| instant(time.as_deref()?, time_zone).ok());
+        Some(Interval::between(start?, end?)).filter(|bounds| !bounds.is_empty())
     }
 
     /// By position.

@@ -6,6 +6,7 @@ use xsd_schema::xpath::ast::{Axis, BinaryOpKind, KindTest, NameTest, NodeTest, P
 use xsd_schema::xpath::{AstArena, AstNode, AstNodeId};
 
 use super::syntax::{self, XmlNamespaces, as_step, uri_of};
+use crate::schema::Element;
 use crate::{ElementName, Vocabulary};
 
 const EXACT_DIGITS: usize = f64::DIGITS as usize;
@@ -17,9 +18,17 @@ pub enum Doubt {
         step: String,
         /// What it may have there, spelled with the expression's prefixes.
         alternatives: Vec<String>,
+        /// Not where a wildcard at that very place could hold it.
+        is_certain: bool,
     },
     /// `<` and its kin compare numbers, so with this text they are always false.
     NotANumber(String),
+    /// The same for an element of this name, which holds a date or a time.
+    TimeCompared(String),
+    /// A date with no quotes, which is a subtraction.
+    BareDate,
+    /// The schema lists what the element can hold, and this text is not among that.
+    NotInList { text: String, listed: Vec<String> },
     /// A number this long equals its neighbours.
     TooManyDigits(String),
 }
@@ -27,9 +36,8 @@ pub enum Doubt {
 #[derive(Debug, Default)]
 pub struct Review {
     pub doubts: Vec<Doubt>,
-    /// It is a path, or a union of paths, that selects nothing in any valid document.
-    pub selects_nothing: bool,
-    /// The same, but for what a wildcard in the schema lets a document hold.
+    /// It is a path, or a union of paths, that selects nothing in any valid document, but for what a wildcard in the
+    /// schema lets a document hold.
     pub selects_nothing_declared: bool,
 }
 
@@ -69,7 +77,6 @@ pub(super) fn review(expression: &str, kinds: &[(&XmlNamespaces, Vocabulary)]) -
     doubts.retain(|id, _| !matched.contains(id));
     Review {
         doubts: doubts.into_values().collect(),
-        selects_nothing: selected.as_ref().is_some_and(BTreeSet::is_empty),
         selects_nothing_declared: selected.as_ref().is_some_and(has_nothing_declared),
     }
 }
@@ -103,13 +110,24 @@ impl Reviewer<'_> {
             }
             AstNode::UnaryOp(sign) => self.follow(sign.operand, from).and(None),
             AstNode::BinaryOp(operation) => {
-                use BinaryOpKind::{GeneralGe, GeneralGt, GeneralLe, GeneralLt, Union};
-                if matches!(operation.kind, GeneralLt | GeneralLe | GeneralGt | GeneralGe) {
-                    let texts = [operation.left, operation.right].map(|side| self.literal(side));
-                    let wrong = texts.into_iter().flatten().find(|text| !is_number(text));
-                    self.doubts.extend(wrong.map(|text| (id, Doubt::NotANumber(text))));
-                }
+                use BinaryOpKind::{GeneralEq, GeneralGe, GeneralGt, GeneralLe, GeneralLt, Sub, Union};
                 let (left, right) = (self.follow(operation.left, from), self.follow(operation.right, from));
+                let text = self.literal(operation.left).or_else(|| self.literal(operation.right));
+                let doubt = match operation.kind {
+                    GeneralLt | GeneralLe | GeneralGt | GeneralGe => match text.filter(|text| !is_number(text)) {
+                        Some(text) => Some(Doubt::NotANumber(text)),
+                        None => self.time_among(&left).or_else(|| self.time_among(&right)),
+                    },
+                    GeneralEq => text.and_then(|text| self.not_in_list(text, left.as_ref().or(right.as_ref())?)),
+                    Sub if self.is_year_and_month(operation.left) => Some(Doubt::BareDate),
+                    _ => None,
+                };
+                match doubt {
+                    Some(doubt) => drop(self.doubts.insert(id, doubt)),
+                    // In a version that lacks the element, the comparison says nothing either way.
+                    None if left.iter().chain(&right).any(BTreeSet::is_empty) => {}
+                    None => drop(self.matched.insert(id)),
+                }
                 (operation.kind == Union).then_some(&left? | &right?)
             }
             _ => None,
@@ -122,13 +140,51 @@ impl Reviewer<'_> {
         }
     }
 
-    fn literal(&self, id: AstNodeId) -> Option<String> {
+    /// Without the brackets and one-step paths that the parser puts around it.
+    fn bare(&self, id: AstNodeId) -> &AstNode {
         match self.arena.get(id) {
-            AstNode::Value(ValueNode::String(text)) => Some(text.clone()),
-            AstNode::Expr(list) => self.literal(*list.items.first()?),
-            AstNode::PathExpr(path) if path.steps.len() == 1 => self.literal(path.steps[0]),
-            _ => None,
+            AstNode::Expr(list) if list.items.len() == 1 => self.bare(list.items[0]),
+            AstNode::PathExpr(path) if path.steps.len() == 1 => self.bare(path.steps[0]),
+            node => node,
         }
+    }
+
+    fn literal(&self, id: AstNodeId) -> Option<String> {
+        if let AstNode::Value(ValueNode::String(text)) = self.bare(id) { Some(text.clone()) } else { None }
+    }
+
+    /// Such as `2026-03`.
+    fn is_year_and_month(&self, id: AstNodeId) -> bool {
+        let digits = |id| match self.bare(id) {
+            AstNode::Value(ValueNode::Integer(digits) | ValueNode::Double(digits)) => digits.len(),
+            _ => 0,
+        };
+        let AstNode::BinaryOp(operation) = self.bare(id) else { return false };
+        operation.kind == BinaryOpKind::Sub && digits(operation.left) == 4 && digits(operation.right) == 2
+    }
+
+    /// `None` unless all of these are declared elements.
+    fn declared(&self, spots: &BTreeSet<Spot>) -> Option<Vec<&Element>> {
+        let element = |spot: &Spot| match spot {
+            Spot::Element(index) => Some(&self.vocabulary.elements[*index]),
+            Spot::Within(_) | Spot::Undeclared => None,
+        };
+        // `//` finds whatever a wildcard may hold too, but is hardly meant for that.
+        let elements: Option<Vec<_>> = spots.iter().filter(|spot| **spot != Spot::Undeclared).map(element).collect();
+        elements.filter(|elements| !elements.is_empty())
+    }
+
+    fn time_among(&self, spots: &Spots) -> Option<Doubt> {
+        let elements = self.declared(spots.as_ref()?)?;
+        elements.iter().all(|element| element.is_time).then(|| Doubt::TimeCompared(elements[0].name.local.clone()))
+    }
+
+    fn not_in_list(&self, text: String, spots: &BTreeSet<Spot>) -> Option<Doubt> {
+        let mut listed = BTreeSet::new();
+        for element in self.declared(spots)? {
+            listed.extend(element.values.as_ref()?.iter().cloned());
+        }
+        (!listed.contains(text.trim())).then(|| Doubt::NotInList { text, listed: listed.into_iter().collect() })
     }
 
     fn path(&mut self, path: &PathExprNode, from: &Spots) -> Spots {
@@ -175,7 +231,8 @@ impl Reviewer<'_> {
                 (if step.axis == Axis::Attribute { "@" } else { "" }, if prefix.is_empty() { "" } else { ":" });
             let alternatives = BTreeSet::from_iter(declared.map(|name| self.spell(at, name))).into_iter().collect();
             let step = format!("{at}{prefix}{colon}{}", test.local_name.as_deref().unwrap_or("*"));
-            self.doubts.entry(id).or_insert(Doubt::Unmatched { step, alternatives });
+            let is_certain = spots.is_empty() || is_closed();
+            self.doubts.entry(id).or_insert(Doubt::Unmatched { step, alternatives, is_certain });
         } else {
             self.matched.insert(id);
         }

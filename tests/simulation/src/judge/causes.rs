@@ -47,6 +47,7 @@ impl Judge<'_> {
             }
             "unknown_message_type" => ever(&|era| document.root() == "Ordered2" && !era.has_second_version)
                 .max(gets().filter(|get| get.reply == GetReply::ErrorDocument).count()),
+            "foreign_datasource" if step == Step::Deliver => ever(&|_| story.has_moved(document)),
             "mixed_datasources" | "foreign_datasource" | "unknown_datasource" => ever(&|era| {
                 let is_harmful =
                     |deed: &Deed| matches!(deed, Deed::Settled(it) if !era.is_harmless_for(it.as_str(), document));

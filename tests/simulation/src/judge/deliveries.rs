@@ -77,6 +77,7 @@ impl Judge<'_> {
             let record = String::from_utf8_lossy(&record_of(journey.id, name).unwrap().bytes);
             let is_with_original = record_of(document.id, name).is_some()
                 || !state.story.stores_records()
+                || state.story.has_moved(document)
                 || journey.did(|act| matches!(act.deed, Deed::Settled(_)));
             allowed.contains(name) && is_body_of(&record, document, name) && is_with_original
         };
@@ -90,6 +91,9 @@ impl Judge<'_> {
             // The audit's judge sees that all its calls name one namespace.
             let is_rightful = holders.is_empty() && !state.story.stores_records() && allowed.contains(namespace);
             self.demand(holders == [namespace] || is_rightful, "it was sent for the wrong tenant", journey);
+            let mut eras = state.story.eras_between(state.lives[call.life].began_at, call.at);
+            let is_its_own = eras.any(|era| era.is_harmless_for(namespace, document));
+            self.demand(is_its_own, "it was sent after its point had become another's", journey);
             let is_whole = is_body_of(&String::from_utf8_lossy(&call.body), document, namespace);
             self.demand(is_whole, "a receiver got another body", journey);
             let is_marked = call.headers.contains_key("Gridpost-Replay-Of");

@@ -57,6 +57,7 @@ pub enum Function {
 #[derive(Debug, Clone)]
 pub struct Life {
     pub function: Function,
+    pub began_at: Timestamp,
     pub is_running: bool,
     /// When it crashed, ran out of time, or was frozen until its leases had ended.
     pub stopped_at: Option<Timestamp>,
@@ -103,6 +104,7 @@ impl Process {
         let skew = SignedDuration::from_millis(state.random.i64(-most..=most));
         state.lives.push(Life {
             function: function.clone(),
+            began_at: shared.now(),
             is_running: function != Function::Command,
             stopped_at: None,
             faults: 0,

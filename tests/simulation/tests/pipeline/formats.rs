@@ -1,8 +1,11 @@
-//! What an earlier release stored must open whole. The files in `tests/fixtures/format-1` never change.
+//! What an earlier release stored must open whole. The files in `tests/fixtures/format-*` never change.
 
 use gridpost_domain::{Interval, State};
-use gridpost_pipeline::audit::Day;
-use gridpost_pipeline::ledger::{AckJob, ApplyLock, Breaker, FORMAT, FetchPage, HistoryPage, Lane, LaneEntry, Message};
+use gridpost_pipeline::audit::{AuditItem, Day};
+use gridpost_pipeline::ledger::{
+    AckJob, ApplyLock, Breaker, FORMAT, FetchPage, HistoryPage, Lane, LaneEntry, Message, SearchEntry, StoredArrival,
+};
+use gridpost_pipeline::operator::history::Revision;
 use gridpost_pipeline::operator::{Cancellation, Operator, Ownership};
 use gridpost_pipeline::poll::Mailbox;
 use gridpost_pipeline::ports::{Blob, Expect, IndexEntry, Item, Key, Queue, Write};
@@ -93,11 +96,20 @@ fn the_datasources_of_format_1_count_for_all_time_before_and_after_they_are_inde
 
 #[test]
 fn every_shape_of_format_1_is_written_back_with_all_its_fields() {
+    assert_eq!(kinds_written_back(include_str!("../../../fixtures/format-1/shapes.jsonl")), 10);
+}
+
+#[test]
+fn every_shape_of_format_2_is_written_back_with_all_its_fields() {
+    assert_eq!(kinds_written_back(include_str!("../../../fixtures/format-2/shapes.jsonl")), 13);
+}
+
+fn kinds_written_back(shapes: &str) -> usize {
     fn rewritten<T: Serialize + DeserializeOwned>(body: &Value) -> Value {
         serde_json::to_value(T::deserialize(body).unwrap()).unwrap()
     }
     let mut kinds = std::collections::BTreeSet::new();
-    for (partition, body) in rows::<(String, Value)>(include_str!("../../../fixtures/format-1/shapes.jsonl")) {
+    for (partition, body) in rows::<(String, Value)>(shapes) {
         let kind = partition.split_inclusive('#').next().unwrap().to_owned();
         let now = match kind.as_str() {
             "message#" => rewritten::<Message>(&body),
@@ -107,27 +119,48 @@ fn every_shape_of_format_1_is_written_back_with_all_its_fields() {
             "entries#" => rewritten::<LaneEntry>(&body),
             "fetch#" => rewritten::<FetchPage>(&body),
             "mailbox#" => rewritten::<Mailbox>(&body),
+            "breaker#" if body.get("receiver").is_none() => rewritten::<Breaker>(&body),
             "breaker#" => rewritten::<Breaker>(&body).to_string().replace("\"peer\"", "\"receiver\"").parse().unwrap(),
             "apply-lock" => rewritten::<ApplyLock>(&body),
             "config" => rewritten::<Pointer>(&body),
+            "config-history" => rewritten::<Revision>(&body),
+            "search#" => rewritten::<SearchEntry>(&body),
+            "arrivals#" => rewritten::<StoredArrival>(&body),
             // Their types are private, and the whole ledgers cover them.
             _ => continue,
         };
         assert_eq!(now, body, "{partition}");
         kinds.insert(kind);
     }
-    assert_eq!(kinds.len(), 10);
+    kinds.len()
 }
 
-/// Release 1 reads every item before it rewrites it, and the pointer before all else, and refuses a format above 1.
+/// Each release reads an item before it rewrites it, and the pointer before all else, and refuses a later format.
 #[test]
-fn nothing_is_written_in_a_format_that_release_1_would_rewrite() {
+fn nothing_is_written_in_a_format_that_an_earlier_release_would_rewrite() {
     run(1, async |world| {
         post(world, "Ordered", "p", "xz");
         world.run_minutes(1).await;
         let items = world.state().items.clone();
-        assert!(items.contains_key(&Pointer::only_key()) && items.values().all(|item| item.format > 1));
+        assert!(items.contains_key(&Pointer::only_key()) && items.values().all(|item| item.format > 2));
     });
+}
+
+#[test]
+fn an_audit_item_of_format_2_keeps_the_message_of_its_apply() {
+    let answers = rows::<Value>(include_str!("../../../fixtures/format-2/answers.jsonl"));
+    let audit = answers.iter().find(|answer| answer["command"][0] == "audit").unwrap();
+    let first = rows::<AuditItem>(audit["stdout"].as_str().unwrap()).remove(0);
+    assert_eq!(serde_json::json!(first)["message"], "First");
+}
+
+#[test]
+fn a_replay_of_format_2_is_not_taken_for_a_forced_one() {
+    let messages = rows::<(String, Value)>(include_str!("../../../fixtures/format-2/shapes.jsonl"));
+    let messages = messages.into_iter().filter_map(|(_, body)| serde_json::from_value::<Message>(body).ok());
+    let replays = Vec::from_iter(messages.filter(|it| it.replay.is_some() && it.is_forced));
+    assert!(!replays.is_empty());
+    assert!(replays.iter().all(|it| it.choice().is_none() && it.replayed_from() == Some(it.namespace())));
 }
 
 #[test]

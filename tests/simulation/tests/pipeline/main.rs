@@ -9,6 +9,7 @@ mod fetching;
 mod formats;
 mod identity;
 mod isolation;
+mod last_check;
 mod lists;
 mod mailboxes;
 mod missing;

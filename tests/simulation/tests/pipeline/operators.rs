@@ -1,5 +1,5 @@
 use gridpost_domain::{AckState, Pair};
-use gridpost_pipeline::datasources::Datasources;
+use gridpost_pipeline::datasources::{Datasources, Wanted};
 use gridpost_pipeline::ledger::{AckJob, Happened, Message};
 use gridpost_pipeline::operator::{ApplyLock, Cancellation, Mended, Publication, Replayed, stuck_queues};
 use gridpost_pipeline::settings::Pointer;
@@ -237,9 +237,8 @@ fn an_apply_that_is_cut_short_changes_nothing_now_or_later() {
     run(1, async |world| {
         let (store, namespace) = (&world.services.store, &"a".parse().unwrap());
         let known = async || {
-            Vec::from_iter(
-                Datasources { store, namespace }.list(Pointer::read(store).await.unwrap().version).await.unwrap(),
-            )
+            let version = Pointer::read(store).await.unwrap().version;
+            Vec::from_iter(Datasources { store, namespace }.list(version).await.unwrap().into_keys())
         };
         let mut abandoned = gridpost_simulation::fixture();
         abandoned.datasources.insert(namespace.clone(), ["a2".to_owned(), "new".to_owned()].into());
@@ -253,7 +252,7 @@ fn an_apply_that_is_cut_short_changes_nothing_now_or_later() {
         assert_eq!(known().await, ["a1", "a2"]);
         assert!(publication.stage(7, &|_| {}).await.is_err() && publication.switch(7).await.is_err());
         let fenced = Datasources { store: &store.under_apply_lock(7), namespace };
-        assert!(fenced.add(["late".to_owned()].into_iter(), &|_| {}).await.is_err());
+        assert!(fenced.set([("late".to_owned(), Default::default())].into(), "ann", &|_| {}).await.is_err());
         assert_eq!(known().await, ["a1", "a2"]);
     });
 }
@@ -267,7 +266,8 @@ fn the_progress_of_an_apply_ends_at_its_total() {
         for ids in [0..150, 100..120] {
             let wanted = ids.map(|number| format!("point{number}")).collect();
             let version = Pointer::read(store).await.unwrap().version;
-            let (changes, done) = (datasources.plan(Some(&wanted), version).await.unwrap(), std::cell::Cell::new(0));
+            let next = Wanted { ids: Some(&wanted), dates: &Default::default(), is_new: false };
+            let (changes, done) = (datasources.plan(next, version).await.unwrap(), std::cell::Cell::new(0));
             datasources.stage(&changes, version + 1, &|count| done.set(done.get() + count)).await.unwrap();
             assert_eq!(done.get(), changes.steps());
             world.folder.borrow_mut().datasources.insert(namespace.clone(), wanted);

@@ -33,6 +33,8 @@ fn outcome_of(polled: &'static str, datasources: &[&str], value: &str, change: i
     })
 }
 
+const SHARED: &str = "gridpost.shared";
+
 fn delivered(namespace: &str) -> Outcome {
     (namespace.to_owned(), State::Delivered, None, vec!["000".to_owned()])
 }
@@ -60,9 +62,18 @@ fn all_datasources_found_stays_with_or_without_a_fallback() {
 }
 
 #[test]
-fn no_datasource_in_the_type_or_the_message_stays() {
-    assert_eq!(outcome_of("a", &["b1"], "1", |config| plain(config).versions[0].datasource = None), delivered("a"));
-    assert_eq!(outcome_of("a", &[], "1", |_| {}), delivered("a"));
+fn a_type_with_no_datasource_stays_unless_it_names_anothers_point() {
+    let without_datasource = |point| outcome_of("a", &[point], "1", |it| plain(it).versions[0].datasource = None);
+    assert_eq!(without_datasource("nobodys"), delivered("a"));
+    assert_eq!(without_datasource("b1"), failed(SHARED, Code::ForeignDatasource));
+}
+
+#[test]
+fn a_message_with_no_datasource_stays_only_in_a_mailbox_of_its_own() {
+    assert_eq!(outcome_of("c", &[], "1", |_| {}), delivered("c"));
+    assert_eq!(outcome_of("a", &[], "1", |_| {}), failed("a", Code::NoDatasource));
+    let accept = |config: &mut Config| plain(config).on_no_datasource = Some(gridpost_domain::OnNoDatasource::Accept);
+    assert_eq!(outcome_of("a", &[], "1", accept), delivered("a"));
     assert_eq!(outcome_of("a", &[" "], "invalid", |_| {}), rejected("a", Code::SchemaInvalid, "999"));
 }
 
@@ -75,27 +86,33 @@ fn none_found_falls_back_without_a_second_look() {
 fn a_verified_fallback_must_have_them_all() {
     assert_eq!(outcome_of("a", &["b1"], "1", verify_fallback), delivered("b"));
     assert_eq!(outcome_of("a", &["nobodys"], "1", verify_fallback), failed("a", Code::UnknownDatasource));
-    assert_eq!(outcome_of("a", &["b1", "nobodys"], "1", verify_fallback), failed("a", Code::MixedDatasources));
+    assert_eq!(outcome_of("a", &["b1", "nobodys"], "1", verify_fallback), failed(SHARED, Code::MixedDatasources));
 }
 
 #[test]
 fn none_found_and_no_fallback_follows_the_types_policy() {
-    let with = |policy| outcome_of("c", &["a1"], "1", |config| plain(config).on_unknown_datasource = policy);
+    let with = |policy| outcome_of("c", &["nobodys"], "1", |config| plain(config).on_unknown_datasource = policy);
     assert_eq!(with(OnUnknownDatasource::Error), failed("c", Code::UnknownDatasource));
     assert_eq!(with(OnUnknownDatasource::Reject), rejected("c", Code::UnknownDatasource, "653"));
     assert_eq!(with(OnUnknownDatasource::Accept), delivered("c"));
 }
 
 #[test]
+fn accepting_unknown_points_does_not_accept_anothers() {
+    let accept = |config: &mut Config| plain(config).on_unknown_datasource = OnUnknownDatasource::Accept;
+    assert_eq!(outcome_of("c", &["a1"], "1", accept), failed(SHARED, Code::ForeignDatasource));
+}
+
+#[test]
 fn some_found_is_an_error_with_or_without_a_fallback() {
-    assert_eq!(outcome_of("a", &["a1", "b1"], "1", |_| {}), failed("a", Code::MixedDatasources));
-    assert_eq!(outcome_of("c", &["c1", "b1"], "1", |_| {}), failed("c", Code::MixedDatasources));
+    assert_eq!(outcome_of("a", &["a1", "b1"], "1", |_| {}), failed(SHARED, Code::MixedDatasources));
+    assert_eq!(outcome_of("c", &["c1", "b1"], "1", |_| {}), failed(SHARED, Code::MixedDatasources));
 }
 
 #[test]
 fn an_invalid_document_is_rejected_even_where_its_namespace_is_an_error() {
-    assert_eq!(outcome_of("a", &["a1", "b1"], "invalid", |_| {}), rejected("a", Code::SchemaInvalid, "999"));
-    assert_eq!(outcome_of("c", &["a1"], "invalid", |_| {}), rejected("c", Code::SchemaInvalid, "999"));
+    assert_eq!(outcome_of("a", &["a1", "b1"], "invalid", |_| {}), rejected(SHARED, Code::SchemaInvalid, "999"));
+    assert_eq!(outcome_of("c", &["a1"], "invalid", |_| {}), rejected(SHARED, Code::SchemaInvalid, "999"));
     assert_eq!(outcome_of("a", &["b1"], "invalid", |_| {}), rejected("b", Code::SchemaInvalid, "999"));
 }
 

@@ -149,7 +149,7 @@ fn a_batch_of_acknowledgements_has_the_bytes_sent_and_one_namespace() {
 }
 
 #[test]
-fn acknowledgements_have_an_object_each_unless_the_connection_asks_for_batches() {
+fn acknowledgements_have_an_object_each_where_the_connection_turns_batches_off() {
     run(1, async |world| {
         let ids = [0, 1].map(|_| world.post("c", "Plain", note("Plain", &["c1"], "", "x", "1")));
         poll_and_wait(world, 5).await;

@@ -152,7 +152,7 @@ fn a_submitter_is_not_told_whose_a_point_is() {
 }
 
 #[test]
-fn a_point_that_two_applies_have_moved_during_one_invocation_does_not_fall_back() {
+fn a_point_that_two_applies_have_moved_during_one_invocation_is_judged_by_the_latest() {
     run(1, async |world| {
         let tuning = gridpost_config::Tuning { inbound_to_outbound: InboundToOutbound::Never, inbound_parallel: 1 };
         world.configure(|config| config.tuning = tuning).await;
@@ -161,12 +161,16 @@ fn a_point_that_two_applies_have_moved_during_one_invocation_does_not_fall_back(
         poll_and_wait(world, 1).await;
         let moved = world.post("a", "Plain", note("Plain", &["a2"], "", "x", "1"));
         world.poll(true).await;
-        world.folder.borrow_mut().datasources.get_mut("a").unwrap().remove("a2");
         world.folder.borrow_mut().datasources.get_mut("c").unwrap().insert("a2".to_owned());
-        for _ in 0..2 {
+        for second in [1, 2] {
+            let switch = jiff::Timestamp::from_second(second).ok();
+            for (name, valid_from, valid_to) in [("a", None, switch), ("c", switch, None)] {
+                let dates = gridpost_domain::Interval { valid_from, valid_to }.into();
+                world.folder.borrow_mut().dates.get_mut(name).unwrap().insert("a2".to_owned(), dates);
+            }
             world.publish().await;
         }
         sleep(30).await;
-        assert_eq!((shown(world, moved).as_str(), arrivals(world)), ("failed foreign_datasource", vec![slow]));
+        assert_eq!((shown(world, moved).as_str(), arrivals(world)), ("failed spans_owners", vec![slow]));
     });
 }

@@ -71,7 +71,7 @@ fn a_load_outlasts_throttling_and_one_that_was_cut_short_goes_on_where_it_stoppe
     let Example { folder, stack, .. } = &example;
     folder.remove("datasources/enrx_org_006.csv");
     stack.apply(folder);
-    let ids = |from: u32| (from..from + 1000).map(|number| format!("87168712{number:010}\n")).collect::<String>();
+    let ids = |from: u32| (from..from + 1000).map(|number| format!("87168712{number:09}1\n")).collect::<String>();
     let export = folder.write("export.csv", ids(0));
     folder.write("datasources/enrx_org_004.csv", ids(1000));
     let import = ["datasources", "import", "--namespace", "enrx_org_006", &export];

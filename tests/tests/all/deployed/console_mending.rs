@@ -76,7 +76,7 @@ fn many_queues_and_rows_are_paged_counted_and_mended_at_once() {
     const QUEUES: usize = 102;
     let example = Example::for_test("console-bulk");
     let Example { hub, billing, folder, stack, .. } = &example;
-    let meters = Vec::from_iter((0..QUEUES).map(|number| format!("87168713{number:010}")));
+    let meters = Vec::from_iter((0..QUEUES).map(|number| format!("87168713{number:09}1")));
     folder.write("datasources/enrx_org_004.csv", format!("{METER}\n{}\n", meters.join("\n")));
     folder.route("enrx_org_004", &[]);
     folder.remove_questions();

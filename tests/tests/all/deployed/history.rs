@@ -53,7 +53,8 @@ fn each_version_says_who_and_why_and_can_be_compared_exported_and_brought_back()
     assert!(!kept.values().any(|file| file.contains("PRIVATE KEY") || file.contains("sesame-1234")));
 
     // The secret that version 2 retired comes back with it, and no variable is needed.
-    let rollback = |version: &str| Ran::of(stack.command(&["config", "rollback", version]).envs(&keys));
+    let rollback =
+        |version: &str| Ran::of(stack.command(&["config", "rollback", version, "--rewrite-owners"]).envs(&keys));
     assert!(rollback("1").expect(0).stdout.contains("Published configuration 3."));
     stack.await_state(&stack.submit(&measurements("m", METER, 1), &[]), "delivered");
     assert_eq!(billing.calls()[0].header("x-token"), "sesame-1234");

@@ -113,7 +113,7 @@ fn added_namespaces_show_their_own_certificates_rotate_them_and_do_not_hold_each
     for _ in 0..2 {
         stack.run(&["datasources", "import", "--namespace", "added", &imported]).expect(0);
     }
-    stack.run(&["datasources", "remove", "--namespace", "added", "871687120000020019"]).expect(0);
+    stack.run(&["datasources", "remove", "--namespace", "added", "--rewrite-owners", "871687120000020019"]).expect(0);
     assert_eq!(stack.run(&["datasources", "list", "--namespace", "added"]).stdout, "871687120000020002\n");
     added.post("new", &notice("new", ""));
 

@@ -14,6 +14,7 @@ mod history;
 mod hub;
 mod ingest;
 mod main_job;
+mod owners;
 mod partners;
 mod promises;
 mod questions;
@@ -23,6 +24,7 @@ mod savings;
 mod sending;
 mod suppliers;
 mod upgrade;
+mod upgrade_from_format_2;
 
 use gridpost_tests::example::Example;
 use serde_json::{Value, json};

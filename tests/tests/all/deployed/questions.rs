@@ -15,7 +15,7 @@ const OTHER_METER: &str = "871687120000020019";
 fn a_message_is_found_by_any_id_that_an_operator_has() {
     let example = Example::for_test("searching");
     let Example { hub, folder, stack, .. } = &example;
-    let points = Vec::from_iter((0..130).map(|number| format!("87168713{number:010}")));
+    let points = Vec::from_iter((0..130).map(|number| format!("87168713{number:09}1")));
     folder.write("datasources/enrx_org_004.csv", format!("{METER}\n{OTHER_METER}\n{}\n", points.join("\n")));
     stack.apply(folder);
     hub.post("hub-a", &measurements("Doc-1", METER, 4));

@@ -87,6 +87,7 @@ fn unknown_series_fail_or_are_named_to_the_sender_and_the_others_are_delivered()
     let example = &Example::for_test("strays");
     let (hub, Example { folder, stack, .. }) = (join(example), example);
     folder.set("connections/provider.json", "max_lists_per_minute", json!(1000));
+    folder.allow_made_up_documents();
     // The parts have no signature, and need none.
     let signer = example.authority.issue_rsa("signer");
     folder.write_credential("signer", &signer);

@@ -22,13 +22,14 @@ fn item_of(stack: &LocalStack, message: &Value) -> Item {
     RUNTIME.block_on(table_of(stack).get(&[key])).unwrap().remove(0).unwrap()
 }
 
-fn load(stack: &LocalStack, part: &str) {
+/// `part` is `load` or `ring`.
+pub(super) fn load(stack: &LocalStack, format: u32, part: &str) {
     let mut script = python("emulator", "snapshot.py");
     script
         .env_clear()
         .envs(&stack.environment)
         .arg(part)
-        .arg(project_root().join("tests/fixtures/format-1/stack.jsonl"));
+        .arg(project_root().join(format!("tests/fixtures/format-{format}/stack.jsonl")));
     Ran::of(&mut script).expect(0);
 }
 
@@ -36,7 +37,7 @@ fn load(stack: &LocalStack, part: &str) {
 fn what_release_1_stored_opens_whole_and_runs_to_its_end() {
     let example = Example::for_test("upgrade");
     let Example { hub, billing, folder, stack, .. } = &example;
-    load(stack, "load");
+    load(stack, 1, "load");
     let then: Vec<Value> = fixture("format-1/stack-messages.jsonl").lines().map(|line| line.parse().unwrap()).collect();
     let mut listed = stack.json(&["messages"]);
     listed.iter_mut().for_each(|it| it.as_object_mut().unwrap().retain(|key, _| then[0].get(key).is_some()));
@@ -52,7 +53,7 @@ fn what_release_1_stored_opens_whole_and_runs_to_its_end() {
         hub.post(id, &measurements(id, METER, 1));
     }
     stack.apply(folder);
-    load(stack, "ring");
+    load(stack, 1, "ring");
     stack.run(&["poll"]).expect(0);
     stack.run(&["retry", "head", "unanswered"]).expect(0);
     stack.await_state("new", "delivered");

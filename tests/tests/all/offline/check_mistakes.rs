@@ -3,6 +3,7 @@
 use gridpost_config::Severity::{self, Error, Warning};
 use gridpost_tests::documents::{example, notice};
 use gridpost_tests::folder::Folder;
+use gridpost_tests::sending;
 use serde_json::{Value, json};
 
 use super::route;
@@ -30,10 +31,17 @@ fn assert_finds(folder: &Folder, severity: Severity, words: &[&str]) {
 #[test]
 fn each_mistake_is_found_with_its_remedy() {
     let (notice, series) = ("message_types/MeterNotice", "message_types/MeasurementSeriesNotification");
-    let rows: [(&str, String, Value, Severity, &[&str]); 21] = [
-        (SET, format!("{notice}/datasource"), json!("//meteringPoint"), Warning, &["whose", "write `n:meteringPoint`"]),
-        (ROUTES, "routes/0/when".into(), json!("//m:Point/quantity > 1"), Warning, &["write `m:quantity`"]),
-        (ROUTES, "routes/0/when".into(), json!("//m:quantiy > 1"), Warning, &["did you mean `m:quantity`"]),
+    let rows: [(&str, String, Value, Severity, &[&str]); 27] = [
+        (ROUTES, "routes/0/when".into(), json!("//m:startDateTime > 20260101"), Error, &["holds a time", "translate("]),
+        (ROUTES, "routes/0/when".into(), json!("//m:quantity > 2026-01-01"), Error, &["subtraction"]),
+        (ROUTES, "routes/1/when".into(), json!("//n:kind = '${kind}'"), Error, &["`${kind}`", "$${kind}"]),
+        (ROUTES, "routes/1/when".into(), json!("//kind = 'exchange'"), Error, &["write `n:kind`"]),
+        (ROUTES, "routes/1/when".into(), json!("//n:kind = 'a' or //n:knid = 'b'"), Error, &["`n:knid`"]),
+        // The header has a wildcard, in which it could be.
+        (ROUTES, "routes/1/when".into(), json!("//n:Extension = 'a'"), Warning, &["`n:Extension`"]),
+        (SET, format!("{notice}/datasource"), json!("//meteringPoint"), Error, &["whose", "write `n:meteringPoint`"]),
+        (ROUTES, "routes/0/when".into(), json!("//m:Point/quantity > 1"), Error, &["write `m:quantity`"]),
+        (ROUTES, "routes/0/when".into(), json!("//m:quantiy > 1"), Error, &["did you mean `m:quantity`"]),
         (
             SET,
             format!("{notice}/datasource"),
@@ -45,35 +53,28 @@ fn each_mistake_is_found_with_its_remedy() {
             SET,
             format!("{notice}/datasource"),
             json!("normalize-space(//m:meteringPoint)"),
-            // The header has a wildcard, in which it could be.
-            Warning,
+            Error,
             &["whose", "write `n:meteringPoint`"],
         ),
         (SET, format!("{notice}/datasource"), json!("/*/n:meteringPoint"), Error, &["n:Notice_Series"]),
         (SET, format!("{notice}/datasource"), json!("//n:meteringPoint | //n:point"), Warning, &["`n:point`"]),
-        (SET, format!("{notice}/fields/kind"), json!("/*/n:Notice_Series/n:knid"), Warning, &["did you mean `n:kind`"]),
-        (SET, format!("{notice}/fields/kind"), json!("/*/n:Notice_Series/@kind"), Warning, &["`@kind`"]),
+        (SET, format!("{notice}/fields/kind"), json!("/*/n:Notice_Series/n:knid"), Error, &["did you mean `n:kind`"]),
+        (SET, format!("{notice}/fields/kind"), json!("/*/n:Notice_Series/@kind"), Error, &["`@kind`"]),
         (
             SET,
             format!("{notice}/acknowledgement/reference"),
             json!("/*/Notice_Series"),
-            Warning,
+            Error,
             &["write `n:Notice_Series`"],
         ),
         (SET, format!("{notice}/queue_name"), json!({ "fixed": "all" }), Warning, &["EOIO"]),
-        (
-            SET,
-            format!("{series}/queue_name/xpath"),
-            json!("/*/m:Measurement_Series/mRID"),
-            Warning,
-            &["write `m:mRID`"],
-        ),
-        (SET, format!("{series}/value_element"), json!("price.amount"), Warning, &["null", "quantity"]),
+        (SET, format!("{series}/queue_name/xpath"), json!("/*/m:Measurement_Series/mRID"), Error, &["write `m:mRID`"]),
+        (SET, format!("{series}/value_element"), json!("price.amount"), Error, &["null", "quantity"]),
         (
             SET,
             format!("{series}/series_fields/role"),
             json!("MarketParticipant"),
-            Warning,
+            Error,
             &["write `m:MarketParticipant`"],
         ),
         (SET, format!("{series}/series_fields/unit"), json!("m:mRID"), Error, &["another name"]),
@@ -81,25 +82,25 @@ fn each_mistake_is_found_with_its_remedy() {
             ROUTES,
             "routes/0/when".into(),
             json!("/*/*/m:Detail_Series/m:Point[quantity > 1]"),
-            Warning,
+            Error,
             &["write `m:quantity`"],
         ),
         (
             ROUTES,
             "routes/0/when".into(),
             json!("//m:startDateTime >= '2026-01-01'"),
-            Warning,
+            Error,
             &["always false", "translate("],
         ),
-        (ROUTES, "routes/0/when".into(), json!("//m:Point/@quality = 'A04'"), Warning, &["`@quality`"]),
+        (ROUTES, "routes/0/when".into(), json!("//m:Point/@quality = 'A04'"), Error, &["`@quality`"]),
         (
             ROUTES,
             "routes/0/when".into(),
             json!("//m:mRID = 871687120000020002"),
-            Warning,
+            Error,
             &["write '871687120000020002'"],
         ),
-        (BILLING, "interfaces/documents/url".into(), json!("https://a.example/${STAGE}/in"), Warning, &["`${STAGE}`"]),
+        (BILLING, "interfaces/documents/url".into(), json!("https://a.example/${STAGE}/in"), Error, &["`${STAGE}`"]),
         ("connections/mmc.json", "soap_version".into(), json!(1.2), Error, &["in quotes"]),
     ];
     for (file, path, value, severity, words) in rows {
@@ -110,11 +111,60 @@ fn each_mistake_is_found_with_its_remedy() {
 }
 
 #[test]
-fn a_placeholder_for_a_host_is_an_error() {
+fn a_queue_name_with_no_qos_is_an_error() {
     let folder = Folder::example();
-    folder.set(BILLING, "interfaces/documents/url", json!("https://${HOST}/in"));
-    let found = findings(&folder);
-    assert!(matches!(&found[..], [(Error, _), (Warning, why)] if why.contains("`${HOST}`")), "{found:#?}");
+    folder.set(SET, "message_types/MeasurementSeriesNotification/qos", Value::Null);
+    assert_finds(&folder, Error, &["queue_name", "\"EOIO\""]);
+}
+
+#[test]
+fn a_comparison_with_a_code_that_the_schema_lacks_is_an_error() {
+    let folder = Folder::example();
+    let listed = "<xs:element name='kind'><xs:simpleType><xs:restriction base='xs:string'>\
+                  <xs:enumeration value='exchange'/></xs:restriction></xs:simpleType></xs:element>";
+    folder.replace("schemas/MeterNotice.xsd", "<xs:element name=\"kind\" type=\"xs:string\"/>", listed);
+    assert_eq!(findings(&folder), []);
+    folder.set(ROUTES, "routes/1/when", json!("//n:kind = 'Exchange'"));
+    assert_finds(&folder, Error, &["always false", "did you mean `exchange`"]);
+}
+
+#[test]
+fn silence_cannot_count_as_a_yes_where_nobody_fetches_a_no() {
+    let folder = sending::folder();
+    folder.set(sending::RECEIVER, "interfaces/fcr/answer/silence", json!("accepted"));
+    assert!(folder.compile().is_ok());
+    folder.set("config_sets/balancing.json", "message_types/Verdict/answers", Value::Null);
+    let errors = Vec::from_iter(findings(&folder).into_iter().filter(|(severity, _)| *severity == Error));
+    assert!(matches!(&errors[..], [(_, said)] if said.contains("none would come")), "{errors:#?}");
+}
+
+#[test]
+fn a_direct_upload_needs_the_messages_id_in_its_name() {
+    for (upload, severity) in [("direct", Error), ("rename", Warning)] {
+        let folder = Folder::example();
+        let interface = json!({
+            "channel": "sftp", "host": "files.example", "username": "me", "password": "env:PASSWORD",
+            "host_key": "SHA256:uNiVztksCsDhcc0u9e8BujQXVUpKZIDTMczCvj3tD2s", "upload": upload, "file_name": "{{ date }}",
+        });
+        folder.set("receivers/archive.json", "interfaces/raw", interface);
+        assert_finds(&folder, severity, &["{{ message_id }}"]);
+    }
+}
+
+#[test]
+fn two_namespaces_may_not_race_for_a_type_with_no_datasource() {
+    let folder = Folder::example();
+    folder.write(
+        "service.toml",
+        folder.read("service.toml") + "source_ean = '8716867000000'\nclient_cert_path = 'secretsmanager:b'",
+    );
+    let both = json!([{ "namespace_id": "enrx_org_004" }, { "namespace_id": "enrx_org_006" }]);
+    folder.set("schedules/schedule_config.json", "schedules/0/namespaces", both);
+    assert_finds(&folder, Warning, &["whichever lists a message first"]);
+    ["datasource", "search"]
+        .into_iter()
+        .for_each(|key| folder.set(SET, &format!("message_types/MeterNotice/{key}"), Value::Null));
+    assert_finds(&folder, Error, &["whichever lists a message first", "`MeterNotice` has no `datasource`"]);
 }
 
 #[test]
@@ -171,12 +221,7 @@ fn a_file_that_is_something_else_or_hides_a_character_says_what_to_do() {
         <xs:assert test='true()'/></xs:complexType></xs:element></xs:schema>";
     let rows: [(&str, &str, Severity, &[&str]); 7] = [
         ("templates/notice.json.j2", stylesheet, Error, &["XSLT", "MiniJinja"]),
-        (
-            "templates/notice.json.j2",
-            "{{ document | xpath('/*/Notice_Series') }}",
-            Warning,
-            &["write `n:Notice_Series`"],
-        ),
+        ("templates/notice.json.j2", "{{ document | xpath('/*/Notice_Series') }}", Error, &["write `n:Notice_Series`"]),
         ("schemas/MeterNotice.xsd", assertion, Error, &["XSD 1.1", "take out"]),
         (ROUTES, "{\n  // none yet\n  \"routes\": []\n}", Error, &["line 2", "no comments", "description"]),
         (ROUTES, "{ \"description\": \"http://a\", \"routes\": [], }", Error, &["no comma after"]),

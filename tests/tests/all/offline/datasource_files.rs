@@ -1,8 +1,13 @@
-use gridpost_config::datasources::read;
+use gridpost_config::{Config, Finding, datasources};
 
 use super::utf16;
 
 const IDS: [&str; 2] = ["871687120000020002", "871687120000020019"];
+
+fn read(file: &str, bytes: &[u8]) -> (Vec<String>, Vec<Finding>) {
+    let listing = datasources::read(file, bytes, Some(&"a".parse().unwrap()), &Config::default().calendar());
+    (listing.tenures.into_values().flat_map(|own| own.into_keys()).collect(), listing.findings)
+}
 
 fn filled(shape: &str) -> String {
     shape.replace("{a}", IDS[0]).replace("{b}", IDS[1])
@@ -21,7 +26,7 @@ fn a_file_from_a_spreadsheet_gives_the_same_ids() {
     for text in shapes.map(filled) {
         for bytes in [text.clone().into_bytes(), utf16(text.trim_start_matches('\u{feff}'))] {
             let (ids, findings) = read("ids.csv", &bytes);
-            assert_eq!((Vec::from_iter(ids), findings), (IDS.map(String::from).to_vec(), vec![]), "{text:?}");
+            assert_eq!((ids, findings), (IDS.map(String::from).to_vec(), vec![]), "{text:?}");
         }
     }
 }
@@ -44,17 +49,11 @@ fn a_damaged_id_names_its_row_and_the_cause() {
 }
 
 #[test]
-fn an_empty_file_is_an_error_and_a_lone_header_a_warning() {
-    use gridpost_config::Severity::{Error, Warning};
-    let rows =
-        [("", Error), ("\u{feff}\r\n", Error), (";;\n", Error), ("sep=;\n", Error), ("datasource_id\n", Warning)];
-    for (text, severity) in rows {
+fn an_empty_file_is_an_error() {
+    for text in ["", "\u{feff}\r\n", ";;\n", "sep=;\n"] {
         for bytes in [text.as_bytes().to_vec(), utf16(text)] {
-            assert_eq!(
-                read("ids.csv", &bytes).1.iter().map(|it| it.severity).collect::<Vec<_>>(),
-                [severity],
-                "{text:?}"
-            );
+            let findings = read("ids.csv", &bytes).1;
+            assert!(matches!(&findings[..], [only] if only.problem.contains("the file is empty")), "{findings:?}");
         }
     }
 }

@@ -150,6 +150,7 @@ fn a_schema_may_import_a_code_list_of_660_kilobytes() {
         "\"kind\" type=\"xs:string\"",
         "\"kind\" xmlns:c=\"urn:codes\" type=\"c:Kind\"",
     );
+    folder.route("enrx_org_004", &[]);
     let code = |kind: &str| route(&folder, notice("n", "").replace("exchange", kind))["code"].clone();
     assert_eq!([code("K1699"), code("K1700")], ["no_receiver", "schema_invalid"]);
 }

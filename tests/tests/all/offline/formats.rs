@@ -54,6 +54,9 @@ fn a_value_stays_one_value_in_each_kind_of_template_however_it_is_put_together()
         "{{ fields.text | replace('q', 'r') }}",
         "{% for node in document | xpath_all('//n:text') %}{{ node }}{% endfor %}",
         "{% macro m(value) %}{{ value }}{% endmacro %}{{ m(fields.text) }}",
+        "{{ fields.text | e }}",
+        "{{ fields.text | escape }}",
+        "{{ '%s' | safe | format(fields.text) }}",
     ];
     for way in ways {
         let as_json: Value = serde_json::from_str(&body(template("json", &format!("[{way}]"), &message))).unwrap();
@@ -65,6 +68,54 @@ fn a_value_stays_one_value_in_each_kind_of_template_however_it_is_put_together()
             [HOSTILE]
         );
         assert_eq!(body(template("csv", way, &message)), format!("\"'{}\"", HOSTILE.replace('"', "\"\"")), "{way}");
+    }
+}
+
+#[test]
+fn a_value_within_a_templates_own_quotes_stays_one_value() {
+    let message = notice("n", &escape(HOSTILE));
+    for way in ["{{ fields.text }}", "{{ fields.text | e }}", "{%- if true %}{{- fields.text -}}{% endif %}"] {
+        let csv = body(template("csv", &format!("a;\"<{way}>\";b"), &message));
+        assert_eq!(csv, format!("a;\"<'{}>\";b", HOSTILE.replace('"', "\"\"")), "{way}");
+        let json = body(template("json", &format!("[\"\\\"{way}\"]"), &message));
+        assert_eq!(serde_json::from_str::<Value>(&json).unwrap(), json!([format!("\"{HOSTILE}")]), "{way}");
+    }
+}
+
+#[test]
+fn a_value_that_cannot_stay_one_cell_is_an_error() {
+    assert_eq!(body(template("csv", "a;note {{ fields.text }}", &notice("n", "plain"))), "a;note plain");
+    let said = template("csv", "a;note {{ fields.text }}", &notice("n", "x\n=1+1")).expect(1).stderr;
+    assert!(said.contains("put that cell in quotes"), "{said}");
+    let said = template("csv", "{% if qos %}\"{% endif %}{{ fields.text }}", &notice("n", "")).expect(2).stdout;
+    assert!(said.contains("must do both there"), "{said}");
+}
+
+#[test]
+fn a_value_in_cdata_arrives_as_it_was_sent() {
+    let text_of = |xml: &str| {
+        let document = gridpost_xml::Document::extract(gridpost_xml::Payload::new(xml.as_bytes())).unwrap();
+        gridpost_xml::XPaths::new(&Default::default()).values(&document.parse().unwrap(), "/*").unwrap().remove(0)
+    };
+    for text in ["A & B", "x]]><b/>", ">x]]"] {
+        let through = |source| text_of(&body(template("xml", source, &notice("n", &escape(text)))));
+        assert_eq!(through("<a><![CDATA[{{ fields.text }}{{ fields.text }}]]></a>"), text.repeat(2));
+        assert_eq!(through("<a><![CDATA[]]>{{ fields.text }}</a>"), text);
+        assert_eq!(text_of(&through("<a><![CDATA[<inner>{{ fields.text }}</inner>]]></a>")), text);
+    }
+}
+
+#[test]
+fn csv_defuses_a_formula_that_follows_another_delimiter() {
+    for (sent, cell) in
+        [("x;=1+1;", "x;'=1+1;"), ("x\t@a", "x\t'@a"), ("x;&quot;-1", "\"x;'\"\"-1\""), ("a-b;c", "a-b;c")]
+    {
+        let csv = body(print(
+            json!({ "format": "csv" }),
+            "",
+            &example("1-stays.xml").replace(">stays<", &format!(">{sent}<")),
+        ));
+        assert!(csv.lines().nth(1).unwrap().starts_with(&format!("{cell},")), "{csv}");
     }
 }
 

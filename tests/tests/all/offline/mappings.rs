@@ -148,13 +148,34 @@ fn a_value_table_reads_the_same_however_it_was_saved() {
         ("a,b\nx,1,5\n", "row 2: it has more than two cells"),
         ("a,b\nx\n", "row 2: it lacks a key or a value"),
         ("a;b\n8,71687E+17;x\n", "row 2: `8,71687E+17` is a code that a spreadsheet turned into a number"),
-        ("a,b,c\n", "row 1: its header has 3 columns"),
-        ("E17,1\nE18,2\n", "row 1: its first row holds numbers"),
-        ("", "no header"),
+        ("a,b\n", "it has a header and no rows"),
+        ("a,remark,b\nx,,1\n", "row 1: its second column is for remarks"),
+        ("a,b\nx,\"5 inch\ny,2\nz,3\n", "row 2: a quote (\") opens here"),
+        ("a,b\nx,\"5\ny,2\nz,7\"\n", "row 2: a quote (\") opens here"),
+        ("a;b\nx;#N/B\n", "row 2: `#N/B` is a spreadsheet's error"),
+        ("a;b\nx;#WAARDE!\n", "row 2: `#WAARDE!` is a spreadsheet's error"),
+        ("a;b\n871687120000021000;x\n", "row 2: `871687120000021000` is a code that a spreadsheet turned"),
+        ("", "no two columns"),
         (&"x".repeat(5 << 20), "larger than the limit of 4 MiB"),
     ] {
         folder.write("lookups/t.csv", text);
         assert!(matches!(&errors(&folder)[..], [said] if said.contains(words)), "{words}: {:?}", errors(&folder));
+    }
+}
+
+#[test]
+fn a_value_table_needs_no_header_and_may_have_remarks() {
+    let folder = templated("text", "{{ 'KWH' | lookup('units', 'lost') }}/{{ 'MTQ' | lookup('units', 'lost') }}");
+    for (table, expected) in [
+        ("KWH,kWh\nMTQ,M3\n", "kWh/M3"),
+        ("KWH;1\r\nMTQ;2\r\n", "1/2"),
+        ("KWH,\nMTQ,M3\nMWH,MWh\n", "/M3"),
+        ("unit;sap;Opmerking\nKWH;kWh;stroom, dag\nMTQ;M3;\n", "kWh/M3"),
+        ("unit;sap;\nKWH;kWh;\nMTQ;M3;gas\n", "kWh/M3"),
+        ("unit,color\nKWH,#FF0000\nMTQ,\"two\nlines\"\n", "#FF0000/two\nlines"),
+    ] {
+        folder.write("lookups/units.csv", table);
+        assert_eq!(print(&folder).expect(0).stdout, expected, "{table}");
     }
 }
 
@@ -177,7 +198,7 @@ fn a_function_is_one_function_and_is_not_run_offline() {
         folder_with(json!({ "format": "function", "function_arn": format!("arn:aws:lambda:eu-west-1:{end}") }))
     };
     assert!(print(&with_arn("123456789012:function:map:7")).expect(1).stderr.contains("cannot be run from here"));
-    for end in ["123456789012:function:*", "123456789012:function:${x}", "1:function:map", "123456789012:layer:map"] {
+    for end in ["123456789012:function:*", "123456789012:function:$${x}", "1:function:map", "123456789012:layer:map"] {
         assert!(errors(&with_arn(end))[0].contains("is not one function's ARN"), "{end}");
     }
 }

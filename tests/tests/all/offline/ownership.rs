@@ -1,10 +1,8 @@
 //! Dated datasource files, and what `check` says of owners.
 
-use gridpost_config::Severity;
-use gridpost_config::datasources::read_dated;
+use gridpost_config::{Config, Severity, datasources};
 use gridpost_tests::folder::Folder;
 use gridpost_tests::suppliers::{CONFIG_SET, SCHEDULES, SWITCHING_POINT, folder};
-use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::utf16;
@@ -13,8 +11,9 @@ const POINT: &str = "871687120000020002";
 
 /// The intervals of [`POINT`], and the findings.
 fn read(bytes: &[u8]) -> (Vec<String>, Vec<String>) {
-    let (tenures, findings) = read_dated("ids.csv", bytes, &TimeZone::get("Europe/Amsterdam").unwrap());
-    let intervals = tenures.get(POINT).into_iter().flat_map(|tenure| tenure.intervals());
+    let datasources::Listing { tenures, findings } =
+        datasources::read("ids.csv", bytes, Some(&"a".parse().unwrap()), &Config::default().calendar());
+    let intervals = tenures.values().filter_map(|own| own.get(POINT)).flat_map(|tenure| tenure.intervals());
     (intervals.map(ToString::to_string).collect(), findings.iter().map(ToString::to_string).collect())
 }
 
@@ -29,6 +28,12 @@ fn a_dated_file_reads_the_same_however_it_was_saved() {
         ("2026-03-01", "2026-07-15", ""),
         ("1-3-2026", "15-7-2026", "31-12-9999"),
         ("01.03.2026", "15.07.2026", " "),
+        ("28.02.2026 23:59:59", "14.07.2026 24:00", "00.00.0000"),
+        ("28-2-2026 23:59", "14-7-2026 24:00:00", "NULL"),
+        ("20260301000000", "20260714235959", "00000000"),
+        ("20260228 240000", "20260715", "99991231235959"),
+        ("1-mrt-2026", "15 juli 2026", "0"),
+        ("2026-02-28T22:59:59.999Z", "2026-07-14T24:00:00+02:00", "0000-00-00"),
         ("3/1/2026", "7/15/2026", "12/31/9999"),
         ("3/1/2026 12:00:00 AM", "7/15/2026 12:00 AM", ""),
         ("1-3-2026 0:00", "15-7-2026 00:00:00", ""),
@@ -54,6 +59,27 @@ fn a_dated_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_dotted_date_has_the_day_first() {
+    let text = format!("datasource_id;valid_from\n{POINT};01.03.2026");
+    assert_eq!(read(text.as_bytes()), (vec!["from 2026-02-28T23:00:00Z".to_owned()], vec![]));
+}
+
+#[test]
+fn what_datasources_list_prints_can_be_read_again() {
+    let intervals = ["until 2026-02-28T23:00:00Z", "from 2026-07-14T22:00:00Z until 2027-01-01T05:00:00Z"];
+    let expected = (intervals.map(String::from).to_vec(), vec![]);
+    assert_eq!(
+        read(format!("other1\r\n{POINT} {}\r\n{POINT} {}\r\n", intervals[0], intervals[1]).as_bytes()),
+        expected
+    );
+    let lines = [
+        json!({ "namespace_id": "a", "datasource_id": POINT, "valid_from": null, "valid_to": "2026-02-28T23:00:00Z" }),
+        json!({ "datasource_id": POINT, "valid_from": "2026-07-14T22:00:00Z", "valid_to": "2027-01-01T05:00:00Z" }),
+    ];
+    assert_eq!(read(format!("{}\n{}\n", lines[0], lines[1]).as_bytes()), expected);
+}
+
+#[test]
 fn dates_that_overlap_or_cannot_be_read_name_their_row() {
     for (rows, error) in [
         ("P,1-3-2026,", "row 2: valid_from `1-3-2026` is ambiguous: no date in the file shows which part is the day"),
@@ -66,6 +92,9 @@ fn dates_that_overlap_or_cannot_be_read_name_their_row() {
         ("P,2026-02-30,", "row 2: valid_from `2026-02-30` is not a date"),
         ("P,,########", "row 2: valid_to `########` is not a date"),
         ("P,2026-10-25 02:30,", "row 2: valid_from `2026-10-25 02:30` has no UTC offset"),
+        ("P,,1900-01-01", "row 2: valid_to `1900-01-01` lies before any reading"),
+        ("P,,0001-01-01", "row 2: valid_to `0001-01-01` lies before any reading"),
+        ("P,03.15.2026,", "row 2: valid_from `03.15.2026` is not a day"),
         ("P,2026-03-01,2026-03-01", "row 2: it is never valid"),
         ("P,,2026-03-01\n,2026-04-01,", "row 3: it has dates and no id"),
         ("P,2026-02-01,\nQ,,\nP,,2026-03-01", "row 4: it overlaps row 2"),
@@ -75,13 +104,6 @@ fn dates_that_overlap_or_cannot_be_read_name_their_row() {
         let findings = read(text.as_bytes()).1;
         assert!(findings.first().is_some_and(|it| it.starts_with(&format!("error: ids.csv, {error}"))), "{findings:?}");
     }
-}
-
-#[test]
-fn other_columns_with_dates_are_said_to_be_unused() {
-    let (intervals, findings) = read(format!("datasource_id;start;postcode\n{POINT};1-3-2026;1234 AB").as_bytes());
-    assert_eq!((intervals, findings.len()), (vec!["for all time".to_owned()], 1));
-    assert!(findings[0].starts_with("warning: ids.csv: column `start` holds dates, which are not used"));
 }
 
 #[test]
@@ -100,7 +122,7 @@ fn owners_of_one_mailbox_share_no_point_and_those_of_different_ones_may() {
     folder.remove("datasources/sup_c.csv");
     folder.write("datasources/intake.csv", format!("datasource_id\n{SWITCHING_POINT}"));
     let findings = findings_of(&folder);
-    assert!(findings[0].contains("intake keeps the documents") && findings[1].contains("also belongs to intake"));
+    assert!(findings[0].starts_with("error") && findings[0].contains("also belongs to intake"), "{findings:?}");
 }
 
 #[test]
@@ -125,7 +147,7 @@ fn check_refuses_what_could_not_be_split_by_its_owners() {
         (CONFIG_SET, format!("{kind}/split/by"), json!("owner"), "unknown variant"),
         (CONFIG_SET, format!("{kind}/datasource"), json!(null), "`datasource` is missing"),
         (CONFIG_SET, format!("{kind}/datasource"), json!("string(//d:marketEvaluationPoint.mRID)"), "one value"),
-        (CONFIG_SET, format!("{kind}/effective_at"), json!("/*/d:created"), "the time of reception would count"),
+        (CONFIG_SET, format!("{kind}/effective_at"), json!("/*/d:created"), "no document would have a time"),
     ] {
         let folder = folder();
         folder.set(file, &path, value);

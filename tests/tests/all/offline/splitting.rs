@@ -1,60 +1,13 @@
 //! What `gridpost route` makes of a bundle.
 
-use gridpost_tests::folder::Folder;
-use gridpost_tests::stack::Ran;
 use gridpost_tests::suppliers::*;
 use serde_json::{Value, json};
 
-use super::gridpost;
-
-const ENTRY: &str = "schedules/0/namespaces/0";
-
-fn folder() -> Folder {
-    gridpost_tests::suppliers::folder().without_rules()
-}
-
-fn set_type(folder: &Folder, key: &str, value: Value) {
-    folder.set(CONFIG_SET, &format!("message_types/MeteredData/{key}"), value);
-}
-
-/// Two days around the switch.
-fn days(point: &str, before_period: &str) -> String {
-    let period = period("2026-02-27T23:00Z", "2026-03-01T23:00Z", "P1D", [(1, 10), (2, 20)]);
-    series(&format!("of-{point}"), point, &format!("{before_period}{period}"))
-}
-
-fn bundle_for(points: &[&str]) -> String {
-    bundle_of(&String::from_iter(points.iter().map(|point| days(point, ""))))
-}
-
-fn route_with(folder: &Folder, document: &str, flags: &[&str]) -> Ran {
-    gridpost(&[&["route", "--config", folder.root(), &folder.write("bundle.xml", document)], flags].concat())
-}
-
-fn route(folder: &Folder, document: &str) -> Value {
-    route_with(folder, document, &["--schedule", "bundles", "--json"]).lines().remove(0)
-}
-
-/// Of each part, or else of the whole: its namespace, and its code or outcome.
-fn fates(line: &Value) -> Vec<String> {
-    let fate = |it: &Value| {
-        format!("{} {}", it["namespace_id"], it.get("code").filter(|it| !it.is_null()).unwrap_or(&it["outcome"]))
-    };
-    let parts = Some(line["parts"].as_array().unwrap().as_slice()).filter(|parts| !parts.is_empty());
-    parts.unwrap_or(std::slice::from_ref(line)).iter().map(|it| fate(it).replace('"', "")).collect()
-}
-
-fn with_namespace(folder: &Folder, name: &str, points: &str) {
-    folder.replace("service.toml", "[\"intake\"", &format!("[\"intake\", \"{name}\""));
-    folder
-        .write("service.toml", folder.read("service.toml") + &format!("[namespaces.{name}]\nconfig_set = 'metered'\n"));
-    folder.write(&format!("routes/{name}.json"), r#"{ "routes": [], "on_no_receiver": "ignore" }"#);
-    folder.write(&format!("datasources/{name}.csv"), format!("datasource_id\n{points}"));
-}
+use super::provider::*;
 
 #[test]
 fn one_owners_document_stays_whole_and_a_correction_goes_to_who_had_the_point_then() {
-    let folder = folder();
+    let folder = provider();
     for (start, end, owner) in [("02-27", "02-28", "sup_a"), ("02-28", "03-01", "sup_c")] {
         let day = period(&format!("2026-{start}T23:00Z"), &format!("2026-{end}T23:00Z"), "P1D", [(1, 7)]);
         let line = route(&folder, &bundle_of(&series("s", SWITCHING_POINT, &day).repeat(2)));
@@ -64,7 +17,7 @@ fn one_owners_document_stays_whole_and_a_correction_goes_to_who_had_the_point_th
 
 #[test]
 fn unknown_series_are_a_part_of_their_own_and_the_fallback_gets_nobody_elses() {
-    let (folder, document) = (folder(), bundle_for(&["x1", POINT_OF_A, "theirs1", "x2"]));
+    let (folder, document) = (provider(), bundle_for(&["x1", POINT_OF_A, "theirs1", "x2"]));
     with_namespace(&folder, "elsewhere", "theirs1");
     with_namespace(&folder, "strays", "");
     let line = route(&folder, &document);
@@ -82,7 +35,7 @@ fn unknown_series_are_a_part_of_their_own_and_the_fallback_gets_nobody_elses() {
 
 #[test]
 fn a_document_of_which_every_part_would_be_rejected_is_rejected_whole() {
-    let folder = folder();
+    let folder = provider();
     set_type(&folder, "on_unknown_datasource", json!("reject"));
     set_type(&folder, "split/by", json!("datasource"));
     assert_eq!(route(&folder, &bundle_for(&["x1", "x2"]))["outcome"], "rejected");
@@ -90,7 +43,7 @@ fn a_document_of_which_every_part_would_be_rejected_is_rejected_whole() {
 
 #[test]
 fn a_series_that_cannot_be_cut_truthfully_fails_alone_and_says_why() {
-    let (folder, month) = (folder(), period("2026-01-31T23:00Z", "2026-03-31T22:00Z", "P2M", [(1, 5)]));
+    let (folder, month) = (provider(), period("2026-01-31T23:00Z", "2026-03-31T22:00Z", "P2M", [(1, 5)]));
     for (uncut, why) in [
         (series("s", SWITCHING_POINT, &month), "the switch at 2026-02-28T23:00:00Z falls inside an interval"),
         (days(SWITCHING_POINT, "<total.quantity>30</total.quantity>"), "it holds a total, `total.quantity`"),
@@ -106,7 +59,7 @@ fn a_series_that_cannot_be_cut_truthfully_fails_alone_and_says_why() {
 
 #[test]
 fn without_split_a_mixed_document_names_the_odd_ones_first_and_a_switch_spans_owners() {
-    let (folder, many) = (folder(), Vec::from_iter((0..200).map(|number| format!("b{number}"))));
+    let (folder, many) = (provider(), Vec::from_iter((0..200).map(|number| format!("b{number}"))));
     set_type(&folder, "split", Value::Null);
     folder.write("datasources/sup_b.csv", format!("datasource_id\n{}", many.join("\n")));
     let line = route(&folder, &bundle_for(&Vec::from_iter(many.iter().map(String::as_str).chain([POINT_OF_A, "x1"]))));
@@ -117,13 +70,13 @@ fn without_split_a_mixed_document_names_the_odd_ones_first_and_a_switch_spans_ow
 }
 
 #[test]
-fn without_a_period_the_effective_time_counts_and_without_that_the_reception() {
-    let folder = folder();
+fn without_a_period_the_effective_time_counts() {
+    let folder = provider();
     folder.remove_questions();
     set_type(&folder, "time_series", Value::Null);
-    let dated = |date: &str| days(SWITCHING_POINT, &format!("<curveType>{date}</curveType>"));
-    folder.write("datasources/sup_c.csv", format!("datasource_id,valid_from\n{SWITCHING_POINT},2026-03-01"));
-    assert_eq!(fates(&route(&folder, &bundle_of(&dated("2026-02-28")))), ["sup_c routed"]);
+    // Without its period, which the last check would go by.
+    folder.replace("schemas/MeteredData.xsd", "type=\"Period\"", "type=\"Period\" minOccurs=\"0\"");
+    let dated = |date: &str| series("s", SWITCHING_POINT, &format!("<curveType>{date}</curveType>"));
     set_type(&folder, "effective_at", json!("/*/d:Series/d:curveType"));
     for (date, owner) in [
         ("2026-02-28", "sup_a"),
@@ -142,16 +95,18 @@ fn without_a_period_the_effective_time_counts_and_without_that_the_reception() {
 
 #[test]
 fn a_series_with_no_datasource_goes_to_no_tenant() {
-    let folder = folder();
+    let folder = provider();
     assert_eq!(fates(&route(&folder, &bundle_for(&[POINT_OF_A, " "]))), ["sup_a routed", "intake no_datasource"]);
     assert_eq!(fates(&route(&folder, &bundle_for(&[""]))), ["intake no_datasource"]);
     set_type(&folder, "on_no_datasource", Value::Null);
+    assert_eq!(fates(&route(&folder, &bundle_for(&[""]))), ["intake no_datasource"]);
+    set_type(&folder, "on_no_datasource", json!("accept"));
     assert_eq!(fates(&route(&folder, &bundle_for(&[""]))), ["intake no_receiver"]);
 }
 
 #[test]
 fn a_fault_anywhere_rejects_the_whole_document_under_the_polled_namespace() {
-    let folder = folder();
+    let folder = provider();
     for (old, new, code) in [(">20<", ">many<", "schema_invalid"), ("<position>2", "<position>3", "invalid_series")] {
         let line = route(&folder, &bundle_of(&(days(POINT_OF_A, "") + &days(POINT_OF_B, "").replace(old, new))));
         assert_eq!((fates(&line), &line["outcome"]), (vec![format!("intake {code}")], &json!("rejected")));
@@ -160,7 +115,7 @@ fn a_fault_anywhere_rejects_the_whole_document_under_the_polled_namespace() {
 
 #[test]
 fn ten_thousand_parts_are_the_limit() {
-    let (folder, points) = (folder(), Vec::from_iter((0..10_001).map(|number| format!("b{number}"))));
+    let (folder, points) = (provider(), Vec::from_iter((0..10_001).map(|number| format!("b{number}"))));
     set_type(&folder, "split/by", json!("datasource"));
     folder.write("datasources/sup_b.csv", format!("datasource_id\n{}", points.join("\n")));
     let points = Vec::from_iter(points.iter().map(String::as_str));
@@ -174,13 +129,13 @@ fn ten_thousand_parts_are_the_limit() {
 fn a_document_past_32_mib_may_have_all_the_readings_that_it_spells_out() {
     let year = period("2026-01-01T00:00Z", "2026-12-31T00:00Z", "PT15M", (1..=30_500).map(|position| (position, 1)));
     let told =
-        route_with(&folder(), &bundle_of(&series("s", POINT_OF_A, &year).repeat(20)), &["--schedule", "bundles"]);
+        route_with(&provider(), &bundle_of(&series("s", POINT_OF_A, &year).repeat(20)), &["--schedule", "bundles"]);
     assert!(told.stdout.contains("readings    610000"), "{}", told.stdout);
 }
 
 #[test]
 fn a_part_has_its_own_queue_name_unless_a_submitter_chose_one() {
-    let folder = folder();
+    let folder = provider();
     set_type(&folder, "queue_name", json!({ "xpath": "string(/*/d:Series/d:mRID)" }));
     for (flags, name) in [(&[][..], "series-2"), (&["--queue-name", "mine"], "mine")] {
         let line =
@@ -191,7 +146,7 @@ fn a_part_has_its_own_queue_name_unless_a_submitter_chose_one() {
 
 #[test]
 fn route_prints_one_owners_part_and_says_where_a_schedule_would_decide_otherwise() {
-    let folder = folder();
+    let folder = provider();
     let plain = route_with(&folder, &bundle(), &["--namespace", "intake"]).expect(1).stdout;
     assert!(plain.contains("schedule bundles would decide otherwise (split: routed for sup_a"), "{plain}");
     let print = ["--schedule", "bundles", "--print", "billing_c/readings"];

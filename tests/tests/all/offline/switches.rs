@@ -163,6 +163,7 @@ fn folder_for(by: &str) -> Folder {
         folder.set(CONFIG_SET, &format!("message_types/{name}/split"), json!({ "each": each, "by": by }));
         folder.set(CONFIG_SET, &format!("message_types/{name}/on_unknown_datasource"), json!("accept"));
     }
+    folder.replace("service.toml", "time_zone =", "valid_to_is_included = false\ntime_zone =");
     folder.set("receivers/billing_a.json", "allowed_namespaces", json!([NOBODY, "sup_a", "sup_b", "sup_c"]));
     folder.set("receivers/billing_a.json", "interfaces/readings/format", json!("xml"));
     for namespace in SUPPLIERS.into_iter().chain([NOBODY]) {

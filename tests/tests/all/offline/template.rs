@@ -159,7 +159,7 @@ fn silence_raises_an_alarm_and_the_dashboard_shows_each_functions_throttles() {
 }
 
 #[test]
-fn make_deploy_refuses_what_aws_would_refuse_before_it_builds() {
+fn make_deploy_refuses_before_it_builds_what_would_fail_halfway_or_lose_data() {
     let make = |target: &str, setting: &str| {
         let mut make = Command::new("make");
         make.current_dir(project_root()).args([target, setting]).env("AWS_MAX_ATTEMPTS", "1");
@@ -169,6 +169,9 @@ fn make_deploy_refuses_what_aws_would_refuse_before_it_builds() {
     let refused = make("deploy", "PARAMETERS=WorkerTimeoutSeconds=361").expect(2);
     assert!(refused.stderr.contains("VisibilityTimeoutSeconds=2166") && !refused.stdout.contains("sam build"));
     assert!(make("deploy", &format!("STACK={}", "s".repeat(48))).expect(2).stderr.contains("at most 47"));
+    let early = make("deploy", "PARAMETERS=LedgerRetentionDays=30 ObjectRetentionDays=29").expect(2);
+    assert!(early.stderr.contains("messages lose their payloads") && !early.stdout.contains("sam build"));
+    make("check-deployment", "PARAMETERS=LedgerRetentionDays=30 ObjectRetentionDays=30").expect(0);
     make("check-deployment", "PARAMETERS=WorkerTimeoutSeconds=360").expect(0);
     make("check-deployment", &format!("STACK={}", "s".repeat(47))).expect(0);
 }

@@ -1,0 +1,67 @@
+//! A stack that 0.2.0 left. `tests/fixtures/format-2/README.md` says what it holds.
+
+use gridpost_tests::documents::{METER, fixture, measurements};
+use gridpost_tests::example::{ARCHIVE_BUCKET, Example};
+use gridpost_tests::folder::Folder;
+use gridpost_tests::hub::verdict;
+use gridpost_tests::sending;
+use gridpost_tests::stack::LocalStack;
+use gridpost_tests::suppliers::{self, POINT_OF_A, bundle};
+use serde_json::{Value, json};
+
+use super::upgrade::load;
+use super::{column, text};
+
+/// Loading the table makes `audit` write each `applied` item again, as it is written today.
+fn without_remarks(printed: &str) -> Vec<&str> {
+    let is_applied = |line: &&str| line.contains(r#""event":"applied""#);
+    let without = |line| if is_applied(&line) { line.split(r#","message":"#).next().unwrap() } else { line };
+    printed.lines().map(without).map(|line| line.trim_end_matches('}')).collect()
+}
+
+fn assert_answers_as_then(stack: &LocalStack) {
+    for line in fixture("format-2/answers.jsonl").lines() {
+        let then: Value = line.parse().unwrap();
+        let command = Vec::from_iter(then["command"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()));
+        let now = stack.run(&command);
+        assert_eq!(json!(now.code), then["status"], "{command:?}");
+        assert_eq!(without_remarks(&now.stdout), without_remarks(text(&then, "stdout")), "{command:?}");
+    }
+}
+
+#[test]
+fn what_0_2_0_stored_opens_whole_and_runs_to_its_end() {
+    let example = &Example::for_test("upgrade-2");
+    let Example { folder, stack, hub, .. } = example;
+    load(stack, 2, "load");
+    assert_answers_as_then(stack);
+    let evidence = Folder::empty();
+    stack.run(&["evidence", "version-2", "--out", evidence.root()]).expect(0);
+
+    // On its stored configuration, in which `direct` reads only the first series' point.
+    let own = "871687120000100056";
+    let mixed = sending::submit(stack, "direct", &bundle().replace(POINT_OF_A, own), &[]);
+    assert_eq!(stack.await_state(&mixed, "failed")["code"], "foreign_datasource");
+    stack.run(&["cancel", &mixed]).expect(0);
+    assert!(stack.run(&["config", "rollback", "3", "--rewrite-owners"]).expect(2).stdout.contains("holds dates"));
+
+    let (_provider, (balancing, _)) = (suppliers::join(example), sending::join(example));
+    folder.write("config_sets/allocation.json", Folder::example().read("config_sets/allocation.json"));
+    folder.remove("datasources/sup_b.csv");
+    folder.write("datasources/sup_a.csv", folder.read("datasources/sup_a.csv") + "871687120000099994\n");
+    for letter in ["a", "c"] {
+        let interface = json!({ "channel": "s3", "bucket": ARCHIVE_BUCKET, "prefix": format!("{letter}/") });
+        folder.set(&format!("receivers/billing_{letter}.json"), "interfaces/readings", interface);
+    }
+    stack.apply(folder);
+    stack.run(&["retry", "--state", "failed"]).expect(0);
+    hub.post("late-copy", &measurements("versions", METER, 4).replace("2026-03-30T06", "2026-03-31T06"));
+    stack.run(&["poll", "--schedule", "measurements"]).expect(0);
+    assert_eq!(stack.await_state("late-copy", "stored")["duplicate_of"], stack.show("version-2")["message_id"]);
+    balancing.post_as("verdict", &verdict("fcr-2026-03-01", "8712345000028", None), "ACK_ACTIVATED_FCR");
+    assert_eq!(sending::follow(stack, "account")["answer"], "accepted");
+
+    let all = stack.settle(19);
+    assert!(!column(&all, "state").iter().any(|state| ["failed", "holding"].contains(state)), "{all:#?}");
+    assert_eq!(["a/", "c/"].map(|prefix| stack.objects(ARCHIVE_BUCKET, prefix).len()), [1, 2]);
+}
