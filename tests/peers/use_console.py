@@ -46,11 +46,12 @@ def find(page, message_id):
 
 
 def overview_and_search(page):
-    expect(page.get_by_text("enrx_org_004 has 3 failed message(s)")).to_be_visible()
+    expect(page.get_by_text("enrx_org_004 has 2 failed message(s)")).to_be_visible()
+    expect(page.get_by_text("gridpost.shared has 1 failed message(s)")).to_be_visible()
     expect(page.locator(".traffic a")).not_to_have_count(0)
     look_at(page, "overview")
-    page.get_by_role("link", name="3 failed").click()
-    expect(page.locator("tr .state")).to_have_text(["failed"] * 3)
+    page.get_by_role("link", name="2 failed", exact=True).click()
+    expect(page.locator("tr .state")).to_have_text(["failed"] * 2)
     page.get_by_role("combobox", name="state").select_option("any")
     page.get_by_label("datasource").fill("871687120000020019")
     page.get_by_label("since").fill("1h")
