@@ -102,6 +102,8 @@ Globals:
     Runtime: provided.al2023
     Handler: bootstrap
     Architectures: [!Ref Architecture]
+    # Each message of an ordered queue rings for the next, which Lambda would take for a loop and cut at 16.
+    RecursiveLoop: Allow
     Environment:
       Variables:
         GRIDPOST_STACK: !Ref AWS::StackName
@@ -1016,6 +1018,23 @@ Resources:
       AlarmActions: [!Ref AlarmTopic]
       OKActions: [!Ref AlarmTopic]
 
+  UnheardRejectionsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-unheard-rejections
+      AlarmDescription: A message was rejected, and its sender was not told. See docs/runbook.md#unheard-rejections
+      Namespace: gridpost
+      MetricName: UnheardRejections
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
   MissingDataAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -1167,6 +1186,7 @@ Resources:
             ["gridpost", "FailedMessages", "Stack", "${AWS::StackName}"],
             ["gridpost", "AwaitingMessages", "Stack", "${AWS::StackName}"],
             ["gridpost", "RefusedMessages", "Stack", "${AWS::StackName}"],
+            ["gridpost", "UnheardRejections", "Stack", "${AWS::StackName}"],
             ["gridpost", "FailedAcknowledgements", "Stack", "${AWS::StackName}"],
             ["gridpost", "ReceiversDown", "Stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Points with all of yesterday", "region": "${AWS::Region}", "metrics": [

@@ -3,6 +3,8 @@ SAM := PATH="$$PATH:$(CURDIR)/.tools/sam/bin" SAM_CLI_TELEMETRY=0 .tools/sam/bin
 CHECK_DEPLOYMENT := .tools/sam/bin/python scripts/check_deployment.py
 STACK ?= gridpost
 PARAMETERS ?=
+# SAM takes an empty value only in quotes.
+SAM_PARAMETERS = $(patsubst %=,'%=""',$(PARAMETERS))
 # The tools are installed uncompiled. With this set, SAM and the emulator would compile themselves at every start.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -31,7 +33,7 @@ check-deployment: tools
 
 deploy: check-deployment sam-build
 	$(SAM) deploy --stack-name $(STACK) --resolve-s3 --capabilities CAPABILITY_IAM --no-fail-on-empty-changeset \
-		--parameter-overrides Architecture=$(ARCHITECTURE) $(PARAMETERS)
+		--parameter-overrides Architecture=$(ARCHITECTURE) $(SAM_PARAMETERS)
 
 tools:
 	@scripts/install-tools sam

@@ -93,6 +93,14 @@ fn of_namespace(namespace: &str, backlog: &Backlog) -> Vec<Concern> {
         );
         concerns.push(concern(text, "See them", messages("state=refused")));
     }
+    if backlog.unheard > 0 {
+        let text = format!(
+            "{namespace} has {} rejected message(s) whose sender was not told: see `gridpost messages --unheard`, \
+             and replay each or dismiss it with `gridpost cancel ID --reason TEXT`.",
+            backlog.unheard
+        );
+        concerns.push(concern(text, "See them", messages("kind=unheard")));
+    }
     if backlog.acknowledgements_failed > 0 {
         let count = backlog.acknowledgements_failed;
         let text = format!("{namespace} has {count} failed acknowledgement(s): see `gridpost messages --ack failed`.");

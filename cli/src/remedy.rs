@@ -69,12 +69,12 @@ impl Remedy {
         let asks_for_any_owed = filter.kind == Some(Kind::OwesAck) || filter.ack == Some(AckState::Pending);
         let is_relevant = |message: &&Message| match self {
             Self::Retry { .. } => is_stuck(message) || asks_for_any_owed,
-            Self::Cancel(_) => !message.state.is_final(),
+            Self::Cancel(_) => !message.state.is_final() || message.is_unheard,
             Self::GiveUpAcknowledgement(_) => asks_for_any_owed || message.ack == Some(AckState::Failed),
         };
         let mut patients = Vec::new();
         let keep = |page: Vec<Message>| patients.extend(page.iter().filter(is_relevant).map(Patient::from));
-        search(&stack.services, &Filter { only_open: true, ..filter }, keep).await?;
+        search(&stack.services, &Filter { only_open: filter.kind != Some(Kind::Unheard), ..filter }, keep).await?;
         Ok(patients)
     }
 

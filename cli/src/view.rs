@@ -37,6 +37,7 @@ pub fn message_json(message: &Message) -> Value {
         "cancel_reason": cancellation_of(message).and_then(|(_, reason)| reason),
         "replay_of": message.replay.as_ref().map(|replay| replay.of),
         "reasons": reasons_of(message),
+        "unheard": message.is_unheard,
         "duplicate_of": message.duplicate_of,
         "supersedes": message.supersedes,
         "answer": message.sent.as_ref().and_then(|sent| sent.answer),
@@ -139,6 +140,7 @@ pub fn describe(happened: &Happened) -> (String, String) {
         Happened::Cancelled { operator, step, reason } => {
             format!("{step}, by {operator}{}", reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default())
         }
+        Happened::Dismissed { operator, reason } => format!("by {operator}: {reason}"),
         Happened::Replayed { operator, original_message_id, replay_message_id } => {
             format!("{original_message_id} as {replay_message_id}, by {operator}")
         }
@@ -185,6 +187,7 @@ pub fn remedy_for(code: Code) -> Option<&'static str> {
             "See whose its points are with `gridpost datasources who`. Correct that and retry, or cancel it."
         }
         Code::NoDatasource | Code::NoIdentity | Code::BadConfiguration => "Correct the configuration, and retry.",
+        Code::UnreadValues => "Correct the type's `time_series` or `value_element`, and retry.",
         Code::UnknownMessageType => "Look at its payload. Add its type, or a version of it, and retry.",
         Code::BadSignature => "Add its signer if you trust it, and retry. Otherwise cancel it.",
         Code::FetchFailed | Code::AckFailed => "Run `gridpost doctor` to test the hub, and retry when it answers.",

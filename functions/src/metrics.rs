@@ -16,6 +16,7 @@ pub(crate) enum Metric {
     FailedMessages,
     AwaitingMessages,
     RefusedMessages,
+    UnheardRejections,
     OldestUnfinishedSeconds,
     FailedAcknowledgements,
     OldestAcknowledgementSeconds,

@@ -92,6 +92,7 @@ impl App {
             (Metric::FailedMessages, total(|it| it.failed)),
             (Metric::AwaitingMessages, total(|it| it.awaiting)),
             (Metric::RefusedMessages, health.newly_refused as f64),
+            (Metric::UnheardRejections, total(|it| it.unheard)),
             (Metric::OldestUnfinishedSeconds, oldest(|it| it.oldest_unfinished_seconds)),
             (Metric::FailedAcknowledgements, total(|it| it.acknowledgements_failed)),
             (Metric::OldestAcknowledgementSeconds, oldest(|it| it.oldest_acknowledgement_seconds)),

@@ -8,6 +8,31 @@ use crate::server::{Request, Response, Server};
 
 pub const CLIENT_SECRET: &str = "open-sesame";
 
+const QUOTE: &str = "originalTransactionIDReference_Series.mRID";
+const NO_DATA: &str = "<c:Reason><c:code>E0H</c:code><c:text>No data available</c:text></c:Reason>";
+pub const RESULT: &str = "<c:quantity_Measure_Unit.name>KWH</c:quantity_Measure_Unit.name><c:Period>\
+    <c:resolution>PT1H</c:resolution><c:timeInterval><c:start>2026-03-01T10:00Z</c:start><c:end>2026-03-01T11:00Z</c:end>\
+    </c:timeInterval><c:Point><c:position>1</c:position><c:quantity>42.5</c:quantity></c:Point></c:Period>";
+
+pub fn market_document(kind: &str, receiver: &str, content: &str) -> String {
+    let area = if kind == "Acknowledgement" { "general" } else { "measure" };
+    format!(
+        "<c:{kind}_MarketDocument xmlns:c='urn:ediel.org:{area}:{}:0:1'><c:mRID>{}</c:mRID>\
+         <c:receiver_MarketParticipant.mRID codingScheme='A10'>{receiver}</c:receiver_MarketParticipant.mRID>{content}\
+         </c:{kind}_MarketDocument>",
+        kind.to_lowercase(),
+        uuid::Uuid::new_v4()
+    )
+}
+
+/// Energinet's writer puts all refused series into one `Series`, which its own schema forbids.
+pub fn refusal_of_metered_data(receiver: &str, document: &str, series: &[&str]) -> String {
+    let reason = "<c:Reason><c:code>E10</c:code><c:text>unknown point</c:text></c:Reason>";
+    let all = String::from_iter(series.iter().map(|id| format!("<c:mRID>{id}</c:mRID>{reason}")));
+    let reference = format!("<c:received_MarketDocument.mRID>{document}</c:received_MarketDocument.mRID>");
+    market_document("Acknowledgement", receiver, &format!("{reference}<c:Series>{all}</c:Series>"))
+}
+
 /// Turns the proper response into the one to send. What the call does has happened by then.
 type Script = Box<dyn FnMut(&Request, Response) -> Response + Send>;
 
@@ -24,6 +49,8 @@ pub struct DatahubState {
     pub first_valid_token: usize,
     pub is_down: bool,
     pub script: Option<Script>,
+    /// It then answers no request.
+    pub is_mute: bool,
 }
 
 pub struct SampleDatahub {
@@ -92,6 +119,22 @@ impl DatahubState {
         Response::new(if self.dequeued.iter().any(|it| it == id) { 200 } else { 400 }, "")
     }
 
+    /// As Energinet's writers do, it quotes each series of a request, and never the request. It has no data for area 000.
+    fn answer_request(&mut self, request: &str) {
+        let receiver = between(request, "sender_MarketParticipant.mRID>", "<").unwrap_or_default();
+        for series in request.split("<Series>").skip(1) {
+            let id = between(series, "<mRID>", "<").unwrap_or_default();
+            let (root, content) = match series.contains(">000<") {
+                true => ("RejectRequestAggregatedMeasureData", NO_DATA),
+                false => ("NotifyAggregatedMeasureData", RESULT),
+            };
+            let quote = format!("<c:{QUOTE}>{id}</c:{QUOTE}>");
+            let answer =
+                market_document(root, receiver, &format!("<c:Series><c:mRID>own</c:mRID>{quote}{content}</c:Series>"));
+            self.queues.entry("aggregations".to_owned()).or_default().push_back((format!("answer-{id}"), answer));
+        }
+    }
+
     fn take(&mut self, document: String) -> Response {
         let id = between(&document, "mRID>", "<").unwrap_or_default().to_owned();
         if !self.used_ids.insert(id.clone()) {
@@ -104,6 +147,9 @@ impl DatahubState {
                     "<Error><Code>BadRequest</Code><Message>Multiple errors</Message><Details>{error}</Details></Error>"
                 ),
             );
+        }
+        if !self.is_mute {
+            self.answer_request(&document);
         }
         self.taken.push(document);
         Response::new(202, "").with("CorrelationId", &format!("call-{}", self.taken.len()))

@@ -1,7 +1,7 @@
 use clap::Args;
 use gridpost_domain::{AckState, Code, MessageTypeName, NamespaceId, ReceiverId, State};
 use gridpost_pipeline::ledger::Term;
-use gridpost_pipeline::operator::Filter;
+use gridpost_pipeline::operator::{Filter, Kind};
 use gridpost_pipeline::ports::{Clock, SystemClock};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -30,6 +30,9 @@ pub struct Filters {
     /// pending, sent or failed
     #[arg(long, value_name = "STATE")]
     pub ack: Option<AckState>,
+    /// Rejected without a word to the sender, and neither replayed nor dismissed
+    #[arg(long)]
+    pub unheard: bool,
     /// Received at or after: 2026-03-29, 2026-03-29T01:00:00Z, or an age such as 2h
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub since: Option<Timestamp>,
@@ -50,13 +53,14 @@ impl From<Filters> for Filter {
             mut fields,
             queue,
             ack,
+            unheard,
             since,
             until,
         } = filters;
         // `search` names it beside the fields, so people will too.
         let as_field = fields.pop_if(|term| term.field == Term::DATASOURCE && datasource.is_none());
         let datasource = datasource.or(as_field.map(|term| term.value)).map(|id| id.trim().to_owned());
-        let (only_open, key, kind) = (ack == Some(AckState::Pending), None, None);
+        let (only_open, key, kind) = (ack == Some(AckState::Pending), None, unheard.then_some(Kind::Unheard));
         Self {
             namespace,
             state,

@@ -36,7 +36,10 @@ pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result
     for AuditItem { message_id, event, .. } in &items {
         let (name, key, sha256) = match event.happened.clone() {
             Happened::Sending { request_key, sha256, .. } => (numbered(&wanted, "sent"), request_key, Some(sha256)),
-            Happened::Answered { payload_key, .. } => (numbered(&wanted, "answer"), payload_key, None),
+            // One that is about other namespaces too has no key here.
+            Happened::Answered { payload_key, .. } if !payload_key.is_empty() => {
+                (numbered(&wanted, "answer"), payload_key, None)
+            }
             _ if *message_id != original => continue,
             Happened::Received { payload_key, sha256, .. } => ("payload.xml".into(), payload_key, Some(sha256)),
             Happened::Persisted { record_key } => ("record.json".into(), record_key, None),

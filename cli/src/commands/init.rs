@@ -46,6 +46,8 @@ fn files_for(hub: StarterHub) -> Vec<(&'static str, &'static str)> {
             "receivers/datahub.json", "datasources/my_org.csv", "sample.xml",
             "schemas/urn-ediel-org-measure-notifyvalidatedmeasuredata-0-1.xsd",
             "schemas/urn-ediel-org-measure-requestaggregatedmeasuredata-0-1.xsd",
+            "schemas/urn-ediel-org-measure-notifyaggregatedmeasuredata-0-1.xsd",
+            "schemas/urn-ediel-org-measure-rejectrequestaggregatedmeasuredata-0-1.xsd",
             "schemas/urn-ediel-org-general-acknowledgement-0-1.xsd"]
         .to_vec(),
     }

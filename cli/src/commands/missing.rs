@@ -58,7 +58,7 @@ pub fn watch_for<'c>(config: &'c Config, namespace: &NamespaceId, name: Option<&
 pub fn day_in(watch: &Watch<'_>, text: &str, now: Timestamp) -> Result<Date, Misuse> {
     match text.trim().to_lowercase().as_str() {
         "yesterday" => Ok(watch.yesterday(now)),
-        "today" => Ok(watch.zone.to_datetime(now).date()),
+        "today" => Ok(watch.calendar.day_of(now)),
         date => Date::strptime("%Y-%m-%d", date)
             .ok()
             .filter(|day| (1970..9000).contains(&day.year()))

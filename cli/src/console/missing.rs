@@ -71,7 +71,7 @@ impl Console {
         let values = json!({
             "watch": scope(&watch),
             "watches": Vec::from_iter(Watch::all(&settings.config).iter().map(scope)),
-            "daily_by": format!("{} in {}", watch.expected.daily_by.strftime("%H:%M"), watch.zone.iana_name().unwrap_or("UTC")),
+            "daily_by": format!("{} in {}", watch.expected.daily_by.strftime("%H:%M"), watch.calendar.zone.iana_name().unwrap_or("UTC")),
             "alarm_percent": (watch.expected.alarm_below * 1000.0).round() / 10.0,
             "first_weekday": days[0].weekday().to_monday_zero_offset(),
             "calendar": calendar,

@@ -27,7 +27,9 @@ impl Console {
         let (Attention { health, concerns, .. }, mut recent) = (attention?, recent?.by_namespace());
 
         let mut namespaces = Vec::from_iter(&health.namespaces);
-        namespaces.sort_by_key(|(_, backlog)| backlog.failed + backlog.refused + backlog.acknowledgements_failed == 0);
+        namespaces.sort_by_key(|(_, backlog)| {
+            backlog.failed + backlog.refused + backlog.unheard + backlog.acknowledgements_failed == 0
+        });
         let card = |(id, backlog): (&NamespaceId, &Backlog)| {
             let (entries, horizon) = recent.remove(id).unwrap_or_default();
             let polls = Vec::from_iter(health.polls.iter().filter(|poll| poll.namespace_id == *id));

@@ -26,6 +26,7 @@ impl Console {
         let time = |name| query.get(name).map(|text| parse_time(text).map_err(Misuse)).transpose();
         let field = query.get("field").map(|text| parse_field(text).map_err(|it| Misuse(format!("field: {it}"))));
         let filters = Filters {
+            unheard: false,
             namespace: parsed(query, "namespace")?,
             state: parsed(query, "state")?,
             code: parsed(query, "code")?,

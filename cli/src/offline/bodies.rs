@@ -26,7 +26,7 @@ impl DryRun {
             (message.id, message.parent, message.qos, message.queue_name) =
                 (it.message_id, it.parent_message_id, it.qos, it.queue_name);
         }
-        let record = self.record.as_ref().map(|record| record.to_json().into());
+        let record = self.whole_record(&folder.compiled.config)?.map(|record| record.to_json().into());
         let sources = Sources { payload: Some(Payload::new(&self.payload)), record };
         Ok(match render(&folder.compiled.config, &message, interface, &sources) {
             Ok(rendered) => check_output(folder, interface, &rendered.body).await?.map(|()| rendered),

@@ -10,11 +10,11 @@ use async_trait::async_trait;
 use gridpost_config::{Compiled, Config, Fallback, Schedule, ScheduledNamespace};
 use gridpost_domain::{MessageId, NamespaceId, PlannedDelivery, PolledNamespace, Problem, plan_deliveries, sha256_hex};
 use gridpost_pipeline::decide::{
-    Case, Classification, Findings, Lookups, Outcome, Overrides, Owners, Parts, Plan, classify,
+    Case, Classification, Findings, Lookups, Outcome, Overrides, Owners, Parts, Plan, classify, content_again,
 };
 use gridpost_pipeline::ledger::{HubOrigin, Message, Origin, PayloadFacts};
 use gridpost_pipeline::ports::{Clock, SystemClock};
-use gridpost_pipeline::record::Record;
+use gridpost_pipeline::record::{Content, Record};
 use gridpost_pipeline::settings::SchemaCache;
 use gridpost_xml::{Document, Payload, Schema, SchemaError};
 use jiff::Timestamp;
@@ -122,7 +122,9 @@ pub struct DryRun {
     pub findings: Findings,
     pub outcome: &'static str,
     pub problem: Option<Problem>,
+    /// Without its readings, of which all parts together may have millions. See [`Self::whole_record`].
     pub record: Option<Record>,
+    pub reading_count: usize,
     pub deliveries: Vec<PlannedDelivery>,
     pub plan: Option<Plan>,
     pub parts: Vec<DryRun>,
@@ -139,10 +141,18 @@ impl DryRun {
             outcome: "split",
             problem: None,
             record: None,
+            reading_count: 0,
             deliveries,
             plan: None,
             parts,
         }
+    }
+
+    /// Reads the payload again.
+    pub fn whole_record(&self, config: &Config) -> Result<Option<Record>> {
+        let Some(record) = &self.record else { return Ok(None) };
+        let readings = content_again(config, &self.message, Payload::new(&self.payload))?.readings;
+        Ok(Some(Record { readings, ..record.clone() }))
     }
 
     pub fn has_problem(&self) -> bool {
@@ -194,7 +204,8 @@ impl Folder {
                 let message = &run.message;
                 run.outcome = if targets.is_empty() { "ignored" } else { "routed" };
                 run.deliveries = plan_deliveries(message.id, message.qos, message.queue_name.as_ref(), &targets);
-                run.record = Some(Record::new(message, content));
+                run.reading_count = content.readings.len();
+                run.record = Some(Record::new(message, Content { readings: Vec::new(), ..content }));
             }
             Outcome::Split(plan) => (run.parts, run.plan) = (self.parts_of(config, &run, &plan).await?, Some(plan)),
             Outcome::Rejected(problem) => (run.outcome, run.problem) = ("rejected", Some(problem)),

@@ -26,6 +26,10 @@ def compiled(name: str) -> tuple[etree.XSLT, str]:
     if name not in STYLESHEETS:
         raise ValueError(f"there is no stylesheet {name!r}; there are {sorted(STYLESHEETS)}")
     sheet = etree.fromstring(STYLESHEETS[name].read_bytes(), parser())
+    # lxml would run a later version as far as it can, and silently give another result.
+    versions = sheet.xpath("(/xsl:stylesheet | /xsl:transform)/@version | //@xsl:version", namespaces=XSL)
+    if any(float(version) != 1 for version in versions) or sheet.xpath("//xsl:value-of/@separator", namespaces=XSL):
+        raise ValueError(f"{name} is not XSLT 1.0, which is all that this function runs")
     # The access control below holds only once it runs.
     if sheet.xpath("xsl:include | xsl:import", namespaces=XSL):
         raise ValueError(f"{name} includes another file; make it one")

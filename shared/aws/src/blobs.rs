@@ -12,8 +12,9 @@ use gridpost_pipeline::{Result, StorageError};
 use jiff::Timestamp;
 
 use crate::errors::{status_of, unavailable};
+use crate::upload::for_upload;
 
-/// The SDK's time-outs end with the headers.
+/// The SDK's time-outs end with a reply's headers. This is how long its body may stand still.
 const BODY_TIMEOUT: Duration = Duration::from_secs(15);
 const MOST_RESERVED_BYTES: i64 = 1 << 28;
 const CONFLICT_RETRIES: u32 = 3;
@@ -35,11 +36,13 @@ impl Bucket {
 
     /// The request's signed CRC32 and TLS guard the body, so it is not hashed for the signature as well.
     async fn put(&self, key: &str, blob: Blob, if_none_match: Option<&str>) -> Result<(), SdkError<PutObjectError>> {
+        let limits = for_upload(self.client.config(), blob.bytes.len());
         let request = self.client.put_object().bucket(&self.name).key(key).body(blob.bytes.into());
         let request = request.set_content_type(blob.content_type).set_if_none_match(if_none_match.map(str::to_owned));
         request
             .checksum_algorithm(ChecksumAlgorithm::Crc32)
             .customize()
+            .config_override(limits)
             .disable_payload_signing()
             .send()
             .await
@@ -79,9 +82,12 @@ impl Blobs for Bucket {
         };
         // `collect` would hold it all twice.
         let mut bytes = Vec::with_capacity(object.content_length.unwrap_or(0).clamp(0, MOST_RESERVED_BYTES) as usize);
-        let mut body = object.body.into_async_read();
-        let read = tokio::time::timeout(self.body_timeout, tokio::io::copy_buf(&mut body, &mut bytes));
-        read.await.map_err(unavailable(&action))?.map_err(unavailable(&action))?;
+        let mut body = object.body;
+        loop {
+            let chunk = tokio::time::timeout(self.body_timeout, body.try_next()).await.map_err(unavailable(&action))?;
+            let Some(chunk) = chunk.map_err(unavailable(&action))? else { break };
+            bytes.extend_from_slice(&chunk);
+        }
         if object.content_length.is_some_and(|length| length != bytes.len() as i64) {
             return Err(StorageError::unavailable(action, "the body was cut off"));
         }

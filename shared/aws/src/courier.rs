@@ -65,7 +65,9 @@ impl AwsCourier {
         for (name, value) in &delivery.headers {
             put = put.metadata(name.to_ascii_lowercase(), value);
         }
-        let Err(error) = put.body(delivery.body.clone().into()).if_none_match("*").send().await else { return Ok(key) };
+        let put = put.body(delivery.body.clone().into()).if_none_match("*").customize();
+        let limits = crate::upload::for_upload(s3.config(), delivery.body.len());
+        let Err(error) = put.config_override(limits).send().await else { return Ok(key) };
         if status_of(&error) != Some(412) {
             return Err(call_error(&error));
         }

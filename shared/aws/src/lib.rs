@@ -11,6 +11,7 @@ mod resources;
 mod row;
 mod secrets;
 mod stack;
+mod upload;
 
 pub use blobs::Bucket;
 pub use doorbell::Queues;

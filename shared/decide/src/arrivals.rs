@@ -12,17 +12,11 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use crate::case::Case;
-use crate::classify::{series_options, time_zone_of, type_in};
+use crate::classify::{calendar_of, series_options, type_in};
 use crate::shares::Claimants;
 
 /// Nearly every series is about one. This keeps an odd document's work in proportion.
 const MAX_POINTS_IN_A_SERIES: usize = 10;
-
-/// From midnight to midnight, which may be 23 or 25 hours.
-pub fn span_of_day(day: Date, zone: &TimeZone) -> Option<Interval> {
-    let midnight = |day: Date| day.to_zoned(zone.clone()).ok().map(|it| it.timestamp());
-    Some(Interval::between(midnight(day)?, midnight(day.tomorrow().ok()?)?))
-}
 
 /// Whether anyone that it can go to has `expect`, which spares the others any further reading.
 fn may_be_expected(config: &Config, message: &Message) -> bool {
@@ -54,10 +48,11 @@ fn by_day<'p>(
     (found, namespace): (TypeMatch<'_>, &NamespaceId),
     (message_id, is_accepted): (MessageId, bool),
 ) -> Vec<Arrival> {
-    let (zone, mut days) = (&time_zone_of(found).unwrap_or(TimeZone::UTC), BTreeMap::<Date, Vec<Coverage>>::new());
+    let calendar = &calendar_of(found).unwrap_or_else(|_| TimeZone::UTC.into());
+    let mut days = BTreeMap::<Date, Vec<Coverage>>::new();
     let days_of = |(id, measured): (&'p String, &'p Measured)| {
-        let dates = zone.to_datetime(measured.period.start()).date().series(jiff::Span::new().days(1));
-        let spans = dates.map_while(move |day| Some((day, span_of_day(day, zone)?.overlap(measured.period)?)));
+        let dates = calendar.day_of(measured.period.start()).series(jiff::Span::new().days(1));
+        let spans = dates.map_while(move |day| Some((day, calendar.span_of(day)?.overlap(measured.period)?)));
         spans.take(MAX_COUNTED_DAYS.0).map(move |(day, within)| (id, measured, day, within))
     };
     for (id, measured, day, within) in periods.flat_map(days_of).take(MAX_COUNTED_DAYS.1) {

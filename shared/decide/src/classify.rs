@@ -1,8 +1,7 @@
 use gridpost_config::{Config, ConfigSet, QueueNameRule, TypeMatch};
-use gridpost_domain::{Code, ElementName, MessageTypeName, NamespaceId, Problem, Qos};
+use gridpost_domain::{Calendar, Code, ElementName, MessageTypeName, NamespaceId, Problem, Qos};
 use gridpost_ledger::{Classification, Message, Overrides, SearchKeys};
 use gridpost_xml::{Payload, SeriesOptions, Tree, Unwrapped};
-use jiff::tz::TimeZone;
 
 use crate::record::distinct_values;
 use crate::search_keys::add_search_keys;
@@ -80,11 +79,17 @@ pub fn type_in<'c>(
 /// `None` for a type that has no time series.
 pub(crate) fn series_options(found: TypeMatch<'_>) -> Result<Option<SeriesOptions<'_>>, Problem> {
     let Some(format) = found.version.time_series else { return Ok(None) };
-    Ok(Some(SeriesOptions { format, time_zone: time_zone_of(found)?, value_element: &found.version.value_element }))
+    Ok(Some(SeriesOptions { format, calendar: calendar_of(found)?, value_element: &found.version.value_element }))
 }
 
-pub(crate) fn time_zone_of(found: TypeMatch<'_>) -> Result<TimeZone, Problem> {
-    TimeZone::get(&found.settings.time_zone).map_err(|error| Problem::new(Code::BadConfiguration, error.to_string()))
+pub(crate) fn calendar_of(found: TypeMatch<'_>) -> Result<Calendar, Problem> {
+    found.settings.calendar().map_err(|error| Problem::new(Code::BadConfiguration, error.to_string()))
+}
+
+/// For the dates of datasources, and the effective dates that are held against those.
+pub(crate) fn calendar_of_dates(config: &Config, found: Option<TypeMatch<'_>>) -> Calendar {
+    let own = found.and_then(|found| calendar_of(found).ok()).filter(|calendar| !calendar.starts_at_midnight());
+    own.unwrap_or_else(|| config.time_zone().into())
 }
 
 pub(crate) fn unknown_namespace(namespace: &NamespaceId) -> Problem {

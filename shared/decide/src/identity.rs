@@ -7,7 +7,7 @@ use gridpost_xml::rules::Codes;
 use gridpost_xml::{Tree, XPaths, instant};
 
 use crate::case::Case;
-use crate::classify::time_zone_of;
+use crate::classify::calendar_of;
 use crate::record::misconfigured;
 
 impl Case<'_> {
@@ -61,7 +61,7 @@ fn read(tree: &Tree<'_>, found: TypeMatch<'_>, paths: &IdentityPaths) -> Result<
     }
     let Some(expression) = &paths.version else { return Ok((parts.concat(), None)) };
     let text = xpaths.first_value(tree, expression).map_err(misconfigured)?.unwrap_or_default();
-    let (text, time_zone) = (text.trim(), time_zone_of(found)?);
+    let (text, time_zone) = (text.trim(), calendar_of(found)?.zone);
     match Version::number(text).or_else(|| instant(text, &time_zone).ok().map(Version::Time)) {
         Some(version) => Ok((parts.concat(), Some(version))),
         None => {

@@ -11,7 +11,7 @@ use gridpost_ledger::{Message, Result, StorageError};
 use gridpost_xml::{Hints, Mention, Mentions, Tree, Unwrapped, XPaths, point_numbers};
 
 use crate::case::Case;
-use crate::classify::{time_zone_of, type_in};
+use crate::classify::{calendar_of, calendar_of_dates, type_in};
 use crate::owners::Owners;
 use crate::shares::Claimants;
 use crate::steps::datasources_of;
@@ -48,15 +48,16 @@ impl Case<'_> {
         datasources: &'a [String],
     ) -> Result<LastCheck<'a>> {
         let version = found.map(|found| found.version);
+        let of_dates = calendar_of_dates(self.config, found);
         let hints = Hints {
             datasources,
             value_element: version.map_or("quantity", |version| &version.value_element),
             effective_at: version.and_then(|version| version.effective_path()).map(|path| (xpaths, path)),
-            series_zone: found.and_then(|found| time_zone_of(found).ok()).unwrap_or_else(|| self.config.time_zone()),
-            effective_zone: self.config.time_zone(),
+            series_calendar: found.and_then(|found| calendar_of(found).ok()).unwrap_or_else(|| of_dates.clone()),
+            effective_calendar: of_dates.clone(),
         };
         let mentions = Mentions::find(tree, hints);
-        let has_one_addressee = version.is_some_and(|version| version.answers.is_some())
+        let has_one_addressee = version.is_some_and(|version| version.is_always_an_answer())
             || !Claimants::of(self.config, self.message).share_a_mailbox;
         // A supplier writes to a hub, and is answered, about a point that it does not have yet.
         let is_correspondence = datasources.is_empty() && !mentions.has_amounts() && has_one_addressee;
@@ -65,7 +66,7 @@ impl Case<'_> {
         if self.config.namespaces.len() > 1 && !is_correspondence {
             ids.extend(mentions.all().iter().map(|mention| mention.id.as_str()));
         }
-        let owners = self.owners_of(ids).await?;
+        let owners = self.owners_of(ids).await?.aligned_to(&of_dates, &self.config.time_zone());
         let unstated_time = match version.is_some_and(|version| version.counts_reception()) {
             true => Interval::instant(self.message.first_reception()),
             false => until_reception(self.message),

@@ -19,11 +19,11 @@ mod search_keys;
 mod shares;
 mod steps;
 mod templates;
+mod validity;
 mod verdicts;
 mod vetting;
 
 pub use answer::{Answering, Written};
-pub use arrivals::span_of_day;
 pub use case::{Case, Lookups, Outcome};
 pub use classify::{classification_of, classify, identify, type_in};
 pub use gridpost_ledger::commands::Findings;

@@ -5,7 +5,7 @@ use gridpost_domain::{Code, Interval, NamespaceId, OnUnknownDatasource, Problem,
 use gridpost_xml::{Excerpts, Subject, SubjectPaths, Subjects, Timing, Tree, XPaths};
 
 use crate::case::{Case, Stop};
-use crate::classify::series_options;
+use crate::classify::{calendar_of_dates, series_options};
 use crate::last_check::{LastCheck, until_reception};
 use crate::objections::Objections;
 use crate::owners::{Owners, some_of};
@@ -13,6 +13,7 @@ use crate::parts::excerpts_of;
 use crate::plan::Plan;
 use crate::planner::{Planned, Planner};
 use crate::shares::{Claimants, Share, Stretch};
+use crate::validity::SeriesFaults;
 use crate::vetting::Vetting;
 
 const NO_TIME: &str = "nothing says when it was measured; give the type `time_series` or `effective_at`";
@@ -51,6 +52,7 @@ impl Case<'_> {
         datasources: &[String],
         check: &LastCheck<'t>,
         vetting: &mut Vetting<'_>,
+        faults: &SeriesFaults,
     ) -> Result<Resolution<'t>, Stop> {
         let (claimants, owners) = (Claimants::of(self.config, self.message), &check.owners);
         if let Some(resolution) = self.without_look_up(found, &claimants, datasources) {
@@ -58,13 +60,14 @@ impl Case<'_> {
         }
         let split = found.version.split.as_ref().filter(|_| claimants.chosen.is_none());
         let each = split.map(|split| split.each.as_str());
-        let mut dated = self.subjects(tree, found, each, owners, datasources).map_err(Stop::about_content)?;
+        let mut dated = self.subjects(tree, found, each, owners, datasources, faults).map_err(Stop::about_content)?;
         self.supply_times(&mut dated, found, &claimants, owners);
 
         let mut why_whole = "the type has no `split`".to_owned();
         if let Some(split) = split.filter(|_| dated.are_series) {
             let excerpts = excerpts_of(tree, found).map_err(Stop::Error)?;
-            let planner = Planner { message: self.message, found, claimants: &claimants, check, excerpts: &excerpts };
+            let planner =
+                Planner { message: self.message, found, claimants: &claimants, check, excerpts: &excerpts, faults };
             match planner.plan(&dated.subjects, split.by, vetting).map_err(Stop::about_content)? {
                 Planned::Parts(plan) => return Ok(Resolution::Divided(plan, excerpts.into())),
                 Planned::Rejected(plan) => {
@@ -129,6 +132,7 @@ impl Case<'_> {
         each: Option<&str>,
         owners: &Owners,
         datasources: &[String],
+        faults: &SeriesFaults,
     ) -> Result<Dated, Problem> {
         let datasource = found.version.datasource.as_deref().filter(|_| each.is_some() || owners.has_dates());
         let Some(datasource) = datasource else {
@@ -138,8 +142,13 @@ impl Case<'_> {
         let xpaths = &XPaths::new(&found.version.xml_namespaces);
         let mut subjects = Subjects::read(tree, &SubjectPaths { xpaths, datasource, each })?;
         if owners.has_dates() {
-            let (effective_at, time_zone) = (found.version.effective_path(), &self.config.time_zone());
-            subjects.read_times(xpaths, &Timing { series: series_options(found)?, effective_at, time_zone })?;
+            let timing = Timing {
+                series: series_options(found)?,
+                effective_at: found.version.effective_path(),
+                calendar: &calendar_of_dates(self.config, Some(found)),
+                is_faulty: &|index| faults.contains_key(&index),
+            };
+            subjects.read_times(xpaths, &timing)?;
         }
         Ok(Dated { subjects: subjects.all, are_series: subjects.are_series, lacks_time: false })
     }

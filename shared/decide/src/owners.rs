@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt};
 use gridpost_config::Config;
-use gridpost_domain::{Interval, NamespaceId, Tenure, shorten};
+use gridpost_domain::{Calendar, Interval, NamespaceId, Tenure, shorten};
 use gridpost_ledger::{Message, Result};
+use jiff::tz::TimeZone;
 
 const PARALLEL_LOOKUPS: usize = 8;
 const NAMED_IDS: usize = 3;
@@ -35,6 +36,14 @@ impl Owners {
         };
         let lookups = futures::stream::iter(config.namespaces.keys()).map(look_up).buffered(PARALLEL_LOOKUPS);
         Ok(lookups.try_concat().await?.into_iter().collect())
+    }
+
+    /// See [`Calendar::align`].
+    pub(crate) fn aligned_to(mut self, calendar: &Calendar, dates_zone: &TimeZone) -> Self {
+        for tenure in self.0.values_mut().flat_map(BTreeMap::values_mut) {
+            *tenure = calendar.align(std::mem::replace(tenure, Tenure::NEVER), dates_zone);
+        }
+        self
     }
 
     pub fn of(&self, id: &str) -> impl Iterator<Item = (&NamespaceId, &Tenure)> {

@@ -40,6 +40,12 @@ pub struct Piece {
     /// The rules that it breaks.
     #[serde(default, skip_serializing_if = "Reasons::is_empty")]
     pub reasons: Reasons,
+    /// Why it is invalid. Only where no sender can be told does the rest of such a document go on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<Problem>,
+    /// For a stretch of a series that is rejected: from its first reading to its last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub span: Option<Interval>,
 }
 
 impl Plan {
@@ -66,9 +72,10 @@ impl Plan {
     pub fn rejection(&self) -> Option<Problem> {
         let count = self.rejected_pieces().count();
         let reasons = Reasons::from_iter(self.rejected_pieces().map(|piece| &piece.reasons));
-        let (code, kind) = match reasons.is_empty() {
-            true => (Code::UnknownDatasource, " of points that are not known"),
-            false => (Code::RuleFailed, ""),
+        let (code, kind) = match self.rejected_pieces().find_map(|piece| piece.fault.as_ref()) {
+            Some(fault) => (fault.code, ""),
+            None if reasons.is_empty() => (Code::UnknownDatasource, " of points that are not known"),
+            None => (Code::RuleFailed, ""),
         };
         let mut detail = format!("the rest is accepted, but not {count} series{kind}");
         if count > MAX_NAMED_SERIES {
@@ -89,8 +96,14 @@ impl Plan {
         reasons.into_problem(Code::RuleFailed)
     }
 
-    pub(crate) fn breaks_rules(&self) -> BTreeSet<usize> {
-        self.rejected_pieces().filter(|piece| !piece.reasons.is_empty()).map(|piece| piece.index).collect()
+    /// The series that break a rule, or are invalid.
+    pub(crate) fn broken_series(&self) -> BTreeSet<usize> {
+        let is_broken = |piece: &&Piece| !piece.reasons.is_empty() || piece.fault.is_some();
+        self.rejected_pieces().filter(is_broken).map(|piece| piece.index).collect()
+    }
+
+    pub(crate) fn has_invalid_series(&self) -> bool {
+        self.rejected_pieces().any(|piece| piece.fault.is_some())
     }
 
     pub(crate) fn has_one_owner(&self) -> bool {
@@ -124,6 +137,7 @@ impl Plan {
                 format!("it cannot be split, since every part would show it: {reason}"),
             )
         };
+        let sample = pieces.iter().find(|piece| piece.fault.is_none()).map_or(0, |piece| piece.index);
         let mut obstacle = String::new();
         for reach in [Reach::Narrow, Reach::Wide] {
             let left_out = excerpts.what_to_leave_out(&check.mentions, &is_some_point, reach).map_err(unsplittable)?;
@@ -131,7 +145,7 @@ impl Plan {
                 return Ok(());
             }
             excerpts.leave_out(&left_out);
-            if is_valid_excerpt(schema, excerpts, [(0, Interval::ALWAYS)]) {
+            if is_valid_excerpt(schema, excerpts, [(sample, Interval::ALWAYS)]) {
                 self.left_out = left_out;
                 return Ok(());
             }
@@ -190,6 +204,10 @@ impl PlannedPart {
     }
 
     pub fn rejection(&self) -> Option<Problem> {
+        if let Some((piece, fault)) = self.pieces.iter().find_map(|piece| Some((piece, piece.fault.as_ref()?))) {
+            let name = piece.as_rejected().id;
+            return Some(Problem::new(fault.code, format!("series {name}, taken on its own: {}", fault.detail)));
+        }
         let detail = || format!("{} is not known", some_of(&self.datasources()));
         let broken = Reasons::from_iter(self.pieces.iter().map(|piece| &piece.reasons)).into_problem(Code::RuleFailed);
         broken.or_else(|| self.is_rejected.then(|| Problem::new(Code::UnknownDatasource, detail())))
@@ -199,6 +217,12 @@ impl PlannedPart {
 impl Piece {
     fn as_rejected(&self) -> RejectedSeries<'_> {
         let id = self.series.as_ref().or(self.datasources.first()).map_or("unnamed", String::as_str);
-        RejectedSeries { id, window: self.window, datasources: &self.datasources, reasons: self.reasons.kept() }
+        RejectedSeries {
+            id,
+            window: self.window,
+            span: self.span,
+            datasources: &self.datasources,
+            reasons: self.reasons.kept(),
+        }
     }
 }

@@ -10,6 +10,7 @@ use gridpost_xml::{Excerpts, Subject};
 use crate::last_check::LastCheck;
 use crate::plan::{Piece, Plan, PlannedPart};
 use crate::shares::{Claimants, Share};
+use crate::validity::SeriesFaults;
 use crate::vetting::Vetting;
 
 pub(crate) enum Planned {
@@ -31,6 +32,8 @@ enum Lot<'a> {
     Nameless,
     /// It breaks a rule, and is not cut. With its owner, if it has just one.
     Broken(Option<&'a NamespaceId>),
+    /// The same for one that is invalid.
+    Invalid(Option<&'a NamespaceId>),
 }
 
 impl Lot<'_> {
@@ -45,6 +48,7 @@ pub(crate) struct Planner<'a> {
     pub claimants: &'a Claimants<'a>,
     pub check: &'a LastCheck<'a>,
     pub excerpts: &'a Excerpts<'a>,
+    pub faults: &'a SeriesFaults,
 }
 
 impl<'a> Planner<'a> {
@@ -61,9 +65,10 @@ impl<'a> Planner<'a> {
                 }
             }
             let reasons = self.vet(index, &lots, vetting)?;
-            if !reasons.is_empty() {
+            let fault = self.faults.get(&index);
+            if fault.is_some() || !reasons.is_empty() {
                 let owner = if let [(Interval::ALWAYS, only)] = lots[..] { self.owner_of(only) } else { None };
-                lots = vec![(Interval::ALWAYS, Lot::Broken(owner))];
+                lots = vec![(Interval::ALWAYS, if fault.is_some() { Lot::Invalid(owner) } else { Lot::Broken(owner) })];
             }
             for (window, lot) in lots {
                 let key = (lot, (by == SplitBy::Datasource).then_some(&subject.datasources));
@@ -72,7 +77,11 @@ impl<'a> Planner<'a> {
                     parts.len() - 1
                 });
                 let (series, datasources) = (subject.id.clone(), subject.datasources.clone());
-                parts[part].pieces.push(Piece { index, series, datasources, window, reasons: reasons.clone() });
+                let is_rejected_stretch = parts[part].is_rejected && window != Interval::ALWAYS;
+                let span =
+                    span_of(&subject.times).filter(|_| is_rejected_stretch).and_then(|span| span.overlap(window));
+                let (reasons, fault) = (reasons.clone(), fault.cloned());
+                parts[part].pieces.push(Piece { index, series, datasources, window, reasons, fault, span });
             }
         }
         // A part that fails may hold those that follow it.
@@ -129,7 +138,7 @@ impl<'a> Planner<'a> {
             Lot::Share(Share::Owner(namespace) | Share::Fallback(namespace)) => Some(namespace),
             _ if lot.is_unknown() && settings.on_unknown_datasource == OnUnknownDatasource::Accept => Some(polled),
             Lot::Nameless => self.claimants.taker_of_nameless(settings),
-            Lot::Broken(owner) => owner,
+            Lot::Broken(owner) | Lot::Invalid(owner) => owner,
             Lot::Share(_) | Lot::Entangled => None,
         }
     }
@@ -138,8 +147,12 @@ impl<'a> Planner<'a> {
         // The sender has had the one answer by the time that a part is split again.
         let rejects_unknown =
             self.found.settings.on_unknown_datasource == OnUnknownDatasource::Reject && self.message.part_of.is_none();
-        let is_rejected = matches!(lot, Lot::Broken(_)) || rejects_unknown && lot.is_unknown();
+        let is_rejected = matches!(lot, Lot::Broken(_) | Lot::Invalid(_)) || rejects_unknown && lot.is_unknown();
         let namespace_id = self.owner_of(lot).cloned();
         PlannedPart { message_id: self.message.id, namespace_id, is_rejected, pieces: Vec::new() }
     }
+}
+
+fn span_of(times: &[Interval]) -> Option<Interval> {
+    Some(Interval::between(times.first()?.start(), times.last()?.end()))
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use gridpost_config::template::{Escaping, defuse_formula};
-use gridpost_config::{Config, Format, Interface};
+use gridpost_config::{Channel, Config, Format, Interface};
 use gridpost_ledger::Message;
-use gridpost_xml::{Document, Payload, Reading, Unwrapped};
+use gridpost_xml::{Document, Payload, Reading, Unwrapped, charset_of, decode, encode_text, encode_xml};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::case::Lookups;
@@ -63,10 +63,10 @@ pub fn render(
     let (body, kind) = match &interface.format {
         Format::Xml => (sources.unwrapped()?.to_file().into(), Escaping::Xml),
         Format::Json => (sources.record_json()?.clone(), Escaping::Json),
-        Format::Csv { delimiter } => (
-            readings_as_csv(config, &sources.record()?, *delimiter).map_err(|error| error.to_string())?.into(),
-            Escaping::Csv,
-        ),
+        Format::Csv { delimiter, has_decimal_comma } => {
+            let csv = readings_as_csv(config, &sources.record()?, *delimiter, *has_decimal_comma);
+            (csv.map_err(|error| error.to_string())?.into(), Escaping::Csv)
+        }
         Format::Template { path, source, escaping } => {
             let template = (path.as_str(), source.as_str(), *escaping);
             (templates::body(config, message, template, sources.document()?, sources.record()?)?.into(), *escaping)
@@ -124,7 +124,32 @@ fn label(
         None => format!("{}.{extension}", message.id),
     };
     let content_type = interface.content_type.clone().or(own_content_type).unwrap_or(content_type.to_owned());
+    let body = encoded(body, kind, &content_type, &interface.channel)?;
     Ok(Rendered { body, content_type, file_name })
+}
+
+/// Every body is made in UTF-8, whatever its declaration or its content type says.
+fn encoded(body: Bytes, kind: Escaping, content_type: &str, channel: &Channel) -> Result<Bytes, String> {
+    // These carry text, or put the document into an envelope of their own.
+    let is_utf8_only = matches!(channel, Channel::Sqs(_) | Channel::Soap { .. } | Channel::Hub(_));
+    let charset = if is_utf8_only { Some("UTF-8".to_owned()) } else { charset_of(content_type) };
+    let text = std::str::from_utf8(&body).map_err(|error| error.to_string())?;
+    let bytes = match (kind, charset) {
+        (Escaping::Xml, charset) => encode_xml(text, charset.as_deref())?,
+        (_, Some(charset)) => encode_text(text, &charset)?,
+        (_, None) => text.as_bytes().into(),
+    };
+    Ok(match bytes {
+        Cow::Borrowed(_) => body.clone(),
+        Cow::Owned(bytes) => bytes.into(),
+    })
+}
+
+impl Rendered {
+    /// For people to read.
+    pub fn text(&self) -> Cow<'_, str> {
+        decode(&self.body, Some(&self.content_type)).unwrap_or_else(|_| String::from_utf8_lossy(&self.body))
+    }
 }
 
 pub fn headers(message: &Message) -> Vec<(&'static str, String)> {
@@ -156,19 +181,26 @@ fn further_columns<'a>(config: &'a Config, record: &'a Record) -> BTreeSet<&'a S
     configured.chain(record.readings.first().into_iter().flat_map(|reading| reading.labels.fields.keys())).collect()
 }
 
-fn readings_as_csv(config: &Config, record: &Record, delimiter: u8) -> Result<Vec<u8>, csv::Error> {
+fn readings_as_csv(
+    config: &Config,
+    record: &Record,
+    delimiter: u8,
+    has_decimal_comma: bool,
+) -> Result<Vec<u8>, csv::Error> {
     let further = further_columns(config, record);
     let mut writer =
         csv::WriterBuilder::new().delimiter(delimiter).terminator(csv::Terminator::CRLF).from_writer(Vec::new());
     writer.write_record(Reading::KEYS.into_iter().chain(further.iter().map(|name| name.as_str())))?;
     for reading in &record.readings {
         let (labels, start, end) = (&reading.labels, Some(reading.start.to_string()), Some(reading.end.to_string()));
+        let quantity =
+            reading.quantity.as_ref().map(|text| if has_decimal_comma { text.replace('.', ",") } else { text.clone() });
         let cells = [
             &labels.series,
             &labels.datasource,
             &start,
             &end,
-            &reading.quantity,
+            &quantity,
             &labels.unit,
             &labels.product,
             &labels.business_type,

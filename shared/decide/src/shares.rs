@@ -102,7 +102,7 @@ impl<'a> Claimants<'a> {
         BTreeSet::from_iter(held.map(|stretch| stretch.share)).len() > 1
     }
 
-    /// One stretch for each change of share that these times see.
+    /// One stretch for each change of share that these times see. They are in order and apart.
     pub fn timeline(&self, owners: &'a Owners, id: &str, times: &[Interval]) -> Vec<Stretch<'a>> {
         let intervals = owners.of(id).flat_map(|(_, tenure)| tenure.intervals());
         let switches: BTreeSet<_> = intervals.flat_map(|it| [it.valid_from, it.valid_to]).chain([None]).collect();
@@ -110,7 +110,11 @@ impl<'a> Claimants<'a> {
         let segments = switches.iter().zip(ends).map(|(from, valid_to)| Interval { valid_from: *from, valid_to });
         let is_listed = owners.of(id).next().is_some();
         let mut timeline: Vec<Stretch<'a>> = Vec::new();
-        for segment in segments.filter(|segment| times.iter().any(|time| time.overlap(*segment).is_some())) {
+        let is_seen = |segment: &Interval| {
+            let first_to_reach = times.get(times.partition_point(|time| time.end() <= segment.start()));
+            first_to_reach.is_some_and(|time| time.overlap(*segment).is_some())
+        };
+        for segment in segments.filter(is_seen) {
             let holders = owners.of(id).filter(|(_, tenure)| tenure.at(segment.start()).is_some());
             let holders = Vec::from_iter(holders.map(|(namespace, _)| namespace));
             let (share, mut window) = (self.share(&holders, is_listed), Interval::ALWAYS);

@@ -2,34 +2,45 @@
 
 use std::rc::Rc;
 
-use gridpost_config::{Config, MessageType, TypeMatch};
-use gridpost_domain::{Code, NamespaceId, OnNoReceiver, Problem, Qos, Target, choose_targets};
+use gridpost_config::{Config, MessageType, TypeMatch, TypeVersion};
+use gridpost_domain::{Code, NamespaceId, OnNoReceiver, Problem, Qos, Rules, Target, choose_targets};
 use gridpost_ledger::commands::Findings;
-use gridpost_ledger::{Arrival, Message, Overrides, Result, SearchKeys};
-use gridpost_xml::{Excerpts, Payload, Schema, Tree, Unwrapped, XPaths, signature};
+use gridpost_ledger::{Arrival, HubOrigin, Message, Overrides, Result, SearchKeys};
+use gridpost_xml::{Excerpts, Payload, Schema, Tree, Unwrapped, XPaths, check_values, signature};
 
 use crate::arrivals;
 use crate::case::{Case, Outcome, Stop};
-use crate::classify::{classification_of, type_in, unknown_namespace};
+use crate::classify::{classification_of, series_options, type_in, unknown_namespace};
 use crate::last_check::LastCheck;
 use crate::namespace::Resolution;
+use crate::parts::excerpts_of;
 use crate::plan::Plan;
 use crate::record::{Content, distinct_values, misconfigured};
 use crate::search_keys::add_search_keys;
+use crate::validity::{SeriesFaults, Validity};
+use crate::verdicts::answer_paths;
 use crate::vetting::Vetting;
 
 impl Case<'_> {
     pub async fn decide(&self) -> Result<(Findings, Outcome)> {
         let Message { polled, message_type, part_of, .. } = self.message;
         let expected = self.config.config_set_of(&polled.0).and_then(|set| set.message_types.get(message_type));
-        let mut findings = Findings { may_split: expected.is_some_and(MessageType::splits), ..Findings::default() };
+        let mut findings = Findings {
+            may_split: expected.is_some_and(MessageType::splits),
+            is_answer: expected.is_some_and(|it| it.versions.iter().all(TypeVersion::is_always_an_answer)),
+            ..Findings::default()
+        };
         let outcome = match self.run_steps(&mut findings).await {
             Ok(outcome) => outcome,
-            Err(Stop::Rejected(problem)) if part_of.is_none() => Outcome::Rejected(problem),
-            // Nobody would hear of a part's rejection, since its original has been answered.
+            Err(Stop::Rejected(problem)) if part_of.is_none() && !findings.is_answer => Outcome::Rejected(problem),
+            // Nobody would hear of a part's rejection, since its original has been answered, or of an answer's.
             Err(Stop::Error(problem) | Stop::Rejected(problem)) => Outcome::Error(problem),
             Err(Stop::Storage(error)) => return Err(error),
         };
+        // A no counts in whatever form it comes, and a yes only if it is valid.
+        if findings.validated_against.is_none() {
+            findings.answers.retain(|(_, answer)| answer.is_plain_refusal);
+        }
         if findings.resolved.is_none() && findings.datasources.is_empty() && !findings.is_shared {
             findings.is_shared = self.is_shared_by_its_text().await?;
         }
@@ -54,9 +65,14 @@ impl Case<'_> {
 
         // An objection waits until the document is known to be valid, because an invalid one is rejected regardless.
         let mut vetting = Vetting::new(self, &tree, polled_type);
-        let resolution = match &polled_type.version.answers {
+        let answer_paths = answer_paths(&tree, polled_type).map_err(Stop::Error)?;
+        findings.is_answer = answer_paths.is_some();
+        let resolution = match answer_paths {
             Some(paths) => self.resolve_answer((&document, &tree), (polled_type, paths), findings).await,
-            None => self.resolve_namespace(&tree, polled_type, &datasources, &check, &mut vetting),
+            None => {
+                let faults = self.series_faults(&tree, polled_type).await?;
+                self.resolve_namespace(&tree, polled_type, &datasources, &check, &mut vetting, &faults)
+            }
         };
         findings.may_split =
             polled_type.version.split.is_some() && matches!(resolution, Err(_) | Ok(Resolution::Divided(..)));
@@ -79,7 +95,7 @@ impl Case<'_> {
             Ok(Resolution::Objected(stop)) | Err(stop) => Some(stop),
         };
         if objection.is_some() {
-            findings.is_shared = self.is_shared(&check.owners, false);
+            findings.is_shared |= self.is_shared(&check.owners, false);
             check.owners.bring_forward(&mut findings.datasources);
         }
         let namespace = findings.resolved.as_ref().map_or(&self.message.polled.0, |(resolved, _)| &resolved.0);
@@ -88,7 +104,14 @@ impl Case<'_> {
             add_search_keys(&mut findings.keys, &tree, own_type);
         }
 
-        self.schema_of(own_type).await?.validate(&tree).map_err(Stop::Rejected)?;
+        if let Err(problem) = self.schema_of(own_type).await?.validate(&tree) {
+            let is_refusal = !findings.answers.is_empty() && findings.answers.iter().all(|(_, it)| it.is_plain_refusal);
+            return match objection {
+                Some(objection) if findings.is_answer => Err(objection),
+                None if is_refusal => self.keep_invalid_refusal(&tree, namespace, own_type, problem),
+                _ => Err(Stop::Rejected(problem)),
+            };
+        }
         findings.validated_against = Some(own_type.version.schema.clone());
 
         let broken = match &objection {
@@ -98,7 +121,11 @@ impl Case<'_> {
         };
         broken.map_or(Ok(()), |problem| Err(Stop::Rejected(problem)))?;
         let content = Content::read(&tree, own_type, findings.datasources.clone()).map_err(Stop::about_content)?;
-        objection.map_or(Ok(()), Err)?;
+        let values = check_values_of(&tree, own_type).map_err(Stop::about_content);
+        if let Err(Stop::Rejected(problem)) = values {
+            return Err(Stop::Rejected(problem));
+        }
+        objection.map_or(values, Err)?;
 
         let qos = findings.reclassified.as_ref().map_or(self.message.qos, |classification| classification.qos);
         let targets = self.route(&tree, namespace, own_type, qos).map_err(Stop::Error)?;
@@ -106,6 +133,21 @@ impl Case<'_> {
         findings.arrivals = arrivals::accepted(&tree, own_type, namespace, self.message.id);
         findings.skips_record = !own_type.settings.store_record && !self.needs_record(&targets, &content);
         Ok(Outcome::Accepted { targets, content })
+    }
+
+    /// It has done its work once it has settled its document, unless a receiver wants it too.
+    fn keep_invalid_refusal(
+        &self,
+        tree: &Tree<'_>,
+        namespace: &NamespaceId,
+        found: TypeMatch<'_>,
+        invalid: Problem,
+    ) -> Result<Outcome, Stop> {
+        if !self.route(tree, namespace, found, self.message.qos).is_ok_and(|targets| targets.is_empty()) {
+            return Err(Stop::Error(invalid));
+        }
+        let content = Content::read(tree, found, Vec::new()).map_err(Stop::Error)?;
+        Ok(Outcome::Accepted { targets: Vec::new(), content })
     }
 
     /// The ledger lists only the first datasources, and a search reads the others from the record.
@@ -123,20 +165,39 @@ impl Case<'_> {
         findings: &mut Findings,
     ) -> Result<Outcome, Stop> {
         let schema = self.schema_of(found).await?;
-        schema.validate(tree).map_err(Stop::Rejected)?;
-        findings.validated_against = Some(found.version.schema.clone());
-        let broken = plan.breaks_rules();
+        // Each of its other series has then been found valid on its own.
+        if !plan.has_invalid_series() {
+            schema.validate(tree).map_err(Stop::Rejected)?;
+            findings.validated_against = Some(found.version.schema.clone());
+        }
+        let broken = plan.broken_series();
         excerpts.check_series(|index| broken.contains(&index)).map_err(Stop::about_content)?;
         if self.message.replay.as_ref().is_some_and(|replay| replay.to.is_some()) && !plan.has_one_owner() {
             let detail = "one receiver would get several owners' series; cancel this, and replay it without --to";
             return Err(Stop::Error(Problem::new(Code::MixedDatasources, detail)));
         }
         plan.clear_surroundings(&schema, &mut excerpts, check).map_err(Stop::Error)?;
+        excerpts.check_values_outside().map_err(Stop::about_content)?;
         plan.within_limits(&excerpts).map_err(Stop::Error)?;
         plan.fit_to(&schema, &excerpts, self.message.id);
         plan.within_limits(&excerpts).map_err(Stop::Error)?;
         findings.identities = self.identities(tree, found, None).map_err(Stop::Error)?;
         Ok(Outcome::Split(plan))
+    }
+
+    /// A sender that is told of a rejection sends the whole document again. Any other's valid series must go on.
+    async fn series_faults(&self, tree: &Tree<'_>, found: TypeMatch<'_>) -> Result<SeriesFaults, Stop> {
+        let is_told = |hub: &HubOrigin| {
+            self.config.takes_acknowledgements(&hub.connection) && found.version.acknowledgement.is_some()
+        };
+        if found.version.split.is_none() || self.message.part_of.is_some() || self.message.hub().is_none_or(is_told) {
+            return Ok(SeriesFaults::new());
+        }
+        let (Ok(excerpts), Ok(series)) = (excerpts_of(tree, found), series_options(found)) else {
+            return Ok(SeriesFaults::new());
+        };
+        let schema = self.schema_of(found).await?;
+        Ok(Validity { schema: &schema, series }.faults_in(tree, &excerpts))
     }
 
     /// Format 1 let a document of an unknown version in under its type's name, and a cancelled one can be replayed.
@@ -189,11 +250,15 @@ impl Case<'_> {
             }
         }
         let on_no_receiver =
-            if found.version.answers.is_some() { &OnNoReceiver::Ignore } else { &settings.on_no_receiver };
+            if found.version.is_always_an_answer() { &OnNoReceiver::Ignore } else { &settings.on_no_receiver };
         choose_targets(matched, on_no_receiver, qos).map_err(|problem| {
             Problem::new(problem.code, format!("{} (type {}, routes/{namespace}.json)", problem.detail, found.name))
         })
     }
+}
+
+fn check_values_of(tree: &Tree<'_>, found: TypeMatch<'_>) -> Result<(), Problem> {
+    series_options(found)?.map_or(Ok(()), |options| check_values(tree, &options))
 }
 
 pub fn content_again(config: &Config, message: &Message, payload: Payload<'_>) -> Result<Content, Problem> {

@@ -3,7 +3,7 @@
 use gridpost_config::Config;
 use gridpost_config::template::{Escaping, Template, node_value};
 use gridpost_ledger::Message;
-use gridpost_xml::{Document, Node, Payload};
+use gridpost_xml::{Document, Node, Payload, encode_xml};
 use jiff::tz::TimeZone;
 use minijinja::value::Serde;
 use minijinja::{Value, context};
@@ -59,7 +59,7 @@ pub(crate) fn body(
     let text =
         template.render(context! { document, ..variables(message, record) }).map_err(|error| error.to_string())?;
     let fault = match escaping {
-        Escaping::Xml => Document::extract(Payload::new(text.as_bytes()))
+        Escaping::Xml => Document::extract(Payload::new(&encode_xml(&text, Some("UTF-8"))?))
             .and_then(|it| it.parse().map(drop))
             .err()
             .map(|it| it.detail),

@@ -1,5 +1,6 @@
 //! The vocabulary of gridpost and the rules that need no I/O.
 
+mod calendar;
 mod digest;
 mod element;
 mod ids;
@@ -14,6 +15,7 @@ mod state;
 mod tenure;
 mod version;
 
+pub use calendar::Calendar;
 pub use digest::{digest_parts, sha256_hex, shard_of};
 pub use element::ElementName;
 pub use ids::{
@@ -25,7 +27,7 @@ pub use printable::{printable, printable_json, shorten};
 pub use reasons::{Reasons, RejectReason};
 pub use retry::RetryPolicy;
 pub use routing::{OnNoReceiver, PlannedDelivery, Qos, Target, choose_targets, plan_deliveries};
-pub use rules::{AnswerTerms, InboundToOutbound, Rules, Terms, Tuning};
+pub use rules::{AnswerTerms, InboundToOutbound, Quoted, Rules, Terms, Tuning};
 pub use state::{AckState, AnswerState, Code, Problem, State, cause_chain};
 pub use tenure::{Interval, Tenure};
 pub use version::Version;

@@ -34,6 +34,15 @@ pub trait Rules {
     }
 }
 
+/// What the id that an answer quotes is of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Quoted {
+    Document,
+    Series,
+    /// Its element does not say.
+    Either,
+}
+
 /// How long a hub has for its verdict on a document.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AnswerTerms {

@@ -80,6 +80,7 @@ spelled_enum!(
     NotWellFormed = "not_well_formed",
     SchemaInvalid = "schema_invalid",
     InvalidSeries = "invalid_series",
+    UnreadValues = "unread_values",
     RuleFailed = "rule_failed",
     Duplicate = "duplicate",
     ConflictingVersion = "conflicting_version",

@@ -39,6 +39,19 @@ impl Interval {
         (self.start()..self.end()).contains(&at)
     }
 
+    /// In order and apart, with neighbours joined.
+    pub fn united(mut intervals: Vec<Self>) -> Vec<Self> {
+        intervals.sort();
+        intervals.dedup_by(|later, earlier| {
+            let touches = later.start() <= earlier.end();
+            if touches && later.end() > earlier.end() {
+                earlier.valid_to = later.valid_to;
+            }
+            touches
+        });
+        intervals
+    }
+
     pub fn overlap(self, other: Self) -> Option<Self> {
         let valid_to = self.valid_to.into_iter().chain(other.valid_to).min();
         Some(Self { valid_from: self.valid_from.max(other.valid_from), valid_to }).filter(|it| !it.is_empty())

@@ -3,6 +3,7 @@
 
 mod acknowledge;
 mod handing_out;
+mod hearing;
 mod listing;
 mod mailbox;
 mod orphans;
@@ -15,6 +16,7 @@ mod visit;
 
 pub use acknowledge::{Drafts, acknowledge, read_acknowledgement};
 pub use handing_out::{Polled, helpers_for, poll_with_helpers};
+pub use hearing::hearing_of;
 pub use listing::waiting_to_be_fetched;
 pub use mailbox::Mailbox;
 pub use orphans::mind_fetch_lists;

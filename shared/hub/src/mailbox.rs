@@ -39,6 +39,9 @@ pub struct ListHistory {
     pub last_scheduled_success: Option<Timestamp>,
     /// When the ledger was last known to hold every message that the hub lists.
     pub last_complete: Option<Timestamp>,
+    /// All that the hub had for us at this moment has been recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_emptied: Option<Timestamp>,
     pub last_error: Option<String>,
     /// Lists in a row that held something, but nothing for us.
     pub fruitless: u32,

@@ -3,10 +3,11 @@
 use bytes::Bytes;
 use gridpost_config::HubTarget;
 use gridpost_domain::sha256_hex;
-use gridpost_ledger::commands::{Announcement, Claimed, announce};
+use gridpost_ledger::commands::{Announcement, Claimed, SERIES_PER_TRANSACTION, announce, announce_series};
 use gridpost_ledger::{Clue, keys};
 use gridpost_runtime::Invocation;
 use gridpost_runtime::ports::{Blob, CallError, Delivery, Failure, Outgoing, Taken};
+use gridpost_xml::quotes::series_ids_in;
 use gridpost_xml::soap::Addressing;
 use gridpost_xml::{Document, Parties, Payload};
 
@@ -46,17 +47,27 @@ pub async fn send(
     let body = Payload::new(&delivery.body);
     let document = Document::extract(body).map_err(|problem| impossible(problem.to_string()))?;
     let request = Bytes::from(session.wrap_document(document.element(), addressing)?);
+    let series = target.answer.map(|_| series_ids_in(document.element())).unwrap_or_default();
     drop(document);
 
     let sha256 = &sha256_hex(&request);
     let request_key = &keys::sent(message.id, sha256);
     invocation.services.data.create(request_key, Blob::new(request.clone(), "text/xml")).await?;
     // NEDU's answers quote the series' id, and all others the document's.
-    let Parties { document_id, series_id, .. } = Parties::read(body);
+    let Parties { document_id, series_id, revision, .. } = Parties::read(body);
     let references = document_id.iter().chain(&series_id).map(|id| Clue::Reference(id));
     let clues = &Vec::from_iter(references.chain([Clue::Correlation(&correlation_id)]));
-    let announcement =
-        Announcement { connection: &target.connection, request_key, sha256, clues, terms: target.answer };
+    let announcement = Announcement {
+        connection: &target.connection,
+        request_key,
+        sha256,
+        clues,
+        revision: revision.as_deref(),
+        terms: target.answer,
+    };
+    for some in Vec::from_iter(series).chunks(SERIES_PER_TRANSACTION) {
+        invocation.store.apply(|draft| announce_series(draft, message.id, &announcement, some)).await?;
+    }
     let is_repeated = invocation.store.apply(|draft| announce(draft, claimed, &announcement)).await?;
     let timeout = invocation.call_timeout(delivery.interface.timeout);
     match is_repeated.filter(|_| !timeout.is_zero()) {

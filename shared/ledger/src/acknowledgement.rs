@@ -167,6 +167,12 @@ pub(crate) fn is_answerable(rules: &impl Rules, message: &Message, root: Option<
         && AckJob::settings(rules, message, root).is_some()
 }
 
+/// Whether no acknowledgement would tell the sender of a hub's message that it is rejected.
+pub(crate) fn is_unheard(rules: &impl Rules, message: &Message, root: Option<&ElementName>) -> bool {
+    let Some(hub) = message.hub() else { return false };
+    !rules.takes_acknowledgements(&hub.connection) || AckJob::settings(rules, message, root).is_none()
+}
+
 /// Creates the message's one acknowledgement, if its type asks for one.
 pub(crate) fn owe(
     draft: &mut Draft,

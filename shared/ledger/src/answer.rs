@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use gridpost_domain::{AnswerState, Code, ConnectionId, NamespaceId, Problem, Reasons, State};
+use gridpost_domain::{AnswerState, Code, ConnectionId, NamespaceId, Problem, Quoted, Reasons, State};
 
 use crate::draft::{Applied, Draft};
-use crate::event::Happened;
+use crate::event::{Event, Happened};
+use crate::identity::withdraw_refused;
 use crate::message::{Message, Stage};
 use crate::moves::finish;
 use crate::phase::Ending;
@@ -15,10 +16,14 @@ use crate::sent::{Clue, Expectation};
 pub struct HubAnswer {
     pub correlation_id: Option<String>,
     pub reference: Option<String>,
+    pub quoted: Quoted,
+    pub revision: Option<String>,
     /// The namespaces that have the EAN which it is addressed to.
     pub addressees: Vec<NamespaceId>,
     pub fingerprint: String,
     pub verdict: AnswerState,
+    /// It says no in so many words, and does not merely fail to say yes.
+    pub is_plain_refusal: bool,
     pub reasons: Reasons,
     /// It refuses the document for being one that the hub already had.
     pub says_repeated: bool,
@@ -26,7 +31,19 @@ pub struct HubAnswer {
 
 impl HubAnswer {
     fn by_reference(&self, draft: &Draft, connection: &ConnectionId) -> Applied<Option<Expectation>> {
-        self.reference.as_deref().map(|id| Expectation::read(draft, connection, Clue::Reference(id))).transpose()
+        let Some(id) = self.reference.as_deref() else { return Ok(None) };
+        let clues: &[Clue<'_>] = match self.quoted {
+            Quoted::Document => &[Clue::Reference(id)],
+            Quoted::Series => &[Clue::Series(id), Clue::Reference(id)],
+            Quoted::Either => &[Clue::Reference(id), Clue::Series(id)],
+        };
+        for clue in clues {
+            let expectation = Expectation::read(draft, connection, *clue)?;
+            if !expectation.sent.is_empty() {
+                return Ok(Some(expectation));
+            }
+        }
+        Ok(None)
     }
 
     /// `None` where there is no such message, or it is not yet clear which. `answer` is the message that it came as.
@@ -36,6 +53,9 @@ impl HubAnswer {
             self.correlation_id.as_deref().map(|id| Expectation::read(draft, connection, Clue::Correlation(id)));
         let correlated = correlated.transpose()?.filter(|it| !it.sent.is_empty());
         let mut namesakes = self.by_reference(draft, connection)?.map(|it| it.sent).unwrap_or_default();
+        namesakes.retain(|it| {
+            it.revision.as_ref().zip(self.revision.as_ref()).is_none_or(|(own, quoted)| is_same_revision(own, quoted))
+        });
         if let Some(correlated) = &correlated {
             namesakes.retain(|it| correlated.has(it.message_id));
             if namesakes.is_empty() {
@@ -50,8 +70,9 @@ impl HubAnswer {
         for namesake in &namesakes {
             candidates.extend(draft.get::<Message>(Message::key_of(namesake.message_id))?);
         }
-        if correlated.is_none() || candidates.len() > 1 {
-            self.keep_addressed(&mut candidates, &answer.polled.0);
+        // Two tenants on one connection may each have a document of that name, and so may one that we did not send.
+        if (correlated.is_none() || candidates.len() > 1) && !self.addressees.is_empty() {
+            candidates.retain(|it| self.addressees.contains(it.namespace()));
         }
         // One that the hub turned away at the door is not what it has judged.
         let may_have_arrived =
@@ -73,27 +94,35 @@ impl HubAnswer {
         Ok(likeliest.or(waiting).or(open().next_back()).or(candidates.last()).cloned())
     }
 
-    /// Two tenants on one connection may each have a document of that name.
-    fn keep_addressed(&self, candidates: &mut Vec<Message>, polled: &NamespaceId) {
-        let is_addressed = |it: &Message| self.addressees.contains(it.namespace());
-        let is_to_a_tenant = !self.addressees.is_empty() && !self.addressees.contains(polled);
-        if is_to_a_tenant || candidates.iter().any(is_addressed) {
-            candidates.retain(is_addressed);
+    /// The first verdict stands, unless it was a yes and this refuses one of the series. Later ones are only noted.
+    ///
+    /// The subject's history leads to the answer's payload only if that `is_its_own`, and holds nothing of another's.
+    pub(crate) fn settle(
+        &self,
+        draft: &mut Draft,
+        answer: &Message,
+        mut subject: Message,
+        is_its_own: bool,
+    ) -> Applied<()> {
+        let is_noted =
+            |event: &Event| matches!(event.happened, Happened::Answered { answer_id, .. } if answer_id == answer.id);
+        if subject.history.iter().any(is_noted) {
+            return Ok(());
         }
-    }
-
-    /// The first verdict stands. Later ones are only noted.
-    pub(crate) fn settle(&self, draft: &mut Draft, answer: &mut Message, mut subject: Message) -> Applied<()> {
-        answer.answer_to = Some(subject.id);
-        answer.note(draft.now, Happened::Matched { answer_to: subject.id });
         let mut sent = subject.sent.take().unwrap_or_default();
         let is_verdict = !(self.says_repeated && sent.is_repeated);
         let is_on_its_way = matches!(subject.stage, Stage::Deliver(_) | Stage::Await(_));
-        let settles = is_verdict && sent.answer_id.is_none() && (is_on_its_way || subject.state == State::Delivered);
-        let (answer_id, payload_key, reasons) = (answer.id, answer.payload_key(), self.reasons.kept().to_vec());
+        let refuses_a_series = self.quoted == Quoted::Series && self.verdict == AnswerState::Refused;
+        let is_open = sent.answer_id.is_none() || refuses_a_series;
+        let settles = is_verdict && is_open && (is_on_its_way || subject.state == State::Delivered);
+        let payload_key = if is_its_own { answer.payload_key() } else { String::new() };
+        let (answer_id, reasons) = (answer.id, self.reasons.kept().to_vec());
         subject.note(draft.now, Happened::Answered { answer_id, payload_key, answer: self.verdict, reasons, settles });
         if settles {
             (sent.answer, sent.answer_id) = (Some(self.verdict), Some(answer.id));
+            if self.verdict == AnswerState::Refused {
+                withdraw_refused(draft, &mut subject)?;
+            }
             finish(draft, &mut subject, self.ending())?;
             let connection = answer.hub().map(|hub| &hub.connection);
             if let Some(mut expectation) = connection.map(|it| self.by_reference(draft, it)).transpose()?.flatten()
@@ -117,4 +146,8 @@ impl HubAnswer {
             AnswerState::Refused => Ending::Refused(Problem { reasons, ..Problem::new(Code::HubRefused, detail) }),
         }
     }
+}
+
+fn is_same_revision(one: &str, other: &str) -> bool {
+    one.trim_start_matches('0') == other.trim_start_matches('0')
 }

@@ -20,14 +20,20 @@ pub struct Overrides {
     pub queue_name: Option<QueueName>,
 }
 
+const UNKNOWN: &str = "unknown";
+
 impl Classification {
     /// For a document that nothing is known about. It is only ever rejected or failed.
     pub fn unknown(overrides: &Overrides) -> Self {
-        let message_type: MessageTypeName = "unknown".parse().expect("a valid name");
+        let message_type: MessageTypeName = UNKNOWN.parse().expect("a valid name");
         let qos = overrides.qos.unwrap_or(Qos::ExactlyOnce);
         let queue_name = overrides.queue_name.clone().unwrap_or_else(|| (&message_type).into());
         let queue_name = (qos == Qos::ExactlyOnceInOrder).then_some(queue_name);
         Self { message_type, qos, queue_name, keys: SearchKeys::default() }
+    }
+
+    pub fn is_unknown(message_type: &MessageTypeName) -> bool {
+        message_type.as_str() == UNKNOWN
     }
 
     pub fn apply_to(&self, message: &mut Message) {

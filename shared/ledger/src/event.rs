@@ -128,6 +128,11 @@ pub enum Happened {
         step: Step,
         reason: Option<String>,
     },
+    /// A rejection that its sender never heard of needs nothing more.
+    Dismissed {
+        operator: String,
+        reason: String,
+    },
     Replayed {
         operator: String,
         original_message_id: MessageId,

@@ -132,10 +132,26 @@ pub(crate) fn withdraw(draft: &mut Draft, message: &mut Message) -> Applied<()> 
     for key in std::mem::take(&mut message.identity_keys) {
         let Some(register) = draft.get::<Register>(Register::key_of(&key))? else { continue };
         match register.previous {
+            Some(previous) if previous.message_id == message.id => draft.put(&Register { previous: None, ..register }),
             _ if register.latest.message_id != message.id => {}
             Some(latest) => draft.put(&Register { latest, previous: None, ..register }),
             None => draft.delete(Register::key_of(&key)),
         }
+    }
+    Ok(())
+}
+
+/// A document that a hub has refused must be able to go again. Its keys may be with what it is a branch or a part of.
+pub(crate) fn withdraw_refused(draft: &mut Draft, message: &mut Message) -> Applied<()> {
+    withdraw(draft, message)?;
+    let mut source = message.parent.or(message.part_of);
+    while let Some(id) = source {
+        let Some(mut holder) = draft.get::<Message>(Message::key_of(id))? else { break };
+        if !holder.identity_keys.is_empty() {
+            withdraw(draft, &mut holder)?;
+            draft.save(&holder);
+        }
+        source = holder.part_of;
     }
     Ok(())
 }

@@ -29,6 +29,8 @@ pub enum Shelf {
     Failed,
     /// By a hub, in the order of those verdicts. They are finished too.
     Refused,
+    /// Rejected without a word to the sender, until an operator has seen to it.
+    Unheard,
     Finished(NamespaceId),
 }
 
@@ -63,6 +65,8 @@ pub struct Summary {
     pub is_for_hub: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_replay: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unheard: bool,
     /// The entry stands for its acknowledgement too.
     #[serde(rename = "ack", default, skip_serializing_if = "std::ops::Not::not")]
     pub lodges_ack: bool,
@@ -94,6 +98,7 @@ impl Summary {
             is_branch: message.parent.is_some(),
             is_for_hub: message.stage == Stage::Deliver(Via::Hub),
             is_replay: message.replay.is_some(),
+            is_unheard: message.is_unheard,
             lodges_ack: message.lodged_ack.is_some(),
         }
     }
@@ -121,7 +126,12 @@ impl Shelf {
         match self {
             Self::Due | Self::Held => 16,
             Self::Finished(_) => 4,
-            Self::Parked(_) | Self::ParkedAcknowledgements | Self::Awaiting | Self::Failed | Self::Refused => 1,
+            Self::Parked(_)
+            | Self::ParkedAcknowledgements
+            | Self::Awaiting
+            | Self::Failed
+            | Self::Refused
+            | Self::Unheard => 1,
         }
     }
 
@@ -137,6 +147,7 @@ impl Shelf {
             Self::Held => format!("held#{shard}"),
             Self::Awaiting => format!("awaiting#{shard}"),
             Self::Refused => format!("refused#{shard}"),
+            Self::Unheard => format!("unheard#{shard}"),
             Self::Failed => format!("failed#{shard}"),
             Self::Finished(namespace) => format!("finished#{namespace}#{shard}"),
         }
@@ -215,10 +226,11 @@ fn of_message(message: &Message) -> IndexEntry {
         |event: &Event| matches!(event.happened, Happened::Answered { settles: true, .. }).then_some(event.at);
     match (message.state, &message.stage) {
         (State::Awaiting, Stage::Await(until)) => return Shelf::Awaiting.entry("", *until, &summary),
+        _ if message.is_unheard => return Shelf::Unheard.entry("", received_at, &summary),
         (State::Refused, _) => {
             return Shelf::Refused.entry(
                 "",
-                message.history.iter().find_map(settled_at).unwrap_or(received_at),
+                message.history.iter().rev().find_map(settled_at).unwrap_or(received_at),
                 &summary,
             );
         }
@@ -247,6 +259,7 @@ impl Entity for Message {
 
     fn expires_at(&self) -> Option<Timestamp> {
         // With no payload in the bucket, this item is all that keeps a cancelled message from being fetched after all.
-        self.keep_until.filter(|_| self.state.is_final() && !self.owes_ack && self.payload.is_some())
+        self.keep_until
+            .filter(|_| self.state.is_final() && !self.owes_ack && !self.is_unheard && self.payload.is_some())
     }
 }

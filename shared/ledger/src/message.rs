@@ -111,6 +111,9 @@ pub struct Message {
     pub is_parked: bool,
     pub ack: Option<AckState>,
     pub owes_ack: bool,
+    /// It is rejected, its sender is not told, and no operator has replayed or dismissed it yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_unheard: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub lodged_ack: Option<LodgedAck>,
     /// Names the object in which its acknowledgement's first attempt is stored with others.
@@ -289,6 +292,7 @@ impl Message {
             is_parked: false,
             ack: None,
             owes_ack: false,
+            is_unheard: false,
             lodged_ack: None,
             ack_batch: None,
             keep_until: None,

@@ -4,7 +4,7 @@ use gridpost_domain::{Pair, Qos, Rules};
 
 use crate::draft::{Applied, Draft};
 use crate::event::Happened;
-use crate::identity::withdraw;
+use crate::identity::{withdraw, withdraw_refused};
 use crate::lane::{self, LaneName};
 use crate::message::{Message, Place, Via};
 use crate::phase::{Ending, Phase, Route, Task};
@@ -19,6 +19,10 @@ pub(crate) fn carry_on(draft: &mut Draft, message: &mut Message, mut task: Task,
         // Its submitter is told of the failure, and will send it again.
         if message.qos == Qos::BestEffort && message.hub().is_none() {
             withdraw(draft, message)?;
+        }
+        let was_turned_away = message.sent.as_ref().is_some_and(|sent| !sent.was_taken && !sent.is_repeated);
+        if was_turned_away && work.tally.refusals == work.tally.attempts {
+            withdraw_refused(draft, message)?;
         }
         if message.qos != Qos::ExactlyOnceInOrder {
             lane::leave(draft, message.id, task.take_place())?;

@@ -22,6 +22,9 @@ pub struct Sent {
     pub answer: Option<AnswerState>,
     /// `None` where silence counted as the answer.
     pub answer_id: Option<MessageId>,
+    /// When a poll was first known to have worked past the deadline. What came later does not break the silence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub polled_at: Option<Timestamp>,
 }
 
 /// What an answer may quote.
@@ -29,6 +32,7 @@ pub struct Sent {
 pub enum Clue<'a> {
     Correlation(&'a str),
     Reference(&'a str),
+    Series(&'a str),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -36,6 +40,9 @@ pub(crate) struct Namesake {
     pub message_id: MessageId,
     /// The fingerprint of the answer that settled it, so that a copy of that settles no other.
     pub answered_by: Option<String>,
+    /// Its document's `revisionNumber`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
 }
 
 /// The messages that one connection sent under one clue, oldest first.
@@ -58,22 +65,36 @@ impl Entity for Expectation {
 
 impl Expectation {
     pub fn read(draft: &Draft, connection: &ConnectionId, clue: Clue<'_>) -> Applied<Self> {
-        let id = match clue {
+        let empty = Self { id: Self::id_of(connection, clue), sent: Vec::new(), keep_until: draft.now };
+        Ok(draft.get(empty.key())?.unwrap_or(empty))
+    }
+
+    pub fn key_of(connection: &ConnectionId, clue: Clue<'_>) -> Key {
+        Key::single(format!("expectation#{}", Self::id_of(connection, clue)))
+    }
+
+    fn id_of(connection: &ConnectionId, clue: Clue<'_>) -> String {
+        match clue {
             Clue::Correlation(id) => digest_parts(&[connection.as_str(), "correlation", &id.to_lowercase()]),
             Clue::Reference(id) => digest_parts(&[connection.as_str(), "reference", id]),
-        };
-        let empty = Self { id, sent: Vec::new(), keep_until: draft.now };
-        Ok(draft.get(empty.key())?.unwrap_or(empty))
+            Clue::Series(id) => digest_parts(&[connection.as_str(), "series", id]),
+        }
     }
 
     pub fn has(&self, id: MessageId) -> bool {
         self.sent.iter().any(|it| it.message_id == id)
     }
 
-    pub fn add(draft: &mut Draft, connection: &ConnectionId, clue: Clue<'_>, message_id: MessageId) -> Applied<()> {
+    pub fn add(
+        draft: &mut Draft,
+        connection: &ConnectionId,
+        clue: Clue<'_>,
+        message_id: MessageId,
+        revision: Option<&str>,
+    ) -> Applied<()> {
         let mut expectation = Self::read(draft, connection, clue)?;
         if !expectation.has(message_id) {
-            expectation.sent.push(Namesake { message_id, answered_by: None });
+            expectation.sent.push(Namesake { message_id, answered_by: None, revision: revision.map(str::to_owned) });
             expectation.sent.drain(..expectation.sent.len().saturating_sub(MAX_NAMESAKES));
         }
         expectation.keep_until = draft.now + draft.retention;

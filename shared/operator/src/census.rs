@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use gridpost_decide::span_of_day;
 use gridpost_domain::{MessageId, State, Tenure};
 use gridpost_ledger::index::sortable;
 use gridpost_ledger::{Arrival, Entity, ExpectedDay, Key, Message, Result, StoredArrival};
@@ -160,8 +159,9 @@ impl<'a> Census<'a> {
     }
 
     fn blank(&self, day: Date) -> (BTreeMap<&str, Tally>, DayCount) {
-        let (whole_day, mut hasher) = (span_of_day(day, &self.watch.zone), DefaultHasher::new());
+        let (whole_day, mut hasher) = (self.watch.calendar.span_of(day), DefaultHasher::new());
         let tallies = self.points.iter().filter_map(|(id, tenure)| {
+            let tenure = self.watch.calendar.align(tenure.clone(), &self.watch.dates_zone);
             let held = tenure.intervals().iter().filter_map(|interval| interval.overlap(whole_day?));
             let held = held.map(|it| (it.start().as_second(), it.end().as_second()));
             let wanted =

@@ -39,6 +39,8 @@ pub enum Kind {
     InTrouble,
     /// Its acknowledgement is pending, or has failed and is not given up.
     OwesAck,
+    /// Rejected without a word to the sender, and neither replayed nor dismissed.
+    Unheard,
 }
 
 impl Kind {
@@ -47,6 +49,7 @@ impl Kind {
             Self::Received => !summary.is_branch && !summary.is_replay,
             Self::InTrouble => matches!(summary.state, State::Failed | State::Rejected | State::Refused),
             Self::OwesAck => summary.is_acknowledgement(),
+            Self::Unheard => summary.is_unheard,
         }
     }
 }
@@ -97,6 +100,7 @@ impl Filter {
             && match self.kind {
                 Some(Kind::OwesAck) => message.owes_ack,
                 Some(Kind::InTrouble) => Kind::InTrouble.includes(&Summary::of(message)),
+                Some(Kind::Unheard) => message.is_unheard,
                 Some(Kind::Received) | None => true,
             };
         let is_unlisted =
@@ -114,6 +118,9 @@ impl Filter {
 
     /// In the order in which messages move, so that one that moves meanwhile is met again further on.
     pub(crate) fn shelves(&self, pointer: &Pointer) -> Vec<Shelf> {
+        if self.kind == Some(Kind::Unheard) {
+            return vec![Shelf::Unheard];
+        }
         let (mut shelves, only_open) = (Vec::new(), self.only_open || self.wants_acknowledgements());
         if self.wants_acknowledgements() {
             shelves.extend([Shelf::Due, Shelf::Failed, Shelf::ParkedAcknowledgements]);
@@ -127,6 +134,7 @@ impl Filter {
             // A finished message lies there until its acknowledgement has had an attempt.
             shelves.push(Shelf::Due);
         }
+        shelves.extend((!only_open && fits(&self.state, Some(&State::Rejected))).then_some(Shelf::Unheard));
         if !only_open && self.state.is_none_or(|state| state.is_final() && state != State::Refused) {
             let namespaces = pointer.namespaces_with_messages().filter(|id| fits(&self.namespace, Some(id)));
             shelves.extend(namespaces.cloned().map(Shelf::Finished));

@@ -16,17 +16,20 @@ use serde::Serialize;
 pub const REFUSALS_SHOWN_FOR: Duration = Duration::from_secs(72 * 3600);
 /// Short, so that the alarm can go off again for the next one.
 const REFUSALS_NEW_FOR: Duration = Duration::from_secs(15 * 60);
+const LONGEST_OVERTIME: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Default, Clone, Serialize)]
 pub struct Backlog {
     pub queued: usize,
     pub holding: usize,
     pub waiting: usize,
-    /// For a hub's verdict. They have their own time limit, and do not count as old.
+    /// For a hub's verdict. They count as old only an hour past their own time limit.
     pub awaiting: usize,
     pub failed: usize,
     /// By a hub, within [`REFUSALS_SHOWN_FOR`].
     pub refused: usize,
+    /// Rejected without a word to the sender, and neither replayed nor dismissed.
+    pub unheard: usize,
     pub oldest_unfinished_seconds: u64,
     pub acknowledgements_pending: usize,
     pub acknowledgements_failed: usize,
@@ -103,6 +106,14 @@ impl Health {
         }
         for summary in store.browse(&Shelf::Awaiting, (None, None), limit).await? {
             namespaces.entry(summary.namespace).or_default().awaiting += 1;
+        }
+        // A wait outlasts its time only while silence cannot be told from an answer that was missed.
+        for summary in store.browse(&Shelf::Awaiting, (None, Some(store.now() - LONGEST_OVERTIME)), limit).await? {
+            let oldest = &mut namespaces.entry(summary.namespace).or_default().oldest_unfinished_seconds;
+            *oldest = until(summary.received_at, store.now()).as_secs().max(*oldest);
+        }
+        for summary in store.browse(&Shelf::Unheard, (None, None), limit).await? {
+            namespaces.entry(summary.namespace).or_default().unheard += 1;
         }
         let refused_within = async |time| store.browse(&Shelf::Refused, (Some(store.now() - time), None), limit).await;
         for summary in refused_within(REFUSALS_SHOWN_FOR).await? {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use gridpost_config::{Config, Expected};
-use gridpost_domain::{MessageTypeName, NamespaceId, cause_chain};
+use gridpost_domain::{Calendar, MessageTypeName, NamespaceId, cause_chain};
 use gridpost_ledger::{Arrival, Draft, ExpectedDay, Result};
 use gridpost_runtime::{Invocation, Store};
 use jiff::Timestamp;
@@ -25,7 +25,9 @@ pub struct Watch<'a> {
     pub namespace: &'a NamespaceId,
     pub message_type: &'a MessageTypeName,
     pub expected: Expected,
-    pub zone: TimeZone,
+    pub calendar: Calendar,
+    /// Where the dates of datasources begin.
+    pub(crate) dates_zone: TimeZone,
 }
 
 impl<'a> Watch<'a> {
@@ -33,8 +35,9 @@ impl<'a> Watch<'a> {
         let mut all = Vec::new();
         for namespace in config.namespaces.keys() {
             for (message_type, settings) in config.config_set_of(namespace).iter().flat_map(|set| &set.message_types) {
-                let zone = || TimeZone::get(&settings.time_zone).unwrap_or(TimeZone::UTC);
-                all.extend(settings.expect.map(|expected| Self { namespace, message_type, expected, zone: zone() }));
+                let Some(expected) = settings.expect else { continue };
+                let calendar = settings.calendar().unwrap_or_else(|_| TimeZone::UTC.into());
+                all.push(Self { namespace, message_type, expected, calendar, dates_zone: config.time_zone() });
             }
         }
         all
@@ -45,12 +48,12 @@ impl<'a> Watch<'a> {
     }
 
     pub fn yesterday(&self, now: Timestamp) -> Date {
-        self.zone.to_datetime(now).date().yesterday().unwrap_or_default()
+        self.calendar.day_of(now).yesterday().unwrap_or_default()
     }
 
     /// Whether the day's readings should all be there by now.
     pub fn is_due(&self, day: Date, now: Timestamp) -> bool {
-        day.tomorrow().is_ok_and(|next| next.to_datetime(self.expected.daily_by) <= self.zone.to_datetime(now))
+        day.tomorrow().is_ok_and(|next| next.to_datetime(self.expected.daily_by) <= self.calendar.zone.to_datetime(now))
     }
 
     pub fn is_alarming(&self, count: &DayCount) -> bool {
@@ -73,7 +76,7 @@ impl<'a> Watch<'a> {
         let kept_for = Arrival::retention(store.retention);
         let installed_at = Revision::read(store, 1).await?.and_then(|first| first.at);
         let has_forgotten = installed_at.is_none_or(|at| at + kept_for < store.now());
-        let is_before = |time: Timestamp| day <= self.zone.to_datetime(time).date();
+        let is_before = |time: Timestamp| day <= self.calendar.day_of(time);
         Ok(match began.filter(|began| is_before(*began) && *began + kept_for > store.now()) {
             Some(began) => Some(format!(
                 "What came before {began:.0} is not counted, because the type had no `expect`; run `gridpost reindex`."

@@ -105,6 +105,10 @@ async fn decide(
         Outcome::Rejected(problem) => Verdict::Rejected(problem),
         Outcome::Error(problem) => Verdict::Error(problem),
     };
+    let main_answer = findings.main_answer(&verdict);
+    for (_, answer) in findings.answers.iter().enumerate().filter(|(index, _)| Some(*index) != main_answer) {
+        invocation.store.apply(|draft| commands::settle(draft, message, &findings, answer)).await?;
+    }
     let rules = (invocation.config(), invocation.settings.version);
     let decided =
         invocation.store.apply(|draft| commands::decide(draft, rules, claimed, (&findings, &verdict))).await?;

@@ -5,10 +5,11 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use futures::StreamExt;
-use gridpost_domain::State;
-use gridpost_hub::mind_fetch_lists;
-use gridpost_ledger::commands::{ring_again, time_out};
-use gridpost_ledger::{Queue, Result, Shelf, Summary};
+use gridpost_config::{Channel, Config};
+use gridpost_domain::{ConnectionId, State};
+use gridpost_hub::{hearing_of, mind_fetch_lists};
+use gridpost_ledger::commands::{Hearing, ring_again, time_out};
+use gridpost_ledger::{Message, Queue, Result, Shelf, Summary};
 use gridpost_runtime::Invocation;
 use serde::Serialize;
 
@@ -53,11 +54,28 @@ pub async fn sweep(invocation: &Invocation<'_>) -> Result<SweepReport> {
 async fn end_waits(invocation: &Invocation<'_>) -> Result<()> {
     let store = &invocation.store;
     let late = store.browse(&Shelf::Awaiting, (None, Some(store.now())), RINGS_FOR_AN_IDLE_QUEUE).await?;
+    if late.is_empty() {
+        return Ok(());
+    }
+    let late: Vec<Option<Message>> =
+        store.get_many(&Vec::from_iter(late.iter().map(|it| Message::key_of(it.id)))).await?;
+    let late = Vec::from_iter(late.into_iter().flatten().map(|it| (it.id, listened_to(invocation.config(), &it))));
+    let connections = late.iter().filter_map(|(_, connection)| *connection).collect();
+    let (hearings, deaf) = (hearing_of(store, invocation.config(), connections).await?, Hearing::default());
     futures::stream::iter(&late)
         .take_while(|_| std::future::ready(invocation.is_within(WORKING_PERCENT)))
-        .for_each_concurrent(PARALLEL_WRITES, async |it| _ = logged(store.apply(|draft| time_out(draft, it.id)).await))
+        .for_each_concurrent(PARALLEL_WRITES, async |(id, connection)| {
+            let hearing = connection.and_then(|connection| hearings.get(connection)).unwrap_or(&deaf);
+            logged(store.apply(|draft| time_out(draft, *id, hearing)).await);
+        })
         .await;
     Ok(())
+}
+
+/// The connection whose silence would count as a yes to this message.
+fn listened_to<'c>(config: &'c Config, message: &Message) -> Option<&'c ConnectionId> {
+    let Channel::Hub(target) = &config.interface(message.pair.as_ref()?)?.1.channel else { return None };
+    message.sent.as_ref()?.terms?.accepts_silence.then_some(&target.connection)
 }
 
 async fn ring_overdue(invocation: &Invocation<'_>, found: &Cell<usize>, rung: &Cell<usize>) -> Result<()> {

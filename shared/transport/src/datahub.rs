@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use gridpost_config::Connection;
+use gridpost_domain::Code;
 use gridpost_pipeline::ports::{Answer, Blob, CallError, Failure, HubSession, Outgoing, Peeked, Taken};
+use gridpost_xml::Unwrapped;
 use gridpost_xml::answers::errors_in;
 use gridpost_xml::soap::Addressing;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
@@ -63,6 +65,11 @@ impl Session {
     }
 }
 
+fn is_broken_xml(reply: &Exchange) -> bool {
+    let parsed = Unwrapped::of(reply.payload(None)).and_then(|document| document.parse().map(drop));
+    !reply.answer.body.starts_with(b"{") && parsed.is_err_and(|problem| problem.code == Code::NotWellFormed)
+}
+
 #[async_trait(?Send)]
 impl HubSession for Session {
     async fn peek(&self, category: &str, timeout: Duration) -> Result<Option<Peeked>, CallError> {
@@ -70,7 +77,7 @@ impl HubSession for Session {
         let reply = self.call(|| self.request(Method::GET, &url), timeout, MAX_REPLY_BYTES).await?;
         match (reply.status(), reply.header("MessageId").filter(|id| id.len() <= MAX_ID_BYTES).map(str::to_owned)) {
             (204, _) => Ok(None),
-            (200, Some(_)) if reply.answer.is_truncated => {
+            (200, Some(_)) if reply.answer.is_truncated || reply.may_be_cut && is_broken_xml(&reply) => {
                 Err(reply.into_error("the reply was cut off, or is too large to keep"))
             }
             (200, Some(hub_id)) if !reply.answer.body.is_empty() => {

@@ -8,8 +8,8 @@ use gridpost_domain::{cause_chain, shorten};
 use gridpost_pipeline::ports::{About, Answer, CallError, Clock, Failure, SystemClock, Taken};
 use gridpost_xml::soap::{self, Reply, check_receipt, classify_reply};
 use gridpost_xml::{Payload, signature};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
-use reqwest::{RequestBuilder, Response};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER, TRANSFER_ENCODING};
+use reqwest::{RequestBuilder, Response, Version};
 
 use crate::tls::{Client, RENEGOTIATION_HINT, Tls, hint};
 
@@ -21,6 +21,8 @@ pub(crate) const MAX_REPLY_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
 
 pub(crate) struct Exchange {
     pub answer: Answer,
+    /// Only the closing of the connection ended its body, so a break looks like the end.
+    pub may_be_cut: bool,
     headers: HeaderMap,
     retry_after: Option<Duration>,
     /// Why the body ended early, if it did.
@@ -59,6 +61,9 @@ pub(crate) async fn send(
     if matches!(status.as_u16(), 401 | 403) {
         tls.secrets.forget();
     }
+    let may_be_cut = response.version() <= Version::HTTP_11
+        && response.content_length().is_none()
+        && !response.headers().contains_key(TRANSFER_ENCODING);
     let mut body = Vec::new();
     let outcome = read_up_to(&mut response, limit, &mut body).await;
     let answer = Answer {
@@ -70,6 +75,7 @@ pub(crate) async fn send(
     };
     Ok(Exchange {
         answer,
+        may_be_cut,
         headers: std::mem::take(response.headers_mut()),
         retry_after,
         broken_body: outcome.err().map(|error| describe(error, timeout)),

@@ -15,11 +15,18 @@ pub fn reasons_at(tree: &Tree<'_>, xpaths: &XPaths, expression: &str) -> Result<
         let code = shorten(&element.text_at("code").unwrap_or_default(), MAX_CODE_CHARS);
         reasons.add(&code, || {
             let text = if code.is_empty() { Some(node.text(&tree.dom)) } else { element.text_at("text") };
-            let series = element.parent().filter(|it| it.name().ends_with("Series")).and_then(|it| it.text_at("mRID"));
-            RejectReason::new(&code, text.unwrap_or_default().trim(), series.as_deref())
+            RejectReason::new(&code, text.unwrap_or_default().trim(), series_of(element).as_deref())
         });
     }
     Ok(reasons)
+}
+
+/// The id of our series that a reason is about. DataHub writes several ids, each with its reasons, into one `Series`.
+fn series_of(reason: Element<'_>) -> Option<String> {
+    let series = reason.parent().filter(|it| it.name().ends_with("Series"))?;
+    let before = series.children().take_while(|child| child.id != reason.id);
+    let is_id = |child: &Element<'_>| child.name() == "mRID" || child.name().starts_with("originalTransactionID");
+    before.filter(is_id).last().map(Element::text)
 }
 
 /// The `correlationId` of a `…Response`, if it has one. An error says what the reply is instead.

@@ -19,7 +19,7 @@ pub fn decode<'a>(bytes: &'a [u8], content_type: Option<&str>) -> Result<Cow<'a,
         let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_length..]);
         return text.ok_or_else(|| unreadable(encoding.name()));
     }
-    let charset = content_type.and_then(|header| mailparse::parse_content_type(header).params.remove("charset"));
+    let charset = content_type.and_then(crate::charset_of);
     let (declared, charset) = (declared_encoding(bytes), charset.as_deref());
     let label = declared.as_deref().or(charset).unwrap_or("UTF-8");
     match decode_as(bytes, label)? {
@@ -30,7 +30,7 @@ pub fn decode<'a>(bytes: &'a [u8], content_type: Option<&str>) -> Result<Cow<'a,
 
 fn decode_as<'a>(bytes: &'a [u8], label: &str) -> Result<Option<Cow<'a, str>>, Problem> {
     // encoding_rs follows browsers, which read this label as windows-1252.
-    if ["iso-8859-1", "latin1"].iter().any(|name| label.eq_ignore_ascii_case(name)) {
+    if is_latin1(label) {
         return Ok(Some(encoding_rs::mem::decode_latin1(bytes)));
     }
     let encoding = Encoding::for_label_no_replacement(label.as_bytes())
@@ -40,7 +40,11 @@ fn decode_as<'a>(bytes: &'a [u8], label: &str) -> Result<Option<Cow<'a, str>>, P
     Ok(encoding.decode_without_bom_handling_and_without_replacement(bytes))
 }
 
-fn declared_encoding(bytes: &[u8]) -> Option<String> {
+pub(crate) fn is_latin1(label: &str) -> bool {
+    ["iso-8859-1", "latin1"].iter().any(|name| label.eq_ignore_ascii_case(name))
+}
+
+pub(crate) fn declared_encoding(bytes: &[u8]) -> Option<String> {
     let Ok(Event::Decl(declaration)) = Reader::from_reader(&bytes[..bytes.len().min(256)]).read_event() else {
         return None;
     };

@@ -7,7 +7,7 @@ use gridpost_domain::{Interval, Problem};
 
 use crate::frame::{Frame, covers_series};
 use crate::mentions::{Mention, Mentions};
-use crate::series::{Edit, check_series_except, cut};
+use crate::series::{Edit, check_periods, check_values_outside, cut, periods_in};
 use crate::subjects::series_of;
 use crate::tree::Element;
 use crate::{LeftOut, SeriesOptions, Tree, XPaths};
@@ -26,9 +26,13 @@ impl<'t> Excerpts<'t> {
         (xpaths, each): (&XPaths, &str),
         options: Option<SeriesOptions<'t>>,
     ) -> Result<Self, Problem> {
-        let series = series_of(tree, xpaths, each)?;
+        Ok(Self { options, ..Self::of_elements(tree, series_of(tree, xpaths, each)?) })
+    }
+
+    /// They lie below the root, in document order, and none inside another.
+    pub(crate) fn of_elements(tree: &'t Tree<'t>, series: Vec<Element<'t>>) -> Self {
         let frame = Frame::around(tree.root(), &series, &BTreeSet::new());
-        Ok(Self { tree, text: tree.dom.input_text(), series, frame, options })
+        Self { tree, text: tree.dom.input_text(), series, frame, options: None }
     }
 
     /// From now on, no excerpt has these. It replaces any earlier list.
@@ -58,7 +62,19 @@ impl<'t> Excerpts<'t> {
     /// As [`crate::check_series`], but for the series that are exempt.
     pub fn check_series(&self, is_exempt: impl Fn(usize) -> bool) -> Result<(), Problem> {
         let Some(options) = &self.options else { return Ok(()) };
-        check_series_except(self.tree, options, |period| self.series_around(period).is_some_and(&is_exempt))
+        let mut periods = periods_in(self.tree.root(), options.format)?;
+        periods.retain(|period| !self.series_around(period.element).is_some_and(&is_exempt));
+        check_periods(&periods, options)
+    }
+
+    /// A value outside the series that is not read would be in no part's readings either.
+    pub fn check_values_outside(&self) -> Result<(), Problem> {
+        let Some(options) = &self.options else { return Ok(()) };
+        check_values_outside(self.tree, options, &|element| self.series_around(element).is_some())
+    }
+
+    pub fn count(&self) -> usize {
+        self.series.len()
     }
 
     pub(crate) fn series_around(&self, element: Element<'_>) -> Option<usize> {

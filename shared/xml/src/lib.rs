@@ -6,6 +6,7 @@ pub mod answers;
 mod decode;
 mod document;
 mod embedded;
+mod encode;
 mod escape;
 mod excerpts;
 mod fingerprint;
@@ -16,6 +17,7 @@ mod node;
 mod outline;
 mod parties;
 mod payload;
+pub mod quotes;
 pub mod rules;
 mod schema;
 mod series;
@@ -29,6 +31,7 @@ mod xpath;
 
 pub use decode::decode;
 pub use document::{Document, Unwrapped};
+pub use encode::{charset_of, encode_text, encode_xml};
 pub use escape::escape;
 pub use excerpts::Excerpts;
 pub use gridpost_domain::ElementName;
@@ -38,8 +41,8 @@ pub use parties::{Parties, Party};
 pub use payload::Payload;
 pub use schema::{Schema, SchemaError, Vocabulary};
 pub use series::{
-    A03, Measured, Reading, SeriesFormat, SeriesLabels, SeriesOptions, SeriesShape, check_series, instant, read_series,
-    read_series_as,
+    A03, ENERGY_QUANTITY, Measured, Reading, SeriesFormat, SeriesLabels, SeriesOptions, SeriesShape, check_series,
+    check_values, instant, read_series, read_series_as,
 };
 pub use subjects::{Subject, SubjectPaths, Subjects, Timing};
 pub use surroundings::{LeftOut, Reach};

@@ -27,6 +27,12 @@ pub struct Parties {
     pub receiver: Party,
     pub series_id: Option<String>,
     pub document_id: Option<String>,
+    /// These three are the document's own, beside its `mRID`.
+    pub revision: Option<String>,
+    pub document_type: Option<String>,
+    pub created_at: Option<String>,
+    /// For an answer: the revision that it is about.
+    pub received_revision: Option<String>,
     pub correlation_id: Option<String>,
     pub process_type: Option<String>,
     pub addressing: Addressing,
@@ -46,6 +52,9 @@ impl Parties {
                 Some(text.clone())
             })
         };
+        let ids = values.iter().filter_map(|(path, (order, _))| Some((path.strip_suffix("/mRID")?, order)));
+        let header = ids.min_by_key(|(path, order)| (path.matches('/').count(), **order)).map(|(path, _)| path);
+        let in_header = |name: &str| Some(values.get(&format!("{}/{name}", header?))?.1.clone());
         let party = |nedu: &str, nedu_id: &str, cim: &str| Party {
             id: first_of(&[&format!("/{nedu}/{nedu_id}"), &format!("/{cim}_MarketParticipant.mRID")]),
             role: first_of(&[
@@ -59,6 +68,13 @@ impl Parties {
             receiver: party("Receiver", "ReceiverID", "receiver"),
             series_id: first_of(&["_Series/mRID"]),
             document_id: first_of(&["/EDSNBusinessDocumentHeader/MessageID", "/mRID"]),
+            revision: in_header("revisionNumber"),
+            document_type: in_header("type"),
+            created_at: in_header("createdDateTime"),
+            received_revision: first_of(&[
+                "/received_MarketDocument.revisionNumber",
+                "/Received_MarketDocument/revisionNumber",
+            ]),
             correlation_id: first_of(&["/EDSNBusinessDocumentHeader/CorrelationID"]),
             process_type: first_of(&["/EDSNBusinessDocumentHeader/ProcessTypeID"]),
             addressing: Addressing::from_lookup(|name| first_of(&[&format!("/MessageAddressing/{name}")])),

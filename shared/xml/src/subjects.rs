@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use gridpost_domain::{Code, Interval, Problem, shorten};
+use gridpost_domain::{Calendar, Code, Interval, Problem, shorten};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use uppsala::NodeId;
 
-use crate::series::{Measured, all_periods, instant, periods_in};
+use crate::series::{Measured, all_periods, instant_in, periods_in};
 use crate::tree::Element;
 use crate::{SeriesOptions, Tree, XPaths};
 
@@ -19,7 +18,7 @@ pub struct Subject {
     /// Its `mRID`.
     pub id: Option<String>,
     pub datasources: Vec<String>,
-    /// Its periods, or else its effective times. Empty if the document gives neither.
+    /// Its periods, or else its effective times, in order and apart. Empty if the document gives neither.
     pub times: Vec<Interval>,
 }
 
@@ -35,7 +34,9 @@ pub struct Timing<'a> {
     pub series: Option<SeriesOptions<'a>>,
     pub effective_at: Option<&'a str>,
     /// For an effective time that has no offset.
-    pub time_zone: &'a TimeZone,
+    pub calendar: &'a Calendar,
+    /// The series that are invalid. A period of theirs that cannot be read may be of any time.
+    pub is_faulty: &'a dyn Fn(usize) -> bool,
 }
 
 pub struct Subjects<'t> {
@@ -102,7 +103,13 @@ impl<'t> Subjects<'t> {
         if let Some(options) = &timing.series {
             let mut periods = Vec::new();
             for period in periods_in(self.tree.root(), options.format)? {
-                periods.push((period.element.id, period.interval(&options.time_zone)?));
+                let interval = match period.interval(&options.calendar) {
+                    Err(_) if self.subject_around(period.element.id).is_some_and(timing.is_faulty) => {
+                        period.bounds(&options.calendar).unwrap_or(Interval::ALWAYS)
+                    }
+                    interval => interval?,
+                };
+                periods.push((period.element.id, interval));
             }
             self.fill_in(periods);
         }
@@ -110,7 +117,7 @@ impl<'t> Subjects<'t> {
             let mut times = Vec::new();
             for (at, text) in xpaths.located_values(self.tree, expression).map_err(misconfigured)? {
                 let node = at.map_or(self.tree.root().id, |at| at.node_id());
-                times.extend(effective_time(text.trim(), timing.time_zone)?.map(|it| (node, Interval::instant(it))));
+                times.extend(effective_time(text.trim(), timing.calendar)?.map(|it| (node, Interval::instant(it))));
             }
             self.fill_in(times);
         }
@@ -119,7 +126,7 @@ impl<'t> Subjects<'t> {
 
     /// Each period, with the datasources that it is about. One that lies in no subject is about them all, if they are few.
     pub fn measured(&self, options: &SeriesOptions<'_>) -> Vec<(&[String], Measured)> {
-        let periods = all_periods(self.tree, options.format).unwrap_or_default();
+        let periods = all_periods(self.tree, options).unwrap_or_default();
         let (own, shared) =
             self.share_out(periods.iter().filter_map(|it| Some((it.element.id, it.measured(options)?))));
         let mut all = Vec::new();
@@ -140,16 +147,20 @@ impl<'t> Subjects<'t> {
         let stretch =
             shared.into_iter().reduce(|a, b| Interval::between(a.start().min(b.start()), a.end().max(b.end())));
         for (subject, own) in self.all.iter_mut().zip(own).filter(|(subject, _)| subject.times.is_empty()) {
-            subject.times = if own.is_empty() { Vec::from_iter(stretch) } else { own };
+            subject.times = if own.is_empty() { Vec::from_iter(stretch) } else { Interval::united(own) };
         }
+    }
+
+    fn subject_around(&self, node: NodeId) -> Option<usize> {
+        ancestry(self.tree, node).find_map(|node| self.by_node.get(&node)).copied()
     }
 
     /// What lies within each subject, and what within none.
     fn share_out<T>(&self, found: impl Iterator<Item = (NodeId, T)>) -> (Vec<Vec<T>>, Vec<T>) {
         let (mut own, mut shared) = (Vec::from_iter(self.all.iter().map(|_| Vec::new())), Vec::new());
         for (node, value) in found {
-            match ancestry(self.tree, node).find_map(|node| self.by_node.get(&node)) {
-                Some(index) => own[*index].push(value),
+            match self.subject_around(node) {
+                Some(index) => own[index].push(value),
                 None => shared.push(value),
             }
         }
@@ -163,7 +174,7 @@ fn ancestry<'t>(tree: &'t Tree<'t>, node: NodeId) -> impl Iterator<Item = NodeId
 }
 
 /// Below the nodes' last common ancestor, the children that lead to them. The nodes are in document order.
-fn branches_to(tree: &Tree<'_>, nodes: &[NodeId]) -> Vec<NodeId> {
+pub(crate) fn branches_to(tree: &Tree<'_>, nodes: &[NodeId]) -> Vec<NodeId> {
     let fork = nodes.first().zip(nodes.last()).filter(|(first, last)| first != last).and_then(|(first, last)| {
         let above_first = Vec::from_iter(ancestry(tree, *first));
         ancestry(tree, *last).find(|node| above_first.contains(node))
@@ -175,9 +186,9 @@ fn branches_to(tree: &Tree<'_>, nodes: &[NodeId]) -> Vec<NodeId> {
     branches
 }
 
-fn effective_time(text: &str, time_zone: &TimeZone) -> Result<Option<Timestamp>, Problem> {
+fn effective_time(text: &str, calendar: &Calendar) -> Result<Option<Timestamp>, Problem> {
     (!text.is_empty())
-        .then(|| instant(text, time_zone))
+        .then(|| instant_in(text, calendar))
         .transpose()
         .map_err(|reason| misconfigured(format!("`effective_at`: {reason}")))
 }

@@ -16,7 +16,7 @@ use crate::twin::World;
 const ROUNDS: u32 = 80;
 const PAUSE: Duration = Duration::from_secs(120);
 
-pub(crate) async fn listed(world: &World, filter: &Filter) -> Vec<Message> {
+pub async fn listed(world: &World, filter: &Filter) -> Vec<Message> {
     let mut messages = Vec::new();
     search(&world.services, filter, |page| messages.extend(page)).await.unwrap();
     messages

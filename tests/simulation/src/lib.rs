@@ -17,7 +17,7 @@ pub mod twin;
 use std::hash::Hasher;
 use std::ops::Range;
 
-pub use self::calm::calm;
+pub use self::calm::{calm, listed};
 pub use self::fixture::{add_second_version, add_wide_routes, fixture, note};
 pub use self::judge::broken_promises;
 

@@ -7,13 +7,14 @@ use std::time::Duration;
 use fastrand::Rng;
 use gridpost_config::{AnswerPaths, Channel, Config, HubTarget, InboundToOutbound, Protocol, Route, Schedule};
 use gridpost_domain::{AnswerState, AnswerTerms, Code, MessageId, Pair, Qos, State};
+use gridpost_pipeline::ledger::{Happened, Message};
 use gridpost_pipeline::operator::Filter;
 use gridpost_xml::ElementName;
 
 use crate::calm::{listed, settle_audit};
 use crate::storm::{at_some_moment, pick, raise_faults};
 use crate::story::Sent;
-use crate::twin::exchange::{Habit, NAME, Naming, field, id_of, verdict};
+use crate::twin::exchange::{Form, Habit, NAME, Naming, field, id_of, verdict};
 use crate::twin::{self, World};
 use crate::{Report, note};
 
@@ -55,8 +56,9 @@ impl Setting {
             let version = &mut settings.versions[0];
             (version.root, version.datasource, version.acknowledgement) = (ElementName::from_braces(root), None, None);
             if root == "Verdict" {
-                let (reference, reasons) = (Some("/*/reference".into()), Some("//Reason".into()));
-                version.answers = Some(AnswerPaths { reference, accepted_when: "//code = 'A01'".into(), reasons });
+                let (reference, reasons) = (Some("//reference".into()), Some("//Reason".into()));
+                version.answers =
+                    Some(AnswerPaths { when: None, reference, accepted_when: "//code = 'A01'".into(), reasons });
                 settings.qos = Qos::ExactlyOnce;
             }
             types.insert(root.parse().unwrap(), settings);
@@ -71,7 +73,9 @@ impl Setting {
 
 /// Its `value` tells it from all others, and the hub refuses one that begins with `bad`.
 pub fn offer(name: &str, value: &str) -> String {
-    format!("<Offer><mRID>{name}</mRID><Source></Source><queue>p</queue><value>{value}</value></Offer>")
+    format!(
+        "<Offer><mRID>{name}</mRID><Source></Source><queue>p</queue><value>{value}</value><Series><mRID>of {value}</mRID></Series></Offer>"
+    )
 }
 
 pub fn simulate(seed: u64) -> Report {
@@ -120,6 +124,7 @@ async fn send_offers(world: &Rc<World>, random: &mut Rng, namespace: &'static st
         let value = format!("{} {namespace}{number}", pick(random, &["good", "good", "bad"]));
         let habit = Habit {
             naming: pick(random, &[Naming::OurId, Naming::HubsId, Naming::ReferenceAlone]),
+            form: pick(random, &[Form::Plain, Form::Invalid, Form::AboutSeries, Form::Bundled]),
             delay: Duration::from_secs(pick(random, &[0, 0, 0, 30, 600])),
             copies: pick(random, &[0, 1, 1, 1, 2]),
         };
@@ -145,11 +150,12 @@ async fn meddle(world: &Rc<World>, random: &mut Rng, setting: Setting) {
             world.freeze(Duration::from_secs(100));
             tokio::join!(world.sweep(), world.poll(false));
         }
+        (8, _) => world.state().exchange.deaf_until = Some(now + 2 * WITHIN),
         _ => drop(world.poll(true).await),
     }
 }
 
-/// An operator retries what a peer refused, and leaves the rest.
+/// An operator retries what a peer refused, cancels the answers to nothing, and leaves the rest.
 async fn calm(world: &Rc<World>) -> Result<(), String> {
     let (mut busy, mut quiet_rounds) = (Vec::new(), 0);
     for _ in 0..80 {
@@ -157,8 +163,8 @@ async fn calm(world: &Rc<World>) -> Result<(), String> {
         world.run_minutes(1).await;
         world.jump(Duration::from_secs(10)).await;
         busy = listed(world, &Filter { only_open: true, ..Filter::default() }).await;
-        let is_left = |code| matches!(code, Code::NoAnswer | Code::UnmatchedAnswer);
-        busy.retain(|it| it.state != State::Failed || it.problem.as_ref().is_some_and(|it| !is_left(it.code)));
+        let has_code = |message: &Message, code| message.problem.as_ref().is_some_and(|it| it.code == code);
+        busy.retain(|it| !has_code(it, Code::NoAnswer));
         quiet_rounds = if busy.is_empty() { quiet_rounds + 1 } else { 0 };
         // By then the slowest verdict has come.
         if quiet_rounds == 3 {
@@ -166,7 +172,11 @@ async fn calm(world: &Rc<World>) -> Result<(), String> {
             return Ok(());
         }
         for message in busy.iter().filter(|it| it.state == State::Failed) {
-            world.retry(message.id).await;
+            if has_code(message, Code::UnmatchedAnswer) {
+                world.cancel(message.id, false).await;
+            } else {
+                world.retry(message.id).await;
+            }
         }
     }
     Err(format!("the work never ended: {:?}", Vec::from_iter(busy.iter().map(|it| (it.id, it.state, &it.problem)))))
@@ -190,12 +200,15 @@ fn broken_promises(state: &twin::State, setting: Setting) -> Vec<String> {
     }
     broken.extend(documents.iter().filter_map(|document| wrong_standing(state, document, setting)));
     for waiting in &exchange.mailbox {
-        let subject = documents.iter().find(|it| field(&it.text, "value") == field(&waiting.text, "about"));
+        let is_about = |it: &&Sent| waiting.text.contains(&format!("<about>{}<", field(&it.text, "value")));
+        let subjects = Vec::from_iter(documents.iter().filter(is_about));
         let (id, shown) = (id_of(&waiting.hub_id), state.messages.get(&id_of(&waiting.hub_id)));
         let has_record_in = |namespace| state.data.contains_key(&format!("records/namespace={namespace}/{id}.json"));
-        let is_right = shown.is_some_and(|shown| match (subject, field(&waiting.text, "about")) {
-            (Some(subject), _) => shown.answer_to == Some(subject.id) && has_record_in(subject.namespace),
-            (None, "stray") => shown.state == State::Failed && !EANS.iter().any(|(name, _)| has_record_in(name)),
+        let is_right = shown.is_some_and(|shown| match (subjects.first(), field(&waiting.text, "about")) {
+            (Some(subject), _) => {
+                subjects.iter().any(|it| shown.answer_to == Some(it.id)) && has_record_in(subject.namespace)
+            }
+            (None, "stray") => shown.state == State::Cancelled && !EANS.iter().any(|(name, _)| has_record_in(name)),
             (None, _) => true,
         });
         if !is_right || waiting.is_gone != (setting.protocol == Protocol::Datahub) {
@@ -221,6 +234,14 @@ fn wrong_standing(state: &twin::State, document: &Sent, setting: Setting) -> Opt
         1.. if value.starts_with("bad") => (State::Refused, Some(AnswerState::Refused)),
         _ => (State::Delivered, Some(AnswerState::Accepted)),
     };
+    // A verdict that took no time was there before the deadline.
+    let was_prompt = state.exchange.habits[value].delay.is_zero() && state.exchange.habits[value].form != Form::Bundled;
+    if expected.0 == State::Refused
+        && was_prompt
+        && shown.history.iter().any(|event| event.happened == Happened::AcceptedBySilence)
+    {
+        return Some(format!("silence counted while a refusal lay at the hub: {value}"));
+    }
     let found = (shown.state, shown.sent.as_ref().and_then(|sent| sent.answer));
     (found != expected).then(|| format!("it does not show the hub's verdict: {value} {found:?}"))
 }

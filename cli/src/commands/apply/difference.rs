@@ -163,7 +163,7 @@ fn parts_of(config: &Config) -> BTreeMap<String, Value> {
 fn as_written(receiver: &Receiver) -> Value {
     let mut value = json!(receiver);
     for (id, interface) in &receiver.interfaces {
-        if let Format::Csv { delimiter } = interface.format {
+        if let Format::Csv { delimiter, .. } = interface.format {
             value["interfaces"][id.as_str()]["format"]["csv"]["delimiter"] = json!(char::from(delimiter));
         }
     }

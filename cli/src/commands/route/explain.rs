@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use gridpost_config::Compiled;
-use gridpost_domain::{MessageId, NamespaceId, PlannedDelivery, RejectReason, shorten};
+use anyhow::Result;
+use gridpost_config::{Compiled, Config};
+use gridpost_domain::{MessageId, NamespaceId, PlannedDelivery, RejectReason, printable_json, shorten};
 use gridpost_pipeline::record::Record;
 use serde::Serialize;
 
@@ -12,7 +13,7 @@ use crate::output::{Output, or_dash, printable};
 use crate::view::why_routed;
 
 #[derive(Serialize)]
-pub(super) struct Line<'a> {
+struct Line<'a> {
     file: String,
     outcome: &'a str,
     code: Option<&'a str>,
@@ -23,14 +24,13 @@ pub(super) struct Line<'a> {
     message_type: Option<&'a str>,
     namespace_id: &'a NamespaceId,
     datasources: &'a [String],
-    record: &'a Option<Record>,
+    record: Option<Record>,
     deliveries: &'a [PlannedDelivery],
-    parts: Vec<Line<'a>>,
 }
 
 impl<'a> Line<'a> {
-    pub fn of(file: &Path, run: &'a DryRun) -> Self {
-        let DryRun { message, problem, record, deliveries, .. } = run;
+    fn of(file: &Path, run: &'a DryRun, record: Option<Record>) -> Self {
+        let DryRun { message, problem, deliveries, .. } = run;
         Self {
             file: file.display().to_string(),
             outcome: run.outcome,
@@ -48,9 +48,23 @@ impl<'a> Line<'a> {
             datasources: &run.findings.datasources,
             record,
             deliveries,
-            parts: run.parts.iter().map(|part| Self::of(file, part)).collect(),
         }
     }
+}
+
+/// One line for the run and its `parts`. It is written a part at a time, so that only that part's readings are held.
+pub(super) fn write_json(out: &Output, config: &Config, file: &Path, run: &DryRun) -> Result<()> {
+    let own = serde_json::to_string(&Line::of(file, run, run.whole_record(config)?))?;
+    out.bytes(printable_json(own.strip_suffix('}').unwrap_or(&own)).as_bytes());
+    out.bytes(b",\"parts\":[");
+    for (index, part) in run.parts.iter().enumerate() {
+        if index > 0 {
+            out.bytes(b",");
+        }
+        write_json(out, config, file, part)?;
+    }
+    out.bytes(b"]}");
+    Ok(())
 }
 
 pub(super) fn fact(out: &Output, depth: usize, name: &str, text: &str) {
@@ -83,7 +97,7 @@ pub(super) fn explain(out: &Output, compiled: &Compiled, run: &DryRun, depth: us
     }
     if let Some(record) = record {
         record.fields.iter().for_each(|(name, value)| fact("field", format!("{name} = {}", or_dash(value.as_ref()))));
-        fact("readings", record.readings.len().to_string());
+        fact("readings", run.reading_count.to_string());
     }
     for delivery in deliveries {
         let reason = why_routed(delivery, message.namespace(), &compiled.config, message);

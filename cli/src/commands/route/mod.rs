@@ -10,7 +10,7 @@ use gridpost_config::Purpose;
 use gridpost_domain::shorten;
 use gridpost_pipeline::decide::Overrides;
 
-use self::explain::{Line, explain, fact, summary};
+use self::explain::{explain, fact, summary, write_json};
 use self::print::{chosen, print_acknowledgement, print_delivery};
 use super::check;
 use crate::arguments::{Printed, RouteArguments};
@@ -42,7 +42,10 @@ pub async fn run(out: &Output, arguments: &RouteArguments) -> Result<Verdict> {
             continue;
         }
         is_good &= !run.has_problem();
-        out.json(&Line::of(file, &run));
+        if out.is_json {
+            write_json(out, config, file, &run)?;
+            out.bytes(b"\n");
+        }
         out.say(format!("{}: {}", file.display(), run.outcome));
         explain(out, &folder.compiled, &run, 1);
         if !out.is_json && arguments.schedule.is_none() {

@@ -52,7 +52,7 @@ pub(super) async fn print_delivery(out: &Output, folder: &Folder, run: &DryRun, 
         eprintln!("gridpost: no route sends it to {pair}; this is what one would send");
     }
     let rendered = run.body(folder, pair, interface).await?.map_err(|reason| anyhow!(reason))?;
-    let body = String::from_utf8_lossy(&rendered.body);
+    let body = rendered.text();
     out.json(
         &serde_json::json!({ "content_type": rendered.content_type, "file_name": rendered.file_name, "body": body }),
     );

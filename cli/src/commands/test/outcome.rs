@@ -64,8 +64,8 @@ async fn describe(folder: &Folder, run: &DryRun, prefix: &str, files: &mut Files
                     name = name.replacen("to.", "to..", 1);
                 }
                 let text = match interface.format {
-                    Format::Json => format!("{:#}\n", serde_json::from_slice::<Value>(&rendered.body)?),
-                    _ => String::from_utf8_lossy(&rendered.body).into_owned(),
+                    Format::Json => format!("{:#}\n", serde_json::from_str::<Value>(&rendered.text())?),
+                    _ => rendered.text().into_owned(),
                 };
                 (delivery["content_type"], delivery["body"]) = (json!(rendered.content_type), json!(name));
                 if interface.file_name.is_some() {

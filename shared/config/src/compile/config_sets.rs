@@ -9,7 +9,7 @@ use url::Url;
 
 use super::context::{Context, Declared, intact};
 use super::paths::{Documents, review_version, xpath};
-use super::questions::{ExpectKeys, read_expect, read_search};
+use super::questions::{ExpectKeys, read_expect, read_search, time_of_day};
 use super::rules::{IdentityKeys, RuleKeys, read_identity, read_rules, review_rules};
 use super::schemas;
 use super::sending::{AnswerKeys, read_answers, review_answers};
@@ -34,6 +34,8 @@ struct TypeKeys {
     qos: Option<Qos>,
     /// a name such as "Europe/Amsterdam"
     time_zone: Option<String>,
+    /// a time of day in quotes, such as "06:00" for gas
+    day_starts_at: Option<String>,
     /// the hub's content type, in quotes
     content_type: Option<String>,
     on_unknown_datasource: Option<OnUnknownDatasource>,
@@ -191,6 +193,7 @@ fn read_type(
         on_unknown_datasource: keys.on_unknown_datasource.unwrap_or_default(),
         on_no_datasource: keys.on_no_datasource,
         time_zone,
+        day_starts_at: keys.day_starts_at.and_then(|text| time_of_day(&text, &entry.key("day_starts_at"))),
         expect: keys.expect.and_then(|keys| read_expect(keys, &first, entry)),
         store_record: keys.store_record.unwrap_or(true),
     })

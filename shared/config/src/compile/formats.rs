@@ -18,6 +18,8 @@ pub(super) struct FormatKeys {
     format: Option<FormatName>,
     /// ",", ";" or "\t"
     delimiter: Option<char>,
+    /// "." or ","
+    decimal_separator: Option<char>,
     output: Option<Escaping>,
     /// the path of a template
     template: Option<String>,
@@ -41,10 +43,7 @@ pub(super) fn read_format(context: &Context<'_>, mut keys: FormatKeys, entry: &P
     let format = match keys.format.unwrap_or(FormatName::Xml) {
         FormatName::Xml => Some(Format::Xml),
         FormatName::Json => Some(Format::Json),
-        FormatName::Csv => match keys.delimiter.take().unwrap_or(',') {
-            delimiter @ (',' | ';' | '\t') => Some(Format::Csv { delimiter: delimiter as u8 }),
-            _ => entry.key("delimiter").refuse("this delimiter is not supported", "use \",\", \";\" or \"\\t\""),
-        },
+        FormatName::Csv => read_csv(keys.delimiter.take(), keys.decimal_separator.take(), entry),
         FormatName::Template => read_template(context, keys.template.take(), keys.output.take(), entry),
         FormatName::Function => {
             let parameters = intact(keys.parameters.take().unwrap_or_default());
@@ -54,6 +53,7 @@ pub(super) fn read_format(context: &Context<'_>, mut keys: FormatKeys, entry: &P
     };
     let unused = [
         keys.delimiter.and(Some("delimiter")),
+        keys.decimal_separator.and(Some("decimal_separator")),
         keys.output.and(Some("output")),
         keys.template.and(Some("template")),
         keys.function_arn.and(Some("function_arn")),
@@ -63,6 +63,18 @@ pub(super) fn read_format(context: &Context<'_>, mut keys: FormatKeys, entry: &P
         entry.key(key).error(format!("this `format` has no `{key}`"), "remove it, or set `format`");
     }
     format
+}
+
+fn read_csv(delimiter: Option<char>, decimal_separator: Option<char>, entry: &Place<'_>) -> Option<Format> {
+    let delimiter = match delimiter.unwrap_or(',') {
+        delimiter @ (',' | ';' | '\t') => Some(delimiter as u8),
+        _ => entry.key("delimiter").refuse("this delimiter is not supported", "use \",\", \";\" or \"\\t\""),
+    };
+    let has_decimal_comma = match decimal_separator.unwrap_or('.') {
+        separator @ ('.' | ',') => separator == ',',
+        _ => return entry.key("decimal_separator").refuse("this separator is not supported", "use \".\" or \",\""),
+    };
+    Some(Format::Csv { delimiter: delimiter?, has_decimal_comma })
 }
 
 /// It goes into a policy, so it may hold no wildcard.

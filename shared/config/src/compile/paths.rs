@@ -61,7 +61,10 @@ impl<'v> Documents<'v> {
 
     pub fn review_value_element(&self, value_element: &str, place: &Place<'_>) {
         let name = value_element.split('/').next().unwrap_or_default();
-        for known in self.kinds.iter().filter_map(|(_, it)| it.within_points()).filter(|known| !known.contains(name)) {
+        for known in self.kinds.iter().filter_map(|(_, it)| it.within_points()) {
+            if known.contains(name) || name == "quantity" && known.contains(gridpost_xml::ENERGY_QUANTITY) {
+                continue;
+            }
             let problem = format!("a Point has no `{name}` by the schema, so each reading's `quantity` would be null");
             let known = known.into_iter().filter(|name| *name != "position");
             place.error(problem, suggest(name, known, "set `value_element` to the element that holds the value"));

@@ -51,11 +51,11 @@ pub(super) fn read_expect(keys: ExpectKeys, first: &TypeVersion, entry: &Place<'
         let remedy = "set it to a share from 0 to 1; 99% is 0.99";
         entry.key("expect.alarm_below").error(format!("{alarm_below} is out of range"), remedy);
     }
-    let text = keys.daily_by?;
-    let daily_by =
-        Time::strptime("%H:%M", &text).or_else(|_| Time::strptime("%H:%M:%S", &text)).ok().or_else(|| {
-            let remedy = "write it as \"09:00\"; it is in the type's `time_zone`";
-            entry.key("expect.daily_by").refuse(format!("{text:?} is not a time of day"), remedy)
-        })?;
-    Some(Expected { daily_by, alarm_below })
+    Some(Expected { daily_by: time_of_day(&keys.daily_by?, &entry.key("expect.daily_by"))?, alarm_below })
+}
+
+pub(super) fn time_of_day(text: &str, place: &Place<'_>) -> Option<Time> {
+    Time::strptime("%H:%M", text).or_else(|_| Time::strptime("%H:%M:%S", text)).ok().or_else(|| {
+        place.refuse(format!("{text:?} is not a time of day"), "write it as \"09:00\"; it is in the type's `time_zone`")
+    })
 }

@@ -199,7 +199,10 @@ impl Scope<'_> {
                 self.connections.get(&schedule.connection).and_then(Option::as_ref).filter(|it| it.enabled)
             {
                 let address = connection.url.as_str().trim_end_matches('/');
-                by_mailbox.entry((address, &connection.receiver_ean)).or_default().push((schedule, connection));
+                by_mailbox
+                    .entry((address, &connection.receiver_ean, connection.datahub_client()))
+                    .or_default()
+                    .push((schedule, connection));
             }
         }
         for polls in by_mailbox.values() {

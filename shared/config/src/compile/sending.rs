@@ -1,6 +1,6 @@
 //! The channel `hub`, and the message types that answer it.
 
-use gridpost_domain::{AnswerTerms, ConnectionId, NamespaceId};
+use gridpost_domain::{AnswerTerms, ConnectionId, Ean13, NamespaceId};
 use gridpost_xml::XPaths;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -24,7 +24,7 @@ pub(super) struct HubKeys {
     action: Option<HeaderText>,
     /// the hub's name for this kind of document, in quotes
     hub_content_type: Option<String>,
-    /// the EAN or EIC of the party that it is for, in quotes
+    /// the 13-digit EAN of the party that it is for, in quotes
     receiver_id: Option<String>,
     answer: Option<TermsKeys>,
 }
@@ -45,7 +45,9 @@ enum Silence {
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct AnswerKeys {
-    /// an XPath 1.0 expression in quotes, to the mRID of the document that was sent
+    /// an XPath 1.0 expression in quotes, which is true of those documents that are answers
+    when: Option<String>,
+    /// an XPath 1.0 expression in quotes, to the mRID of the document or series that was sent
     reference: Option<String>,
     /// an XPath 1.0 expression in quotes, which is true of a positive answer
     #[schemars(required)]
@@ -74,6 +76,11 @@ pub(super) fn read_target(
             (false, true) => entry.key(key).warning("only `mmc-hub` has a header for this", "remove it"),
             _ => {}
         }
+    }
+    let is_no_ean = |id: &&String| connection.protocol == Protocol::MmcHub && id.parse::<Ean13>().is_err();
+    if let Some(id) = keys.receiver_id.as_ref().filter(is_no_ean) {
+        let problem = format!("{id:?} is not 13 digits, which is all that the hub's header allows");
+        entry.key("receiver_id").error(problem, "set it to that party's EAN; an EIC can stand only in the document");
     }
     match &url {
         _ if connection.protocol.is_soap() => {}
@@ -105,6 +112,7 @@ pub(super) fn read_answers(keys: AnswerKeys, section: &Place<'_>, xpaths: &XPath
     }
     let reference = xpath(keys.reference, &section.key("reference"), xpaths);
     Some(AnswerPaths {
+        when: xpath(keys.when, &section.key("when"), xpaths),
         reference,
         accepted_when: xpath(keys.accepted_when, &section.key("accepted_when"), xpaths)?,
         reasons,
@@ -112,7 +120,10 @@ pub(super) fn read_answers(keys: AnswerKeys, section: &Place<'_>, xpaths: &XPath
 }
 
 pub(super) fn review_answers(documents: &Documents<'_>, version: &TypeVersion, section: &Place<'_>) {
-    let Some(AnswerPaths { reference, accepted_when, reasons }) = &version.answers else { return };
+    let Some(AnswerPaths { when, reference, accepted_when, reasons }) = &version.answers else { return };
+    if let Some(when) = when {
+        documents.review_condition(when, &section.key("answers.when"));
+    }
     documents.review_condition(accepted_when, &section.key("answers.accepted_when"));
     for (key, path) in [("reference", reference), ("reasons", reasons)] {
         if let Some(path) = path {
@@ -154,7 +165,7 @@ fn polls_answers(config: &Config, connection: &ConnectionId) -> bool {
         let sets = schedule.namespaces.iter().filter_map(|polled| config.config_set_of(&polled.namespace));
         let mut types =
             sets.flat_map(|set| &set.message_types).filter(|(name, _)| schedule.message_types.contains(name));
-        types.any(|(_, settings)| settings.versions.iter().any(|version| version.answers.is_some()))
+        types.any(|(_, settings)| settings.has_answers())
     })
 }
 

@@ -42,6 +42,14 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// DataHub has queues for each role of a party, and a client for each.
+    pub(crate) fn datahub_client(&self) -> Option<&str> {
+        match &self.auth {
+            Some(Auth::Oauth2(client)) if self.protocol == Protocol::Datahub => Some(&client.client_id),
+            _ => None,
+        }
+    }
+
     /// The hub counts its limits per party, however many connections we make of that.
     pub fn mailbox(&self) -> String {
         digest_parts(&[&self.url.origin().ascii_serialization(), self.receiver_ean.as_str()])

@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use gridpost_domain::{MessageTypeName, OnNoDatasource, OnUnknownDatasource, Qos, QueueName};
+use gridpost_domain::{Calendar, MessageTypeName, OnNoDatasource, OnUnknownDatasource, Qos, QueueName};
 use gridpost_xml::acknowledgement::Style;
 use gridpost_xml::rules::Rule;
 use gridpost_xml::{ElementName, SeriesFormat, SeriesShape, XmlNamespaces};
@@ -25,6 +25,9 @@ pub struct MessageType {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_no_datasource: Option<OnNoDatasource>,
     pub time_zone: String,
+    /// `None` is midnight.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub day_starts_at: Option<jiff::civil::Time>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expect: Option<Expected>,
     #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
@@ -44,10 +47,19 @@ pub struct Expected {
 }
 
 impl MessageType {
+    pub fn calendar(&self) -> Result<Calendar, jiff::Error> {
+        let zone = jiff::tz::TimeZone::get(&self.time_zone)?;
+        Ok(Calendar { zone, day_starts_at: self.day_starts_at.unwrap_or_default() })
+    }
+
     /// Whether its documents say when their points were measured.
     pub(crate) fn has_dated_points(&self) -> bool {
         let is_dated = |version: &TypeVersion| version.time_series.is_some() || version.effective_path().is_some();
         self.versions.iter().any(|version| version.datasource.is_some() && is_dated(version))
+    }
+
+    pub fn has_answers(&self) -> bool {
+        self.versions.iter().any(|version| version.answers.is_some())
     }
 
     pub fn splits(&self) -> bool {
@@ -89,6 +101,10 @@ impl TypeVersion {
     /// The value of `effective_at` that is no XPath.
     pub const RECEPTION: &str = "reception";
 
+    pub fn is_always_an_answer(&self) -> bool {
+        self.answers.as_ref().is_some_and(|paths| paths.when.is_none())
+    }
+
     pub fn counts_reception(&self) -> bool {
         self.effective_at.as_deref() == Some(Self::RECEPTION)
     }
@@ -101,6 +117,9 @@ impl TypeVersion {
 /// How to read a hub's verdict on something that we sent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AnswerPaths {
+    /// A document of which this is false is an ordinary message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<String>,
     pub reference: Option<String>,
     pub accepted_when: String,
     pub reasons: Option<String>,

@@ -43,8 +43,16 @@ pub struct Interface {
 pub enum Format {
     Xml,
     Json,
-    Csv { delimiter: u8 },
-    Template { path: String, source: String, escaping: Escaping },
+    Csv {
+        delimiter: u8,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        has_decimal_comma: bool,
+    },
+    Template {
+        path: String,
+        source: String,
+        escaping: Escaping,
+    },
     Function(MappingFunction),
 }
 

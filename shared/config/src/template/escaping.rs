@@ -45,8 +45,7 @@ impl Escaping {
 /// Signed numbers stay numbers.
 pub fn defuse_formula(cell: &str) -> Cow<'_, str> {
     let is_separator = |c: char| CSV_DELIMITERS.contains(&c) || c == '\r' || c == '\n';
-    let is_number = || cell.replacen(',', ".", 1).parse::<f64>().is_ok_and(f64::is_finite);
-    if !cell.contains(['=', '+', '-', '@', '\t', '\r', '\n']) || is_number() {
+    if !cell.contains(['=', '+', '-', '@', '\t', '\r', '\n']) || is_number(cell) {
         return cell.into();
     }
     let mut defused = String::from(if cell.starts_with(['\t', '\r', '\n']) { "'" } else { "" });
@@ -57,4 +56,12 @@ pub fn defuse_formula(cell: &str) -> Cow<'_, str> {
         defused.push_str(piece);
     }
     defused.into()
+}
+
+/// Also with a decimal comma, or with its thousands set apart.
+fn is_number(cell: &str) -> bool {
+    let digits = cell.strip_prefix(['-', '+']).unwrap_or(cell);
+    let is_group = |group: &str| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit());
+    digits.split(['.', ',', ' ', '\u{a0}', '\u{202f}']).all(is_group)
+        || cell.replacen(',', ".", 1).parse::<f64>().is_ok_and(f64::is_finite)
 }

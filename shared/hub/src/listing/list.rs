@@ -25,6 +25,7 @@ impl Visit<'_> {
             return Ok(());
         }
         let timeout = self.invocation.call_timeout(task.connection.timeout);
+        let asked_at = self.invocation.now();
         let reply = session.list(&task.types_with_content_types(), timeout).await;
         let times = (latest_arrival, self.invocation.now());
         let listing = match reply {
@@ -73,6 +74,7 @@ impl Visit<'_> {
                 .filter(|_| !self.request.force && is_all_recorded)
                 .or(history.last_scheduled_success);
             history.last_complete = history.last_success.filter(|_| is_complete).or(history.last_complete);
+            history.last_emptied = is_all_recorded.then_some(asked_at).or(history.last_emptied);
             history.last_error = None;
             history.fruitless = fruitless;
             history.has_note = has_note;

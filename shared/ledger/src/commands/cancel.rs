@@ -36,7 +36,16 @@ pub fn cancel(
     let refuse = |reason: &str| Ok(Mended::Refused(reason.to_owned()));
     // The decision goes with the cancellation, so the history must lead to what has been made.
     let (count, kind, made) = match message.phase()? {
+        Phase::Done(..) if message.is_unheard => {
+            let Some(reason) = reason.as_deref().filter(|_| !reject) else {
+                return refuse("it is rejected, and its sender cannot be told; replay it, or dismiss it with --reason");
+            };
+            return dismiss(draft, operator, id, reason);
+        }
         Phase::Done(Ending::Cancelled(_), _) => return Ok(Mended::Unchanged(standing(&message))),
+        Phase::Done(..) if message.history.iter().any(|it| matches!(it.happened, Happened::Dismissed { .. })) => {
+            return Ok(Mended::Unchanged("it is dismissed".to_owned()));
+        }
         Phase::Done(Ending::Branched, _) => return refuse("it is branched; cancel its branches instead"),
         Phase::Done(Ending::Split, _) => return refuse("it is split; cancel its parts instead"),
         Phase::Done(..) => return refuse(&format!("too late: {}", standing(&message))),
@@ -77,6 +86,22 @@ pub fn cancel(
         0 => "cancelled".to_owned(),
         _ => format!("cancelled; the {count} {kind} that it already has go on"),
     }))
+}
+
+/// For a rejection that its sender never heard of. It stays rejected, stops raising the alarm, and can expire.
+pub fn dismiss(draft: &mut Draft, operator: &str, id: MessageId, reason: &str) -> Applied<Mended> {
+    let Some(mut message) = draft.get::<Message>(Message::key_of(id))? else { return Ok(Mended::NotFound) };
+    if !message.is_unheard {
+        return Ok(Mended::Unchanged(standing(&message)));
+    }
+    message.note(
+        draft.now,
+        Happened::Dismissed { operator: operator.to_owned(), reason: shorten(reason, MAX_REASON_CHARS) },
+    );
+    message.is_unheard = false;
+    message.keep_until = Some(draft.now + draft.retention);
+    draft.save(&message);
+    Ok(Mended::Done("dismissed".to_owned()))
 }
 
 /// It then stops raising the alarm, and its message can expire.

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use gridpost_domain::{Code, ElementName, Problem, ResolvedNamespace, Rules, Target};
+use gridpost_domain::{Code, ElementName, NamespaceId, Problem, ResolvedNamespace, Rules, Target};
 
 use super::claim::Claimed;
-use crate::acknowledgement::{Receipt, owe, owe_receipt};
+use crate::acknowledgement::{Receipt, is_unheard, owe, owe_receipt};
 use crate::answer::HubAnswer;
 use crate::arrival::Arrival;
 use crate::classification::Classification;
@@ -44,13 +44,26 @@ pub struct Findings {
     pub may_split: bool,
     /// Only of a document that is accepted or split, and whose type has an `identity`.
     pub identities: Vec<Identity>,
-    /// Set where it is a hub's answer that has a message to settle.
-    pub answer: Option<HubAnswer>,
+    pub is_answer: bool,
+    /// For a hub's answer: what it says of each message that it settles, with that one's namespace.
+    pub answers: Vec<(NamespaceId, HubAnswer)>,
     pub keys: SearchKeys,
     /// Only of a document that is accepted, and whose type has `expect`.
     pub arrivals: Vec<Arrival>,
     /// It is accepted, and neither its type nor its receivers want a record.
     pub skips_record: bool,
+}
+
+impl Findings {
+    pub(crate) fn is_resolved_to(&self, namespace: &NamespaceId) -> bool {
+        self.resolved.as_ref().is_some_and(|(resolved, _)| resolved.0 == *namespace)
+    }
+
+    /// The one that the verdict's own transaction settles, and that the message is linked to.
+    pub fn main_answer(&self, verdict: &Verdict<'_>) -> Option<usize> {
+        let own = self.answers.iter().position(|(sender, _)| self.is_resolved_to(sender));
+        own.filter(|_| matches!(verdict, Verdict::Accepted(_)))
+    }
 }
 
 pub enum Verdict<'a> {
@@ -70,7 +83,7 @@ pub fn decide(
     let Some((mut message, task, work)) = claimed.held(draft)? else { return Ok(None) };
     let Task::Decide(_) = task else { return Ok(Some(message)) };
     // Looked up again, since another answer may have settled it meanwhile.
-    let answer = findings.answer.as_ref().filter(|_| matches!(verdict, Verdict::Accepted(_)));
+    let answer = findings.main_answer(verdict).map(|index| &findings.answers[index].1);
     let subject = answer.map(|answer| answer.subject(draft, &message)).transpose()?.flatten();
     let subject =
         subject.filter(|it| it.resolved.as_ref() == findings.resolved.as_ref().map(|(namespace, _)| namespace));
@@ -108,11 +121,14 @@ pub fn decide(
         (Some(Precedent::Refusal(problem)), _) | (None, &Verdict::Rejected(problem)) => {
             message.note(draft.now, Happened::Rejected(problem.clone()));
             owe(draft, rules, &mut message, findings.root.as_ref(), Some(problem));
+            message.is_unheard = is_unheard(rules, &message, findings.root.as_ref());
             finish(draft, &mut message, Ending::Rejected(problem.clone()))?;
         }
         (None, &Verdict::Accepted(targets)) => {
             if let Some((answer, subject)) = answer.zip(subject) {
-                answer.settle(draft, &mut message, subject)?;
+                message.answer_to = Some(subject.id);
+                message.note(draft.now, Happened::Matched { answer_to: subject.id });
+                answer.settle(draft, &message, subject, true)?;
             }
             message.checked = Some(findings.owners_edition);
             let decision = Decision { config_version, root: root()?, targets: targets.to_vec(), branches_made: 0 };

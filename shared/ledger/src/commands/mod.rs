@@ -17,6 +17,7 @@ mod claim_acknowledgement;
 mod decide;
 mod give_back;
 mod report;
+mod settle;
 mod split;
 
 // By `sweep`.
@@ -33,8 +34,8 @@ mod retry;
 
 pub use admit::admit;
 pub use advance::advance;
-pub use announce::{Announcement, announce, report_sending};
-pub use cancel::{Cancellation, can_be_rejected, cancel, cancel_acknowledgement};
+pub use announce::{Announcement, SERIES_PER_TRANSACTION, announce, announce_series, report_sending};
+pub use cancel::{Cancellation, can_be_rejected, cancel, cancel_acknowledgement, dismiss};
 pub use claim::{Bid, Claimed, claim, claim_listed, presume};
 pub use claim_acknowledgement::claim_acknowledgement;
 pub use decide::{Findings, Verdict, decide};
@@ -47,8 +48,9 @@ pub use replay::{ReplayOrder, Replayed, objection_to_replaying, replay};
 pub use report::{report_acknowledgement, report_delivery, report_trouble};
 pub use retry::{Retry, retry};
 pub use ring_again::ring_again;
+pub use settle::settle;
 pub use split::{NewPart, PARTS_PER_TRANSACTION, add_parts, finish_split};
 pub use submit::submit;
 pub use tidy::tidy;
-pub use time_out::time_out;
+pub use time_out::{Hearing, time_out};
 pub use wake::{wake, wake_acknowledgement};

@@ -66,6 +66,10 @@ pub fn replay(draft: &mut Draft, rules: &impl Rules, order: &ReplayOrder<'_>) ->
     let replayed =
         Happened::Replayed { operator: operator.to_owned(), original_message_id: id, replay_message_id: replay_id };
     original.note(draft.now, replayed.clone());
+    // The replay needs attention in its place, if it fares no better.
+    if std::mem::take(&mut original.is_unheard) {
+        original.keep_until = Some(draft.now + draft.retention);
+    }
     replay.note(draft.now, replayed);
     replay.note_reception(draft.now);
     admit(draft, rules, &mut replay)?;

@@ -4,7 +4,7 @@ use gridpost_domain::limits::MAX_PAIRS;
 use gridpost_domain::{NamespaceId, Problem, QueueName, ResolvedNamespace, Rules};
 
 use super::claim::Claimed;
-use crate::acknowledgement::{Receipt, owe_receipt};
+use crate::acknowledgement::{Receipt, is_unheard, owe_receipt};
 use crate::draft::{Applied, Draft};
 use crate::event::Happened;
 use crate::inbound::{admit_part, prefetch};
@@ -68,6 +68,7 @@ pub fn add_parts(draft: &mut Draft, rules: &impl Rules, claimed: &Claimed, parts
             // The acknowledgement says so, and no later look-up may say otherwise.
             Some(problem) => {
                 part.note(draft.now, Happened::Rejected(problem.clone()));
+                part.is_unheard = is_unheard(rules, &original, Some(&division.root));
                 finish(draft, &mut part, Ending::Rejected(problem.clone()))?;
             }
         }

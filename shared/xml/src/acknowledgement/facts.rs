@@ -50,6 +50,8 @@ pub struct RejectedSeries<'a> {
     pub id: &'a str,
     /// The stretch of it that is rejected.
     pub window: Interval,
+    /// What it has within that stretch, unless that is all of it.
+    pub span: Option<Interval>,
     pub datasources: &'a [String],
     /// The rules that it breaks. With none, its point is not known.
     pub reasons: &'a [RejectReason],

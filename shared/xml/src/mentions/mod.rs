@@ -10,13 +10,12 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
-use gridpost_domain::Interval;
-use jiff::tz::TimeZone;
+use gridpost_domain::{Calendar, Interval};
 use uppsala::NodeId;
 
 use self::search::Found;
 pub use self::search::point_numbers;
-use crate::series::{instant, periods_in};
+use crate::series::{instant_in, periods_in};
 use crate::tree::Element;
 use crate::{SeriesFormat, Tree, XPaths};
 
@@ -39,9 +38,9 @@ pub struct Hints<'a> {
     pub value_element: &'a str,
     pub effective_at: Option<(&'a XPaths, &'a str)>,
     /// For a period's times that have no offset.
-    pub series_zone: TimeZone,
+    pub series_calendar: Calendar,
     /// The same for effective times.
-    pub effective_zone: TimeZone,
+    pub effective_calendar: Calendar,
 }
 
 /// A stretch of the text, and when what it holds was measured.
@@ -133,14 +132,14 @@ impl<'t> Mentions<'t> {
         for format in [SeriesFormat::Cim, SeriesFormat::Nedu] {
             for period in periods_in(self.tree.root(), format).unwrap_or_default() {
                 // A period that cannot be read may be of any time.
-                let interval = period.bounds(&self.hints.series_zone).unwrap_or(Interval::ALWAYS);
+                let interval = period.bounds(&self.hints.series_calendar).unwrap_or(Interval::ALWAYS);
                 timeline.timed.push((period.element.range(), interval));
-                timeline.series.extend(period.element.parent().map(|series| series.id));
+                timeline.series.insert(period.series.id);
             }
         }
         if let (true, Some((xpaths, expression))) = (timeline.timed.is_empty(), self.hints.effective_at) {
             for (position, text) in xpaths.located_values(self.tree, expression).unwrap_or_default() {
-                let Ok(at) = instant(text.trim(), &self.hints.effective_zone) else { continue };
+                let Ok(at) = instant_in(text.trim(), &self.hints.effective_calendar) else { continue };
                 let node = position.map_or(self.tree.root().id, |position| position.node_id());
                 let start = self.tree.dom.node_range(node).unwrap_or_default().start;
                 timeline.timed.push((start..start + 1, Interval::instant(at)));
@@ -163,16 +162,6 @@ impl Timeline {
     }
 }
 
-/// In order, with neighbours joined.
 fn joined(timed: &[Timed]) -> Rc<[Interval]> {
-    let mut intervals = Vec::from_iter(timed.iter().map(|(_, interval)| *interval));
-    intervals.sort();
-    intervals.dedup_by(|later, earlier| {
-        let touches = later.start() <= earlier.end();
-        if touches && later.end() > earlier.end() {
-            earlier.valid_to = later.valid_to;
-        }
-        touches
-    });
-    intervals.into()
+    Interval::united(timed.iter().map(|(_, interval)| *interval).collect()).into()
 }

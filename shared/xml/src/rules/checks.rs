@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use gridpost_domain::Calendar;
 use jiff::{Span, Timestamp, Zoned};
 
 use super::{Breach, Check, Codes, shown};
-use crate::series::{Grid, Period};
+use crate::SeriesOptions;
+use crate::series::{Grid, Period, instant_in, value_in};
 use crate::tree::Element;
-use crate::{SeriesOptions, instant};
 
 struct Point<'t> {
     element: Element<'t>,
@@ -17,6 +18,7 @@ struct Point<'t> {
 
 pub(super) struct Subject<'a, 't> {
     period: &'a Period<'t>,
+    calendar: &'a Calendar,
     /// Start and end.
     times: Option<[Zoned; 2]>,
     grid: Option<Grid>,
@@ -26,18 +28,20 @@ pub(super) struct Subject<'a, 't> {
 }
 
 impl<'a, 't> Subject<'a, 't> {
-    pub fn of(period: &'a Period<'t>, options: &SeriesOptions<'_>, received_at: Timestamp) -> Self {
-        let zone = &options.time_zone;
-        let time = |text: &Option<String>| Some(instant(text.as_ref()?, zone).ok()?.to_zoned(zone.clone()));
+    pub fn of(period: &'a Period<'t>, options: &'a SeriesOptions<'_>, received_at: Timestamp) -> Self {
+        let calendar = &options.calendar;
+        let time =
+            |text: &Option<String>| Some(instant_in(text.as_ref()?, calendar).ok()?.to_zoned(calendar.zone.clone()));
         let point = |element: Element<'t>| {
-            let quantity = element.text_at(options.value_element).unwrap_or_default();
+            let quantity = value_in(element, options.value_element).map(Element::text).unwrap_or_default();
             Some(Point { element, position: element.text_at("position")?.parse().ok()?, quantity })
         };
         Self {
             period,
+            calendar,
             times: time(&period.start).zip(time(&period.end)).map(Into::into),
-            grid: period.grid(zone).ok().filter(|grid| grid.start.timestamp() < grid.end),
-            points: period.element.children_named("Point").filter_map(point).collect(),
+            grid: period.grid(calendar).ok().filter(|grid| grid.start.timestamp() < grid.end),
+            points: period.point_elements().filter_map(point).collect(),
             received_at,
         }
     }
@@ -114,8 +118,8 @@ impl<'a, 't> Subject<'a, 't> {
 
     fn part_of_a_day(&self) -> Option<Breach<'t>> {
         let [start, end] = self.times.as_ref()?;
-        let is_midnight = |time: &Zoned| time.start_of_day().is_ok_and(|midnight| midnight == *time);
-        (!is_midnight(start) || !is_midnight(end)).then(|| {
+        let starts_day = |time: &Zoned| self.calendar.starts_day(time.timestamp());
+        (!starts_day(start) || !starts_day(end)).then(|| {
             let (zone, start, end) = (start.time_zone().iana_name(), start.datetime(), end.datetime());
             let zone = zone.unwrap_or("its time zone");
             self.breach(Codes::PART_OF_A_DAY, format!("the period is no whole days: {start} to {end} in {zone}"))

@@ -52,7 +52,7 @@ impl Examination<'_> {
             reasons.add(code, || describe(code, rule.and_then(|rule| rule.text.as_deref()), at, &found()));
         };
         if let Some(options) = &self.series {
-            for period in all_periods(tree, options.format)? {
+            for period in all_periods(tree, options)? {
                 let subject = Subject::of(&period, options, self.received_at);
                 let always = subject.contradictions().into_iter().map(|breach| (None, breach));
                 let by_rule = self

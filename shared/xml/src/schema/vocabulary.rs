@@ -79,8 +79,12 @@ impl Vocabulary {
     pub fn from_series(self) -> Self {
         let holds =
             |index: usize, wanted: &dyn Fn(usize) -> bool| self.elements[index].children.iter().any(|it| wanted(*it));
-        let is_period = |index: usize| holds(index, &|child| self.elements[child].name.local == "Point");
-        let series: Vec<usize> = (0..self.elements.len()).filter(|index| holds(*index, &is_period)).collect();
+        let is_list = |index: usize| self.elements[index].name.local.ends_with("List");
+        let lists = |index: usize, wanted: &dyn Fn(usize) -> bool| {
+            !is_list(index) && holds(index, &|child| wanted(child) || is_list(child) && holds(child, wanted))
+        };
+        let is_period = |index: usize| lists(index, &|child| self.elements[child].name.local == "Point");
+        let series: Vec<usize> = (0..self.elements.len()).filter(|index| lists(*index, &is_period)).collect();
         Self { starts: series, ..self }
     }
 }

@@ -85,7 +85,11 @@ impl Walk<'_> {
         let info =
             self.runtime.validate_element(element.name(), element.xml_namespace(), xsi("type"), xsi("nil"), &scope);
         dom.for_each_attribute_full(element.id, |xml_namespace, _prefix, name, value| {
-            self.runtime.validate_attribute(name, xml_namespace.unwrap_or(""), value);
+            // These are hints that we never follow, and libxml2 does not judge their form either.
+            let is_hint = xml_namespace == Some(XSI) && matches!(name, "schemaLocation" | "noNamespaceSchemaLocation");
+            if !is_hint {
+                self.runtime.validate_attribute(name, xml_namespace.unwrap_or(""), value);
+            }
         });
         self.runtime.validate_end_of_attributes_novalue();
         self.stop_on_error(element)?;

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use gridpost_domain::Interval;
+use gridpost_domain::{Calendar, Interval};
 use jiff::Timestamp;
 use jiff::civil::Time;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 
-use super::period::{GAS_DAY, Period, instant};
+use super::grid::GAS_DAY;
+use super::period::Period;
+use super::times::instant_in;
 use super::{SeriesFormat, SeriesOptions, periods_in};
 use crate::amounts::is_quantity;
 use crate::tree::Element;
@@ -29,8 +31,8 @@ pub(crate) fn cut(
     options: &SeriesOptions<'_>,
 ) -> Result<Option<Vec<Edit>>, String> {
     let periods = periods_in(top, options.format).map_err(|problem| problem.detail)?;
-    let series = periods.first().and_then(|period| period.element.parent()).ok_or("it is not a time series")?;
-    if periods.iter().any(|period| period.element.parent().is_some_and(|it| it.id != series.id)) {
+    let series = periods.first().map(|period| period.series).ok_or("it is not a time series")?;
+    if periods.iter().any(|period| period.series.id != series.id) {
         return Err("it holds several series".to_owned());
     }
     if let Some(total) = total_in(top, options.value_element) {
@@ -39,7 +41,7 @@ pub(crate) fn cut(
     let slopes = series.text_at("curveType").is_some_and(|curve| SLOPING_CURVES.contains(&curve.as_str()));
     let (mut edits, mut holders_of_times, mut is_empty) = (Vec::new(), Vec::new(), true);
     for period in &periods {
-        match cut_period(period, window, slopes, &options.time_zone)? {
+        match cut_period(period, window, slopes, &options.calendar)? {
             Some(own) => {
                 edits.extend(own);
                 holders_of_times.extend(period.element.child("timeInterval"));
@@ -54,8 +56,8 @@ pub(crate) fn cut(
     };
     holders_of_times.extend(series.children().filter(|child| child.name().ends_with(holder)));
     for bound in holders_of_times.into_iter().flat_map(|holder| names.map(|name| holder.child(name))).flatten() {
-        let (text, zone) = (bound.text(), &options.time_zone);
-        let old = instant(&text, zone)?;
+        let (text, zone) = (bound.text(), &options.calendar.zone);
+        let old = instant_in(&text, &options.calendar)?;
         let new = old.clamp(window.start(), window.end());
         edits.extend((new != old).then(|| new_text(bound, &spelled_like(&text, new, zone))));
     }
@@ -67,19 +69,24 @@ fn cut_period(
     period: &Period<'_>,
     window: Interval,
     slopes: bool,
-    zone: &TimeZone,
+    calendar: &Calendar,
 ) -> Result<Option<Vec<Edit>>, String> {
-    let grid = period.grid(zone)?;
+    let (grid, zone) = (period.grid(calendar)?, &calendar.zone);
     let whole = Interval::between(grid.start.timestamp(), grid.end);
     let Some(kept) = whole.overlap(window) else { return Ok(None) };
     if kept == whole {
         return Ok(Some(Vec::new()));
     } else if slopes {
         return Err("its curve slopes from point to point".to_owned());
+    } else if grid.months_in_a_step().is_some()
+        && grid.start.day() > 28
+        && grid.slot(1).is_some_and(|(_, end)| zone.to_datetime(end).day() != 1)
+    {
+        return Err("its months start on a day that not every month has".to_owned());
     }
     let mut switches = [window.valid_from, window.valid_to].into_iter().flatten().filter(|at| whole.contains(*at));
     if is_of_gas_days(period, whole, zone) && switches.any(|at| zone.to_datetime(at).time() == Time::midnight()) {
-        return Err("a switch at midnight falls inside a gas day; add the gas day's start to its date".to_owned());
+        return Err("a switch at midnight falls inside a gas day; set the type's `day_starts_at`".to_owned());
     }
     let steps = |time| grid.steps_until(time).ok_or_else(|| format!("the switch at {time} falls inside an interval"));
     let (skipped, last) = (steps(kept.start())?, if kept.end() == grid.end { i64::MAX } else { steps(kept.end())? });

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use gridpost_domain::Interval;
 
 use super::period::Period;
-use super::reading::{A03, SeriesLabels, SeriesOptions};
+use super::reading::{A03, Reading, SeriesFormat, SeriesLabels, SeriesOptions};
+
+/// CIM's quality "not available".
+const NOT_AVAILABLE: &str = "A02";
 
 #[derive(Clone)]
 pub struct Measured {
@@ -20,12 +23,12 @@ pub struct Measured {
 impl Period<'_> {
     /// `None` if nobody can tell when it was.
     pub fn measured(&self, options: &SeriesOptions<'_>) -> Option<Measured> {
-        let first_slot = self.grid(&options.time_zone).ok().and_then(|grid| grid.slot(1));
+        let first_slot = self.grid(&options.calendar).ok().and_then(|grid| grid.slot(1));
         let (mut readings, mut spans) = (Vec::new(), Vec::<Interval>::new());
         if self.expand(options, A03::Blocks, &mut readings).is_err() {
             readings.clear();
         }
-        for reading in readings.iter().filter(|reading| reading.quantity.is_some()) {
+        for reading in readings.iter().filter(|reading| reading.quantity.is_some() && !self.is_filler(reading)) {
             match spans.last_mut().filter(|last| last.end() == reading.start) {
                 Some(last) => last.valid_to = Some(reading.end),
                 None => spans.push(Interval::between(reading.start, reading.end)),
@@ -33,9 +36,14 @@ impl Period<'_> {
         }
         Some(Measured {
             labels: self.labels.clone(),
-            period: self.bounds(&options.time_zone)?,
+            period: self.bounds(&options.calendar)?,
             step: first_slot.map(|(start, end)| end.duration_since(start).as_secs().max(1)),
             spans,
         })
+    }
+
+    /// A schema that demands a number gets a zero where there is none.
+    fn is_filler(&self, reading: &Reading) -> bool {
+        self.format == SeriesFormat::Cim && reading.quality.as_deref() == Some(NOT_AVAILABLE)
     }
 }

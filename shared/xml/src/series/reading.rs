@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use gridpost_domain::Calendar;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +15,8 @@ pub enum SeriesFormat {
 
 pub struct SeriesOptions<'a> {
     pub format: SeriesFormat,
-    /// The calendar for resolutions of a day or more, and for times with no offset.
-    pub time_zone: TimeZone,
+    /// For resolutions of a day or more, for plain dates, and for times with no offset.
+    pub calendar: Calendar,
     pub value_element: &'a str,
 }
 

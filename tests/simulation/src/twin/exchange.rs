@@ -1,6 +1,6 @@
 //! A hub that takes documents and gives verdicts, by list and get or by peek and dequeue.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -28,10 +28,22 @@ pub enum Naming {
     ReferenceAlone,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Plain,
+    /// Against its schema, if it is a refusal.
+    Invalid,
+    /// It quotes the document's series, and not the document.
+    AboutSeries,
+    /// It joins another verdict for the same party that is still to come, if there is one.
+    Bundled,
+}
+
 /// What the hub does with a document. The document itself says whether it is good.
 #[derive(Debug, Clone, Copy)]
 pub struct Habit {
     pub naming: Naming,
+    pub form: Form,
     pub delay: Duration,
     /// Of the verdict, each under a hub id of its own.
     pub copies: usize,
@@ -59,6 +71,11 @@ pub struct Exchange {
     pub mailbox: Vec<Waiting>,
     /// By the `value` of the document. One with none gets no verdict.
     pub habits: BTreeMap<String, Habit>,
+    /// Every list and peek fails until then.
+    pub deaf_until: Option<Timestamp>,
+    /// The next peeks give only this many bytes each.
+    pub cuts: VecDeque<usize>,
+    pub refuses_dequeues: bool,
 }
 
 pub fn field<'a>(text: &'a str, name: &str) -> &'a str {
@@ -71,11 +88,23 @@ pub fn id_of(hub_id: &str) -> MessageId {
 
 /// `about` is the document's `value`, which only the judge reads.
 pub fn verdict(reference: &str, receiver: &str, about: &str, reason: &str) -> String {
+    verdicts(receiver, &item(reference, about, reason))
+}
+
+pub fn verdicts(receiver: &str, items: &str) -> String {
+    format!("<Verdict><receiver_MarketParticipant.mRID>{receiver}</receiver_MarketParticipant.mRID>{items}</Verdict>")
+}
+
+pub fn item(reference: &str, about: &str, reason: &str) -> String {
     let code = if reason.is_empty() { "A01" } else { "A02" };
     format!(
-        "<Verdict><receiver_MarketParticipant.mRID>{receiver}</receiver_MarketParticipant.mRID><about>{about}</about>\
-         <reference>{reference}</reference><Reason><code>{code}</code><text>{reason}</text></Reason></Verdict>"
+        "<Item><about>{about}</about><reference>{reference}</reference>\
+         <Reason><code>{code}</code><text>{reason}</text></Reason></Item>"
     )
+}
+
+pub fn made_invalid(verdict: &str) -> String {
+    verdict.replace("<Verdict>", "<Verdict xmlns:xsi='http://www.w3.org/2001/XMLSchema-instance' xsi:nil='true'>")
 }
 
 impl Exchange {
@@ -99,7 +128,24 @@ impl Exchange {
             Naming::ReferenceAlone => None,
         };
         let header = Addressing { correlation_id, ..Addressing::default() }.to_header();
-        let text = envelope(&header, &verdict(field(request, "mRID"), field(request, "senderId"), value, reason));
+        let series = between(request, "<Series><mRID>", "<").filter(|_| habit.form == Form::AboutSeries);
+        let (reference, receiver) = (series.unwrap_or(field(request, "mRID")), field(request, "senderId"));
+        let is_open = |it: &&mut Waiting| {
+            let is_for_them = field(&it.text, "receiver_MarketParticipant.mRID") == receiver;
+            it.visible_at > now && is_for_them && !it.text.contains("xsi:nil") && !it.text.contains("TEN-500023")
+        };
+        if habit.form == Form::Bundled
+            && is_new
+            && habit.copies > 0
+            && let Some(bundle) = self.mailbox.iter_mut().find(is_open)
+        {
+            bundle.text = bundle.text.replace("</Verdict>", &format!("{}</Verdict>", item(reference, value, reason)));
+            return;
+        }
+        let mut text = envelope(&header, &verdict(reference, receiver, value, reason));
+        if habit.form == Form::Invalid && !reason.is_empty() {
+            text = made_invalid(&text);
+        }
         (0..habit.copies).for_each(|_| _ = self.post(text.clone(), now + habit.delay));
     }
 
@@ -114,6 +160,11 @@ pub(super) struct Session {
 }
 
 impl Session {
+    fn listen(&self) -> Result<(), CallError> {
+        let is_deaf = self.process.shared.state.borrow().exchange.deaf_until > Some(self.process.shared.now());
+        if is_deaf { Err(CallError::new(Failure::Temporary, "HTTP 503")) } else { Ok(()) }
+    }
+
     async fn perform<T>(
         &self,
         operation: Operation,
@@ -126,6 +177,7 @@ impl Session {
 #[async_trait(?Send)]
 impl HubSession for Session {
     async fn list(&self, _: &[(&MessageTypeName, Option<&str>)], _: Duration) -> Result<Vec<Listed>, CallError> {
+        self.listen()?;
         let listed = |it: &mut Waiting| Listed { hub_id: it.hub_id.clone(), ..Listed::default() };
         self.perform(Operation::List, |state, now| state.exchange.visible(now).map(listed).collect()).await
     }
@@ -137,12 +189,19 @@ impl HubSession for Session {
     }
 
     async fn peek(&self, _: &str, _: Duration) -> Result<Option<Peeked>, CallError> {
-        let peeked =
-            |it: &mut Waiting| Peeked { hub_id: it.hub_id.clone(), blob: Blob::new(it.text.clone(), "text/xml") };
-        self.perform(Operation::Get, |state, now| state.exchange.visible(now).next().map(peeked)).await
+        self.listen()?;
+        let peek = |state: &mut State, now| {
+            let Waiting { hub_id, mut text, .. } = state.exchange.visible(now).next()?.clone();
+            text.truncate(state.exchange.cuts.pop_front().unwrap_or(usize::MAX));
+            Some(Peeked { hub_id, blob: Blob::new(text, "text/xml") })
+        };
+        self.perform(Operation::Get, peek).await
     }
 
     async fn dequeue(&self, hub_id: &str, _: Duration) -> Result<(), CallError> {
+        if self.process.shared.state.borrow().exchange.refuses_dequeues {
+            return Err(CallError::new(Failure::Temporary, "HTTP 500"));
+        }
         let dequeue = |state: &mut State, _| {
             let waiting = state.exchange.mailbox.iter_mut().find(|it| it.hub_id == hub_id).unwrap();
             waiting.is_gone = true;

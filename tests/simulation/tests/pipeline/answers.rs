@@ -8,7 +8,7 @@ use gridpost_config::Protocol;
 use gridpost_domain::MessageId;
 use gridpost_simulation::note;
 use gridpost_simulation::sending::{EANS, Setting, WITHIN, offer, pair};
-use gridpost_simulation::twin::exchange::{Habit, Naming, field, verdict};
+use gridpost_simulation::twin::exchange::{Form, Habit, Naming, field, verdict};
 use gridpost_simulation::twin::{Fault, Operation, Reply, World, run};
 
 use super::{arrivals, poll_and_wait, shown, sleep};
@@ -18,7 +18,8 @@ async fn set_up(world: &World, protocol: Protocol) {
 }
 
 async fn send(world: &Rc<World>, name: &str, value: &str, naming: Option<Naming>) -> MessageId {
-    let habit = naming.map(|naming| (value.to_owned(), Habit { naming, delay: Duration::ZERO, copies: 1 }));
+    let habit =
+        naming.map(|naming| (value.to_owned(), Habit { naming, form: Form::Plain, delay: Duration::ZERO, copies: 1 }));
     world.state().exchange.habits.extend(habit);
     let (sent, _) = world.submit("a", offer(name, value)).await;
     sleep(3).await;

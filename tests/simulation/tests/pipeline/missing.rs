@@ -245,3 +245,39 @@ fn yesterday_is_counted_from_its_deadline_on_and_a_kept_count_never_hides_a_chan
         assert_eq!((count.complete, count.points), (2, 3));
     });
 }
+
+#[test]
+fn a_filler_that_is_marked_as_not_available_is_missing() {
+    run(1, async |world| {
+        start(world, &["filled"], &["other"]).await;
+        let filler = "<quantity>0</quantity><quality>A02</quality>";
+        post(world, "1", &[series("filled", "", HOURS, 1..=24).replacen("<quantity>1</quantity>", filler, 14)]);
+        world.run_minutes(2).await;
+        assert_eq!(rows(world, "b", DAY).await, ["filled partial 10/24 in 1"]);
+    });
+}
+
+#[test]
+fn a_gas_day_is_counted_and_changes_hands_at_its_own_start() {
+    run(1, async |world| {
+        start(world, &["switching"], &["switching"]).await;
+        let midnight = "2026-03-02T23:00Z".parse().ok();
+        for (name, valid_from, valid_to) in [("b", None, midnight), ("c", midnight, None)] {
+            let dates = [("switching".to_owned(), Interval { valid_from, valid_to }.into())];
+            world.folder.borrow_mut().dates.insert(name.parse().unwrap(), dates.into());
+        }
+        let for_gas = |config: &mut gridpost_config::Config| {
+            let bundle = config.config_sets.get_mut("notes").unwrap().message_types.get_mut("Bundle").unwrap();
+            bundle.day_starts_at = Some(jiff::civil::time(6, 0, 0, 0));
+        };
+        world.configure(for_gas).await;
+        post(world, "1", &[series("switching", "", ("2026-03-02T05:00Z", "2026-03-04T05:00Z", "PT1H"), 1..=47)]);
+        world.run_minutes(2).await;
+        let next = DAY.tomorrow().unwrap();
+        assert_eq!(
+            [rows(world, "b", DAY).await, rows(world, "b", next).await, rows(world, "c", DAY).await],
+            [[""; 0]; 3]
+        );
+        assert_eq!(rows(world, "c", next).await, ["switching partial 23/24 in 1"]);
+    });
+}

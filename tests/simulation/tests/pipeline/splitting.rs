@@ -202,3 +202,31 @@ fn a_failed_part_holds_its_own_point_also_once_that_has_an_owner() {
         assert_eq!(arrivals(world), [first.part(0), second.part(0), first.part(1), second.part(1)]);
     });
 }
+
+/// SQS takes ten attributes, and its courier adds `Content-Type` and `Gridpost-Body`.
+#[test]
+fn no_delivery_has_more_headers_than_a_queue_has_room_for() {
+    for is_branched in [false, true] {
+        run(1, async |world| {
+            ONE_QUEUE.publish(world).await;
+            let more_routes = |config: &mut gridpost_config::Config| {
+                add_route(config, "c");
+                let other_pair = config.pairs().find(|pair| *pair != config.namespaces["b"].routes[0].pair).unwrap();
+                let routes = &mut config.namespaces.get_mut("b").unwrap().routes;
+                let second = gridpost_config::Route { pair: other_pair, ..routes.last().unwrap().clone() };
+                routes.extend(is_branched.then_some(second));
+            };
+            world.configure(more_routes).await;
+            let id = post_bundle(world, &["b1", "c1"]);
+            poll_and_wait(world, 10).await;
+            world.replay(id, None).await;
+            sleep(10).await;
+            let state = world.state();
+            assert_eq!(
+                state.deliveries.iter().any(|call| call.headers.contains_key("Gridpost-Parent-Id")),
+                is_branched
+            );
+            assert_eq!(state.deliveries.iter().map(|call| call.headers.len()).max(), Some(8));
+        });
+    }
+}

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use gridpost_tests::datahub::{CLIENT_SECRET, SampleDatahub};
+use gridpost_tests::datahub::{CLIENT_SECRET, RESULT, SampleDatahub, market_document, refusal_of_metered_data};
 use gridpost_tests::folder::Folder;
-use gridpost_tests::hub::{between, verdict};
+use gridpost_tests::hub::between;
 use gridpost_tests::receiver::SampleReceiver;
 use gridpost_tests::sending::submit;
 use gridpost_tests::server::Response;
@@ -15,10 +15,14 @@ use super::{column, text};
 
 const CONNECTION: &str = "connections/datahub.json";
 
-fn request(id: &str, comment: &str) -> String {
+const GLN: &str = "5790000000005";
+
+fn request(id: &str, area: &str) -> String {
     let root = "RequestAggregatedMeasureData_MarketDocument";
     format!(
-        "<{root} xmlns='urn:ediel.org:measure:requestaggregatedmeasuredata:0:1'><mRID>{id}</mRID><!--{comment}--></{root}>"
+        "<{root} xmlns='urn:ediel.org:measure:requestaggregatedmeasuredata:0:1'><mRID>{id}</mRID>\
+         <sender_MarketParticipant.mRID>{GLN}</sender_MarketParticipant.mRID>\
+         <Series><mRID>of-{id}</mRID><meteringGridArea_Domain.mRID>{area}</meteringGridArea_Domain.mRID></Series></{root}>"
     )
 }
 
@@ -45,7 +49,6 @@ fn nothing_is_dequeued_that_is_not_stored_and_a_document_is_sent_once() {
     folder.set(CONNECTION, "auth/client_secret", json!("env:DATAHUB_SECRET"));
     folder.set("receivers/datahub.json", "retry", json!({ "first_delay": "1s" }));
     folder.set("receivers/datahub.json", "interfaces/requests/timeout", json!("3s"));
-    folder.set("receivers/datahub.json", "interfaces/requests/answer/within", json!("1s"));
     // DataHub takes none, whatever the type says.
     folder.set(
         "config_sets/ediel.json",
@@ -91,6 +94,13 @@ fn nothing_is_dequeued_that_is_not_stored_and_a_document_is_sent_once() {
         Vec::from_iter(calls.iter().map(|call| between(&call.text(), "\"series\":\"", "\"").unwrap().to_owned()));
     assert_eq!(series, ["first", "second"]);
 
+    assert!(stack.run(&["status"]).expect(0).stdout.contains("1 rejected message(s) whose sender was not told"));
+    assert!(stack.log_of("sweep", &json!({})).contains("\"UnheardRejections\":1"));
+    stack.run(&["cancel", "m2"]).expect(1);
+    stack.run(&["cancel", "--unheard", "--reason", "it was JSON"]).expect(0);
+    stack.run(&["cancel", "m3"]).expect(0);
+    assert!(stack.json(&["messages", "--unheard"]).is_empty() && stack.show("m2")["state"] == "rejected");
+
     let mut delays = [Duration::from_secs(5)].into_iter();
     hub.state().script = Some(Box::new(move |request, response| {
         match request.path.ends_with("measuredata") && request.method == "POST" {
@@ -102,24 +112,37 @@ fn nothing_is_dequeued_that_is_not_stored_and_a_document_is_sent_once() {
     assert_eq!(stack.await_state(&lost, "awaiting")["attempts"], 2);
     let reused = submit(stack, "my_org", &request("r1", "another"), &[]);
     assert!(text(&stack.await_state(&reused, "failed"), "detail").contains("00101 Message id 'r1' is not unique"));
-    let rejected = submit(stack, "my_org", &request("r2", ""), &["--qos", "BE"]);
+    let rejected = submit(stack, "my_org", &request("r2", "000"), &["--qos", "BE"]);
     stack.await_state(&rejected, "awaiting");
-    let silent = eventually("silence to count", || {
-        stack.sweep().map(|_| stack.show(&rejected)).filter(|it| it["state"] == "delivered")
-    });
-    assert_eq!(
-        (&silent["answer"], &silent["answer_id"], hub.state().taken.len()),
-        (&json!("accepted"), &json!(null), 2)
+    hub.post(
+        "aggregations",
+        "unasked",
+        &market_document("NotifyAggregatedMeasureData", GLN, &format!("<c:Series>{RESULT}</c:Series>")),
     );
-
-    let in_ediel = |text: String| {
-        text.replace("iec62325.351:tc57wg16:451-1:acknowledgementdocument:7:0", "ediel.org:general:acknowledgement:0:1")
-    };
-    hub.post("aggregations", "a1", &in_ediel(verdict("r1", "5790000000005", Some("no such grid area"))));
-    hub.post("aggregations", "a2", &in_ediel(verdict("r2", "5790000000005", Some("too late"))));
     stack.run(&["poll"]).expect(0);
-    assert!(text(&stack.await_state(&rejected, "refused"), "detail").contains("too late"));
-    // It is about the document that the hub took, and not the one that it turned away under the same mRID.
-    stack.await_state(&lost, "refused");
+    assert_eq!(text(&stack.await_state(&rejected, "refused"), "detail"), "E0H No data available");
+    // It is about the document that the hub took, and not the one that it turned away under the same ids.
+    assert_eq!(stack.await_state(&lost, "delivered")["answer"], "accepted");
     assert_eq!(stack.show(&reused)["state"], "failed");
+    let results = ["answer-of-r1", "unasked"].map(|id| stack.await_state(id, "delivered")["answer_to"].clone());
+    assert_eq!(results, [json!(lost), json!(null)]);
+    assert_eq!(billing.calls().iter().filter(|call| call.text().contains("\"42.5\"")).count(), 2);
+
+    // Metered data gets an answer only if it is refused.
+    hub.state().is_mute = true;
+    folder.set(
+        "receivers/datahub.json",
+        "interfaces/requests/answer",
+        json!({ "within": "1s", "silence": "accepted" }),
+    );
+    Ran::of(stack.command(&["apply", folder.root()]).env("DATAHUB_SECRET", CLIENT_SECRET)).expect(0);
+    let quiet = submit(stack, "my_org", &request("r3", "804"), &[]);
+    let silent = eventually("silence to count", || {
+        stack.run(&["poll"]);
+        stack.sweep().map(|_| stack.show(&quiet)).filter(|it| it["state"] == "delivered")
+    });
+    assert_eq!((&silent["answer"], &silent["answer_id"]), (&json!("accepted"), &json!(null)));
+    hub.post("measuredata", "late", &refusal_of_metered_data(GLN, "r3", &["tx-0", "tx-1"]));
+    stack.run(&["poll"]).expect(0);
+    assert_eq!(column(stack.await_state(&quiet, "refused")["reasons"].as_array().unwrap(), "series"), ["tx-0", "tx-1"]);
 }

@@ -92,7 +92,8 @@ fn a_document_is_signed_sent_and_followed_to_its_verdict() {
     hub.misbehave(
         move |call, response| if *call == Call::Send { spoiled.next().unwrap_or(response) } else { response },
     );
-    let originals = [send("late", "1"), send("late", "2")];
+    let revised = account().replace("fcr-2026-03-01", "late").replace("<revisionNumber>1<", "<revisionNumber>2<");
+    let originals = [send("late", "1"), submit(stack, "bsp", &revised, &[])];
     let failed = eventually("both revisions to be overdue", || {
         stack.sweep();
         Some(stack.json(&["messages", "--code", "no_answer"])).filter(|it| it.len() == 2)

@@ -62,6 +62,34 @@ fn half_an_object_or_silence_is_an_error_and_never_an_object() {
 }
 
 #[test]
+fn a_body_that_keeps_coming_may_take_longer_than_one_that_stands_still() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let sdk = RUNTIME.block_on(sdk_for(&format!("http://{}", listener.local_addr().unwrap())));
+    std::thread::spawn(move || {
+        let mut stream = listener.accept().unwrap().0;
+        assert_ne!(stream.read(&mut [0; 65536]).unwrap(), 0);
+        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 40\r\n\r\n").unwrap();
+        for _ in 0..40 {
+            std::thread::sleep(Duration::from_millis(100));
+            stream.write_all(b"x").unwrap();
+        }
+    });
+    let bucket = Bucket::new(aws_sdk_s3::Client::new(&sdk), "data").with_body_timeout(Duration::from_secs(3));
+    assert_eq!(RUNTIME.block_on(bucket.get("key")).unwrap().unwrap().bytes.len(), 40);
+}
+
+#[test]
+fn a_large_upload_has_more_time_than_other_calls() {
+    let s3 = Server::start(None, |_| Response::new(200, "").after(Duration::from_secs(2)));
+    let hasty = aws_config::timeout::TimeoutConfig::builder().operation_timeout(Duration::from_secs(1)).build();
+    let sdk = RUNTIME.block_on(sdk_for(&s3.url)).into_builder().timeout_config(hasty).build();
+    let bucket = Bucket::new(aws_sdk_s3::Client::new(&sdk), "data");
+    let outcomes =
+        [1, 4_000_000].map(|size| RUNTIME.block_on(bucket.create("key", Blob::new("x".repeat(size), "text/plain"))));
+    assert_eq!(outcomes.map(|outcome| outcome.is_ok()), [false, true]);
+}
+
+#[test]
 fn a_put_whose_reply_was_dropped_succeeds_on_412() {
     let bucket = bucket(vec![(String::new(), Then::Close), reply(409, ""), reply(412, "")]);
     assert!(!RUNTIME.block_on(bucket.create("key", Blob::new("<a/>", "text/xml"))).unwrap());

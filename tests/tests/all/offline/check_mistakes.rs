@@ -139,6 +139,28 @@ fn silence_cannot_count_as_a_yes_where_nobody_fetches_a_no() {
 }
 
 #[test]
+fn the_mmc_hubs_header_takes_no_eic() {
+    let folder = sending::folder();
+    folder.set(sending::RECEIVER, "interfaces/fcr/receiver_id", json!("10X1001A1001A361"));
+    assert!(findings(&folder).iter().any(|(severity, said)| *severity == Error && said.contains("not 13 digits")));
+}
+
+#[test]
+fn two_roles_at_datahub_are_told_apart_by_their_clients() {
+    let folder = Folder::empty();
+    super::gridpost(&["init", "--hub", "datahub", folder.root()]).expect(0);
+    folder.set("connections/datahub.json", "enabled", json!(true));
+    folder.write("connections/second.json", folder.read("connections/datahub.json"));
+    let mut schedules: Value = serde_json::from_str(&folder.read("schedules/schedule_config.json")).unwrap();
+    let first = schedules["schedules"][0].take();
+    let second = crate::with(first.clone(), json!({ "id": "second", "connection_id": "second" }));
+    folder.set("schedules/schedule_config.json", "schedules", json!([first, second]));
+    assert!(findings(&folder).iter().any(|(severity, said)| *severity == Error && said.contains("twice")));
+    folder.set("connections/second.json", "auth/client_id", json!("the-other-role"));
+    assert!(folder.compile().is_ok());
+}
+
+#[test]
 fn a_direct_upload_needs_the_messages_id_in_its_name() {
     for (upload, severity) in [("direct", Error), ("rename", Warning)] {
         let folder = Folder::example();

@@ -5,7 +5,8 @@ use std::process::{Command, Stdio};
 use std::rc::Rc;
 use std::time::Duration;
 
-use gridpost_pipeline::ports::{CallError, HubSession};
+use gridpost_config::{Options, Purpose, compile};
+use gridpost_pipeline::ports::{CallError, Clock, HubSession, SystemClock};
 use gridpost_tests::direct::FolderSecrets;
 use gridpost_tests::documents::notice;
 use gridpost_tests::folder::Folder;
@@ -56,6 +57,34 @@ fn a_fault_an_error_page_or_a_cut_off_reply_is_neither_a_list_nor_a_message() {
         }
     }
     assert_eq!(hub.state().calls.len(), 2 * spoilers.len());
+}
+
+#[test]
+fn a_peek_that_only_a_closed_connection_ends_must_be_whole() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (tokens, folder) = (gridpost_tests::datahub::SampleDatahub::start(), Folder::empty());
+    super::gridpost(&["init", "--hub", "datahub", folder.root()]).expect(0);
+    for file in ["connections/datahub.json", "receivers/datahub.json"] {
+        folder.replace(file, "https://b2b.datahub3.dk", &format!("http://{}", listener.local_addr().unwrap()));
+    }
+    folder.set("connections/datahub.json", "auth/token_url", json!(format!("{}/token", tokens.url())));
+    folder.set("connections/datahub.json", "auth/client_secret", json!("env:SECRET"));
+    let environment = |_: &str| Some(gridpost_tests::datahub::CLIENT_SECRET.to_owned());
+    let options = Options { purpose: Purpose::Apply, now: SystemClock.now(), environment: &environment };
+    let compiled = compile(&folder.path(""), &options).unwrap();
+    std::thread::spawn(move || {
+        for (body, stream) in ["<a><b>1</b", "<a><b>1</b></a>"].into_iter().zip(listener.incoming()) {
+            let mut stream = stream.unwrap();
+            BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+            write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\nMessageId: m\r\n\r\n{body}").unwrap();
+        }
+    });
+    let (client, _) = gridpost_transport::network(Rc::new(FolderSecrets(compiled.secrets)));
+    let session = client.open(&compiled.config.connections["datahub"], &compiled.config.namespaces["my_org"]);
+    let session = RUNTIME.block_on(session).unwrap();
+    let peek = || RUNTIME.block_on(session.peek("measuredata", TIMEOUT)).map(|peeked| peeked.unwrap().hub_id);
+    assert!(peek().unwrap_err().detail.contains("cut off"));
+    assert_eq!(peek().unwrap(), "m");
 }
 
 #[test]

@@ -228,3 +228,18 @@ fn the_xslt_example_reads_and_writes_no_file() {
     }
     assert!(!folder.path("written").exists());
 }
+
+#[test]
+fn the_xslt_example_refuses_a_later_version() {
+    let folder = Folder::copy_of("examples/xslt/function");
+    for (version, separator) in [("2.0", ""), ("3.0", ""), ("1.0", "separator=';'")] {
+        let sheet = format!(
+            "<xsl:stylesheet version='{version}' xmlns:xsl='http://www.w3.org/1999/XSL/Transform'>\
+             <xsl:template match='/'><xsl:value-of select='//b' {separator}/></xsl:template></xsl:stylesheet>"
+        );
+        folder.write("stylesheets/s.xsl", sheet);
+        let event = json!({ "document": "<a><b>1</b><b>2</b></a>", "parameters": { "stylesheet": "s.xsl" } });
+        let ran = Ran::of(python("checks", "call_handler.py").arg(folder.root()).arg(event.to_string()));
+        assert!(ran.expect(1).stderr.contains("is not XSLT 1.0"));
+    }
+}

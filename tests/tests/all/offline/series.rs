@@ -23,7 +23,8 @@ pub fn cim(
         points.iter().map(point).collect::<String>()
     );
     let time_zone = jiff::tz::TimeZone::get("Europe/Amsterdam").unwrap();
-    let options = SeriesOptions { format: SeriesFormat::Cim, time_zone, value_element: "price.amount" };
+    let options =
+        SeriesOptions { format: SeriesFormat::Cim, calendar: time_zone.into(), value_element: "price.amount" };
     read_series(&Document::extract(Payload::new(text.as_bytes()))?.parse()?, &options)
 }
 
@@ -109,7 +110,7 @@ fn labels_and_records_have_limits() {
 }
 
 /// The example, with a `cim` type for one of the partners' documents.
-fn folder_for(document: &str, settings: Value) -> Folder {
+pub fn folder_for(document: &str, settings: Value) -> Folder {
     let root = Document::extract(Payload::new(document.as_bytes())).unwrap().parse().unwrap().root_name();
     let (folder, uri, name) = (Folder::example(), &root.xml_namespace, &root.local);
     let schema = format!(
@@ -123,7 +124,7 @@ fn folder_for(document: &str, settings: Value) -> Folder {
 }
 
 /// Each reading's span, or else why there are none.
-fn spans(document: &str, settings: Value) -> Result<Vec<String>, String> {
+pub fn spans(document: &str, settings: Value) -> Result<Vec<String>, String> {
     let line = route(&folder_for(document, settings), document);
     let readings = line["record"]["readings"].as_array().ok_or(format!("{} {}", line["code"], line["detail"]))?;
     Ok(readings
@@ -168,7 +169,8 @@ fn calendar_steps_must_start_on_a_boundary_of_the_types_time_zone() {
     let rows = [
         ("2027-01-01T00:00Z", "P1D", false),
         ("2027-01-03T22:00Z", "P1W", false),
-        ("2027-01-14T23:00Z", "P1M", false),
+        ("2027-01-14T23:00Z", "P1M", true),
+        ("2027-01-14T22:00Z", "P1M", false),
         ("2026-12-31T22:00Z", "P1Y", false),
         ("2027-01-01T05:00Z", "P1D", true),
         ("2027-01-01T05:00Z", "P1M", true),
@@ -205,7 +207,12 @@ fn series_fields_label_each_reading_in_json_csv_and_templates() {
     let tails: Vec<&str> = csv.lines().map(|row| row.splitn(11, ',').last().unwrap()).collect();
     assert_eq!(tails, ["psr,pumps_from", "'=B10,", "'=B10,10YXX-MADEUP---1"]);
     assert_eq!(
-        print(json!({ "format": "csv" }), &document.replace("Point>", "Other>")).lines().collect::<Vec<_>>(),
+        print(
+            json!({ "format": "csv" }),
+            &document.replace("Point>", "Other>").replace("position>", "code>").replace("quantity>", "status>")
+        )
+        .lines()
+        .collect::<Vec<_>>(),
         [csv.lines().next().unwrap()]
     );
     folder.write(

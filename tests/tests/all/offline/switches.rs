@@ -133,14 +133,14 @@ impl Market {
     fn nedu(&mut self, readings: &mut Vec<Reading>) -> String {
         let (point, days, model) = (self.random.usize(..POINTS), self.some_days(), example("1-stays.xml"));
         let old_detail = between(&model, "<Detail_Series>", "</Detail_Series>").unwrap();
-        let details = [(); 2].map(|()| {
+        let details = ["E17", "E18"].map(|direction| {
             let (resolution, sent) = self.measure((point, days), false, readings);
             let write = |(position, quantity)| {
                 format!(
                     "<Point><position>{position}</position><quantity>{quantity}</quantity><origin>MSR</origin></Point>"
                 )
             };
-            old_detail.split_once("<Point>").unwrap().0.replace("PT15M", resolution)
+            old_detail.split_once("<Point>").unwrap().0.replace("PT15M", resolution).replace("E17", direction)
                 + &String::from_iter(sent.into_iter().map(write))
         });
         let format = self.random.choice(["%FT%T%:z", "%FT%T", "%FT%T.000%:z"]).unwrap();

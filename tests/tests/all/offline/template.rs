@@ -89,7 +89,7 @@ fn each_alarm_tells_the_topic_and_points_to_its_own_entry_in_the_runbook() {
         assert_eq!(alarm["Properties"]["AlarmActions"], json!([{ "Ref": "AlarmTopic" }]));
         entries.insert(anchor);
     }
-    assert_eq!(entries.len(), 10);
+    assert_eq!(entries.len(), 11);
 }
 
 /// The statements of a managed policy, as they are when every condition holds.
@@ -174,4 +174,25 @@ fn make_deploy_refuses_before_it_builds_what_would_fail_halfway_or_lose_data() {
     make("check-deployment", "PARAMETERS=LedgerRetentionDays=30 ObjectRetentionDays=30").expect(0);
     make("check-deployment", "PARAMETERS=WorkerTimeoutSeconds=360").expect(0);
     make("check-deployment", &format!("STACK={}", "s".repeat(47))).expect(0);
+}
+
+#[test]
+fn sam_takes_a_parameter_that_make_deploy_empties() {
+    let planned = Ran::of(Command::new("make").current_dir(project_root()).args([
+        "-n",
+        "deploy",
+        "PARAMETERS=KmsKeyArn= AlarmEmail=a@b.example",
+    ]));
+    let planned = planned.expect(0).stdout;
+    let overrides = planned.rsplit_once("--parameter-overrides").unwrap().1.lines().next().unwrap();
+    let parsed =
+        Ran::of(gridpost_tests::stack::python("sam", "sam_parameters.py").arg(overrides)).expect(0).lines().remove(0);
+    assert_eq!([&parsed["KmsKeyArn"], &parsed["AlarmEmail"]], ["", "a@b.example"]);
+}
+
+#[test]
+fn lambda_cuts_no_chain_of_rings() {
+    let template = std::fs::read_to_string(project_root().join("template.yaml")).unwrap();
+    let globals = template.split_once("\nGlobals:").unwrap().1.split_once("\nResources:").unwrap().0;
+    assert!(globals.contains("\n    RecursiveLoop: Allow\n") && template.matches("RecursiveLoop").count() == 1);
 }
