@@ -5,6 +5,7 @@ A copy of the checkout gets all the breaks at once, each behind a switch, so tha
 """
 
 import argparse
+import itertools
 import json
 import os
 import shutil
@@ -52,7 +53,11 @@ def span_of(mutant: Mutant, text: str) -> tuple[int, int]:
 def mutated_sources(mutants: list[Mutant]) -> dict[str, str]:
     sources = {mutant.file: (ROOT / SOURCE / mutant.file).read_text() for mutant in mutants}
     spans = [(span_of(mutant, sources[mutant.file]), mutant) for mutant in mutants]
-    for (start, end), mutant in sorted(spans, key=lambda entry: entry[0], reverse=True):
+    spans.sort(key=lambda entry: (entry[1].file, entry[0]), reverse=True)
+    for ((start, _), later), ((_, end), earlier) in itertools.pairwise(spans):
+        if later.file == earlier.file and start < end:
+            sys.exit(f"{earlier.name} and {later.name} change the same text")
+    for (start, end), mutant in spans:
         switched = f"(if crate::is_mutant({mutant.number}) {{ {mutant.new} }} else {{ {mutant.old} }})"
         sources[mutant.file] = sources[mutant.file][:start] + switched + sources[mutant.file][end:]
     return sources
