@@ -90,6 +90,7 @@ fn a_choice_made_before_the_document_was_read_is_checked_when_it_is() {
         world.cancel(head, false).await;
         sleep(5).await;
         assert_eq!((shown(world, held).as_str(), calls(world)), ("failed foreign_datasource", vec![]));
+        assert!(super::detail(world, held).contains("a has a1; b has b1"), "it names every owner");
     });
 }
 
