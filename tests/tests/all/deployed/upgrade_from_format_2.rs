@@ -12,11 +12,31 @@ use serde_json::{Value, json};
 use super::upgrade::load;
 use super::{column, text};
 
-/// Loading the table makes `audit` write each `applied` item again, as it is written today.
-fn without_remarks(printed: &str) -> Vec<&str> {
-    let is_applied = |line: &&str| line.contains(r#""event":"applied""#);
-    let without = |line| if is_applied(&line) { line.split(r#","message":"#).next().unwrap() } else { line };
-    printed.lines().map(without).map(|line| line.trim_end_matches('}')).collect()
+/// A line that is no JSON is a text.
+fn lines_of(printed: &str) -> Value {
+    let read = |line: &str| {
+        let mut value = line.parse().unwrap_or_else(|_| json!(line));
+        // Loading the table makes `audit` write each `applied` item again, as it is written today.
+        if value["event"] == "applied" {
+            value.as_object_mut().unwrap().shift_remove("message");
+        }
+        value
+    };
+    printed.lines().map(read).collect()
+}
+
+/// A release may add keys.
+fn drop_new_keys(now: &mut Value, then: &Value) {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            now.retain(|key, _| then.contains_key(key));
+            now.iter_mut().for_each(|(key, value)| drop_new_keys(value, &then[key]));
+        }
+        (Value::Array(now), Value::Array(then)) => {
+            now.iter_mut().zip(then).for_each(|(now, then)| drop_new_keys(now, then))
+        }
+        _ => {}
+    }
 }
 
 fn assert_answers_as_then(stack: &LocalStack) {
@@ -25,7 +45,9 @@ fn assert_answers_as_then(stack: &LocalStack) {
         let command = Vec::from_iter(then["command"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()));
         let now = stack.run(&command);
         assert_eq!(json!(now.code), then["status"], "{command:?}");
-        assert_eq!(without_remarks(&now.stdout), without_remarks(text(&then, "stdout")), "{command:?}");
+        let (mut now, then) = (lines_of(&now.stdout), lines_of(text(&then, "stdout")));
+        drop_new_keys(&mut now, &then);
+        assert_eq!(now, then, "{command:?}");
     }
 }
 
