@@ -47,7 +47,7 @@ pub async fn send(
     let body = Payload::new(&delivery.body);
     let document = Document::extract(body).map_err(|problem| impossible(problem.to_string()))?;
     let request = Bytes::from(session.wrap_document(document.element(), addressing)?);
-    let series = target.answer.map(|_| series_ids_in(document.element())).unwrap_or_default();
+    let series = series_ids_in(document.element());
     drop(document);
 
     let sha256 = &sha256_hex(&request);

@@ -91,6 +91,23 @@ fn the_refusal_of_one_series_outweighs_the_yes_to_another() {
 }
 
 #[test]
+fn a_refusal_finds_its_series_where_the_interface_awaits_no_answer() {
+    run(1, async |world| {
+        set_up(world, Protocol::Datahub, false).await;
+        let without_terms = |config: &mut gridpost_config::Config| {
+            let interface = config.receivers.get_mut("one").unwrap().interfaces.get_mut("hub").unwrap();
+            let gridpost_config::Channel::Hub(target) = &mut interface.channel else { panic!("it is no hub") };
+            target.answer = None;
+        };
+        world.configure(without_terms).await;
+        let id = send(world, "a", offer("doc", "1")).await;
+        assert_eq!(shown(world, id), "delivered");
+        answer(world, verdict("of 1", A, "", "no data")).await;
+        assert_eq!(shown(world, id), REFUSED);
+    });
+}
+
+#[test]
 fn an_invalid_no_counts_and_an_invalid_yes_fails_and_keeps_silence_from_counting() {
     run(1, async |world| {
         set_up(world, Protocol::Datahub, true).await;
