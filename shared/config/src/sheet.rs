@@ -27,6 +27,9 @@ impl Row {
     }
 }
 
+/// What is wrong with a row, and the remedy.
+pub(crate) type Fault = (String, &'static str);
+
 pub(crate) const OPEN_QUOTE: &str = "a quote (\") opens here and does not close, so the rows after it would be lost";
 pub(crate) const CLOSE_IT: &str = "remove that quote, or put the whole cell in quotes and write the quote twice";
 

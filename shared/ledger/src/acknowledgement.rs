@@ -161,10 +161,7 @@ impl Receipt {
 /// Whether its sender is still to be told something.
 pub(crate) fn is_answerable(rules: &impl Rules, message: &Message, root: Option<&ElementName>) -> bool {
     let is_original = message.replay.is_none() && message.part_of.is_none();
-    message.hub().is_some_and(|hub| rules.takes_acknowledgements(&hub.connection))
-        && is_original
-        && message.ack.is_none()
-        && AckJob::settings(rules, message, root).is_some()
+    message.hub().is_some() && is_original && message.ack.is_none() && !is_unheard(rules, message, root)
 }
 
 /// Whether no acknowledgement would tell the sender of a hub's message that it is rejected.

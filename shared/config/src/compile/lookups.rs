@@ -7,16 +7,13 @@ use gridpost_domain::shorten;
 use super::context::{Context, Declared};
 use crate::datasources::MAX_FINDINGS;
 use crate::report::Place;
-use crate::sheet::{self, CLOSE_IT, OPEN_QUOTE, Row, SAMPLE_ROWS, is_error_value, is_rounded, is_scientific};
+use crate::sheet::{self, CLOSE_IT, Fault, OPEN_QUOTE, Row, SAMPLE_ROWS, is_error_value, is_rounded, is_scientific};
 use crate::template::Table;
 
 /// A first row with one of these for a key is a header. Any other may be a pair, and is kept as one.
 const KEY_HEADINGS: [&str; 10] = ["key", "code", "from", "source", "name", "id", "unit", "sleutel", "van", "eenheid"];
 const REMARK_HEADINGS: [&str; 7] = ["remark", "comment", "note", "opmerking", "toelichting", "bemerkung", "kommentar"];
 const TWO_COLUMNS: &str = "give it a header and two columns: the key, and its value";
-
-/// What is wrong with a row, and the remedy.
-type Fault = (String, &'static str);
 
 pub(super) fn read_all(context: &Context<'_>) -> Declared<String, Table> {
     let read_file = |(name, path): (String, String)| {

@@ -8,13 +8,10 @@ use super::dates::{AS_ISO, Calendar, Order, is_blank, looks_like_date, may_be_da
 use super::ids::{fault_in, is_metering_point, looks_like_id, rounding_in};
 use super::layout::simplified;
 use crate::report::Place;
-use crate::sheet::{CLOSE_IT, OPEN_QUOTE, Row, is_null};
+use crate::sheet::{CLOSE_IT, Fault, OPEN_QUOTE, Row, is_null};
 
 /// 1 January 1971. An earlier end is some system's way of writing no date, such as 1900-01-01 or 1970-01-01.
 const EARLIEST_END: Timestamp = Timestamp::constant(365 * 24 * 3600, 0);
-
-/// What is wrong with a row, and the remedy.
-pub(super) type Fault = (String, &'static str);
 
 pub(super) struct Columns<'a> {
     pub id: usize,

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use gridpost_domain::limits::MAX_INTERVALS;
 use gridpost_domain::{Interval, NamespaceId, Tenure};
 
-use self::columns::{Columns, Fault};
+use self::columns::Columns;
 pub use self::dates::{Calendar, read_date, read_time};
 pub use self::gaps::SAY_WHAT_ENDS_MEAN;
 use self::ids::is_metering_point;
@@ -24,7 +24,7 @@ use self::layout::{delimiter_of, is_heading, locate};
 use self::unused::UnusedColumns;
 use crate::Finding;
 use crate::report::{Place, Report};
-use crate::sheet::{self, CLOSE_IT, OPEN_QUOTE, Row, SAMPLE_ROWS};
+use crate::sheet::{self, CLOSE_IT, Fault, OPEN_QUOTE, Row, SAMPLE_ROWS};
 
 pub(crate) const MAX_FINDINGS: usize = 25;
 
