@@ -12,9 +12,9 @@ pub mod questions;
 pub mod sending;
 mod storm;
 pub mod story;
+mod trace;
 pub mod twin;
 
-use std::hash::Hasher;
 use std::ops::Range;
 
 pub use self::calm::{calm, listed};
@@ -31,11 +31,19 @@ pub struct Report {
 
 impl Report {
     fn of(state: &twin::State, broken: Vec<String>) -> Self {
-        let calls: Vec<_> = state.deliveries.iter().map(|it| (it.at, it.message_id)).collect();
-        let trace = format!("{} {} {calls:?}", state.trace.finish(), state.operations.len());
+        let mut trace = state.trace.clone();
+        trace.add(state.operations.len().to_string());
+        for (key, object) in state.data.iter().chain(&state.audit) {
+            trace.add(key);
+            trace.add(&object.bytes);
+        }
+        for call in &state.deliveries {
+            trace.add(format!("{} {} {:?}", call.at, call.pair, call.headers));
+            trace.add(&call.body);
+        }
         Self {
             broken,
-            fingerprint: gridpost_domain::sha256_hex(trace.as_bytes()),
+            fingerprint: trace.finish(),
             documents: state.story.documents.len(),
             deliveries: state.deliveries.len(),
         }

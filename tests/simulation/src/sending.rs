@@ -36,8 +36,14 @@ impl Setting {
     pub fn apply_to(self, config: &mut Config) {
         let mut connection = config.connections.values().next().unwrap().clone();
         connection.url = format!("https://{NAME}").parse().unwrap();
-        (connection.protocol, connection.categories, connection.max_lists_per_minute) =
-            (self.protocol, vec!["all".into()], 1000);
+        (connection.protocol, connection.max_lists_per_minute) = (self.protocol, 1000);
+        if self.protocol == Protocol::Datahub {
+            connection.categories = vec!["all".into()];
+            connection.auth =
+                Some(gridpost_config::Auth::Bearer { token: gridpost_config::SecretRef::External("token".into()) });
+            (connection.get_url, connection.ack_url) = (connection.url.clone(), connection.url.clone());
+            connection.dialect = Protocol::Datahub.default_dialect();
+        }
         let terms = AnswerTerms { within: WITHIN, accepts_silence: self.accepts_silence };
         let (id, url, action) = (NAME.parse().unwrap(), connection.url.clone(), String::new());
         let target =

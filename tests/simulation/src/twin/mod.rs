@@ -11,7 +11,6 @@ mod world;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
-use std::hash::DefaultHasher;
 use std::time::Duration;
 
 use gridpost_domain::MessageId;
@@ -26,6 +25,7 @@ pub use self::process::{Fault, Function, Life, Operation};
 pub use self::receivers::{Call, ReceiverCall, Reply};
 pub use self::world::{World, run};
 use crate::story::Story;
+use crate::trace::Trace;
 
 pub struct Rung {
     pub id: u64,
@@ -63,7 +63,7 @@ pub struct State {
 
     pub items: BTreeMap<Key, Item>,
     /// Of every write so far, so that two builds can be held to the same run.
-    pub trace: DefaultHasher,
+    pub trace: Trace,
     pub index: BTreeMap<Key, String>,
     index_lag: VecDeque<IndexChange>,
     pub stream: Vec<gridpost_pipeline::audit::Change>,
@@ -109,7 +109,7 @@ impl State {
             items_read: 0,
             lives: Vec::new(),
             items: BTreeMap::new(),
-            trace: DefaultHasher::new(),
+            trace: Trace::default(),
             index: BTreeMap::new(),
             index_lag: VecDeque::new(),
             stream: Vec::new(),

@@ -1,6 +1,5 @@
 //! The ledger, the buckets and the queues.
 
-use std::hash::Hash;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -57,7 +56,9 @@ impl State {
     fn store(&mut self, key: Key, item: Option<Item>, now: Timestamp) {
         let entry = item.as_ref().and_then(|item| item.index.clone()).map(|entry| (entry.key, entry.summary));
         let spot = entry.as_ref().map(|(key, summary)| (&key.partition, &key.sort, summary));
-        (now, &key.partition, &key.sort, spot, item.as_ref().map(|it| (&it.body, it.expires_at))).hash(&mut self.trace);
+        let expires_at = item.as_ref().and_then(|item| item.expires_at);
+        self.trace.add(format!("{now} {} {} {spot:?} {expires_at:?}", key.partition, key.sort));
+        self.trace.add(item.as_ref().map_or("deleted", |item| &item.body));
         if let Some(item) = &item {
             assert!(item.body.len() < 400_000, "an item of {} bytes", item.body.len());
             if Message::is_key(&key.partition) {
@@ -90,7 +91,7 @@ impl State {
         visible_at: Timestamp,
     ) {
         self.rings_sent += 1;
-        (&body, &attributes, visible_at).hash(&mut self.trace);
+        self.trace.add(format!("{body} {attributes:?} {visible_at}"));
         self.rings.push(Rung { id: self.rings_sent, queue, body, attributes, visible_at, receipts: 0 });
     }
 }

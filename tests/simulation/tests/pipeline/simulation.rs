@@ -52,6 +52,23 @@ fn judge_all(seeds: std::ops::Range<u64>, simulate: fn(u64) -> Report) -> Vec<Re
     reports.into_iter().map(|(_, report)| report).collect()
 }
 
+/// A change that is meant to alter what is stored, rung or delivered puts the new traces in that file.
+#[test]
+fn the_traces_are_as_pinned() {
+    let trace_of = |simulate: fn(u64) -> Report| {
+        let fingerprints: Vec<String> = (0..40).map(|seed| simulate(seed).fingerprint).collect();
+        digest_parts(&[&fingerprints.concat()])
+    };
+    let traces = format!(
+        "every_seed {}\nbundles {}\ncopies {}\nsending {}\n",
+        trace_of(simulate),
+        trace_of(gridpost_simulation::bundles::simulate),
+        trace_of(gridpost_simulation::copies::simulate),
+        trace_of(gridpost_simulation::sending::simulate),
+    );
+    assert!(traces == include_str!("../../traces.txt"), "traces.txt would now be:\n{traces}");
+}
+
 /// In this seed a late poll calls a reply unreadable after another poll has fetched its message.
 #[test]
 fn a_message_that_is_fetched_stops_no_mailbox() {
