@@ -3,10 +3,13 @@ ARCHITECTURE ?= x86_64
 # For the tools that should need no account, and so get none.
 OFFLINE := AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test \
 	AWS_DEFAULT_REGION=eu-west-1 AWS_ENDPOINT_URL=http://127.0.0.1:9 __SAM_CLI_APP_DIR="$(CURDIR)/.tools/sam/state"
+TEST := $(OFFLINE) cargo test --workspace --locked --no-fail-fast
+# Many tests wait for a time-out or a schedule, so one more than there are cores keeps those busy.
+export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) + 1)))
 
 include scripts/stack.mk
 
-.PHONY: engine demo-invoke up-invoke test lint simulate mutants chaos fuzz bench dist
+.PHONY: engine demo-invoke up-invoke test check test-offline test-deployed lint simulate mutants chaos fuzz bench dist
 
 # Every build is of the whole workspace, so that there is one set of features and nothing compiles twice.
 # The tools download while the compiler works.
@@ -29,13 +32,28 @@ up-invoke: engine build
 test: build
 	@scripts/install-tools checks
 	@scripts/install-peers
-	$(OFFLINE) cargo test --workspace --locked --no-fail-fast -- $(ONLY)
+	$(TEST) --no-run
+	@$(MAKE) --no-print-directory --keep-going test-offline test-deployed
 
-lint: tools
-	@scripts/install-tools checks
+# For after each edit.
+check: lint
+	@scripts/install-peers
+	@QUICK=1 $(MAKE) --no-print-directory test-offline
+
+# The simulation keeps the cores busy while other tests wait for time-outs.
+test-offline:
+	$(TEST) --test pipeline -- $(ONLY) & simulation=$$!; \
+		$(TEST) --exclude gridpost-simulation --exclude gridpost-tests -- $(ONLY); crates=$$?; wait $$simulation && exit $$crates
+
+test-deployed:
+	$(TEST) --test deployed -- $(ONLY)
+
+lint:
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 fuzz/fuzz_targets/*.rs
-	cargo clippy --workspace --all-targets --locked -- -D warnings
+	scripts/check_crates.py
+	scripts/install-tools sam checks & installer=$$!; \
+		cargo clippy --workspace --all-targets --locked -- -D warnings; linted=$$?; wait $$installer && exit $$linted
 	scripts/mutants.py --check
 	$(OFFLINE) $(SAM) validate --lint
 	$(OFFLINE) $(SAM) validate --lint --template examples/xslt/template.yaml

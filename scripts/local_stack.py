@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -66,6 +67,8 @@ def start_emulator(folder: Path, port: int, launcher: Path | None) -> subprocess
         "LAMBDA_EXECUTOR": "local",
         "DOCKER_HOST": f"unix://{folder}/no-docker.sock",
         "TMPDIR": str(folder / "tmp"),
+        # Read at the start, and written only by `save`, which alone ends the emulator gently.
+        "PERSIST_STATE": "1",
         "STATE_DIR": str(folder / "state"),
         "S3_DATA_DIR": str(folder / "s3"),
     }
@@ -90,7 +93,7 @@ def wait_until_ready(emulator: subprocess.Popen[bytes], folder: Path, port: int)
         with contextlib.suppress(OSError):
             opener.open(f"http://127.0.0.1:{port}/_ministack/health", timeout=2).close()
             return
-        time.sleep(0.2)
+        time.sleep(0.05)
     sys.exit(f"The emulator did not start; see {folder / 'emulator.log'}")
 
 
@@ -142,11 +145,16 @@ def write_shell_environment(folder: Path, port: int) -> None:
     (folder / "env.json").write_text(json.dumps(client_environment(folder, port)))
 
 
-def up(folder: Path, binary: Path, parameters: list[str], launcher: Path | None) -> None:
+def make_empty(folder: Path) -> None:
     down(folder)
     for name in ("tmp", "state", "s3", "sam"):
         shutil.rmtree(folder / name, ignore_errors=True)
         (folder / name).mkdir(parents=True)
+
+
+def up(folder: Path, binary: Path, parameters: list[str], launcher: Path | None) -> int:
+    """Returns the emulator's port."""
+    make_empty(folder)
     port = free_port()
     try:
         wait_until_ready(start_emulator(folder, port, launcher), folder, port)
@@ -155,6 +163,36 @@ def up(folder: Path, binary: Path, parameters: list[str], launcher: Path | None)
         down(folder)
         raise
     write_shell_environment(folder, port)
+    return port
+
+
+def save(folder: Path, binary: Path, parameters: list[str]) -> None:
+    """Deploys, and has the emulator write its state and end."""
+    port = up(folder, binary, parameters, launcher=None)
+    (folder / "saved-port").write_text(str(port))
+    pid = emulator_pid(folder)
+    if pid is None:
+        sys.exit(f"The emulator ended before it was saved; see {folder / 'emulator.log'}")
+    kill([pid], signal.SIGTERM)
+    os.waitpid(pid, 0)
+    down(folder)
+
+
+def restore(folder: Path, saved: Path, launcher: Path | None) -> None:
+    """Starts an emulator with a copy of a saved deployment, which is several times faster than deploying."""
+    make_empty(folder)
+    port = free_port()
+    # Queues and function URLs have the port in their address.
+    saved_port = re.compile(rf"(127\.0\.0\.1|localhost):{(saved / 'saved-port').read_text()}\b")
+    for file in (saved / "state").glob("*.json"):
+        (folder / "state" / file.name).write_text(saved_port.sub(rf"\1:{port}", file.read_text()))
+    shutil.copytree(saved / "state" / "lambda-blobs", folder / "state" / "lambda-blobs", copy_function=os.link)
+    try:
+        wait_until_ready(start_emulator(folder, port, launcher), folder, port)
+    except BaseException:
+        down(folder)
+        raise
+    (folder / "env.json").write_text(json.dumps(client_environment(folder, port)))
 
 
 def process_table() -> dict[int, int]:
@@ -214,7 +252,9 @@ def list_functions(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=["up", "down", "functions"], help="`functions` prints their process ids")
+    actions = ["up", "down", "save", "restore", "functions"]
+    parser.add_argument("action", choices=actions, help="`functions` prints their process ids")
+    parser.add_argument("--saved", type=Path, help="for `restore`: the folder that `save` was given")
     parser.add_argument("--folder", type=Path, default=ROOT / ".local", help="where the stack keeps its files")
     parser.add_argument("--binary", type=Path, default=FUNCTIONS, help="the functions' executable")
     parser.add_argument("--parameter", action="append", default=[], metavar="NAME=VALUE")
@@ -223,6 +263,10 @@ def main() -> None:
     folder = arguments.folder.resolve()
     if arguments.action == "up":
         up(folder, arguments.binary, arguments.parameter, arguments.launcher)
+    elif arguments.action == "save":
+        save(folder, arguments.binary, arguments.parameter)
+    elif arguments.action == "restore":
+        restore(folder, arguments.saved, arguments.launcher)
     elif arguments.action == "down":
         down(folder)
     else:

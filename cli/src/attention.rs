@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
-use gridpost_pipeline::health::{Backlog, Health, REFUSALS_SHOWN_FOR, ReceiverHealth};
-use gridpost_pipeline::operator::Watch;
-use gridpost_pipeline::{keys, until};
+use gridpost_ledger::{keys, until};
+use gridpost_operator::Watch;
+use gridpost_operator::health::{Backlog, Health, REFUSALS_SHOWN_FOR, ReceiverHealth};
 use serde::Serialize;
 
 use crate::output::{age, time};
@@ -35,7 +35,8 @@ fn concern(text: String, label: &'static str, page: String) -> Concern {
 
 impl Attention {
     pub async fn read(stack: &Stack) -> Result<Self> {
-        let (config, data) = (&stack.settings().await?.config, &stack.services.data);
+        let config = &stack.settings().await?.config;
+        let data = &stack.services.data;
         let health = Health::read(stack.store(), config, usize::MAX).await?;
         let mut concerns = Vec::new();
         if health.config_version == 0 {
@@ -47,7 +48,9 @@ impl Attention {
         concerns.extend(health.receivers.iter().filter_map(of_receiver));
         for (watch, count) in Watch::last_counts(stack.store(), config).await? {
             let Some(count) = count.filter(|count| watch.is_alarming(count)) else { continue };
-            let (namespace, name, day) = (watch.namespace, watch.message_type, count.of.day);
+            let namespace = watch.namespace;
+            let name = watch.message_type;
+            let day = count.of.day;
             let text = format!(
                 "{} of the {} point(s) of {namespace} lack {name} for {day}: see `gridpost missing --namespace {namespace} --type {name}`.",
                 count.points - count.complete,
@@ -73,7 +76,8 @@ impl Attention {
 }
 
 fn of_namespace(namespace: &str, backlog: &Backlog) -> Vec<Concern> {
-    let (mut concerns, queues) = (Vec::new(), format!("queues?namespace={namespace}"));
+    let mut concerns = Vec::new();
+    let queues = format!("queues?namespace={namespace}");
     let messages = |filter: &str| format!("messages?namespace={namespace}&{filter}");
     if backlog.failed > 0 {
         let text = format!("{namespace} has {} failed message(s): see `gridpost queues`.", backlog.failed);
@@ -120,7 +124,8 @@ fn of_hubs(health: &Health) -> Vec<Concern> {
         let lateness =
             (poll.overdue_seconds > LATE_POLL_SECONDS).then(|| format!("it is {} late", age(poll.overdue_seconds)));
         let Some(why) = poll.last_error.clone().or(lateness) else { continue };
-        let (namespace, connection) = (&poll.namespace_id, &poll.connection_id);
+        let namespace = &poll.namespace_id;
+        let connection = &poll.connection_id;
         let text = format!("Polling {namespace} on {connection} does not work ({why}): run `gridpost doctor`.");
         concerns.push(concern(text, "See the hub", "hubs".to_owned()));
     }

@@ -3,26 +3,34 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use gridpost_pipeline::ledger::{ApplyLock, Token};
+use gridpost_ledger::Token;
+use gridpost_operator::migration::migrate;
+use gridpost_runtime::{ApplyLock, Locking};
 
 use crate::stack::Stack;
 
 impl Stack {
+    /// Migrates what an earlier release stored before it does the work.
     pub async fn with_apply_lock<T>(&self, work: impl AsyncFnOnce(Token) -> Result<T>) -> Result<T> {
-        let (store, operator) = (self.store(), self.operator().await?);
+        let store = self.store();
+        let operator = self.operator().await?;
         let token = store.clock.random();
         self.wait_for_lock(token, &operator).await?;
         let keep_lock = async {
             loop {
                 tokio::time::sleep(ApplyLock::DURATION / 4).await;
-                if let Ok(Err(other)) = ApplyLock::renew(store, token, &operator).await {
-                    break other;
+                if let Ok(Locking::HeldByAnother { holder }) = ApplyLock::renew(store, token, &operator).await {
+                    break holder;
                 }
             }
         };
+        let migrate_and_work = async {
+            migrate(store, token).await?;
+            work(token).await
+        };
         let outcome = tokio::select! {
-            outcome = work(token) => outcome,
-            other = keep_lock => Err(anyhow!("{} took over the lock; run this again when they are done", other.holder)),
+            outcome = migrate_and_work => outcome,
+            holder = keep_lock => Err(anyhow!("{holder} took over the lock; run this again when they are done")),
         };
         // If this fails, the lock runs out by itself.
         let _ = ApplyLock::release(store, token).await;
@@ -33,12 +41,13 @@ impl Stack {
     async fn wait_for_lock(&self, token: Token, operator: &str) -> Result<()> {
         let give_up_at = self.store().now() + ApplyLock::DURATION * 2;
         let mut has_said_so = false;
-        while let Err(other) = ApplyLock::take(self.store(), token, operator).await? {
+        while let Locking::HeldByAnother { holder } = ApplyLock::take(self.store(), token, operator).await? {
             if self.store().now() > give_up_at {
-                bail!("{} is still applying a configuration or datasources; try again when that is done", other.holder);
+                bail!("{holder} is still applying a configuration or datasources; try again when that is done");
             }
-            if !std::mem::replace(&mut has_said_so, true) {
-                eprintln!("Waiting for the apply of {} to end", other.holder);
+            if !has_said_so {
+                has_said_so = true;
+                eprintln!("Waiting for the apply of {holder} to end");
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }

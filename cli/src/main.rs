@@ -4,6 +4,8 @@ mod arguments;
 mod attention;
 mod commands;
 mod console;
+mod exit;
+mod lines;
 mod lock;
 mod offline;
 mod output;
@@ -11,7 +13,6 @@ mod remedy;
 mod stack;
 mod stored;
 mod trouble;
-mod verdict;
 mod view;
 
 use std::process::ExitCode;
@@ -20,24 +21,27 @@ use clap::{CommandFactory, Parser};
 
 use crate::arguments::{Arguments, Command};
 use crate::commands::*;
+use crate::exit::{Exit, Misuse};
 use crate::output::Output;
 use crate::stack::Stack;
-use crate::verdict::{Misuse, Verdict};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     match run(Arguments::parse()).await {
-        Ok(Verdict::Good) => ExitCode::SUCCESS,
-        Ok(Verdict::Bad) => ExitCode::from(1),
+        Ok(Exit::Good) => ExitCode::SUCCESS,
+        Ok(Exit::Bad) => ExitCode::from(1),
         Err(error) => {
             let advice = trouble::advice(&error).map(|advice| format!(". {advice}")).unwrap_or_default();
-            eprintln!("gridpost: {}{advice}", output::printable(&gridpost_domain::cause_chain(error.as_ref())));
+            eprintln!(
+                "gridpost: {}{advice}",
+                gridpost_domain::printable(&gridpost_domain::cause_chain(error.as_ref()))
+            );
             ExitCode::from(if error.is::<Misuse>() { 2 } else { 1 })
         }
     }
 }
 
-async fn run(Arguments { global, command }: Arguments) -> anyhow::Result<Verdict> {
+async fn run(Arguments { global, command }: Arguments) -> anyhow::Result<Exit> {
     let out = &Output { is_json: global.json };
     let stack = async || Stack::connect(&global).await;
     match command {
@@ -68,7 +72,7 @@ async fn run(Arguments { global, command }: Arguments) -> anyhow::Result<Verdict
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "gridpost", &mut script);
             out.bytes(&script);
-            Ok(Verdict::Good)
+            Ok(Exit::Good)
         }
     }
 }

@@ -4,8 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use comfy_table::Table;
-pub use gridpost_domain::printable;
-use gridpost_domain::printable_json;
+use gridpost_domain::{printable, printable_json};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -41,7 +40,9 @@ impl Output {
 
     /// For text whose line breaks are our own, or are the point.
     pub fn say_lines(&self, text: impl Display) {
-        text.to_string().lines().for_each(|line| self.say(line));
+        for line in text.to_string().lines() {
+            self.say(line);
+        }
     }
 
     /// For programs only.
@@ -60,9 +61,9 @@ impl Output {
         let mut table = Table::new();
         table.load_preset(comfy_table::presets::NOTHING).set_header(header);
         table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
-        table.column_iter_mut().for_each(|column| {
+        for column in table.column_iter_mut() {
             column.set_padding((0, 2));
-        });
+        }
         self.say_lines(table.trim_fmt());
     }
 }

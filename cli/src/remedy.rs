@@ -3,37 +3,38 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use gridpost_domain::{AckState, MessageId, NamespaceId, State};
-use gridpost_pipeline::ledger::{Message, Stage};
-use gridpost_pipeline::operator::{Cancellation, Filter, Kind, Mended, Operator, search};
-use gridpost_pipeline::poll::PollRequest;
+use gridpost_domain::{AckState, MessageId, State};
+use gridpost_hub::PollRequest;
+use gridpost_ledger::commands::{Cancellation, Mended};
+use gridpost_ledger::{Choice, Message, Step};
+use gridpost_operator::{Filter, Kind, Operator, search};
 use serde::Serialize;
 
 use crate::stack::Stack;
 
 #[derive(Clone)]
 pub enum Remedy {
-    Retry { settle: Option<NamespaceId>, force: bool },
+    Retry(Option<Choice>),
     Cancel(Cancellation),
     GiveUpAcknowledgement(Option<String>),
 }
 
 /// Enough of a message to mend it in its turn.
 #[derive(Clone)]
-pub struct Patient {
+pub struct Mendable {
     pub id: MessageId,
     is_holding: bool,
     sequence: Option<u64>,
     is_unfetched: bool,
 }
 
-impl From<&Message> for Patient {
+impl From<&Message> for Mendable {
     fn from(message: &Message) -> Self {
         Self {
-            id: message.id,
-            is_holding: message.state == State::Holding,
-            sequence: message.place.as_ref().map(|place| place.sequence),
-            is_unfetched: message.stage == Stage::Fetch && is_stuck(message),
+            id: message.id(),
+            is_holding: message.state() == State::Holding,
+            sequence: message.place().map(|place| place.sequence),
+            is_unfetched: message.step() == Step::Fetch && is_stuck(message),
         }
     }
 }
@@ -60,43 +61,42 @@ impl Total {
 }
 
 fn is_stuck(message: &Message) -> bool {
-    matches!(message.state, State::Failed | State::Waiting) || message.ack == Some(AckState::Failed)
+    matches!(message.state(), State::Failed | State::Waiting) || message.ack_state() == Some(AckState::Failed)
 }
 
 impl Remedy {
     /// The matches that it can do something for, oldest first.
-    pub async fn patients(&self, stack: &Stack, filter: Filter) -> Result<Vec<Patient>> {
+    pub async fn mendables(&self, stack: &Stack, filter: Filter) -> Result<Vec<Mendable>> {
         let asks_for_any_owed = filter.kind == Some(Kind::OwesAck) || filter.ack == Some(AckState::Pending);
         let is_relevant = |message: &&Message| match self {
-            Self::Retry { .. } => is_stuck(message) || asks_for_any_owed,
-            Self::Cancel(_) => !message.state.is_final() || message.is_unheard,
-            Self::GiveUpAcknowledgement(_) => asks_for_any_owed || message.ack == Some(AckState::Failed),
+            Self::Retry(_) => is_stuck(message) || asks_for_any_owed,
+            Self::Cancel(_) => !message.state().is_final() || message.is_unheard(),
+            Self::GiveUpAcknowledgement(_) => asks_for_any_owed || message.ack_state() == Some(AckState::Failed),
         };
-        let mut patients = Vec::new();
-        let keep = |page: Vec<Message>| patients.extend(page.iter().filter(is_relevant).map(Patient::from));
+        let mut mendables = Vec::new();
+        let keep = |page: Vec<Message>| mendables.extend(page.iter().filter(is_relevant).map(Mendable::from));
         search(&stack.services, &Filter { only_open: filter.kind != Some(Kind::Unheard), ..filter }, keep).await?;
-        Ok(patients)
+        Ok(mendables)
     }
 
     /// A cancellation goes last first: cancelling a head would release a successor that is about to be cancelled too.
-    pub fn put_in_order(&self, patients: &mut [Patient]) {
-        if !matches!(self, Self::Retry { .. }) {
-            patients.sort_by_key(|patient| (!patient.is_holding, Reverse(patient.sequence)));
+    pub fn put_in_order(&self, mendables: &mut [Mendable]) {
+        if !matches!(self, Self::Retry(_)) {
+            mendables.sort_by_key(|mendable| (!mendable.is_holding, Reverse(mendable.sequence)));
         }
     }
 
     pub async fn apply(&self, operator: &Operator<'_>, id: MessageId) -> Result<Mended> {
         Ok(match self {
-            Self::Retry { settle: Some(namespace), force: true } => operator.retry_by_force(id, namespace).await,
-            Self::Retry { settle, .. } => operator.retry(id, settle.as_ref()).await,
+            Self::Retry(choice) => operator.retry(id, choice.as_ref()).await,
             Self::Cancel(cancellation) => operator.cancel(id, cancellation).await,
             Self::GiveUpAcknowledgement(reason) => operator.cancel_acknowledgement(id, reason.as_deref()).await,
         }?)
     }
 
     /// No queue leads to `poll`. If this fails, the schedule's next poll does it.
-    pub async fn follow_up(&self, stack: &Stack, patients: &[Patient]) -> Result<()> {
-        if matches!(self, Self::Retry { .. }) && patients.iter().any(|patient| patient.is_unfetched) {
+    pub async fn follow_up(&self, stack: &Stack, mendables: &[Mendable]) -> Result<()> {
+        if matches!(self, Self::Retry(_)) && mendables.iter().any(|mendable| mendable.is_unfetched) {
             crate::commands::poll::invoke(stack, &PollRequest { only_fetch: true, ..PollRequest::default() }).await?;
         }
         Ok(())

@@ -12,14 +12,14 @@ use aws_sdk_sts::config::ProvideCredentials;
 use gridpost_aws::{Resources, describe};
 use gridpost_config::{nearest, suggest};
 use gridpost_domain::{NamespaceId, cause_chain};
-use gridpost_pipeline::Services;
-use gridpost_pipeline::ledger::{Message, Store};
-use gridpost_pipeline::operator::{Filter, caveats, find};
-use gridpost_pipeline::settings::{Pointer, Settings};
+use gridpost_ledger::Message;
+use gridpost_operator::{Filter, caveats, find};
+use gridpost_runtime::settings::Settings;
+use gridpost_runtime::{Pointer, Services, Store};
 use serde_json::Value;
 
-use crate::Misuse;
 use crate::arguments::Global;
+use crate::exit::Misuse;
 
 const LISTED_NAMES: usize = 40;
 const LONGEST_INVOCATION: Duration = Duration::from_secs(15 * 60 + 10);
@@ -97,8 +97,11 @@ impl Stack {
         };
         let mut services = gridpost_aws::services(&sdk, &resources, gridpost_transport::network);
         // Release 1 has no such output.
-        services.store =
-            services.store.beside_functions_of(outputs.get("LedgerFormat").map_or(Ok(1), |it| it.parse())?);
+        let deployed_format = match outputs.get("LedgerFormat") {
+            Some(format) => format.parse()?,
+            None => 1,
+        };
+        services.store = services.store.beside_functions_of(deployed_format);
         Ok(Self { sdk, resources, services, arn: stack.stack_id.unwrap_or_default(), outputs })
     }
 
@@ -152,7 +155,7 @@ impl Stack {
     pub async fn message(&self, id: &str) -> Result<Message> {
         let mut found = find(self.store(), id.trim()).await?;
         if found.len() > 1 {
-            let ids: Vec<String> = found.iter().map(|message| message.id.to_string()).collect();
+            let ids: Vec<String> = found.iter().map(|message| message.id().to_string()).collect();
             bail!("several connections or namespaces have a message `{id}`; use one of our ids: {}", ids.join(", "));
         }
         found.pop().with_context(|| {
@@ -168,11 +171,12 @@ impl Stack {
     /// Refuses a filter that names what is not there. Returns what its answer may lack.
     pub async fn review(&self, filter: &Filter) -> Result<Vec<String>> {
         let pointer = Pointer::read(self.store()).await?;
-        filter
-            .namespace
-            .iter()
-            .try_for_each(|name| expect_among("namespace", name, pointer.namespaces_with_messages()))?;
-        filter.receiver.iter().try_for_each(|name| expect_among("receiver", name, &pointer.receivers_ever))?;
+        if let Some(name) = &filter.namespace {
+            expect_among("namespace", name, pointer.namespaces_with_messages())?;
+        }
+        if let Some(name) = &filter.receiver {
+            expect_among("receiver", name, &pointer.receivers_ever)?;
+        }
         if filter.fields.is_empty() && filter.key.is_none() {
             return Ok(Vec::new());
         }

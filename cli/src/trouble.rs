@@ -2,7 +2,7 @@
 
 use gridpost_domain::cause_chain;
 
-use crate::Misuse;
+use crate::exit::Misuse;
 
 const EXPIRED: [&str; 4] =
     ["ExpiredToken", "token included in the request is expired", "token has expired", "loading credentials"];

@@ -2,56 +2,22 @@
 
 use gridpost_config::Config;
 use gridpost_domain::{Code, NamespaceId, PlannedDelivery, RejectReason, shorten};
-use gridpost_pipeline::ledger::{Happened, Message, Step};
-use gridpost_pipeline::operator::QueueReport;
-use serde_json::{Value, json};
+use gridpost_ledger::{Happened, Message, Step};
+use gridpost_operator::QueueReport;
+use serde_json::json;
 
 use crate::output::{or_dash, time};
 
-/// The keys of `messages --json`.
-pub fn message_json(message: &Message) -> Value {
-    json!({
-        "message_id": message.id,
-        "parent_message_id": message.parent,
-        "part_of": message.part_of,
-        "hub_message_id": message.hub().map(|hub| &hub.hub_id),
-        "namespace_id": message.namespace(),
-        "message_type": message.message_type,
-        "qos": message.qos,
-        "queue_name": message.queue_name,
-        "receiver": message.pair.as_ref().map(|pair| &pair.receiver),
-        "interface": message.pair.as_ref().map(|pair| &pair.interface),
-        "state": message.state,
-        "code": message.problem.as_ref().map(|problem| problem.code),
-        "attempts": message.attempts(),
-        "ack": message.ack,
-        "detail": message.problem.as_ref().map(|problem| &problem.detail),
-        "received_at": message.received_at,
-        "polled_namespace_id": message.polled,
-        "connection_id": message.hub().map(|hub| &hub.connection),
-        "datasources": message.datasources,
-        "datasource_count": message.count_datasources(),
-        "datasources_truncated": message.count_datasources() != Some(message.datasources.len()),
-        "fields": message.fields,
-        "cancelled_by": cancellation_of(message).map(|(operator, _)| operator),
-        "cancel_reason": cancellation_of(message).and_then(|(_, reason)| reason),
-        "replay_of": message.replay.as_ref().map(|replay| replay.of),
-        "reasons": reasons_of(message),
-        "unheard": message.is_unheard,
-        "duplicate_of": message.duplicate_of,
-        "supersedes": message.supersedes,
-        "answer": message.sent.as_ref().and_then(|sent| sent.answer),
-        "answer_id": message.sent.as_ref().and_then(|sent| sent.answer_id),
-        "answer_due_at": message.answer_due_at(),
-        "answer_to": message.answer_to,
-    })
+#[derive(Clone, Copy)]
+pub struct CancelledBy<'a> {
+    pub operator: &'a str,
+    pub reason: Option<&'a str>,
 }
 
-/// Who cancelled it, and why.
-pub fn cancellation_of(message: &Message) -> Option<(&str, Option<&str>)> {
-    message.history.iter().find_map(|event| match &event.happened {
+pub fn cancellation_of(message: &Message) -> Option<CancelledBy<'_>> {
+    message.history().iter().find_map(|event| match &event.happened {
         Happened::Cancelled { operator, step, reason } if *step != Step::Acknowledge => {
-            Some((operator.as_str(), reason.as_deref()))
+            Some(CancelledBy { operator, reason: reason.as_deref() })
         }
         _ => None,
     })
@@ -59,16 +25,16 @@ pub fn cancellation_of(message: &Message) -> Option<(&str, Option<&str>)> {
 
 /// Why it was rejected or refused or, if it is split, some of its series.
 pub fn reasons_of(message: &Message) -> &[RejectReason] {
-    let of_parts = message.history.iter().find_map(|event| match &event.happened {
+    let of_parts = message.history().iter().find_map(|event| match &event.happened {
         Happened::Split { reasons, .. } => Some(reasons),
         _ => None,
     });
-    of_parts.or(message.problem.as_ref().map(|problem| &problem.reasons)).map_or(&[], Vec::as_slice)
+    of_parts.or(message.problem().map(|problem| &problem.reasons)).map_or(&[], Vec::as_slice)
 }
 
 /// The first, and how many more.
 pub fn datasources_in_short(message: &Message) -> String {
-    match (message.datasources.first(), message.count_datasources()) {
+    match (message.datasources().first(), message.datasource_count()) {
         (Some(first), None) => format!("{first} and many more"),
         (Some(first), Some(count @ 2..)) => format!("{first} and {} more", count - 1),
         (first, _) => or_dash(first),
@@ -76,16 +42,15 @@ pub fn datasources_in_short(message: &Message) -> String {
 }
 
 pub fn state_with_code(message: &Message) -> String {
-    message
-        .problem
-        .as_ref()
-        .map_or(message.state.to_string(), |problem| format!("{} ({})", message.state, problem.code))
+    message.problem().map_or(message.state().to_string(), |problem| format!("{} ({})", message.state(), problem.code))
 }
 
-/// The event's name, and its details in words.
-pub fn describe(happened: &Happened) -> (String, String) {
-    let name = json!(happened)["event"].as_str().unwrap_or_default().to_owned();
-    let details = match happened {
+pub fn name_of(happened: &Happened) -> String {
+    json!(happened)["event"].as_str().unwrap_or_default().to_owned()
+}
+
+pub fn details_of(happened: &Happened) -> String {
+    match happened {
         Happened::Received { size, sha256, inbound_source, submitted_by, .. } => {
             let from = submitted_by.as_ref().unwrap_or(inbound_source);
             format!("{size} bytes from {from}, SHA-256 {}…", sha256.get(..12).unwrap_or(sha256))
@@ -114,10 +79,10 @@ pub fn describe(happened: &Happened) -> (String, String) {
             let why = message.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
             format!("configuration {config_version}, by {operator}{why}")
         }
-        Happened::Delivered { pair, attempt, answer } => format!("to {pair} on attempt {attempt}: {answer}"),
+        Happened::Delivered { pair, attempt, reply } => format!("to {pair} on attempt {attempt}: {reply}"),
         Happened::Sending { connection_id, request_key, .. } => format!("{request_key} over {connection_id}"),
-        Happened::Awaiting { pair, attempt, answer, until } => {
-            format!("{pair} took it on attempt {attempt} ({answer}); its verdict is due by {}", time(*until))
+        Happened::Awaiting { pair, attempt, reply, until } => {
+            format!("{pair} took it on attempt {attempt} ({reply}); its verdict is due by {}", time(*until))
         }
         Happened::Answered { answer_id, answer, settles, .. } => {
             format!("{answer}, by {answer_id}{}", if *settles { "" } else { ", which changes nothing" })
@@ -129,8 +94,8 @@ pub fn describe(happened: &Happened) -> (String, String) {
             format!("{step} attempt {attempt}: {detail}{next}")
         }
         Happened::Failed { code, detail, .. } => format!("{code}: {detail}"),
-        Happened::Acknowledged { accepted, answer, .. } => {
-            format!("{}: {answer}", if *accepted { "positive" } else { "negative" })
+        Happened::Acknowledged { accepted, reply, .. } => {
+            format!("{}: {reply}", if *accepted { "positive" } else { "negative" })
         }
         Happened::Retried { operator, step, settled_namespace_id } => {
             let settled =
@@ -144,8 +109,7 @@ pub fn describe(happened: &Happened) -> (String, String) {
         Happened::Replayed { operator, original_message_id, replay_message_id } => {
             format!("{original_message_id} as {replay_message_id}, by {operator}")
         }
-    };
-    (name, details)
+    }
 }
 
 /// Why a delivery was planned. `config` is the version that decided it.
@@ -157,10 +121,10 @@ pub fn why_routed(delivery: &PlannedDelivery, namespace: &NamespaceId, config: &
             let condition = route.when.as_ref().map_or("no condition".to_owned(), |when| format!("when {when}"));
             format!("routes/{namespace}.json routes[{index}], {condition}")
         }
-        None if message.replay.as_ref().is_some_and(|replay| replay.to.is_some()) => "the replay named it".to_owned(),
+        None if message.replay().is_some_and(|replay| replay.to.is_some()) => "the replay named it".to_owned(),
         None => "no route matched, and `on_no_receiver` names it".to_owned(),
     };
-    let switch = if delivery.qos == message.qos { "" } else { "; EOIO, because its receiver gets several branches" };
+    let switch = if delivery.qos == message.qos() { "" } else { "; EOIO, because its receiver gets several branches" };
     format!("{reason}{switch}")
 }
 

@@ -9,7 +9,7 @@ mod schedule;
 
 use gridpost_aws::Resources;
 use gridpost_domain::cause_chain;
-use gridpost_pipeline::Services;
+use gridpost_runtime::Services;
 use jiff::Timestamp;
 use lambda_runtime::{Error, LambdaEvent};
 use serde::Deserialize;
@@ -39,7 +39,7 @@ impl App {
         let response = match self.function {
             Function::Poll => self.poll(event.payload, event.context.invoked_function_arn, deadline).await,
             Function::Deliver if event.payload["probe"].is_object() => self.probe(event.payload, deadline).await,
-            Function::Process | Function::Deliver | Function::Ack => self.answer_queue(event.payload, deadline).await,
+            Function::Process | Function::Deliver | Function::Ack => self.handle_queue(event.payload, deadline).await,
             Function::Audit => self.audit(event.payload).await,
             Function::Sweep => self.sweep(deadline).await,
             Function::Ingest => Ok(self.ingest(event.payload, deadline).await),

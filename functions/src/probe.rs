@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use gridpost_domain::Pair;
-use gridpost_pipeline::Invocation;
-use gridpost_pipeline::ports::Failure;
+use gridpost_runtime::Invocation;
+use gridpost_runtime::ports::{Carrier, Failure};
 use jiff::Timestamp;
 use lambda_runtime::Error;
 use serde_json::{Value, json};
@@ -18,12 +18,13 @@ impl App {
         let pair: Pair = serde_json::from_value(event["probe"].take())?;
         let invocation = Invocation::begin(&self.services, deadline).await?;
         let (_, interface) = invocation.config().interface(&pair).ok_or("there is no such interface")?;
-        let mut interface = interface.clone();
-        interface.timeout = interface.timeout.min(LONGEST_PROBE);
+        let Carrier::Client(client) = self.services.channels.carrier_for(&interface.channel) else {
+            return Err("only a document can test an interface to a hub".into());
+        };
         self.services.secrets.forget();
-        Ok(match self.services.courier_for(&interface.channel).probe(&interface).await {
+        Ok(match client.probe(interface.timeout.min(LONGEST_PROBE)).await {
             Ok(detail) => json!({ "ok": true, "detail": detail }),
-            Err(error) if error.failure == Failure::UnknownOutcome && error.answer.is_some() => {
+            Err(error) if error.failure == Failure::UnknownOutcome && error.reply.is_some() => {
                 json!({ "ok": true, "is_doubtful": true, "detail": error.detail })
             }
             Err(error) => json!({ "ok": false, "detail": error.detail }),

@@ -1,9 +1,9 @@
 //! `process`, `deliver` and `ack`, which each read a queue.
 
 use aws_lambda_events::sqs::SqsEvent;
-use gridpost_pipeline::Invocation;
-use gridpost_pipeline::ports::Queue;
-use gridpost_pipeline::worker::{BatchOutcome, QueueMessage, answer_batch, answer_new_batch};
+use gridpost_ledger::Queue;
+use gridpost_pipeline::worker::{BatchOutcome, QueueMessage, handle_batch};
+use gridpost_runtime::Invocation;
 use jiff::Timestamp;
 use lambda_runtime::Error;
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use crate::metrics::Metric;
 use crate::{App, Function};
 
 impl App {
-    pub(crate) async fn answer_queue(&self, event: Value, deadline: Timestamp) -> Result<Value, Error> {
+    pub(crate) async fn handle_queue(&self, event: Value, deadline: Timestamp) -> Result<Value, Error> {
         let records = serde_json::from_value::<SqsEvent>(event)?.records;
         let invocation = Invocation::begin(&self.services, deadline).await?;
         let source = records.first().and_then(|record| record.event_source_arn.as_deref()?.rsplit(':').next());
@@ -27,16 +27,16 @@ impl App {
                     .map(Queue::Receiver)
             }
         };
-        let is_new = records.iter().all(|it| it.attributes.get("ApproximateReceiveCount").is_some_and(|n| n == "1"));
+
         let batch = records.into_iter().map(|record| QueueMessage {
+            is_first_receipt: record.attributes.get("ApproximateReceiveCount").is_some_and(|count| count == "1"),
             id: record.message_id.unwrap_or_default(),
             receipt: record.receipt_handle.unwrap_or_default(),
             body: record.body.unwrap_or_default(),
         });
         // The rings for a receiver that was just removed are dropped; `sweep` sees to their messages.
         let BatchOutcome { kept, set_aside } = match queue {
-            Some(queue) if is_new => answer_new_batch(&invocation, &queue, &batch.collect::<Vec<_>>()).await,
-            Some(queue) => answer_batch(&invocation, &queue, &batch.collect::<Vec<_>>()).await,
+            Some(queue) => handle_batch(&invocation, &queue, &batch.collect::<Vec<_>>()).await,
             None => BatchOutcome::default(),
         };
         if set_aside > 0 {

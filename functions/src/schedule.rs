@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use gridpost_config::MappingFunction;
+use gridpost_hub::{PollLine, PollRequest, Polled, poll_with_helpers};
+use gridpost_ledger::until;
+use gridpost_operator::count_yesterday;
+use gridpost_operator::health::{Backlog, Health};
 use gridpost_pipeline::audit::Heartbeat;
-use gridpost_pipeline::health::{Backlog, Health};
-use gridpost_pipeline::operator::count_yesterday;
-use gridpost_pipeline::poll::{PollLine, PollRequest, Polled, poll_with_helpers};
-use gridpost_pipeline::ports::{CallError, Failure};
 use gridpost_pipeline::sweep::sweep;
-use gridpost_pipeline::{Invocation, until};
+use gridpost_runtime::Invocation;
+use gridpost_runtime::ports::{CallError, Failure};
 use jiff::Timestamp;
 use lambda_runtime::Error;
 use serde::{Deserialize, Serialize};
@@ -22,7 +23,7 @@ use crate::metrics::Metric;
 const COUNTED_PER_SHARD: usize = 500;
 
 #[derive(Serialize, Deserialize)]
-struct Reply {
+struct PollResponse {
     polls: Vec<PollLine>,
 }
 
@@ -33,8 +34,8 @@ impl App {
         let itself = MappingFunction { arn: own_arn, parameters: BTreeMap::new() };
         let ask = async |share: &PollRequest| {
             let event = json!(share).to_string().into_bytes();
-            let reply = self.services.aws_courier.invoke(&itself, event, invocation.working_time()).await?;
-            let reply = serde_json::from_slice(&reply).map(|Reply { polls }| polls);
+            let reply = self.services.functions.invoke(&itself, event, invocation.working_time()).await?;
+            let reply = serde_json::from_slice(&reply).map(|PollResponse { polls }| polls);
             reply.map_err(|error| CallError::new(Failure::Permanent, error.to_string()))
         };
         let Polled { here: mut lines, by_helpers } = poll_with_helpers(&invocation, &request, ask).await;
@@ -49,7 +50,7 @@ impl App {
         self.publish(&metrics);
         lines.extend(by_helpers);
         lines.sort_by_key(|line| (line.connection_id.clone(), line.namespace_id.clone()));
-        Ok(json!(Reply { polls: lines }))
+        Ok(json!(PollResponse { polls: lines }))
     }
 
     /// Health goes first, since it is needed most when there is too much to sweep. Neither's failure stops the other.

@@ -2,8 +2,9 @@
 
 #![no_main]
 
+use gridpost_market::Parties;
 use gridpost_xml::soap::{ListShape, classify_reply, read_listing};
-use gridpost_xml::{Parties, Payload, signature};
+use gridpost_xml::{Payload, signature};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let payload = Payload::new(bytes);

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use gridpost_simulation::between;
+use gridpost_support::documents::measurements;
+use gridpost_support::hub::{Call, fault};
+use gridpost_support::receiver::SampleReceiver;
+use gridpost_support::server::{RUNTIME, Response};
 use serde_json::json;
 
-use crate::documents::measurements;
 use crate::example::Example;
-use crate::hub::{Call, between, fault};
-use crate::receiver::SampleReceiver;
-use crate::server::{RUNTIME, Response};
-use crate::stack::FOR_TESTS;
+use crate::stack::LocalStack;
 
 const RECEIVERS: usize = 3;
 /// From one process to one peer.
@@ -75,8 +76,13 @@ pub fn run(
     report_progress: &dyn Fn(usize, usize),
 ) -> Outcome {
     let receivers = (0..RECEIVERS).map(|_| SampleReceiver::start(None)).collect();
-    let run =
-        Run { example: Example::start(name, &FOR_TESTS), receivers, messages, queue_names, hangs: Arc::default() };
+    let run = Run {
+        example: Example::on(LocalStack::for_test(name)),
+        receivers,
+        messages,
+        queue_names,
+        hangs: Arc::default(),
+    };
     run.configure();
     let is_stormy = Arc::new(AtomicBool::new(true));
     let spoiled = run.spoil_calls(seed, &is_stormy);
@@ -90,7 +96,8 @@ pub fn run(
     let (killed, purged) = std::thread::scope(|scope| {
         // In place of the schedule, only more often.
         for function in ["poll", "sweep"] {
-            let (stack, is_over) = (&run.example.stack, &is_over);
+            let stack = &run.example.stack;
+            let is_over = &is_over;
             scope.spawn(move || {
                 while !is_over.load(Ordering::Relaxed) {
                     stack.invoke(function, &json!({ "force": true }));
@@ -112,7 +119,8 @@ pub fn run(
 
 impl Run {
     fn configure(&self) {
-        let (folder, retry) = (&self.example.folder, json!({ "first_delay": "1s", "max_delay": "4s" }));
+        let folder = &self.example.folder;
+        let retry = json!({ "first_delay": "1s", "max_delay": "4s" });
         folder.allow_made_up_documents();
         for (key, value) in [("max_lists_per_minute", json!(60)), ("timeout", json!("2s")), ("retry", retry.clone())] {
             folder.set("connections/mmc.json", key, value);
@@ -139,10 +147,12 @@ impl Run {
 
     /// About two hundred calls to each peer are spoiled, or a tenth of them in a small run.
     fn spoil_calls(&self, seed: u64, is_stormy: &Arc<AtomicBool>) -> Arc<AtomicUsize> {
-        let (count, odds) = (Arc::<AtomicUsize>::default(), (self.messages / 20).max(40));
+        let count = Arc::<AtomicUsize>::default();
+        let odds = (self.messages / 20).max(40);
         let dice = |number: u64| {
-            let (mut random, is_stormy, count) =
-                (fastrand::Rng::with_seed(seed + number), is_stormy.clone(), count.clone());
+            let mut random = fastrand::Rng::with_seed(seed + number);
+            let is_stormy = is_stormy.clone();
+            let count = count.clone();
             move || {
                 let roll = Some(random.usize(..odds)).filter(|roll| *roll < 4 && is_stormy.load(Ordering::Relaxed));
                 roll.inspect(|_| _ = count.fetch_add(1, Ordering::Relaxed))
@@ -154,7 +164,8 @@ impl Run {
             response.after(HANG)
         };
         for (number, receiver) in (1..).zip(&self.receivers) {
-            let (mut roll, hang) = (dice(number), hang.clone());
+            let mut roll = dice(number);
+            let hang = hang.clone();
             receiver.answer_with(move |_| match roll() {
                 Some(0) => hang(Response::new(200, "")),
                 Some(_) => Response::new(503, ""),
@@ -183,8 +194,12 @@ impl Run {
         is_stormy: &AtomicBool,
         report_progress: &dyn Fn(usize, usize),
     ) -> (usize, usize) {
-        let (stack, mut random) = (&self.example.stack, fastrand::Rng::with_seed(seed));
-        let (mut killed, mut purged, mut missing_before, mut progressed_at) = (0, 0, usize::MAX, Instant::now());
+        let stack = &self.example.stack;
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut killed = 0;
+        let mut purged = 0;
+        let mut missing_before = usize::MAX;
+        let mut progressed_at = Instant::now();
         let mut next_blow = Instant::now() + Duration::from_secs(2);
         while progressed_at.elapsed() < GIVE_UP_WITHOUT_PROGRESS {
             std::thread::sleep(Duration::from_secs(1));
@@ -197,7 +212,8 @@ impl Run {
             if lost + unacknowledged == 0 {
                 break;
             } else if lost + unacknowledged < missing_before {
-                (missing_before, progressed_at) = (lost + unacknowledged, Instant::now());
+                missing_before = lost + unacknowledged;
+                progressed_at = Instant::now();
             }
             // A small run has only a few blows' worth of work.
             is_stormy.fetch_and(lost * 10 > expected && purged < 2 + self.messages / 20, Ordering::Relaxed);
@@ -207,8 +223,8 @@ impl Run {
                 let purge = aws_sdk_sqs::Client::new(&stack.sdk)
                     .purge_queue()
                     .queue_url(random.choice(stack.queue_urls()).unwrap());
-                (killed, purged) =
-                    (killed + victims.len(), purged + usize::from(RUNTIME.block_on(purge.send()).is_ok()));
+                killed += victims.len();
+                purged += usize::from(RUNTIME.block_on(purge.send()).is_ok());
             }
         }
         (killed, purged)
@@ -218,7 +234,8 @@ impl Run {
     fn count(&self) -> Outcome {
         let mut outcome = Outcome::default();
         for (index, receiver) in self.receivers.iter().enumerate() {
-            let (mut keys, mut latest) = (BTreeMap::new(), BTreeMap::new());
+            let mut keys = BTreeMap::new();
+            let mut latest = BTreeMap::new();
             for call in receiver.accepted() {
                 let number: usize = between(&call.text(), "\"series\":\"m", "\"").unwrap().parse().unwrap();
                 match keys.insert(number, call.header("idempotency-key").to_owned()) {

@@ -3,12 +3,13 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
+use gridpost_simulation::between;
+use gridpost_support::process::{Running, eventually};
+use gridpost_support::proxy::{client, send};
+use gridpost_support::server::Response;
 use serde_json::Value;
 
-use crate::hub::between;
-use crate::proxy::{client, send};
-use crate::server::Response;
-use crate::stack::{LocalStack, Running, eventually};
+use crate::stack::LocalStack;
 
 pub struct Console {
     pub url: String,

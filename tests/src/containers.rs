@@ -3,17 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use gridpost_support::folder::Folder;
+use gridpost_support::pki::RELAY_NAME;
+use gridpost_support::process::Ran;
+use gridpost_support::server::RUNTIME;
+use gridpost_support::{documents, project_root};
 use serde_json::{Value, json};
 use tokio::net::{TcpStream, UnixListener};
 
 use crate::example::Example;
-use crate::folder::Folder;
-use crate::server::RUNTIME;
-use crate::stack::Ran;
-use crate::{documents, project_root};
-
-/// The name under which a container reaches the hub and the receiver. `scripts/containers.py` gives it.
-pub const RELAY_NAME: &str = "gridpost-relay";
 
 /// The messages that the files in `events/` point at, so that each file has work whichever comes first.
 pub const ON_THE_HUB: &str = "1-stays";
@@ -74,7 +72,8 @@ fn offer(url: &str, sockets: &Path) {
 
 impl InContainers {
     pub fn start(name: &str) -> Self {
-        let (example, sockets) = (Example::start(name, &["Schedules=DISABLED"]), Folder::empty());
+        let example = Example::start(name, &["Schedules=DISABLED"]);
+        let sockets = Folder::empty();
         let Example { hub, billing, folder, stack, .. } = &example;
         stage_messages(&example);
         for url in [hub.url(), &billing.url(""), &stack.environment["AWS_ENDPOINT_URL"]] {

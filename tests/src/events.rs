@@ -1,11 +1,11 @@
 //! Carries a message through every function with the files in `events/`, and checks what the peers saw at each step.
 
+use gridpost_support::hub::Call;
+use gridpost_support::process::eventually;
 use serde_json::{Value, json};
 
 use crate::containers::ON_THE_HUB;
 use crate::example::Example;
-use crate::hub::Call;
-use crate::stack::eventually;
 
 /// For an example whose messages are staged. `invoke` runs one function on its file, and `tell` hears what came of it.
 pub fn carry_through(example: &Example, invoke: impl Fn(&str) -> Value, tell: impl Fn(&str)) {

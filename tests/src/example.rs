@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use gridpost_xml::{Document, Payload, Schema};
+use gridpost_simulation::between;
+use gridpost_support::documents::{self, acknowledgement_schema};
+use gridpost_support::folder::Folder;
+use gridpost_support::hub::SampleHub;
+use gridpost_support::pki::Authority;
+use gridpost_support::process::eventually;
+use gridpost_support::receiver::SampleReceiver;
+use gridpost_support::server::Response;
+use gridpost_xml::{Document, Payload};
 use serde_json::Value;
 
-use crate::folder::Folder;
-use crate::hub::{SampleHub, between};
-use crate::pki::Authority;
-use crate::receiver::SampleReceiver;
-use crate::server::Response;
-use crate::stack::{LocalStack, eventually};
-use crate::{documents, project_root};
+use crate::stack::LocalStack;
 
 pub const ARCHIVE_BUCKET: &str = "example-archive";
 
@@ -36,28 +38,23 @@ pub struct Example {
     pub stack: LocalStack,
 }
 
-pub fn acknowledgement_schema() -> Schema {
-    schema("MeasurementSeriesAcknowledgement.xsd")
-}
-
-pub fn schema(entry: &str) -> Schema {
-    let schemas = project_root().join("examples/config/schemas");
-    Schema::compile(entry, move |file| Some(std::fs::read(schemas.join(file)).ok()?.into())).unwrap()
-}
-
 impl Example {
     pub fn start(name: &str, parameters: &[&str]) -> Self {
+        Self::on(LocalStack::up(name, parameters))
+    }
+
+    pub fn on(stack: LocalStack) -> Self {
         let authority = Authority::new("Sample hub CA");
-        let (hub, billing) = (SampleHub::start(&authority), SampleReceiver::start(None));
-        let (folder, stack) =
-            (Folder::example_for(&authority, &hub, &billing.url("")), LocalStack::up(name, parameters));
+        let hub = SampleHub::start(&authority);
+        let billing = SampleReceiver::start(None);
+        let folder = Folder::example_for(&authority, &hub, &billing.url(""));
         stack.create_bucket(ARCHIVE_BUCKET);
         Self { authority, hub, billing, folder, stack }
     }
 
     /// For a test that polls as often as it likes, and sends what it likes.
     pub fn for_test(name: &str) -> Self {
-        let example = Self::start(name, &crate::stack::FOR_TESTS);
+        let example = Self::on(LocalStack::for_test(name));
         example.folder.set("connections/mmc.json", "max_lists_per_minute", 1000.into());
         example.folder.allow_made_up_documents();
         example
@@ -115,7 +112,7 @@ impl Example {
 
     fn verify_hub(&self) {
         assert!(self.hub.requests(|_| true).iter().all(|request| request.client.as_deref() == Some("enrx_org_004")));
-        assert_eq!(self.hub.requests(|call| matches!(call, crate::hub::Call::Get(_))).len(), MESSAGES.len());
+        assert_eq!(self.hub.requests(|call| matches!(call, gridpost_support::hub::Call::Get(_))).len(), MESSAGES.len());
         let schema = acknowledgement_schema();
         for request in self.hub.acknowledgements() {
             assert_eq!(request.path, "/ack");
@@ -129,7 +126,9 @@ impl Example {
         let on_queue = |name: &str| {
             calls.iter().filter(|call| call.header("gridpost-queue-name").starts_with(name)).collect::<Vec<_>>()
         };
-        let series = |call: &&crate::server::Request| between(&call.text(), "\"series\":\"", "\"").unwrap().to_owned();
+        let series = |call: &&gridpost_support::server::Request| {
+            between(&call.text(), "\"series\":\"", "\"").unwrap().to_owned()
+        };
         let run: Vec<String> = on_queue("871687120000020019").iter().map(series).collect();
         assert_eq!(run, ["in-order-1", "in-order-1", "in-order-2", "in-order-3"]);
         let branches: Vec<_> =

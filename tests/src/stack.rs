@@ -2,104 +2,23 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use aws_config::{Region, SdkConfig};
 use aws_sdk_s3::config::Credentials;
 use gridpost_aws::Resources;
+use gridpost_runtime::ports::Blobs;
+use gridpost_support::command::offline_gridpost;
+use gridpost_support::folder::Folder;
+use gridpost_support::process::{PATIENCE, Ran, eventually, executable, python};
+use gridpost_support::project_root;
+use gridpost_support::server::RUNTIME;
 use serde_json::{Value, json};
 
-use crate::folder::Folder;
-use crate::project_root;
-use crate::server::RUNTIME;
-
-/// A generous bound on a wait, not a measure of speed.
-const PATIENCE: Duration = Duration::from_secs(240);
-
 /// The tests sweep and poll by hand, and a short time-out makes a crashed attempt's lease end soon.
-pub const FOR_TESTS: [&str; 3] = ["Schedules=DISABLED", "WorkerTimeoutSeconds=20", "PollTimeoutSeconds=40"];
-
-pub struct Ran {
-    pub code: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Ran {
-    pub fn of(command: &mut Command) -> Self {
-        let output = command.stdin(Stdio::null()).output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
-    }
-
-    #[track_caller]
-    pub fn expect(self, code: i32) -> Self {
-        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
-        self
-    }
-
-    pub fn lines(&self) -> Vec<Value> {
-        self.stdout
-            .lines()
-            .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}")))
-            .collect()
-    }
-}
-
-/// One of the workspace's executables, which `make` has built.
-pub fn executable(name: &str) -> PathBuf {
-    let own = std::env::current_exe().unwrap();
-    own.ancestors()
-        .skip(1)
-        .take(2)
-        .map(|folder| folder.join(name))
-        .find(|path| path.is_file())
-        .unwrap_or_else(|| panic!("run `make build` for {name}"))
-}
-
-/// A script in `tests/peers`, run by the Python of one of the tool sets that `make test` installs.
-pub fn python(tools: &str, script: &str) -> Command {
-    let mut command = Command::new(project_root().join(".tools").join(tools).join("bin/python"));
-    command.arg(project_root().join("tests/peers").join(script));
-    command
-}
-
-/// The command, cut off from any AWS account that this machine may know.
-pub fn offline_gridpost() -> Command {
-    let mut command = Command::new(executable("gridpost"));
-    command
-        .env_clear()
-        .env("AWS_EC2_METADATA_DISABLED", "true")
-        .env("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
-        .env("HOME", "/nonexistent");
-    command
-}
-
-pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
-
-/// A process of ours, which ends when this is dropped.
-pub struct Running(pub std::process::Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-#[track_caller]
-pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let started = Instant::now();
-    loop {
-        if let Some(found) = look() {
-            return found;
-        }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(2)));
-    }
-}
+const FOR_TESTS: [&str; 3] = ["Schedules=DISABLED", "WorkerTimeoutSeconds=20", "PollTimeoutSeconds=40"];
 
 #[derive(Debug, serde::Deserialize)]
 pub struct AwsCall {
@@ -123,18 +42,46 @@ fn script(action: &str, folder: &Path) -> Command {
     command
 }
 
+fn deployment(action: &str, folder: &Path, parameters: &[&str]) -> Command {
+    let mut command = script(action, folder);
+    command.arg("--binary").arg(executable("gridpost-functions"));
+    for parameter in parameters {
+        command.args(["--parameter", parameter]);
+    }
+    command
+}
+
+fn folder_of(name: &str) -> PathBuf {
+    project_root().join(".local").join(name)
+}
+
 impl LocalStack {
-    /// Keeps its files, and its log, in `.local/<name>`.
+    /// Deploys anew. It keeps its files, and its log, in `.local/<name>`.
     pub fn up(name: &str, parameters: &[&str]) -> Self {
-        let folder = project_root().join(".local").join(name);
-        let mut up = script("up", &folder);
-        up.arg("--binary").arg(executable("gridpost-functions"));
+        let folder = folder_of(name);
+        Self::start(deployment("up", &folder, parameters), folder)
+    }
+
+    /// An emulator of its own, with a copy of the one deployment that all tests share.
+    pub fn for_test(name: &str) -> Self {
+        static SHARED: LazyLock<PathBuf> = LazyLock::new(|| {
+            let folder = folder_of("shared-deployment");
+            Ran::of(&mut deployment("save", &folder, &FOR_TESTS)).expect(0);
+            folder
+        });
+        let folder = folder_of(name);
+        let mut restore = script("restore", &folder);
+        restore.arg("--saved").arg(&*SHARED);
+        Self::start(restore, folder)
+    }
+
+    fn start(mut script: Command, folder: PathBuf) -> Self {
         // The archive has the demo, and no tests.
         let watcher = project_root().join("tests/peers/watched_emulator.py");
         if watcher.exists() {
-            up.arg("--launcher").arg(watcher);
+            script.arg("--launcher").arg(watcher);
         }
-        Ran::of(up.args(parameters.iter().flat_map(|parameter| ["--parameter", parameter]))).expect(0);
+        Ran::of(&mut script).expect(0);
         let environment: BTreeMap<String, String> =
             serde_json::from_slice(&std::fs::read(folder.join("env.json")).unwrap()).unwrap();
         let sdk = RUNTIME.block_on(sdk_for(&environment["AWS_ENDPOINT_URL"]));
@@ -254,7 +201,15 @@ impl LocalStack {
     /// Sends a document in as `enrx_org_004`, and returns its id.
     #[track_caller]
     pub fn submit(&self, document: &str, flags: &[&str]) -> String {
-        crate::sending::submit(self, "enrx_org_004", document, flags)
+        self.submit_as("enrx_org_004", document, flags)
+    }
+
+    #[track_caller]
+    pub fn submit_as(&self, namespace: &str, document: &str, flags: &[&str]) -> String {
+        let folder = Folder::empty();
+        let file = folder.write("document.xml", document);
+        let receipt = self.json(&[&["submit", "--namespace", namespace, &file], flags].concat());
+        receipt[0]["message_id"].as_str().unwrap().to_owned()
     }
 
     /// Runs commands as an IAM user who has only these of the stack's policies.
@@ -295,7 +250,6 @@ impl LocalStack {
     }
 
     pub fn objects(&self, bucket: &str, prefix: &str) -> BTreeMap<String, String> {
-        use gridpost_pipeline::ports::Blobs;
         let bucket = gridpost_aws::Bucket::new(aws_sdk_s3::Client::new(&self.sdk), bucket);
         let read = |key: String| {
             let bytes = RUNTIME.block_on(bucket.get(&key)).unwrap().unwrap().bytes;

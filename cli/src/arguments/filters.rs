@@ -1,8 +1,8 @@
 use clap::Args;
-use gridpost_domain::{AckState, Code, MessageTypeName, NamespaceId, ReceiverId, State};
-use gridpost_pipeline::ledger::Term;
-use gridpost_pipeline::operator::{Filter, Kind};
-use gridpost_pipeline::ports::{Clock, SystemClock};
+use gridpost_domain::{AckState, Code, DatasourceId, MessageTypeName, NamespaceId, ReceiverId, State};
+use gridpost_ledger::Term;
+use gridpost_operator::{Filter, Kind};
+use gridpost_runtime::ports::{Clock, SystemClock};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -20,7 +20,7 @@ pub struct Filters {
     #[arg(long)]
     pub receiver: Option<ReceiverId>,
     #[arg(long)]
-    pub datasource: Option<String>,
+    pub datasource: Option<DatasourceId>,
     /// A field that the type's `search` names; may be repeated
     #[arg(long = "field", value_name = "NAME=VALUE", value_parser = parse_field)]
     pub fields: Vec<Term>,
@@ -59,8 +59,10 @@ impl From<Filters> for Filter {
         } = filters;
         // `search` names it beside the fields, so people will too.
         let as_field = fields.pop_if(|term| term.field == Term::DATASOURCE && datasource.is_none());
-        let datasource = datasource.or(as_field.map(|term| term.value)).map(|id| id.trim().to_owned());
-        let (only_open, key, kind) = (ack == Some(AckState::Pending), None, unheard.then_some(Kind::Unheard));
+        let datasource = datasource.or(as_field.map(|term| term.value.into())).map(|id| id.trim().into());
+        let only_open = ack == Some(AckState::Pending);
+        let key = None;
+        let kind = unheard.then_some(Kind::Unheard);
         Self {
             namespace,
             state,

@@ -207,7 +207,7 @@ pub struct RetryArguments {
     pub selection: Selection,
     /// Settle the namespace of messages that are not yet routed
     #[arg(long = "as", value_name = "NS")]
-    pub settle: Option<NamespaceId>,
+    pub chosen: Option<NamespaceId>,
     /// With --as: even if the message has datasources of other namespaces
     #[arg(long, requires = "settle")]
     pub force: bool,

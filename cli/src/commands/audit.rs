@@ -1,20 +1,20 @@
 use anyhow::Result;
 use gridpost_domain::MessageId;
-use gridpost_pipeline::audit::{self, AuditItem, Change, Day};
-use gridpost_pipeline::ledger::Handover;
-use gridpost_pipeline::operator::history::Revision;
-use gridpost_pipeline::operator::{Filter, matching, summaries};
-use serde_json::json;
+use gridpost_ledger::Handover;
+use gridpost_operator::history::Revision;
+use gridpost_operator::{Filter, matching, summaries};
+use gridpost_pipeline::audit::{self, AuditItem, Day, MessageChange};
 
-use crate::Verdict;
 use crate::arguments::AuditArguments;
+use crate::exit::Exit;
+use crate::lines::RebuiltLine;
 use crate::output::{Output, Progress, time};
 use crate::stack::Stack;
-use crate::view::describe;
+use crate::view::{details_of, name_of};
 
 const CLOCK_SKEW: std::time::Duration = std::time::Duration::from_secs(300);
 
-pub async fn run(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Result<Verdict> {
+pub async fn run(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Result<Exit> {
     let bucket = stack.services.audit.as_ref();
     let days = Day::all_of(bucket, &arguments.namespace).await?;
     if days.is_empty() {
@@ -23,10 +23,14 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Res
     if arguments.rebuild {
         return rebuild(out, stack, arguments).await;
     }
-    let (mut wanted, mut since) = (None, arguments.since);
+    let mut wanted = None;
+    let mut since = arguments.since;
     if let Some(id) = &arguments.message {
         match (stack.message(id).await, id.parse::<MessageId>()) {
-            (Ok(message), _) => (wanted, since) = (Some(message.id), since.max(Some(message.received_at - CLOCK_SKEW))),
+            (Ok(message), _) => {
+                wanted = Some(message.id());
+                since = since.max(Some(message.received_at() - CLOCK_SKEW));
+            }
             // The audit outlives the ledger.
             (Err(_), Ok(id)) => wanted = Some(id),
             (Err(error), _) => return Err(error),
@@ -39,8 +43,11 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Res
     for day in &days {
         for item in day.read(bucket, since, &keep).await? {
             out.json(&item);
-            let (event, mut details) = describe(&item.event.happened);
-            if let Some(original) = item.part_of.filter(|_| item.event.number == 1) {
+            let event = name_of(&item.event.happened);
+            let mut details = details_of(&item.event.happened);
+            if item.event.number == 1
+                && let Some(original) = item.part_of
+            {
                 details = format!("a part of {original}: {details}");
             }
             rows.extend((!out.is_json).then(|| [time(item.event.at), item.message_id.to_string(), event, details]));
@@ -51,10 +58,10 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Res
     } else {
         out.table(["AT", "MESSAGE", "EVENT", "DETAILS"], rows);
     }
-    Ok(Verdict::Good)
+    Ok(Exit::Good)
 }
 
-async fn rebuild(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Result<Verdict> {
+async fn rebuild(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Result<Exit> {
     let filter = Filter { namespace: Some(arguments.namespace.clone()), since: arguments.since, ..Filter::default() };
     let candidates = summaries(stack.store(), &filter).await?;
     let progress = Progress::new("Rebuilding", candidates.len());
@@ -65,14 +72,15 @@ async fn rebuild(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Res
     let mut written = audit::write_handovers(stack.services.audit.as_ref(), handovers).await?;
     for page in candidates.chunks(500) {
         let messages = matching(&stack.services, &filter, page).await?;
-        let changes: Vec<Change> = messages.into_iter().map(|after| Change { before: None, after }).collect();
+        let changes: Vec<MessageChange> =
+            messages.into_iter().map(|after| MessageChange { before: None, after }).collect();
         written += audit::write(stack.store(), stack.services.audit.as_ref(), &changes).await?;
         progress.advance(page.len());
     }
-    out.json(&json!({ "messages": candidates.len(), "items": written }));
+    out.json(&RebuiltLine { messages: candidates.len(), items: written });
     out.say(format!(
         "Wrote {written} item(s) for {} message(s). Those that were already there keep their audit_id.",
         candidates.len()
     ));
-    Ok(Verdict::Good)
+    Ok(Exit::Good)
 }

@@ -1,14 +1,14 @@
 use std::path::Path;
 
 use anyhow::Result;
-use gridpost_config::{Compiled, Finding, Options, Purpose, Severity, compile_in};
-use gridpost_pipeline::ports::{Clock, SystemClock};
+use gridpost_config::{Compiled, Finding, Options, Purpose, Severity, compile};
+use gridpost_runtime::ports::{Clock, SystemClock};
 
 use crate::arguments::FolderArguments;
+use crate::exit::{Exit, Misuse};
 use crate::output::Output;
-use crate::{Misuse, Verdict};
 
-pub fn run(out: &Output, FolderArguments { dir, environment }: &FolderArguments) -> Result<Verdict> {
+pub fn run(out: &Output, FolderArguments { dir, environment }: &FolderArguments) -> Result<Exit> {
     let Compiled { config, warnings, .. } = load(out, dir, environment.name.as_deref(), Purpose::Check)?;
     report(out, &warnings);
     out.say(format!(
@@ -19,13 +19,13 @@ pub fn run(out: &Output, FolderArguments { dir, environment }: &FolderArguments)
         config.receivers.len(),
         warnings.len()
     ));
-    Ok(Verdict::Good)
+    Ok(Exit::Good)
 }
 
 /// Compiles a folder, or reports all that is wrong with it.
 pub fn load(out: &Output, dir: &Path, environment: Option<&str>, purpose: Purpose) -> Result<Compiled> {
     let options = Options { purpose, now: SystemClock.now(), environment: &|name| std::env::var(name).ok() };
-    compile_in(environment, dir, &options).map_err(|findings| refuse(out, dir, &findings).into())
+    compile(environment, dir, &options).map_err(|findings| refuse(out, dir, &findings).into())
 }
 
 pub fn refuse(out: &Output, dir: &Path, findings: &[Finding]) -> Misuse {

@@ -4,22 +4,24 @@ use std::path::{Component, Path};
 
 use anyhow::{Result, bail};
 use gridpost_config::Severity;
-use gridpost_pipeline::operator::history::Revision;
-use serde_json::{Value, json};
+use gridpost_operator::history::Revision;
 
 use super::apply::difference::{self, Change};
 use super::check;
 use crate::arguments::{ConfigAction, PublishArguments};
+use crate::exit::{Exit, Misuse};
+use crate::lines::RevisionLine;
 use crate::output::{Output, or_dash, time};
 use crate::stack::Stack;
-use crate::{Misuse, Verdict};
 
-pub async fn run(out: &Output, stack: &Stack, action: ConfigAction) -> Result<Verdict> {
+pub async fn run(out: &Output, stack: &Stack, action: ConfigAction) -> Result<Exit> {
     let all = Revision::all(stack.store()).await?;
     match action {
         ConfigAction::History if all.is_empty() => out.say("There is no configuration yet."),
         ConfigAction::History => {
-            all.iter().for_each(|revision| out.json(&revision_json(revision)));
+            for revision in &all {
+                out.json(&RevisionLine::of(revision));
+            }
             let row = |it: &Revision| {
                 [
                     it.version.to_string(),
@@ -35,11 +37,9 @@ pub async fn run(out: &Output, stack: &Stack, action: ConfigAction) -> Result<Ve
             for change in &changes {
                 out.json(change);
                 out.say(change);
-                change
-                    .diff
-                    .iter()
-                    .flat_map(|diff| diff.lines().skip(2))
-                    .for_each(|line| out.say(format!("    {line}")));
+                for line in change.diff.iter().flat_map(|diff| diff.lines().skip(2)) {
+                    out.say(format!("    {line}"));
+                }
             }
             if changes.is_empty() {
                 out.say("No changes.");
@@ -50,7 +50,7 @@ pub async fn run(out: &Output, stack: &Stack, action: ConfigAction) -> Result<Ve
             return roll_back(out, stack, pick(&all, Some(version))?, pick(&all, None)?, &publish).await;
         }
     }
-    Ok(Verdict::Good)
+    Ok(Exit::Good)
 }
 
 async fn roll_back(
@@ -59,11 +59,13 @@ async fn roll_back(
     revision: &Revision,
     current: &Revision,
     arguments: &PublishArguments,
-) -> Result<Verdict> {
-    let (services, version) = (&stack.services, revision.version);
-    let compiled = match arguments.rewrite_owners {
-        true => revision.compiled(services).await?,
-        false => revision.with_datasources_of(current, services).await?,
+) -> Result<Exit> {
+    let services = &stack.services;
+    let version = revision.version;
+    let compiled = if arguments.rewrite_owners {
+        revision.compiled(services).await?
+    } else {
+        revision.with_datasources_of(current, services).await?
     };
     if compiled.config.namespaces.values().any(|it| it.has_datasource_file) {
         expect_files(revision)?;
@@ -79,16 +81,6 @@ async fn roll_back(
         out.say(format!("The datasources stay as they are. --rewrite-owners brings back those of version {version}."));
     }
     super::apply::publish(out, stack, &compiled, arguments, Some(version)).await
-}
-
-/// The keys of `config history --json`.
-pub fn revision_json(
-    Revision { version, at, by, message, environment, rollback_of, namespaces, .. }: &Revision,
-) -> Value {
-    json!({
-        "version": version, "at": at, "by": by, "message": message,
-        "environment": environment, "rollback_of": rollback_of, "namespaces": namespaces,
-    })
 }
 
 /// By default, the current one.
@@ -131,6 +123,8 @@ async fn export(out: &Output, stack: &Stack, revision: &Revision, dir: &Path) ->
         revision.version,
         dir.display()
     ));
-    revision.environment.iter().for_each(|name| out.say(format!("It was applied with --env {name}.")));
+    if let Some(name) = &revision.environment {
+        out.say(format!("It was applied with --env {name}."));
+    }
     Ok(())
 }

@@ -2,26 +2,26 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use gridpost_config::datasources::{self, Listing};
+use gridpost_config::datasources::{self, DatasourceSheet};
 use gridpost_config::{Config, Severity};
-use gridpost_domain::{Interval, NamespaceId, Tenure};
-use gridpost_pipeline::datasources::Datasources;
-use gridpost_pipeline::operator::{Moved, Ownership, Planned};
+use gridpost_domain::{DatasourceId, Interval, NamespaceId, Tenure};
+use gridpost_operator::{Moved, Ownership, PlannedOwners};
+use gridpost_runtime::datasources::Datasources;
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::check;
 use crate::arguments::{DatasourceAction, Dates};
+use crate::exit::{Exit, Misuse};
+use crate::lines::{AddedLine, DatasourceLine, MovedLine, RemovedLine};
 use crate::output::{Output, Progress, or_dash};
 use crate::stack::{Stack, expect_among};
-use crate::{Misuse, Verdict};
 
-enum Change {
-    Add(BTreeMap<NamespaceId, BTreeMap<String, Tenure>>),
-    Remove { namespace: NamespaceId, ids: Vec<String>, gap: Interval },
+enum DatasourceChange {
+    Add(BTreeMap<NamespaceId, BTreeMap<DatasourceId, Tenure>>),
+    Remove { namespace: NamespaceId, ids: Vec<DatasourceId>, gap: Interval },
 }
 
-impl Change {
+impl DatasourceChange {
     fn namespaces(&self) -> Vec<&NamespaceId> {
         match self {
             Self::Add(new) => new.keys().collect(),
@@ -30,39 +30,42 @@ impl Change {
     }
 }
 
-pub async fn run(out: &Output, stack: &Stack, action: DatasourceAction) -> Result<Verdict> {
+pub async fn run(out: &Output, stack: &Stack, action: DatasourceAction) -> Result<Exit> {
     let config = &stack.settings().await?.config;
     let (change, rewriting) = match action {
         DatasourceAction::List(scope) => return list(out, stack, &scope.namespace).await,
-        DatasourceAction::Who { id, at } => return who(out, stack, config, id.trim(), at).await,
+        DatasourceAction::Who { id, at } => return who(out, stack, config, &id.trim().into(), at).await,
         DatasourceAction::Move { id, to, from } => {
             let from = date(config, "--from", Some(from))?.ok_or(Misuse("--from needs a date".into()))?;
-            return switch(out, stack, id.trim(), &to, from).await;
+            return switch(out, stack, &id.trim().into(), &to, from).await;
         }
         DatasourceAction::Add { scope, dates, ids, rewriting } => {
-            let (ids, tenure) = (checked(&ids)?, Tenure::from(interval(config, dates)?));
+            let ids = checked(&ids)?;
+            let tenure = Tenure::from(interval(config, dates)?);
             if let Some((problem, _)) = ids.iter().find_map(|id| datasources::rounding_in(id)) {
                 bail!(Misuse(format!("{problem}; nothing was changed")));
             }
             let new = ids.into_iter().map(|id| (id, tenure.clone())).collect();
-            (Change::Add(BTreeMap::from([(scope.namespace, new)])), rewriting)
+            (DatasourceChange::Add(BTreeMap::from([(scope.namespace, new)])), rewriting)
         }
         DatasourceAction::Remove { scope, dates, ids, rewriting } => {
-            let (ids, gap) = (checked(&ids)?, interval(config, dates)?);
-            (Change::Remove { namespace: scope.namespace, ids, gap }, rewriting)
+            let ids = checked(&ids)?;
+            let gap = interval(config, dates)?;
+            (DatasourceChange::Remove { namespace: scope.namespace, ids, gap }, rewriting)
         }
         DatasourceAction::Import { namespace, file, rewriting } => {
-            (Change::Add(read(out, config, &file, namespace)?), rewriting)
+            (DatasourceChange::Add(read(out, config, &file, namespace)?), rewriting)
         }
     };
     // Under the lock, so that no `apply` can give a namespace a file meanwhile.
     stack.with_apply_lock(async |token| write(stack, token, &change, rewriting.rewrite_owners).await).await?;
     report(out, &change);
-    Ok(Verdict::Good)
+    Ok(Exit::Good)
 }
 
-async fn write(stack: &Stack, token: u64, change: &Change, may_rewrite: bool) -> Result<()> {
-    let (config, store) = (&stack.settings().await?.config, &stack.store().under_apply_lock(token));
+async fn write(stack: &Stack, token: u64, change: &DatasourceChange, may_rewrite: bool) -> Result<()> {
+    let config = &stack.settings().await?.config;
+    let store = &stack.store().under_apply_lock(token);
     let ownership = Ownership { store, config };
     for namespace in change.namespaces() {
         expect_among("namespace", namespace, config.namespaces.keys())?;
@@ -70,9 +73,11 @@ async fn write(stack: &Stack, token: u64, change: &Change, may_rewrite: bool) ->
             bail!(Misuse(reason));
         }
     }
-    let Planned { wanted, objections } = match change {
-        Change::Add(new) => ownership.plan_adding(new, may_rewrite).await?,
-        Change::Remove { namespace, ids, gap } => ownership.plan_removing(namespace, ids, *gap, may_rewrite).await?,
+    let PlannedOwners { wanted, objections } = match change {
+        DatasourceChange::Add(new) => ownership.plan_adding(new, may_rewrite).await?,
+        DatasourceChange::Remove { namespace, ids, gap } => {
+            ownership.plan_removing(namespace, ids, *gap, may_rewrite).await?
+        }
     };
     if let Some(objections) = objections.into_text() {
         bail!(Misuse(objections));
@@ -87,17 +92,17 @@ async fn write(stack: &Stack, token: u64, change: &Change, may_rewrite: bool) ->
     Ok(())
 }
 
-fn report(out: &Output, change: &Change) {
+fn report(out: &Output, change: &DatasourceChange) {
     match change {
-        Change::Add(new) if new.is_empty() => out.say("The file has no rows."),
-        Change::Add(new) => {
+        DatasourceChange::Add(new) if new.is_empty() => out.say("The file has no rows."),
+        DatasourceChange::Add(new) => {
             for (namespace, tenures) in new {
-                out.json(&json!({ "namespace_id": namespace, "added": tenures.len() }));
+                out.json(&AddedLine { namespace_id: namespace, added: tenures.len() });
                 out.say(format!("{} datasource(s) are now in {namespace}.", tenures.len()));
             }
         }
-        Change::Remove { namespace, ids, gap } => {
-            out.json(&json!({ "namespace_id": namespace, "removed": ids.len() }));
+        DatasourceChange::Remove { namespace, ids, gap } => {
+            out.json(&RemovedLine { namespace_id: namespace, removed: ids.len() });
             out.say(match *gap {
                 Interval::ALWAYS => format!("{} datasource(s) are no longer in {namespace}.", ids.len()),
                 gap => format!("{} datasource(s) are not in {namespace} {gap}.", ids.len()),
@@ -106,9 +111,10 @@ fn report(out: &Output, change: &Change) {
     }
 }
 
-async fn switch(out: &Output, stack: &Stack, id: &str, to: &NamespaceId, from: Timestamp) -> Result<Verdict> {
+async fn switch(out: &Output, stack: &Stack, id: &DatasourceId, to: &NamespaceId, from: Timestamp) -> Result<Exit> {
     let switch = async |token| {
-        let (config, store) = (&stack.settings().await?.config, &stack.store().under_apply_lock(token));
+        let config = &stack.settings().await?.config;
+        let store = &stack.store().under_apply_lock(token);
         expect_among("namespace", to, config.namespaces.keys())?;
         Ok(Ownership { store, config }.switch(id, to, from, &stack.operator().await?).await?)
     };
@@ -117,56 +123,55 @@ async fn switch(out: &Output, stack: &Stack, id: &str, to: &NamespaceId, from: T
         Moved::Already => None,
         Moved::From(owner, valid) => Some((owner, valid)),
     };
-    out.json(&json!({
-        "datasource_id": id,
-        "moved": moved.is_some(),
-        "from_namespace_id": moved.as_ref().map(|(owner, _)| owner),
-        "namespace_id": to,
-        "valid_from": from,
-    }));
+    out.json(&MovedLine {
+        datasource_id: id,
+        moved: moved.is_some(),
+        from_namespace_id: moved.as_ref().map(|(owner, _)| owner),
+        namespace_id: to,
+        valid_from: from,
+    });
     out.say(match moved {
         Some((owner, valid)) => format!("{id} goes from {owner} to {to} for what is measured {valid}."),
         None => format!("{to} has {id} at {from} already."),
     });
-    Ok(Verdict::Good)
+    Ok(Exit::Good)
 }
 
-async fn who(out: &Output, stack: &Stack, config: &Config, id: &str, at: Option<String>) -> Result<Verdict> {
+async fn who(out: &Output, stack: &Stack, config: &Config, id: &DatasourceId, at: Option<String>) -> Result<Exit> {
     let at = datasources::read_time(&at.unwrap_or_default(), &config.time_zone());
     let at = at.map_err(|reason| Misuse(format!("--at {reason}")))?;
     let mut owners = Ownership { store: stack.store(), config }.who(id).await?;
     owners.retain(|(interval, _)| at.is_none_or(|at| interval.contains(at)));
-    owners.iter().for_each(|(interval, namespace)| out.json(&line(id, namespace, *interval)));
+    for (interval, namespace) in &owners {
+        out.json(&DatasourceLine::dated(id, namespace, *interval));
+    }
     let local = |time: Option<Timestamp>| or_dash(time.map(|it| it.to_zoned(config.time_zone()).strftime("%F %T%:z")));
-    match owners.is_empty() {
-        true => out.say(format!("Nobody has {id}{}.", at.map(|at| format!(" at {at}")).unwrap_or_default())),
-        false => out.table(
+    if owners.is_empty() {
+        out.say(format!("Nobody has {id}{}.", at.map(|at| format!(" at {at}")).unwrap_or_default()))
+    } else {
+        out.table(
             ["NAMESPACE", "VALID FROM", "VALID TO"],
             owners.iter().map(|(it, namespace)| [namespace.to_string(), local(it.valid_from), local(it.valid_to)]),
-        ),
+        )
     }
-    Ok(Verdict::Good)
+    Ok(Exit::Good)
 }
 
-async fn list(out: &Output, stack: &Stack, namespace: &NamespaceId) -> Result<Verdict> {
+async fn list(out: &Output, stack: &Stack, namespace: &NamespaceId) -> Result<Exit> {
     stack.expect_namespace(namespace).await?;
     let version = stack.settings().await?.version;
     for (id, tenure) in (Datasources { store: stack.store(), namespace }).list(version).await? {
         if tenure.is_always() {
-            out.json(&json!({ "namespace_id": namespace, "datasource_id": id }));
+            out.json(&DatasourceLine { namespace_id: namespace, datasource_id: &id, dates: None });
             out.say(id);
             continue;
         }
         for interval in tenure.intervals() {
-            out.json(&line(&id, namespace, *interval));
+            out.json(&DatasourceLine::dated(&id, namespace, *interval));
             out.say(format!("{id} {interval}"));
         }
     }
-    Ok(Verdict::Good)
-}
-
-fn line(id: &str, namespace: &NamespaceId, Interval { valid_from, valid_to }: Interval) -> serde_json::Value {
-    json!({ "namespace_id": namespace, "datasource_id": id, "valid_from": valid_from, "valid_to": valid_to })
+    Ok(Exit::Good)
 }
 
 fn date(config: &Config, flag: &str, text: Option<String>) -> Result<Option<Timestamp>> {
@@ -184,7 +189,8 @@ fn expect_time_zone(config: &Config) -> Result<()> {
 
 fn interval(config: &Config, Dates { valid_from, valid_to }: Dates) -> Result<Interval> {
     let has_start = valid_from.is_some();
-    let (valid_from, valid_to) = (date(config, "--valid-from", valid_from)?, date(config, "--valid-to", valid_to)?);
+    let valid_from = date(config, "--valid-from", valid_from)?;
+    let valid_to = date(config, "--valid-to", valid_to)?;
     let interval = Interval { valid_from, valid_to };
     if interval.is_empty() || has_start && valid_from.is_none() {
         bail!(Misuse("--valid-from must be a date before --valid-to; nothing was changed".into()));
@@ -193,11 +199,11 @@ fn interval(config: &Config, Dates { valid_from, valid_to }: Dates) -> Result<In
 }
 
 /// Each once.
-fn checked(ids: &[String]) -> Result<Vec<String>> {
+fn checked(ids: &[String]) -> Result<Vec<DatasourceId>> {
     let check = |id: &String| match datasources::fault_in(id.trim(), None) {
         Some((problem, _)) => bail!(Misuse(format!("{problem}; nothing was changed"))),
         None if id.trim().is_empty() => bail!(Misuse("an id is empty; nothing was changed".into())),
-        None => Ok(id.trim().to_owned()),
+        None => Ok(id.trim().into()),
     };
     ids.iter().map(check).collect::<Result<std::collections::BTreeSet<_>>>().map(Vec::from_iter)
 }
@@ -207,9 +213,9 @@ fn read(
     config: &Config,
     file: &Path,
     namespace: Option<NamespaceId>,
-) -> Result<BTreeMap<NamespaceId, BTreeMap<String, Tenure>>> {
+) -> Result<BTreeMap<NamespaceId, BTreeMap<DatasourceId, Tenure>>> {
     let bytes = std::fs::read(file).map_err(|error| Misuse(format!("cannot read {}: {error}", file.display())))?;
-    let Listing { mut tenures, findings } =
+    let DatasourceSheet { mut tenures, findings } =
         datasources::read(&file.display().to_string(), &bytes, namespace.as_ref(), &config.calendar());
     check::report(out, &findings);
     if findings.iter().any(|finding| finding.severity == Severity::Error) {

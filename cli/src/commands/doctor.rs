@@ -2,16 +2,16 @@ use anyhow::{Result, bail};
 use futures::StreamExt;
 use gridpost_config::{Channel, Config};
 use gridpost_domain::Pair;
-use gridpost_pipeline::poll::{PollLine, PollRequest};
+use gridpost_hub::{PollLine, PollRequest};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
 use super::apply::quotas;
 use super::poll;
+use crate::exit::{Exit, Misuse};
 use crate::output::{Output, Progress};
 use crate::stack::Stack;
-use crate::{Misuse, Verdict};
 
 #[derive(Serialize)]
 struct Test {
@@ -22,7 +22,7 @@ struct Test {
     detail: String,
 }
 
-pub async fn run(out: &Output, stack: &Stack) -> Result<Verdict> {
+pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
     let settings = stack.settings().await?;
     if settings.version == 0 {
         bail!(Misuse("the stack has no configuration yet; run `gridpost apply DIR`".into()));
@@ -38,11 +38,13 @@ pub async fn run(out: &Output, stack: &Stack) -> Result<Verdict> {
     let quota = |detail| Test { test: "quota", subject: "the account".to_owned(), outcome: "warning", detail };
     tests.extend(quotas::warnings(stack, &settings.config).await.into_iter().map(quota));
 
-    tests.iter().for_each(|test| out.json(test));
+    for test in &tests {
+        out.json(test);
+    }
     let rows =
         tests.iter().map(|it| [it.outcome.to_owned(), it.test.to_owned(), it.subject.clone(), it.detail.clone()]);
     out.table(["OUTCOME", "TEST", "OF", "DETAILS"], rows);
-    Ok(Verdict::good_if(tests.iter().all(|test| test.outcome != "failed")))
+    Ok(Exit::good_if(tests.iter().all(|test| test.outcome != "failed")))
 }
 
 fn hub_tests(line: &PollLine, now: Timestamp) -> Vec<Test> {

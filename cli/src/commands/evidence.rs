@@ -5,20 +5,20 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use gridpost_domain::{MessageId, sha256_hex};
+use gridpost_hub::read_acknowledgement;
+use gridpost_ledger::{Happened, Step, keys};
 use gridpost_pipeline::audit::{self, AuditItem, Day, date_of};
-use gridpost_pipeline::keys;
-use gridpost_pipeline::ledger::{Happened, Step};
-use gridpost_pipeline::poll::read_acknowledgement;
 use jiff::Timestamp;
 use serde_json::json;
 
+use crate::exit::{Exit, Misuse};
+use crate::lines::EvidenceLine;
 use crate::output::Output;
 use crate::stack::Stack;
-use crate::{Misuse, Verdict};
 
 const ACKNOWLEDGEMENT: &str = "acknowledgement.xml";
 
-pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result<Verdict> {
+pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result<Exit> {
     if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         bail!(Misuse(format!("{} is not empty; name a new folder", folder.display())));
     }
@@ -51,7 +51,8 @@ pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result
         };
         wanted.insert(name, (key, sha256));
     }
-    let (mut files, mut faults) = (BTreeMap::new(), Vec::new());
+    let mut files = BTreeMap::new();
+    let mut faults = Vec::new();
     for (name, (key, expected)) in wanted {
         let stored = match name.as_str() {
             ACKNOWLEDGEMENT => read_acknowledgement(stack.services.data.as_ref(), &key, original).await?,
@@ -87,11 +88,19 @@ pub async fn run(out: &Output, stack: &Stack, id: &str, folder: &Path) -> Result
         std::fs::write(folder.join(name), bytes).with_context(|| format!("cannot write {name}"))?;
     }
 
-    out.json(&json!({ "message_id": original, "folder": folder, "sha256": hashes, "audit_items": items.len(), "faults": faults }));
+    out.json(&EvidenceLine {
+        message_id: original,
+        folder,
+        sha256: &hashes,
+        audit_items: items.len(),
+        faults: &faults,
+    });
     out.say(format!("The evidence of {original}, with {} audit item(s), is in {}:", items.len(), folder.display()));
     out.table(["FILE", "SHA-256"], hashes.iter().map(|(name, hash)| [name.to_string(), hash.clone()]));
-    faults.iter().for_each(|fault| out.say(format!("Incomplete: {fault}.")));
-    Ok(Verdict::good_if(faults.is_empty()))
+    for fault in &faults {
+        out.say(format!("Incomplete: {fault}."));
+    }
+    Ok(Exit::good_if(faults.is_empty()))
 }
 
 /// `sent.xml`, and then `sent-2.xml`, in the audit's order.
@@ -121,7 +130,7 @@ async fn original_of(stack: &Stack, id: &str, days: &[Day]) -> Result<MessageId>
         return Ok(own);
     }
     if let Ok(message) = stack.message(id).await {
-        return Ok(message.parent.unwrap_or(message.id));
+        return Ok(message.parent().unwrap_or(message.id()));
     }
     let is_it = |item: &AuditItem| {
         Some(item.message_id) == own
@@ -144,7 +153,8 @@ async fn original_of(stack: &Stack, id: &str, days: &[Day]) -> Result<MessageId>
 
 /// Reads from the day of its payload until its story is complete, so that age costs nothing.
 async fn story_of(stack: &Stack, id: MessageId, days: &[Day]) -> Result<Vec<AuditItem>> {
-    let (bucket, data) = (stack.services.audit.as_ref(), stack.services.data.as_ref());
+    let bucket = stack.services.audit.as_ref();
+    let data = stack.services.data.as_ref();
     let first_day = stored_payload(stack, id).await?.map(|(_, written_at)| date_of(written_at));
     let was_answered = data.written_at(&keys::acknowledgement(id)).await?.is_some();
     let (earlier, later) = days.split_at(days.partition_point(|day| Some(day.date) < first_day));
@@ -180,13 +190,17 @@ fn in_last_namespace(items: &[AuditItem], id: MessageId) -> Vec<AuditItem> {
 }
 
 fn is_complete(items: &[AuditItem], id: MessageId, was_answered: bool) -> bool {
-    let (mut open, mut ended, mut owes_answer) = (BTreeSet::from([id]), BTreeSet::new(), was_answered);
+    let mut open = BTreeSet::from([id]);
+    let mut ended = BTreeSet::new();
+    let mut owes_answer = was_answered;
     let mut unanswered = BTreeSet::new();
     for item in items {
         match &item.event.happened {
             Happened::Acknowledged { .. } | Happened::Cancelled { step: Step::Acknowledge, .. } => owes_answer = false,
             // A hub's verdict can come at any later time, even where none was asked for.
-            Happened::Sending { .. } => drop(unanswered.insert(item.message_id)),
+            Happened::Sending { .. } => {
+                unanswered.insert(item.message_id);
+            }
             Happened::Answered { settles: true, .. } => {
                 unanswered.remove(&item.message_id);
                 ended.insert(item.message_id);

@@ -2,13 +2,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use gridpost_config::{Options, Purpose, TestCase, compile};
-use gridpost_pipeline::ports::{Clock, SystemClock};
-use serde_json::json;
+use gridpost_runtime::ports::{Clock, SystemClock};
 
 use crate::arguments::StarterHub;
-use crate::offline::Folder;
+use crate::exit::{Exit, Misuse};
+use crate::lines::FileLine;
+use crate::offline::OfflineFolder;
 use crate::output::Output;
-use crate::{Misuse, Verdict};
 
 macro_rules! starter_files {
     ($folder:literal: $($path:literal),+) => {
@@ -53,7 +53,7 @@ fn files_for(hub: StarterHub) -> Vec<(&'static str, &'static str)> {
     }
 }
 
-pub async fn run(out: &Output, dir: &Path, hub: StarterHub) -> Result<Verdict> {
+pub async fn run(out: &Output, dir: &Path, hub: StarterHub) -> Result<Exit> {
     let ignored = [(".gitignore", "# Private keys stay out of git.\ncerts/*.key\ncerts/*.p12\ncerts/*.pfx\n")];
     let schemas =
         gridpost_config::json_schemas().map(|(name, it)| (format!("json-schemas/{name}.json"), format!("{it:#}\n")));
@@ -75,7 +75,7 @@ pub async fn run(out: &Output, dir: &Path, hub: StarterHub) -> Result<Verdict> {
     }
     // What else the folder held may keep it from compiling, which is for `check` to say.
     let options = Options { purpose: Purpose::Route, now: SystemClock.now(), environment: &|_| None };
-    if let Ok(folder) = compile(dir, &options).map(Folder::from) {
+    if let Ok(folder) = compile(None, dir, &options).map(OfflineFolder::from) {
         let cases = TestCase::read_all(dir, &folder.compiled.config).unwrap_or_default();
         for case in cases.iter().filter(|case| case.name == "sample") {
             for (name, text) in super::test::files_of(&folder, case).await? {
@@ -91,7 +91,7 @@ pub async fn run(out: &Output, dir: &Path, hub: StarterHub) -> Result<Verdict> {
     if let StarterHub::Datahub = hub {
         out.say(DATAHUB_SCHEMAS);
     }
-    Ok(Verdict::Good)
+    Ok(Exit::Good)
 }
 
 pub fn write_file(out: &Output, dir: &Path, path: &str, content: &[u8]) -> Result<()> {
@@ -99,6 +99,6 @@ pub fn write_file(out: &Output, dir: &Path, path: &str, content: &[u8]) -> Resul
     let written =
         std::fs::create_dir_all(target.parent().unwrap_or(dir)).and_then(|()| std::fs::write(&target, content));
     written.with_context(|| format!("cannot write {}", target.display()))?;
-    out.json(&json!({ "file": path }));
+    out.json(&FileLine { file: path });
     Ok(())
 }

@@ -1,15 +1,17 @@
 //! `retry` and `cancel`.
 
 use anyhow::{Result, bail};
-use gridpost_pipeline::ledger::Message;
-use gridpost_pipeline::operator::{Cancellation, Filter, Operator};
-use serde_json::json;
+use gridpost_domain::printable;
+use gridpost_ledger::commands::Cancellation;
+use gridpost_ledger::{Choice, Message};
+use gridpost_operator::{Filter, Operator};
 
 use crate::arguments::{CancelArguments, RetryArguments, Selection};
-use crate::output::{Output, Progress, printable};
-use crate::remedy::{Patient, Remedy, Total};
+use crate::exit::{Exit, Misuse};
+use crate::lines::MendLine;
+use crate::output::{Output, Progress};
+use crate::remedy::{Mendable, Remedy, Total};
 use crate::stack::{Stack, expect_among};
-use crate::{Misuse, Verdict};
 
 pub enum Selected {
     Named(Vec<Message>),
@@ -29,56 +31,59 @@ pub async fn select(stack: &Stack, selection: Selection) -> Result<Selected> {
             Ok(Selected::Named(messages))
         }
         (true, false) => {
-            stack.review(&filter).await?.iter().for_each(|caveat| eprintln!("{caveat}"));
+            for caveat in &stack.review(&filter).await? {
+                eprintln!("{caveat}");
+            }
             Ok(Selected::Matching(filter.into()))
         }
     }
 }
 
-pub async fn retry(out: &Output, stack: &Stack, arguments: RetryArguments) -> Result<Verdict> {
-    let (RetryArguments { selection, settle, force, dry_run }, settings) = (arguments, stack.settings().await?);
-    settle.iter().try_for_each(|namespace| expect_among("namespace", namespace, settings.config.namespaces.keys()))?;
-    mend_each(out, stack, selection, &Remedy::Retry { settle, force }, dry_run).await
+pub async fn retry(out: &Output, stack: &Stack, arguments: RetryArguments) -> Result<Exit> {
+    let RetryArguments { selection, chosen, force, dry_run } = arguments;
+    let settings = stack.settings().await?;
+    if let Some(namespace) = &chosen {
+        expect_among("namespace", namespace, settings.config.namespaces.keys())?;
+    }
+    let choice = chosen.map(|namespace| Choice { namespace, is_forced: force });
+    mend_each(out, stack, selection, &Remedy::Retry(choice), dry_run).await
 }
 
-pub async fn cancel(out: &Output, stack: &Stack, arguments: CancelArguments) -> Result<Verdict> {
+pub async fn cancel(out: &Output, stack: &Stack, arguments: CancelArguments) -> Result<Exit> {
     let CancelArguments { selection, reject, acknowledgement, reason, dry_run } = arguments;
     let reason = reason.filter(|reason| !reason.trim().is_empty());
-    let remedy = match acknowledgement {
-        true => Remedy::GiveUpAcknowledgement(reason),
-        false => Remedy::Cancel(Cancellation { reject, reason }),
+    let remedy = if acknowledgement {
+        Remedy::GiveUpAcknowledgement(reason)
+    } else {
+        Remedy::Cancel(Cancellation { reject, reason })
     };
     mend_each(out, stack, selection, &remedy, dry_run).await
 }
 
-async fn mend_each(
-    out: &Output,
-    stack: &Stack,
-    selection: Selection,
-    remedy: &Remedy,
-    dry_run: bool,
-) -> Result<Verdict> {
-    let mut patients = match select(stack, selection).await? {
-        Selected::Named(messages) => messages.iter().map(Patient::from).collect(),
-        Selected::Matching(filter) => remedy.patients(stack, *filter).await?,
+async fn mend_each(out: &Output, stack: &Stack, selection: Selection, remedy: &Remedy, dry_run: bool) -> Result<Exit> {
+    let mut mendables = match select(stack, selection).await? {
+        Selected::Named(messages) => messages.iter().map(Mendable::from).collect(),
+        Selected::Matching(filter) => remedy.mendables(stack, *filter).await?,
     };
-    remedy.put_in_order(&mut patients);
+    remedy.put_in_order(&mut mendables);
     let (doing, done, would) = match remedy {
-        Remedy::Retry { .. } => ("Retrying", "retried", "would_retry"),
+        Remedy::Retry(_) => ("Retrying", "retried", "would_retry"),
         _ => ("Cancelling", "cancelled", "would_cancel"),
     };
-    let (settings, name) = (stack.settings().await?, stack.operator().await?);
+    let settings = stack.settings().await?;
+    let name = stack.operator().await?;
     let store = &if dry_run { stack.store().rehearsing() } else { stack.store().clone() };
     let operator = Operator { store, config: &settings.config, name: &name };
-    if patients.is_empty() {
+    if mendables.is_empty() {
         out.say("No messages match.");
     }
-    let (progress, mut total) = (Progress::new(doing, patients.len()), Total::default());
-    for patient in &patients {
-        let (outcome, detail) = total.add(remedy.apply(&operator, patient.id).await?);
+    let progress = Progress::new(doing, mendables.len());
+    let mut total = Total::default();
+    for mendable in &mendables {
+        let (outcome, detail) = total.add(remedy.apply(&operator, mendable.id).await?);
         let outcome = if dry_run && outcome == "done" { would } else { outcome };
-        out.json(&json!({ "message_id": patient.id, "outcome": outcome, "detail": detail }));
-        out.say(format!("{}  {}: {}", patient.id, outcome.replace('_', " "), printable(&detail)));
+        out.json(&MendLine { message_id: mendable.id, outcome, detail: &detail });
+        out.say(format!("{}  {}: {}", mendable.id, outcome.replace('_', " "), printable(&detail)));
         progress.advance(1);
     }
     drop(progress);
@@ -87,8 +92,8 @@ async fn mend_each(
         "{} message(s) {would_be}{done}, {} unchanged, {} refused.",
         total.done, total.unchanged, total.refused
     ));
-    if !dry_run && let Err(error) = remedy.follow_up(stack, &patients).await {
+    if !dry_run && let Err(error) = remedy.follow_up(stack, &mendables).await {
         eprintln!("gridpost: the next poll fetches them ({})", printable(&error.to_string()));
     }
-    Ok(Verdict::good_if(total.refused == 0))
+    Ok(Exit::good_if(total.refused == 0))
 }

@@ -1,43 +1,49 @@
 use anyhow::Result;
 use gridpost_domain::shorten;
-use gridpost_pipeline::ledger::Message;
-use gridpost_pipeline::operator::{Filter, search};
+use gridpost_ledger::Message;
+use gridpost_operator::{Filter, search};
 
-use crate::Verdict;
 use crate::arguments::Filters;
+use crate::exit::Exit;
+use crate::lines::MessageLine;
 use crate::output::{Output, or_dash, time};
 use crate::stack::Stack;
-use crate::view::{message_json, state_with_code};
+use crate::view::state_with_code;
 
 pub const HEADER: [&str; 9] = ["RECEIVED", "MESSAGE", "HUB ID", "NAMESPACE", "QOS", "TO", "STATE", "TRIES", "ACK"];
 
 pub fn row(message: &Message) -> [String; 9] {
-    let source = match (message.parent, message.part_of) {
+    let source = match (message.parent(), message.part_of()) {
         (Some(_), _) => Some("(branch)".to_owned()),
         (_, Some(_)) => Some("(part)".to_owned()),
-        _ if message.replay.is_some() => Some("(replay)".to_owned()),
+        _ if message.replay().is_some() => Some("(replay)".to_owned()),
         _ => message.hub().map(|hub| shorten(&hub.hub_id, 36)),
     };
     [
-        time(message.received_at),
-        message.id.to_string(),
+        time(message.received_at()),
+        message.id().to_string(),
         or_dash(source),
         message.namespace().to_string(),
-        message.qos.to_string(),
-        or_dash(message.pair.as_ref()),
+        message.qos().to_string(),
+        or_dash(message.pair()),
         state_with_code(message),
         message.attempts().to_string(),
-        or_dash(message.ack),
+        or_dash(message.ack_state()),
     ]
 }
 
-pub async fn run(out: &Output, stack: &Stack, filters: Filters) -> Result<Verdict> {
+pub async fn run(out: &Output, stack: &Stack, filters: Filters) -> Result<Exit> {
     let filter = Filter::from(filters);
-    stack.review(&filter).await?.iter().for_each(|caveat| eprintln!("{caveat}"));
+    for caveat in &stack.review(&filter).await? {
+        eprintln!("{caveat}");
+    }
     let mut rows = Vec::new();
-    search(&stack.services, &filter, |page| match out.is_json {
-        true => page.iter().for_each(|message| out.json(&message_json(message))),
-        false => rows.extend(page.iter().map(row)),
+    search(&stack.services, &filter, |page| {
+        if out.is_json {
+            page.iter().for_each(|message| out.json(&MessageLine::of(message)))
+        } else {
+            rows.extend(page.iter().map(row))
+        }
     })
     .await?;
     if rows.is_empty() {
@@ -45,5 +51,5 @@ pub async fn run(out: &Output, stack: &Stack, filters: Filters) -> Result<Verdic
     } else {
         out.table(HEADER, rows);
     }
-    Ok(Verdict::Good)
+    Ok(Exit::Good)
 }

@@ -2,48 +2,55 @@
 
 use anyhow::{Result, bail};
 use gridpost_config::Config;
-use gridpost_config::template::defuse_formula;
 use gridpost_domain::{MessageTypeName, NamespaceId};
-use gridpost_pipeline::operator::{Census, Gap, Watch};
+use gridpost_operator::{Completeness, Gap, Watch};
+use gridpost_template::defuse_formula;
 use jiff::Timestamp;
 use jiff::civil::Date;
 
 use crate::arguments::MissingArguments;
+use crate::exit::{Exit, Misuse};
 use crate::output::{Output, or_dash};
 use crate::stack::{Stack, expect_among};
-use crate::{Misuse, Verdict};
 
-pub async fn run(out: &Output, stack: &Stack, arguments: &MissingArguments) -> Result<Verdict> {
+pub async fn run(out: &Output, stack: &Stack, arguments: &MissingArguments) -> Result<Exit> {
     if arguments.csv && out.is_json {
         bail!(Misuse("use either --csv or --json".into()));
     }
-    let (store, settings) = (stack.store(), stack.settings().await?);
+    let store = stack.store();
+    let settings = stack.settings().await?;
     let watch = watch_for(&settings.config, &arguments.namespace, arguments.message_type.as_ref())?;
     let day = day_in(&watch, &arguments.day, store.now())?;
-    let (count, gaps) = Census::read(store, &watch, settings.version).await?.gaps(day).await?;
-    if let Some(caveat) = watch.caveat(store, settings.version, day).await?.filter(|_| !gaps.is_empty()) {
+    let (count, gaps) = Completeness::read(store, &watch, settings.version).await?.gaps(day).await?;
+    if let Some(caveat) = watch.caveat(store, settings.version, day).await?
+        && !gaps.is_empty()
+    {
         eprintln!("{caveat}");
     }
     if arguments.csv {
         out.bytes(&as_csv(&gaps)?);
-        return Ok(Verdict::good_if(gaps.is_empty()));
+        return Ok(Exit::good_if(gaps.is_empty()));
     }
-    gaps.iter().for_each(|gap| out.json(gap));
+    for gap in &gaps {
+        out.json(gap);
+    }
     if !gaps.is_empty() {
         let row = |it: &Gap| {
             let ids = or_dash(Some(message_ids(it)).filter(|ids| !ids.is_empty()));
-            [it.datasource.clone(), it.status.to_string(), it.have.to_string(), or_dash(it.want), ids]
+            [it.datasource.to_string(), it.status.to_string(), it.have.to_string(), or_dash(it.want), ids]
         };
         out.table(["DATASOURCE", "STATUS", "HAVE", "WANT", "MESSAGES"], gaps.iter().map(row));
     }
     out.say(format!("{} of the {} point(s) of {} have all of {day}.", count.complete, count.points, watch.namespace));
-    Ok(Verdict::good_if(gaps.is_empty()))
+    Ok(Exit::good_if(gaps.is_empty()))
 }
 
 pub fn watch_for<'c>(config: &'c Config, namespace: &NamespaceId, name: Option<&MessageTypeName>) -> Result<Watch<'c>> {
     expect_among("namespace", namespace, config.namespaces.keys())?;
     let types = config.config_set_of(namespace).into_iter().flat_map(|set| set.message_types.keys());
-    name.map_or(Ok(()), |name| expect_among("type", name, types))?;
+    if let Some(name) = name {
+        expect_among("type", name, types)?;
+    }
     let mut watches = Watch::all(config);
     watches.retain(|it| it.namespace == namespace && name.is_none_or(|name| name == it.message_type));
     if watches.len() > 1 {

@@ -1,15 +1,15 @@
 use anyhow::{Result, bail};
-use gridpost_pipeline::poll::{PollLine, PollRequest};
+use gridpost_hub::{PollLine, PollRequest};
 
+use crate::exit::{Exit, Misuse};
 use crate::output::Output;
 use crate::stack::{Stack, expect_among};
-use crate::{Misuse, Verdict};
 
 pub async fn invoke(stack: &Stack, request: &PollRequest) -> Result<Vec<PollLine>> {
     Ok(serde_json::from_value(stack.invoke("poll", &serde_json::to_value(request)?).await?["polls"].take())?)
 }
 
-pub async fn run(out: &Output, stack: &Stack, schedule: Option<String>) -> Result<Verdict> {
+pub async fn run(out: &Output, stack: &Stack, schedule: Option<String>) -> Result<Exit> {
     let settings = stack.settings().await?;
     if settings.version == 0 {
         bail!(Misuse("the stack has no configuration yet; run `gridpost apply DIR`".into()));
@@ -18,7 +18,9 @@ pub async fn run(out: &Output, stack: &Stack, schedule: Option<String>) -> Resul
         expect_among("schedule", id, settings.config.schedules.iter().map(|schedule| &schedule.id))?;
     }
     let lines = invoke(stack, &PollRequest { force: true, schedule, ..PollRequest::default() }).await?;
-    lines.iter().for_each(|line| out.json(line));
+    for line in &lines {
+        out.json(line);
+    }
     let row = |line: &PollLine| {
         let [listed, fetched, skipped, pending] =
             [line.listed, line.fetched, line.skipped, line.pending].map(|it| it.to_string());
@@ -30,5 +32,5 @@ pub async fn run(out: &Output, stack: &Stack, schedule: Option<String>) -> Resul
             out.say(format!("{} on {}: {remark}", line.namespace_id, line.connection_id));
         }
     }
-    Ok(Verdict::good_if(lines.iter().all(|line| line.errors.is_empty())))
+    Ok(Exit::good_if(lines.iter().all(|line| line.errors.is_empty())))
 }

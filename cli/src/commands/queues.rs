@@ -1,18 +1,20 @@
 use anyhow::Result;
 use gridpost_domain::shorten;
-use gridpost_pipeline::operator::{QueueReport, stuck_queues};
+use gridpost_operator::{QueueReport, stuck_queues};
 
-use crate::Verdict;
+use crate::exit::Exit;
 use crate::output::{Output, age};
 use crate::stack::Stack;
 use crate::view::queue_title;
 
-pub async fn run(out: &Output, stack: &Stack) -> Result<Verdict> {
+pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
     let reports = stuck_queues(stack.store()).await?;
-    reports.iter().for_each(|report| out.json(report));
+    for report in &reports {
+        out.json(report);
+    }
     if reports.is_empty() {
         out.say("No queue is stuck or has a backlog.");
-        return Ok(Verdict::Good);
+        return Ok(Exit::Good);
     }
     let row = |report: &QueueReport| {
         let why =
@@ -28,5 +30,5 @@ pub async fn run(out: &Output, stack: &Stack) -> Result<Verdict> {
         ]
     };
     out.table(["NAMESPACE", "QUEUE", "DEPTH", "AGE", "BLOCKED BY", "STATE", "WHY"], reports.iter().map(row));
-    Ok(Verdict::Good)
+    Ok(Exit::Good)
 }

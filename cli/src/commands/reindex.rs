@@ -1,14 +1,14 @@
 use anyhow::{Context, Result};
-use gridpost_pipeline::Invocation;
-use gridpost_pipeline::operator::Reindexing;
+use gridpost_operator::Reindexing;
+use gridpost_runtime::Invocation;
 use jiff::Timestamp;
-use serde_json::json;
 
-use crate::Verdict;
+use crate::exit::Exit;
+use crate::lines::ReindexedLine;
 use crate::output::{Output, Progress};
 use crate::stack::Stack;
 
-pub async fn run(out: &Output, stack: &Stack) -> Result<Verdict> {
+pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
     let invocation = Invocation::begin(&stack.services, Timestamp::MAX).await?;
     let reindexing = Reindexing::plan(&invocation).await?;
     let count = reindexing.messages.len();
@@ -16,10 +16,10 @@ pub async fn run(out: &Output, stack: &Stack) -> Result<Verdict> {
     let without_payload =
         reindexing.run(&|done| progress.advance(done)).await.context("not all were entered; run this again")?;
     drop(progress);
-    out.json(&json!({ "messages": count, "without_payload": without_payload }));
+    out.json(&ReindexedLine { messages: count, without_payload });
     out.say(format!("Entered {count} earlier message(s). `search` and `expect` cover all that the ledger has."));
     if without_payload > 0 {
         out.say(format!("{without_payload} of them have no payload left, and are found by their datasources alone."));
     }
-    Ok(Verdict::Good)
+    Ok(Exit::Good)
 }

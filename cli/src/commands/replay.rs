@@ -3,22 +3,24 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use gridpost_config::Config;
 use gridpost_domain::{NamespaceId, ReceiverId, State};
-use gridpost_pipeline::ledger::Message;
-use gridpost_pipeline::operator::{Operator, Replayed, search};
-use serde_json::json;
+use gridpost_ledger::Message;
+use gridpost_ledger::commands::Replayed;
+use gridpost_operator::{Operator, search};
 
 use super::mend::{Selected, select};
 use crate::arguments::ReplayArguments;
+use crate::exit::{Exit, Misuse};
+use crate::lines::ReplayLine;
 use crate::output::{Output, Progress};
 use crate::stack::Stack;
-use crate::{Misuse, Verdict};
 
 pub async fn run(
     out: &Output,
     stack: &Stack,
     ReplayArguments { mut selection, to, dry_run, run }: ReplayArguments,
-) -> Result<Verdict> {
-    let (settings, name) = (stack.settings().await?, stack.operator().await?);
+) -> Result<Exit> {
+    let settings = stack.settings().await?;
+    let name = stack.operator().await?;
     if let Some(pair) = to.as_ref().filter(|pair| settings.config.interface(pair).is_none()) {
         bail!(Misuse(format!("there is no interface {pair}; add it and run `gridpost apply`")));
     }
@@ -26,10 +28,11 @@ pub async fn run(
     if !selection.ids.is_empty() && to.is_some() {
         selection.filters.namespace = None;
     }
-    let (is_by_id, wants_split) = (!selection.ids.is_empty(), selection.filters.state == Some(State::Split));
+    let is_by_id = !selection.ids.is_empty();
+    let wants_split = selection.filters.state == Some(State::Split);
     // A replay of a replay would send the same data once more, and so would one of a split message beside its parts.
     let is_relevant =
-        |it: &Message| it.state.is_final() && it.replay.is_none() && (wants_split || it.state != State::Split);
+        |it: &Message| it.state().is_final() && it.replay().is_none() && (wants_split || it.state() != State::Split);
     let mut selected = Vec::new();
     match select(stack, selection).await? {
         Selected::Named(messages) => selected = messages,
@@ -40,7 +43,7 @@ pub async fn run(
     }
     let mut originals = originals_of(stack, selected).await?;
     let audience = to.as_ref().map(|pair| Audience { config: &settings.config, receiver: &pair.receiver, named });
-    if let Some(audience) = audience.as_ref().filter(|_| !is_by_id) {
+    if !is_by_id && let Some(audience) = audience.as_ref() {
         audience.narrow(&mut originals)?;
     }
     let operator = Operator { store: stack.store(), config: &settings.config, name: &name };
@@ -49,13 +52,14 @@ pub async fn run(
         eprintln!("If this is cut short, repeat it with --run {run}");
     }
     let progress = Progress::new("Replaying", originals.len());
-    let (mut count, mut verdict) = (0, Verdict::Good);
+    let mut count = 0;
+    let mut exit = Exit::Good;
     for original in &originals {
         let objection = operator.objection_to_replaying(original, to.as_ref());
         let outcome = match objection.or_else(|| audience.as_ref()?.objection_to(original.namespace())) {
             Some(reason) => Some(Replayed::Refused(reason)),
             None if dry_run => None,
-            None => Some(operator.replay(original.id, to.as_ref(), &run).await?),
+            None => Some(operator.replay(original.id(), to.as_ref(), &run).await?),
         };
         let (word, id, detail) = match outcome {
             None => ("would_replay", None, "would be replayed".to_owned()),
@@ -64,14 +68,14 @@ pub async fn run(
         };
         count += usize::from(word != "refused");
         if word == "refused" && is_by_id {
-            verdict = Verdict::Bad;
+            exit = Exit::Bad;
         }
-        out.json(&json!({ "replay_of": original.id, "message_id": id, "outcome": word, "detail": detail, "run": run }));
-        out.say(format!("{}  {detail}", original.id));
+        out.json(&ReplayLine { replay_of: original.id(), message_id: id, outcome: word, detail: &detail, run: &run });
+        out.say(format!("{}  {detail}", original.id()));
         progress.advance(1);
     }
     out.say(format!("{count} message(s) {}.", if dry_run { "would be replayed" } else { "replayed" }));
-    Ok(verdict)
+    Ok(exit)
 }
 
 /// Whose messages `--to` may give a receiver.
@@ -125,13 +129,13 @@ impl Audience<'_> {
 /// A branch stands for its original. Each comes once, in the order in which they first came.
 async fn originals_of(stack: &Stack, selected: Vec<Message>) -> Result<Vec<Message>> {
     let (branches, mut originals): (Vec<_>, Vec<_>) =
-        selected.into_iter().partition(|message| message.parent.is_some());
-    let known: BTreeSet<_> = originals.iter().map(|message| message.id).collect();
+        selected.into_iter().partition(|message| message.parent().is_some());
+    let known: BTreeSet<_> = originals.iter().map(|message| message.id()).collect();
     let parents: BTreeSet<_> =
-        branches.iter().filter_map(|branch| branch.parent).filter(|id| !known.contains(id)).collect();
+        branches.iter().filter_map(|branch| branch.parent()).filter(|id| !known.contains(id)).collect();
     let keys: Vec<_> = parents.into_iter().map(Message::key_of).collect();
     originals.extend(stack.store().get_many::<Message>(&keys).await?.into_iter().flatten());
-    originals.sort_by_key(|message| (message.received_at, message.ordinal, message.id));
-    originals.dedup_by_key(|message| message.id);
+    originals.sort_by_key(|message| (message.received_at(), message.ordinal(), message.id()));
+    originals.dedup_by_key(|message| message.id());
     Ok(originals)
 }

@@ -1,18 +1,15 @@
 use anyhow::Result;
-use serde_json::json;
 
-use crate::Verdict;
 use crate::attention::Attention;
+use crate::exit::Exit;
+use crate::lines::StatusLine;
 use crate::output::{Output, age, or_dash, time};
 use crate::stack::Stack;
 
-pub async fn run(out: &Output, stack: &Stack) -> Result<Verdict> {
+pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
     let Attention { health, set_aside, concerns } = Attention::read(stack).await?;
     let attention = Vec::from_iter(concerns.into_iter().map(|concern| concern.text));
-    let mut line = json!(health);
-    (line["stack"], line["set_aside"], line["attention"]) =
-        (json!(stack.resources.stack), json!(set_aside), json!(attention));
-    out.json(&line);
+    out.json(&StatusLine { health: &health, stack: &stack.resources.stack, set_aside, attention: &attention });
 
     out.say_lines(format!("Stack {}, configuration {}\n ", stack.resources.stack, health.config_version));
     let rows = health.namespaces.iter().map(|(namespace, it)| {
@@ -36,6 +33,8 @@ pub async fn run(out: &Output, stack: &Stack) -> Result<Verdict> {
         rows,
     );
     out.say_lines(if attention.is_empty() { " \nNothing needs attention." } else { " \nNeeds attention:" });
-    attention.iter().for_each(|item| out.say(format!("- {item}")));
-    Ok(Verdict::Good)
+    for item in &attention {
+        out.say(format!("- {item}"));
+    }
+    Ok(Exit::Good)
 }

@@ -1,25 +1,28 @@
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use gridpost_domain::State;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use crate::arguments::SubmitArguments;
+use crate::exit::{Exit, Misuse};
 use crate::output::Output;
 use crate::stack::{Stack, expect_among};
-use crate::{Misuse, Verdict};
 
 const MAX_EVENT_BYTES: usize = 6 * 1024 * 1024;
 
-pub async fn run(out: &Output, stack: &Stack, arguments: &SubmitArguments) -> Result<Verdict> {
+pub async fn run(out: &Output, stack: &Stack, arguments: &SubmitArguments) -> Result<Exit> {
     expect_among("namespace", &arguments.namespace, stack.settings().await?.config.namespaces.keys())?;
     if let Some(missing) = arguments.files.iter().find(|file| !file.exists() || file.is_dir()) {
         bail!(Misuse(format!("there is no file {}, and nothing was sent", missing.display())));
     }
     let operator = stack.operator().await?;
-    let mut verdict = Verdict::Good;
+    let mut exit = Exit::Good;
     for file in &arguments.files {
         let key = match (&arguments.id, arguments.files.len()) {
             (None, _) => uuid::Uuid::new_v4().to_string(),
@@ -37,11 +40,13 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &SubmitArguments) -> Re
                 json!({ "status": 413, "code": "too_large", "detail": "a request to Lambda may be at most 6 MB" });
             json!({ "statusCode": 413, "body": problem.to_string() })
         };
-        if !report(out, file, &key, &response)? {
-            verdict = Verdict::Bad;
+        let response: IngestResponse = serde_json::from_value(response)?;
+        report(out, file, &key, &response)?;
+        if !(200..300).contains(&response.status_code) {
+            exit = Exit::Bad;
         }
     }
-    Ok(verdict)
+    Ok(exit)
 }
 
 /// The event that the function URL would make, with the operator in place of a caller.
@@ -68,38 +73,79 @@ fn event_for(arguments: &SubmitArguments, operator: &str, key: &str, bytes: Vec<
     })
 }
 
-/// Returns whether it was taken.
-fn report(out: &Output, file: &Path, key: &str, response: &Value) -> Result<bool> {
-    let (status, text) = (response["statusCode"].as_u64().unwrap_or(0), response["body"].as_str().unwrap_or_default());
-    let body = if response["isBase64Encoded"] == true { STANDARD.decode(text)? } else { text.into() };
-    let headers = &response["headers"];
-    let mut line = json!({ "file": file.display().to_string(), "idempotency_key": key, "status": status, "message_id": headers["gridpost-message-id"] });
-    let name = file.display();
-    if let Some(receiver_status) = headers["gridpost-receiver-status"].as_str() {
-        let answer = String::from_utf8_lossy(&body);
-        out.say(format!(
-            "{name}: delivered as {}; the receiver answered HTTP {receiver_status}",
-            text_of(&line["message_id"])
-        ));
-        answer.lines().for_each(|line| out.say(format!("  {line}")));
-        (line["state"], line["receiver_status"], line["receiver_body"]) =
-            ("delivered".into(), receiver_status.parse::<u16>()?.into(), answer.into());
-    } else {
-        for (field, value) in serde_json::from_slice::<serde_json::Map<String, Value>>(&body)? {
-            line[field] = value;
-        }
-        let repeat = if line["repeated"] == true { " (sent before under this key)" } else { "" };
-        match status {
-            200..300 => {
-                out.say(format!("{name}: {} as {}{repeat}", text_of(&line["state"]), text_of(&line["message_id"])))
-            }
-            _ => out.say(format!("{name}: {}: {}", text_of(&line["code"]), text_of(&line["detail"]))),
-        }
-    }
-    out.json(&line);
-    Ok((200..300).contains(&status))
+/// What `ingest` returns to a function URL.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct IngestResponse {
+    status_code: u16,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    body: String,
+    #[serde(default)]
+    is_base64_encoded: bool,
 }
 
-fn text_of(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+/// The keys of `--json`.
+#[derive(Serialize)]
+struct SubmitLine<'a> {
+    file: String,
+    idempotency_key: &'a str,
+    status: u16,
+    message_id: Option<&'a str>,
+    #[serde(flatten)]
+    details: SubmitDetails,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum SubmitDetails {
+    Delivered {
+        state: State,
+        receiver_status: u16,
+        receiver_body: String,
+    },
+    /// The other keys of the receipt or the problem that `docs/openapi.yaml` describes.
+    Body(Map<String, Value>),
+}
+
+fn report(out: &Output, file: &Path, key: &str, response: &IngestResponse) -> Result<()> {
+    let IngestResponse { status_code, headers, body, is_base64_encoded } = response;
+    let body = if *is_base64_encoded { STANDARD.decode(body)? } else { body.clone().into_bytes() };
+    let name = file.display().to_string();
+    let mut message_id = headers.get("gridpost-message-id").cloned();
+    let details = if let Some(receiver_status) = headers.get("gridpost-receiver-status") {
+        let receiver_body = String::from_utf8_lossy(&body).into_owned();
+        let id = message_id.as_deref().unwrap_or_default();
+        out.say(format!("{name}: delivered as {id}; the receiver answered HTTP {receiver_status}"));
+        for line in receiver_body.lines() {
+            out.say(format!("  {line}"));
+        }
+        SubmitDetails::Delivered { state: State::Delivered, receiver_status: receiver_status.parse()?, receiver_body }
+    } else {
+        let mut fields: Map<String, Value> = serde_json::from_slice(&body)?;
+        out.say(format!("{name}: {}", in_words(*status_code, &fields)));
+        fields.shift_remove("status");
+        if let Some(Value::String(id)) = fields.shift_remove("message_id") {
+            message_id = Some(id);
+        }
+        SubmitDetails::Body(fields)
+    };
+    out.json(&SubmitLine {
+        file: name,
+        idempotency_key: key,
+        status: *status_code,
+        message_id: message_id.as_deref(),
+        details,
+    });
+    Ok(())
+}
+
+fn in_words(status: u16, fields: &Map<String, Value>) -> String {
+    let text_of = |key: &str| fields.get(key).and_then(Value::as_str).unwrap_or_default();
+    if !(200..300).contains(&status) {
+        return format!("{}: {}", text_of("code"), text_of("detail"));
+    }
+    let repeat = if fields.get("repeated") == Some(&Value::Bool(true)) { " (sent before under this key)" } else { "" };
+    format!("{} as {}{repeat}", text_of("state"), text_of("message_id"))
 }

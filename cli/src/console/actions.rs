@@ -1,55 +1,28 @@
 //! The buttons of one message. They do what `gridpost retry` and `gridpost cancel` do.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use gridpost_domain::MessageId;
-use gridpost_pipeline::ledger::Message;
-use gridpost_pipeline::operator::{Cancellation, Mended, Operator};
-use serde::Serialize;
-use tokio::sync::Mutex;
+use gridpost_ledger::Message;
+use gridpost_ledger::commands::{Cancellation, Mended};
+use gridpost_operator::Operator;
 use tokio::time::Instant;
 
+use super::form::FormFields;
+use super::memory::Notice;
 use super::page::Response;
-use super::{Console, Fields, explained};
-use crate::Misuse;
-use crate::remedy::{Patient, Remedy};
+use super::{Console, explained};
+use crate::exit::Misuse;
+use crate::remedy::{Mendable, Remedy};
 
 const DOUBLE_CLICK: Duration = Duration::from_secs(3);
 
-/// The outcome of an action.
-#[derive(Clone, Serialize)]
-pub(super) struct Notice {
-    text: String,
-    is_bad: bool,
-    /// So that a form that was refused opens again as it was.
-    message_id: MessageId,
-    form: Fields,
-}
-
-/// What was asked, when it was done, and the detail.
-type Deed = ((MessageId, String), Instant, String);
-
-#[derive(Default)]
-pub(super) struct Actions {
-    /// For the next page. It is not in the address, so no link can fake one.
-    notice: Cell<Option<Notice>>,
-    /// Held during each action, so that the second click of two waits for the first.
-    last_done: Mutex<Option<Deed>>,
-}
-
-impl Actions {
-    pub fn take_notice(&self) -> Option<Notice> {
-        self.notice.take()
-    }
-}
-
-pub(super) fn remedy_named(action: &str, form: &Fields) -> Result<Remedy> {
+pub(super) fn remedy_named(action: &str, form: &FormFields) -> Result<Remedy> {
     let reason = form.get("reason").cloned();
     Ok(match action {
-        "retry" => Remedy::Retry { settle: None, force: false },
+        "retry" => Remedy::Retry(None),
         "cancel" => Remedy::Cancel(Cancellation { reject: form.contains_key("reject"), reason }),
         "cancel-acknowledgement" => Remedy::GiveUpAcknowledgement(reason),
         _ => bail!(Misuse(format!("there is no action `{action}`"))),
@@ -63,9 +36,11 @@ pub(super) fn objection_to(remedy: &Remedy) -> Option<&'static str> {
 }
 
 impl Console {
-    pub(super) async fn act(self: &Rc<Self>, id: &str, action: &str, form: Fields) -> Result<Response> {
+    pub(super) async fn act(self: &Rc<Self>, id: &str, action: &str, form: FormFields) -> Result<Response> {
         let id: MessageId = id.parse().map_err(|error| Misuse(format!("{error}")))?;
-        let (remedy, console, asked) = (remedy_named(action, &form)?, self.clone(), (id, action.to_owned()));
+        let remedy = remedy_named(action, &form)?;
+        let console = self.clone();
+        let asked = (id, action.to_owned());
         let is_from_queues = form.get("back").is_some_and(|page| page == "queues");
         // A task of its own, because a browser that goes on to another request drops this one wherever it is.
         let work = tokio::task::spawn_local(async move {
@@ -91,12 +66,15 @@ impl Console {
         if let Some(objection) = objection_to(remedy) {
             return Ok(Mended::Refused(objection.to_owned()));
         }
-        let (store, settings, name) = (self.stack.store(), self.stack.settings().await?, self.stack.operator().await?);
-        let patient = store.get::<Message>(Message::key_of(id)).await?.as_ref().map(Patient::from);
+        let store = self.stack.store();
+        let settings = self.stack.settings().await?;
+        let name = self.stack.operator().await?;
+        let mendable = store.get::<Message>(Message::key_of(id)).await?.as_ref().map(Mendable::from);
         let mended = remedy.apply(&Operator { store, config: &settings.config, name: &name }, id).await?;
-        let (console, remedy) = (self.clone(), remedy.clone());
+        let console = self.clone();
+        let remedy = remedy.clone();
         // A poll can take a minute, and no page should wait for it.
-        tokio::task::spawn_local(async move { remedy.follow_up(&console.stack, patient.as_slice()).await });
+        tokio::task::spawn_local(async move { remedy.follow_up(&console.stack, mendable.as_slice()).await });
         Ok(mended)
     }
 }

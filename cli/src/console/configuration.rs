@@ -2,22 +2,24 @@
 
 use anyhow::Result;
 use gridpost_domain::shorten;
-use gridpost_pipeline::operator::history::Revision;
+use gridpost_operator::history::Revision;
 use serde_json::{Value, json};
 
+use super::Console;
+use super::form::{FormFields, parsed};
 use super::page::Response;
-use super::{Console, Fields, parsed};
-use crate::Misuse;
-use crate::commands::config::{changes_between, pick, revision_json};
+use crate::commands::config::{changes_between, pick};
+use crate::exit::Misuse;
+use crate::lines::RevisionLine;
 
 const VERSIONS_A_PAGE: usize = 100;
 const SHOWN_CHARACTERS: usize = 20_000;
 
 impl Console {
-    pub(super) async fn history(&self, query: &Fields) -> Result<Response> {
+    pub(super) async fn history(&self, query: &FormFields) -> Result<Response> {
         let all = Revision::all(self.stack.store()).await?;
         let skipped = parsed::<usize>(query, "skip")?.filter(|skipped| *skipped < all.len()).unwrap_or(0);
-        let revisions: Value = all.iter().rev().skip(skipped).take(VERSIONS_A_PAGE).map(revision_json).collect();
+        let revisions: Vec<_> = all.iter().rev().skip(skipped).take(VERSIONS_A_PAGE).map(RevisionLine::of).collect();
         let values =
             json!({ "revisions": revisions, "count": all.len(), "skipped": skipped, "page_size": VERSIONS_A_PAGE });
         self.show("history.html", values)
@@ -32,8 +34,7 @@ impl Console {
             let lines = Vec::from_iter(shown.iter().flat_map(|diff| diff.lines().skip(2)));
             json!({ "text": change.to_string(), "lines": lines, "is_cut": shown != change.diff })
         });
-        let values =
-            json!({ "revision": revision_json(revision), "current": all.len(), "changes": changes.collect::<Value>() });
+        let values = json!({ "revision": RevisionLine::of(revision), "current": all.len(), "changes": changes.collect::<Value>() });
         self.show("revision.html", values)
     }
 }

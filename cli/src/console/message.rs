@@ -1,17 +1,20 @@
 use anyhow::{Result, bail};
+use gridpost_decide::record::Record;
 use gridpost_domain::{State, shorten};
-use gridpost_pipeline::ledger::{Event, Happened, Message, Step};
-use gridpost_pipeline::operator::{Found, can_be_rejected};
-use gridpost_pipeline::ports::Blob;
-use gridpost_pipeline::record::Record;
-use gridpost_pipeline::settings::Settings;
+use gridpost_ledger::commands::can_be_rejected;
+use gridpost_ledger::{Event, Happened, Message, Step};
+use gridpost_operator::Found;
+use gridpost_runtime::ports::Blob;
+use gridpost_runtime::settings::Settings;
 use serde_json::{Value, json};
 
-use super::page::{self, Response};
-use super::{Console, Fields, chart, parsed};
-use crate::Misuse;
+use super::form::{FormFields, parsed};
+use super::page::Response;
+use super::{Console, chart, page};
+use crate::exit::Misuse;
+use crate::lines::MessageLine;
 use crate::stored::Object;
-use crate::view::{describe, message_json, remedy_for, why_routed};
+use crate::view::{details_of, name_of, remedy_for, why_routed};
 
 const SHOWN_CHARACTERS: usize = 100_000;
 const SHOWN_PARTS: usize = 200;
@@ -24,28 +27,27 @@ fn as_text(blob: Blob) -> Value {
 }
 
 /// Those that need attention come first.
-fn shown_parts(parts: &[Message]) -> Value {
+fn shown_parts(parts: &[Message]) -> Vec<MessageLine<'_>> {
     let mut parts = Vec::from_iter(parts);
-    parts.sort_by_key(|part| part.problem.is_none());
-    parts.into_iter().take(SHOWN_PARTS).map(message_json).collect()
+    parts.sort_by_key(|part| part.problem().is_none());
+    parts.into_iter().take(SHOWN_PARTS).map(MessageLine::of).collect()
 }
 
 fn timeline_entry(event: &Event) -> Value {
-    let (name, details) = describe(&event.happened);
-    json!({ "at": event.at, "name": name, "details": details })
+    json!({ "at": event.at, "name": name_of(&event.happened), "details": details_of(&event.happened) })
 }
 
 /// The step that a retry would run again, if any.
 fn stuck_at(Found { message, ack, .. }: &Found) -> Option<Step> {
-    match message.state {
+    match message.state() {
         State::Failed | State::Waiting => Some(message.step()),
-        _ => ack.as_ref().and_then(|ack| ack.problem.as_ref()).map(|_| Step::Acknowledge),
+        _ => ack.as_ref().and_then(|ack| ack.problem()).map(|_| Step::Acknowledge),
     }
 }
 
 impl Console {
     pub(super) async fn lookup(&self, id: &str) -> Result<Message> {
-        match gridpost_pipeline::operator::find(self.stack.store(), id).await?.pop() {
+        match gridpost_operator::find(self.stack.store(), id).await?.pop() {
             Some(message) => Ok(message),
             None => {
                 bail!(Misuse(format!("There is no message {id} in the ledger. If it is old, try `gridpost evidence`.")))
@@ -53,11 +55,12 @@ impl Console {
         }
     }
 
-    pub(super) async fn message(&self, id: &str, query: &Fields) -> Result<Response> {
-        let (store, config) = (self.stack.store(), &self.stack.settings().await?.config);
+    pub(super) async fn message(&self, id: &str, query: &FormFields) -> Result<Response> {
+        let store = self.stack.store();
+        let config = &self.stack.settings().await?.config;
         let found = Found::read(store, self.lookup(id).await?).await?;
         let message = &found.message;
-        let parent = match message.parent {
+        let parent = match message.parent() {
             Some(id) => store.get(Message::key_of(id)).await?,
             None => None,
         };
@@ -79,23 +82,23 @@ impl Console {
             Some(Err(error)) => (None, Some(error)),
             readable => (readable.and_then(Result::ok), None),
         };
-        let problem = message.problem.as_ref().filter(|_| !message.state.is_final());
+        let problem = if !message.state().is_final() { message.problem() } else { None };
         let values = json!({
-            "message": message_json(message),
-            "is_final": message.state.is_final(),
+            "message": MessageLine::of(message),
+            "is_final": message.state().is_final(),
             "stuck_at": stuck_at(&found),
             "remedy": problem.and_then(|problem| remedy_for(problem.code)),
             "may_reject": can_be_rejected(config, message),
-            "may_replay": original.message.state.is_final() && original.message.payload.is_some() && original.message.parent.is_none(),
+            "may_replay": original.message.state().is_final() && original.message.payload().is_some() && original.message.parent().is_none(),
             "blocked_by": found.blocker(store).await?,
             "timeline": found.history.iter().map(timeline_entry).collect::<Value>(),
-            "original": message_json(&original.message),
+            "original": MessageLine::of(&original.message),
             "replays": original.replays(),
             "part_count": found.parts.len(),
             "shown_parts": shown_parts(&found.parts),
             "routing": self.routing(original).await?,
-            "ack_detail": found.ack.as_ref().and_then(|ack| Some(&ack.problem.as_ref()?.detail)),
-            "fields": record.as_ref().map_or(&message.fields, |record| &record.fields),
+            "ack_detail": found.ack_problem().map(|problem| &problem.detail),
+            "fields": record.as_ref().map_or(message.fields(), |record| &record.fields),
             "record_error": record_error,
             "readings": chart::panels(record.as_ref().map_or(&[], |it| &it.readings), parsed(query, "series")?.unwrap_or(0)),
             "objects": objects,
@@ -105,7 +108,9 @@ impl Console {
 
     /// Why it lies in its namespace, and where it went, in the words of the configuration that decided it.
     async fn routing(&self, Found { message, history, branches, .. }: &Found) -> Result<Value> {
-        let (mut namespace_reason, mut version, mut deliveries) = (None, 0, &[][..]);
+        let mut namespace_reason = None;
+        let mut version = 0;
+        let mut deliveries = &[][..];
         for event in history {
             match &event.happened {
                 Happened::NamespaceResolved { reason } => namespace_reason = Some(reason),
@@ -116,9 +121,9 @@ impl Console {
         }
         let config = Settings::load(self.stack.store(), version).await?.config;
         let legs = deliveries.iter().map(|delivery| {
-            let leg = branches.iter().chain([message]).find(|leg| leg.id == delivery.message_id);
+            let leg = branches.iter().chain([message]).find(|leg| leg.id() == delivery.message_id);
             let why = why_routed(delivery, message.namespace(), &config, message);
-            json!({ "to": delivery.target.pair.to_string(), "why": why, "message": leg.map(message_json) })
+            json!({ "to": delivery.target.pair.to_string(), "why": why, "message": leg.map(MessageLine::of) })
         });
         Ok(json!({ "namespace_reason": namespace_reason, "version": version, "legs": legs.collect::<Value>() }))
     }
@@ -126,11 +131,11 @@ impl Console {
     pub(super) async fn download(&self, id: &str, object: Object) -> Result<Response> {
         let message = self.lookup(id).await?;
         let blob = self.stack.object(&message, object).await?;
-        let blob = blob.ok_or_else(|| Misuse(format!("Message {} has no {object}.", message.id)))?;
+        let blob = blob.ok_or_else(|| Misuse(format!("Message {} has no {object}.", message.id())))?;
         let name = match object {
             Object::Payload => format!("{}.xml", message.payload_id()),
-            Object::Record => format!("{}.json", message.id),
-            Object::Acknowledgement | Object::Sent => format!("{}.{object}.xml", message.id),
+            Object::Record => format!("{}.json", message.id()),
+            Object::Acknowledgement | Object::Sent => format!("{}.{object}.xml", message.id()),
         };
         page::download(&name, blob.bytes)
     }

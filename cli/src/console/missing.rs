@@ -3,22 +3,23 @@
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
 use gridpost_config::Config;
-use gridpost_pipeline::operator::history::Revision;
-use gridpost_pipeline::operator::{Census, DayCount, Watch};
+use gridpost_operator::history::Revision;
+use gridpost_operator::{Completeness, DayCount, Watch};
 use jiff::ToSpan;
 use jiff::civil::Date;
 use serde_json::json;
 
-use super::page::{self, Response};
-use super::{Console, Fields, parsed};
-use crate::Misuse;
+use super::form::{FormFields, parsed};
+use super::page::Response;
+use super::{Console, page};
 use crate::commands::missing::{as_csv, day_in, watch_for};
+use crate::exit::Misuse;
 
 const DAYS: usize = 31;
 const ROWS_A_PAGE: usize = 200;
 
 /// By default, the first.
-fn watch_in<'c>(config: &'c Config, query: &Fields) -> Result<Option<Watch<'c>>> {
+fn watch_in<'c>(config: &'c Config, query: &FormFields) -> Result<Option<Watch<'c>>> {
     match parsed(query, "namespace")? {
         Some(namespace) => watch_for(config, &namespace, parsed(query, "type")?.as_ref()).map(Some),
         None => Ok(Watch::all(config).into_iter().next()),
@@ -26,24 +27,26 @@ fn watch_in<'c>(config: &'c Config, query: &Fields) -> Result<Option<Watch<'c>>>
 }
 
 impl Console {
-    fn day_in(&self, watch: &Watch<'_>, query: &Fields) -> Result<Date, Misuse> {
+    fn day_in(&self, watch: &Watch<'_>, query: &FormFields) -> Result<Date, Misuse> {
         day_in(watch, query.get("day").map_or("yesterday", String::as_str), self.stack.store().now())
     }
 
-    pub(super) async fn missing(&self, query: &Fields) -> Result<Response> {
-        let (store, settings) = (self.stack.store(), self.stack.settings().await?);
+    pub(super) async fn missing(&self, query: &FormFields) -> Result<Response> {
+        let store = self.stack.store();
+        let settings = self.stack.settings().await?;
         let Some(watch) = watch_in(&settings.config, query)? else {
             return self.show("missing.html", json!({ "watch": null }));
         };
-        let (day, census) = (self.day_in(&watch, query)?, Census::read(store, &watch, settings.version).await?);
-        let (count, gaps) = census.gaps(day).await?;
+        let day = self.day_in(&watch, query)?;
+        let completeness = Completeness::read(store, &watch, settings.version).await?;
+        let (count, gaps) = completeness.gaps(day).await?;
 
         let mut days = Vec::from_iter(watch.yesterday(store.now()).series(-1.day()).take(DAYS));
         days.reverse();
         let stored = store.get_many(&Vec::from_iter(days.iter().map(|day| DayCount::key_of(&watch.day(*day))))).await?;
         let installed_at = Revision::read(store, 1).await?.and_then(|first| first.at);
         let cell = async |(other, stored): (&Date, Option<DayCount>)| {
-            let count = if *other == day { count.clone() } else { census.count(*other, stored).await? };
+            let count = if *other == day { count.clone() } else { completeness.count(*other, stored).await? };
             let mood = match count.points - count.complete {
                 _ if count.points == 0 => "blank",
                 0 => "good",
@@ -86,11 +89,12 @@ impl Console {
         self.show("missing.html", values)
     }
 
-    pub(super) async fn missing_as_csv(&self, query: &Fields) -> Result<Response> {
-        let (store, settings) = (self.stack.store(), self.stack.settings().await?);
+    pub(super) async fn missing_as_csv(&self, query: &FormFields) -> Result<Response> {
+        let store = self.stack.store();
+        let settings = self.stack.settings().await?;
         let watch = watch_in(&settings.config, query)?.ok_or(Misuse("No type has `expect`.".into()))?;
         let day = self.day_in(&watch, query)?;
-        let (_, gaps) = Census::read(store, &watch, settings.version).await?.gaps(day).await?;
+        let (_, gaps) = Completeness::read(store, &watch, settings.version).await?.gaps(day).await?;
         page::download(&format!("missing-{}-{day}.csv", watch.namespace), as_csv(&gaps)?.into())
     }
 }

@@ -4,7 +4,9 @@ mod actions;
 mod bulk;
 mod chart;
 mod configuration;
+mod form;
 mod guard;
+mod memory;
 mod message;
 mod missing;
 mod overview;
@@ -12,12 +14,9 @@ mod page;
 mod queues;
 mod search;
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::fmt::Display;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
-use std::str::FromStr;
 
 use anyhow::{Result, anyhow};
 use gridpost_domain::cause_chain;
@@ -30,18 +29,17 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::task::{LocalSet, spawn_local};
 
-use self::actions::Actions;
-use self::bulk::Batches;
+use self::form::{FormFields, fields_in};
 use self::guard::Guard;
+use self::memory::{Actions, Batches};
 use self::page::{Pages, Response};
+use crate::exit::{Exit, Misuse};
+use crate::lines::ConsoleLine;
 use crate::output::Output;
 use crate::stack::Stack;
-use crate::{Misuse, Verdict, trouble};
+use crate::trouble;
 
 const MAX_FORM_BYTES: usize = 16 * 1024;
-
-/// The filled fields of a query or a form.
-type Fields = BTreeMap<String, String>;
 
 struct Console {
     stack: Stack,
@@ -51,11 +49,11 @@ struct Console {
     batches: Batches,
 }
 
-pub async fn serve(out: &Output, stack: Stack, port: u16) -> Result<Verdict> {
+pub async fn serve(out: &Output, stack: Stack, port: u16) -> Result<Exit> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener = listener.map_err(|error| Misuse(format!("cannot listen on port {port} ({error}); try another")))?;
     let guard = Guard::new(listener.local_addr()?.port());
-    out.json(&json!({ "url": guard.url() }));
+    out.json(&ConsoleLine { url: &guard.url() });
     out.say_lines(format!("The console of {} is at\n  {}", stack.resources.stack, guard.url()));
     out.say("Whoever has this address acts with your AWS credentials. Ctrl-C ends it.");
 
@@ -63,9 +61,10 @@ pub async fn serve(out: &Output, stack: Stack, port: u16) -> Result<Verdict> {
     let console = Rc::new(Console { stack, guard, pages, actions: Actions::default(), batches: Batches::default() });
     let accept = async {
         loop {
-            let ((stream, _), console) = (listener.accept().await?, console.clone());
+            let (stream, _) = listener.accept().await?;
+            let console = console.clone();
             spawn_local(async move {
-                let service = service_fn(async |request| Ok::<_, Infallible>(console.answer(request).await));
+                let service = service_fn(async |request| Ok::<_, Infallible>(console.respond(request).await));
                 // A browser that hangs up is no news.
                 let _ =
                     hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
@@ -75,22 +74,13 @@ pub async fn serve(out: &Output, stack: Stack, port: u16) -> Result<Verdict> {
     LocalSet::new().run_until(accept).await
 }
 
-fn fields_in(encoded: &[u8]) -> Fields {
-    let pairs = url::form_urlencoded::parse(encoded).map(|(name, value)| (name.into_owned(), value.trim().to_owned()));
-    pairs.filter(|(_, value)| !value.is_empty()).collect()
-}
-
-fn parsed<T: FromStr<Err: Display>>(fields: &Fields, name: &str) -> Result<Option<T>, Misuse> {
-    fields.get(name).map(|text| text.parse().map_err(|error| Misuse(format!("{name}: {error}")))).transpose()
-}
-
 /// In words for a person: the advice where there is one, and else the causes.
 fn explained(error: &anyhow::Error) -> String {
     trouble::advice(error).map_or_else(|| cause_chain(error.as_ref()), str::to_owned)
 }
 
 impl Console {
-    async fn answer(self: &Rc<Self>, request: Request<Incoming>) -> Response {
+    async fn respond(self: &Rc<Self>, request: Request<Incoming>) -> Response {
         let (head, body) = request.into_parts();
         let path = match self.guard.admit(&head) {
             Ok(path) => Vec::from_iter(path.split('/')),
@@ -110,7 +100,7 @@ impl Console {
         })
     }
 
-    async fn get(&self, path: &[&str], query: &Fields) -> Result<Response> {
+    async fn get(&self, path: &[&str], query: &FormFields) -> Result<Response> {
         match *path {
             [""] => self.overview(query).await,
             ["style.css"] => Ok(page::stylesheet()),
@@ -130,7 +120,7 @@ impl Console {
         }
     }
 
-    async fn post(self: &Rc<Self>, path: &[&str], form: Fields) -> Result<Response> {
+    async fn post(self: &Rc<Self>, path: &[&str], form: FormFields) -> Result<Response> {
         match *path {
             ["messages", id, action] => self.act(id, action, form).await,
             ["batches", id] => self.begin(id, &form),

@@ -2,13 +2,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use gridpost_domain::NamespaceId;
-use gridpost_pipeline::health::{Backlog, Health};
-use gridpost_pipeline::operator::{Candidates, Filter};
+use gridpost_operator::health::{Backlog, Health};
+use gridpost_operator::{Candidates, Filter};
 use serde_json::{Value, json};
 
+use super::Console;
 use super::chart::Traffic;
+use super::form::FormFields;
 use super::page::Response;
-use super::{Console, Fields};
 use crate::attention::Attention;
 
 /// Each with the minutes in one of its bars. The second is the default.
@@ -17,14 +18,16 @@ const PERIODS: [(&str, u64); 3] = [("1 hour", 1), ("24 hours", 24), ("7 days", 1
 const COUNTED_ENTRIES: usize = 2500;
 
 impl Console {
-    pub(super) async fn overview(&self, query: &Fields) -> Result<Response> {
+    pub(super) async fn overview(&self, query: &FormFields) -> Result<Response> {
         let chosen = PERIODS.into_iter().find(|(name, _)| query.get("period").is_some_and(|wanted| wanted == name));
-        let (store, (period, minutes)) = (self.stack.store(), chosen.unwrap_or(PERIODS[1]));
+        let store = self.stack.store();
+        let (period, minutes) = chosen.unwrap_or(PERIODS[1]);
         let traffic = Traffic::ending_at(store.now(), Duration::from_secs(60 * minutes));
         let limit = if query.contains_key("all") { usize::MAX } else { COUNTED_ENTRIES };
         let recent = Filter { since: Some(traffic.start), ..Filter::default() };
         let (attention, recent) = futures::join!(Attention::read(&self.stack), Candidates::read(store, &recent, limit));
-        let (Attention { health, concerns, .. }, mut recent) = (attention?, recent?.by_namespace());
+        let Attention { health, concerns, .. } = attention?;
+        let mut recent = recent?.by_namespace();
 
         let mut namespaces = Vec::from_iter(&health.namespaces);
         namespaces.sort_by_key(|(_, backlog)| {

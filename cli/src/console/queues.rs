@@ -1,22 +1,26 @@
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
 use gridpost_domain::{NamespaceId, ReceiverId};
-use gridpost_pipeline::ledger::Message;
-use gridpost_pipeline::operator::{QueueReport, can_be_rejected, stuck_queues};
-use serde_json::{Value, json};
+use gridpost_ledger::Message;
+use gridpost_ledger::commands::can_be_rejected;
+use gridpost_operator::{QueueReport, stuck_queues};
+use serde_json::json;
 
+use super::Console;
+use super::form::{FormFields, parsed};
 use super::page::Response;
-use super::{Console, Fields, parsed};
-use crate::view::{message_json, queue_title, remedy_for};
+use crate::lines::MessageLine;
+use crate::view::{queue_title, remedy_for};
 
 const QUEUES_A_PAGE: usize = 50;
 const SHOWN_SUCCESSORS: usize = 8;
 
 impl Console {
-    pub(super) async fn queues(&self, query: &Fields) -> Result<Response> {
-        let (store, config) = (self.stack.store(), &self.stack.settings().await?.config);
-        let (namespace, receiver) =
-            (parsed::<NamespaceId>(query, "namespace")?, parsed::<ReceiverId>(query, "receiver")?);
+    pub(super) async fn queues(&self, query: &FormFields) -> Result<Response> {
+        let store = self.stack.store();
+        let config = &self.stack.settings().await?.config;
+        let namespace = parsed::<NamespaceId>(query, "namespace")?;
+        let receiver = parsed::<ReceiverId>(query, "receiver")?;
         let mut reports = stuck_queues(store).await?;
         let unfiltered = reports.len();
         reports.retain(|it| {
@@ -30,7 +34,7 @@ impl Console {
                 "title": queue_title(report),
                 "remedy": report.code.and_then(remedy_for),
                 "may_reject": head.is_some_and(|head| can_be_rejected(config, &head)),
-                "behind": report.behind(store, SHOWN_SUCCESSORS).await?.iter().map(message_json).collect::<Value>(),
+                "behind": report.behind(store, SHOWN_SUCCESSORS).await?.iter().map(MessageLine::of).collect::<Vec<_>>(),
             }))
         };
         let cards = futures::stream::iter(reports.iter().skip(skipped).take(QUEUES_A_PAGE)).map(card).buffered(8);

@@ -2,30 +2,34 @@
 
 use anyhow::Result;
 use gridpost_config::{Config, Interface};
+use gridpost_decide::Plan;
 use gridpost_domain::Pair;
-use gridpost_pipeline::decide::{Answering, Plan, Rendered, Sources, check_output, render};
-use gridpost_pipeline::ledger::Message;
+use gridpost_render::{Acknowledger, Rendered, Sources, check_output, render};
 use gridpost_xml::Payload;
 
-use super::{DryRun, Folder};
+use super::{DryRun, OfflineFolder};
 
 impl DryRun {
     /// An error says why there would be none.
     pub fn acknowledgement(&self, config: &Config) -> Result<String, &'static str> {
-        let (plan, of_parts) = (self.plan.as_ref(), self.plan.as_ref().and_then(Plan::rejection));
-        let (message, root, rejection) =
-            (&self.message, self.findings.root.as_ref(), self.problem.as_ref().or(of_parts.as_ref()));
-        let answering = Answering { config, message, root, created_at: message.received_at, rejection, plan };
-        Ok(answering.write(Payload::new(&self.payload))?.document)
+        let plan = self.plan.as_ref();
+        let of_parts = self.plan.as_ref().and_then(Plan::rejection);
+        let message = &self.message;
+        let root = self.findings.root.as_ref();
+        let rejection = self.problem.as_ref().or(of_parts.as_ref());
+        let acknowledger = Acknowledger { config, message, root, created_at: message.received_at(), rejection, plan };
+        Ok(acknowledger.write(Payload::new(&self.payload))?.document)
     }
 
     /// As its route would send it, or as one would. The inner error is the delivery's.
-    pub async fn body(&self, folder: &Folder, pair: &Pair, interface: &Interface) -> Result<Result<Rendered, String>> {
-        let mut message = Message { pair: Some(pair.clone()), ..self.message.clone() };
-        if let Some(it) = self.deliveries.iter().find(|delivery| delivery.target.pair == *pair).cloned() {
-            (message.id, message.parent, message.qos, message.queue_name) =
-                (it.message_id, it.parent_message_id, it.qos, it.queue_name);
-        }
+    pub async fn body(
+        &self,
+        folder: &OfflineFolder,
+        pair: &Pair,
+        interface: &Interface,
+    ) -> Result<Result<Rendered, String>> {
+        let delivery = self.deliveries.iter().find(|delivery| delivery.target.pair == *pair);
+        let message = self.message.clone().as_sent_to(pair, delivery);
         let record = self.whole_record(&folder.compiled.config)?.map(|record| record.to_json().into());
         let sources = Sources { payload: Some(Payload::new(&self.payload)), record };
         Ok(match render(&folder.compiled.config, &message, interface, &sources) {

@@ -7,27 +7,34 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
-use gridpost_config::{Compiled, Config, Fallback, Schedule, ScheduledNamespace};
-use gridpost_domain::{MessageId, NamespaceId, PlannedDelivery, PolledNamespace, Problem, plan_deliveries, sha256_hex};
-use gridpost_pipeline::decide::{
-    Case, Classification, Findings, Lookups, Outcome, Overrides, Owners, Parts, Plan, classify, content_again,
+use gridpost_config::{Compiled, Config, Schedule, ScheduledNamespace};
+use gridpost_decide::record::{Content, Record};
+use gridpost_decide::{
+    AcceptedContent, Case, Lookups, Outcome, Owners, Parts, Plan, Product, WrittenPart, classify, content_again,
 };
-use gridpost_pipeline::ledger::{HubOrigin, Message, Origin, PayloadFacts};
-use gridpost_pipeline::ports::{Clock, SystemClock};
-use gridpost_pipeline::record::{Content, Record};
-use gridpost_pipeline::settings::SchemaCache;
+use gridpost_domain::{
+    DatasourceId, Fallback, MessageId, MessageTypeName, NamespaceId, PlannedDelivery, PolledNamespace, Problem,
+    Version, plan_deliveries, sha256_hex,
+};
+use gridpost_ledger::commands::{Acceptance, Decision};
+use gridpost_ledger::{
+    BusinessKey, Classification, Findings, HubOrigin, Incoming, Message, Origin, Overrides, PayloadFacts, Source,
+};
+use gridpost_runtime::ports::{Clock, SystemClock};
+use gridpost_runtime::settings::SchemaCache;
 use gridpost_xml::{Document, Payload, Schema, SchemaError};
 use jiff::Timestamp;
+use serde::Serialize;
 
-use crate::Misuse;
+use crate::exit::Misuse;
 use crate::stack::expect_among;
 
-pub struct Folder {
+pub struct OfflineFolder {
     pub compiled: Compiled,
     schemas: SchemaCache,
 }
 
-impl From<Compiled> for Folder {
+impl From<Compiled> for OfflineFolder {
     fn from(compiled: Compiled) -> Self {
         Self { compiled, schemas: SchemaCache::default() }
     }
@@ -47,13 +54,8 @@ impl Stamp {
 }
 
 #[async_trait(?Send)]
-impl Lookups for Folder {
-    async fn count_datasources(&self, namespace: &NamespaceId, ids: &[String]) -> gridpost_pipeline::Result<usize> {
-        let known = self.compiled.datasources.get(namespace);
-        Ok(known.map_or(0, |known| ids.iter().filter(|id| known.contains(*id)).count()))
-    }
-
-    async fn owners(&self, _: &Config, ids: &[String]) -> gridpost_pipeline::Result<Owners> {
+impl Lookups for OfflineFolder {
+    async fn owners(&self, _: &Config, ids: &[DatasourceId]) -> gridpost_ledger::Result<Owners> {
         let Compiled { datasources, dates, .. } = &self.compiled;
         let tenure = |namespace, id| dates.get(namespace).and_then(|it| it.get(id)).cloned().unwrap_or_default();
         let held = datasources.iter().flat_map(|(namespace, known)| {
@@ -63,9 +65,13 @@ impl Lookups for Folder {
         Ok(held.collect())
     }
 
-    async fn schema(&self, path: &str) -> gridpost_pipeline::Result<Result<Rc<Schema>, SchemaError>> {
+    async fn schema(&self, path: &str) -> gridpost_ledger::Result<Result<Rc<Schema>, SchemaError>> {
         let read_file = async |sha256: &str| Ok(self.compiled.files.get(sha256).cloned().unwrap_or_default());
         self.schemas.get(&self.compiled.config, path, read_file).await
+    }
+
+    fn owners_edition(&self) -> u64 {
+        0
     }
 
     fn is_for_an_operator(&self) -> bool {
@@ -75,12 +81,12 @@ impl Lookups for Folder {
 
 /// How a document is taken to have come.
 #[derive(Clone, Copy)]
-pub enum Arrival<'a> {
+pub enum WayIn<'a> {
     Plain { namespace: &'a NamespaceId, fallback: Option<&'a NamespaceId> },
     Polled(&'a Schedule, &'a ScheduledNamespace),
 }
 
-impl<'a> Arrival<'a> {
+impl<'a> WayIn<'a> {
     pub fn of(
         config: &'a Config,
         namespace: Option<&'a NamespaceId>,
@@ -115,12 +121,26 @@ pub fn read_message(file: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RunOutcome {
+    Routed,
+    /// It is accepted, and goes to no receiver.
+    Ignored,
+    Split,
+    Rejected,
+    Error,
+}
+
 pub struct DryRun {
     pub message: Message,
     pub payload: Rc<Vec<u8>>,
     pub is_typed: bool,
     pub findings: Findings,
-    pub outcome: &'static str,
+    pub outcome: RunOutcome,
+    /// Its document's, where its type has an `identity`.
+    pub version: Option<Version>,
     pub problem: Option<Problem>,
     /// Without its readings, of which all parts together may have millions. See [`Self::whole_record`].
     pub record: Option<Record>,
@@ -132,13 +152,15 @@ pub struct DryRun {
 
 impl DryRun {
     fn new(message: Message, payload: Rc<Vec<u8>>, findings: Findings) -> Self {
-        let (deliveries, parts) = (Vec::new(), Vec::new());
+        let deliveries = Vec::new();
+        let parts = Vec::new();
         Self {
             message,
             payload,
             is_typed: true,
             findings,
-            outcome: "split",
+            outcome: RunOutcome::Split,
+            version: None,
             problem: None,
             record: None,
             reading_count: 0,
@@ -160,18 +182,18 @@ impl DryRun {
     }
 }
 
-impl Folder {
+impl OfflineFolder {
     pub async fn dry_run(
         &self,
-        arrival: Arrival<'_>,
+        way_in: WayIn<'_>,
         overrides: &Overrides,
         payload: Rc<Vec<u8>>,
         Stamp { at, sha256 }: Stamp,
     ) -> Result<DryRun> {
         let mut config = self.compiled.config.clone();
-        let (namespace, origin) = match arrival {
-            Arrival::Plain { namespace, .. } => (namespace, Origin::Submitted { by: "gridpost route".to_owned() }),
-            Arrival::Polled(schedule, entry) => {
+        let (namespace, origin) = match way_in {
+            WayIn::Plain { namespace, .. } => (namespace, Origin::Submitted { by: "gridpost route".to_owned() }),
+            WayIn::Polled(schedule, entry) => {
                 config.schedules = vec![Schedule { namespaces: vec![entry.clone()], ..schedule.clone() }];
                 (&entry.namespace, from_hub(&config, schedule, &sha256))
             }
@@ -181,35 +203,58 @@ impl Folder {
         let is_typed = classification.is_some();
         let classification = classification.unwrap_or_else(|| Classification::unknown(overrides));
 
-        let (id, polled) = (MessageId::from_submission(namespace, &sha256), PolledNamespace(namespace.clone()));
-        let mut message = Message::new(id, origin, polled, classification.message_type.clone(), at);
-        classification.apply_to(&mut message);
-        message.payload = Some(PayloadFacts { id, sha256, size: payload.len(), wrapper: None });
-        message.fallback = match arrival {
-            Arrival::Plain { fallback, .. } => fallback.map(|fallback| as_scheduled(&config, &message, fallback)),
-            Arrival::Polled(_, entry) => entry.fallback.clone(),
+        let fallback = match way_in {
+            WayIn::Plain { fallback, .. } => {
+                fallback.map(|fallback| as_scheduled(&config, namespace, &classification.message_type, fallback))
+            }
+            WayIn::Polled(_, entry) => entry.fallback.clone(),
         };
+        let id = MessageId::from_submission(namespace, &sha256);
+        let incoming = Incoming {
+            source: Source { origin, polled: PolledNamespace(namespace.clone()), fallback, received_at: at },
+            classification,
+            payload: PayloadFacts { id, sha256, size: payload.len(), wrapper: None },
+            reply_number: 0,
+            stored_at: at,
+            config_version: 0,
+        };
+        let message = Message::received(&incoming);
         Ok(DryRun { is_typed, ..self.decide(&config, message, payload).await? })
     }
 
-    async fn decide(&self, config: &Config, mut message: Message, bytes: Rc<Vec<u8>>) -> Result<DryRun> {
+    async fn decide(&self, config: &Config, message: Message, bytes: Rc<Vec<u8>>) -> Result<DryRun> {
         let case =
             Case { config, lookups: self, message: &message, payload: Payload::new(&bytes), trusted_signers: &[] };
-        let (findings, outcome) = case.decide().await?;
-        message.resolved = findings.resolved.as_ref().map(|(namespace, _)| namespace.clone());
-        message.is_shared = findings.is_shared;
-        let mut run = DryRun::new(message, bytes, findings);
-        match outcome {
-            Outcome::Accepted { targets, content } => {
+        let Outcome { findings, decision, product } = case.decide().await?;
+        let mut run = DryRun::new(message.as_placed(&findings.placement), bytes, findings);
+        let version_in = |keys: &[BusinessKey]| keys.first()?.issue.version;
+        match decision {
+            Decision::Accept(Acceptance { targets, business_keys, .. }) => {
                 let message = &run.message;
-                run.outcome = if targets.is_empty() { "ignored" } else { "routed" };
-                run.deliveries = plan_deliveries(message.id, message.qos, message.queue_name.as_ref(), &targets);
-                run.reading_count = content.readings.len();
-                run.record = Some(Record::new(message, Content { readings: Vec::new(), ..content }));
+                run.outcome = if targets.is_empty() { RunOutcome::Ignored } else { RunOutcome::Routed };
+                run.deliveries = plan_deliveries(message.id(), message.qos(), message.queue_name(), &targets);
+                run.version = version_in(&business_keys);
             }
-            Outcome::Split(plan) => (run.parts, run.plan) = (self.parts_of(config, &run, &plan).await?, Some(plan)),
-            Outcome::Rejected(problem) => (run.outcome, run.problem) = ("rejected", Some(problem)),
-            Outcome::Error(problem) => (run.outcome, run.problem) = ("error", Some(problem)),
+            Decision::Split(order) => run.version = version_in(&order.business_keys),
+            Decision::Reject(problem) => {
+                run.outcome = RunOutcome::Rejected;
+                run.problem = Some(problem);
+            }
+            Decision::Fail(problem) => {
+                run.outcome = RunOutcome::Error;
+                run.problem = Some(problem);
+            }
+        }
+        match product {
+            Product::Accepted(AcceptedContent { content, .. }) => {
+                run.reading_count = content.readings.len();
+                run.record = Some(Record::new(&run.message, Content { readings: Vec::new(), ..content }));
+            }
+            Product::Plan(plan) => {
+                run.parts = self.parts_of(config, &run, &plan).await?;
+                run.plan = Some(plan);
+            }
+            Product::Nothing => {}
         }
         Ok(run)
     }
@@ -217,15 +262,17 @@ impl Folder {
     async fn parts_of(&self, config: &Config, original: &DryRun, plan: &Plan) -> Result<Vec<DryRun>> {
         let document = Document::extract(Payload::new(&original.payload))?;
         let tree = document.parse()?;
-        let (parts, mut runs) = (Parts::of(config, &original.message, plan, &tree)?, Vec::new());
+        let parts = Parts::of(config, &original.message, plan, &tree)?;
+        let mut runs = Vec::new();
         for (index, planned) in plan.parts.iter().enumerate() {
-            let (new, bytes) = parts.write(index, planned)?;
-            let (part, bytes) = (new.of(&original.message), Rc::new(bytes));
+            let WrittenPart { part: new, bytes } = parts.write(index, planned)?;
+            let part = original.message.part(&new);
+            let bytes = Rc::new(bytes);
             runs.push(match new.rejection {
                 None => Box::pin(self.decide(config, part, bytes)).await?,
                 problem => {
                     let findings = Findings { datasources: new.datasources, ..Findings::default() };
-                    DryRun { outcome: "rejected", problem, ..DryRun::new(part, bytes, findings) }
+                    DryRun { outcome: RunOutcome::Rejected, problem, ..DryRun::new(part, bytes, findings) }
                 }
             });
         }
@@ -234,20 +281,19 @@ impl Folder {
 }
 
 fn from_hub(config: &Config, schedule: &Schedule, sha256: &str) -> Origin {
-    Origin::Hub(HubOrigin {
-        connection: schedule.connection.clone(),
-        hub_id: sha256.to_owned(),
-        inbound_source: config.connections[&schedule.connection].inbound_source.clone(),
-        content_type: None,
-        correlation_id: None,
-        sender: None,
-    })
+    let inbound_source = &config.connections[&schedule.connection].inbound_source;
+    Origin::Hub(HubOrigin::new(&schedule.connection, sha256, inbound_source))
 }
 
 /// Verified if a schedule verifies it.
-fn as_scheduled(config: &Config, message: &Message, fallback: &NamespaceId) -> Fallback {
-    let schedules = config.schedules.iter().filter(|schedule| schedule.message_types.contains(&message.message_type));
-    let polls = schedules.flat_map(|schedule| &schedule.namespaces).filter(|it| it.namespace == message.polled.0);
+fn as_scheduled(
+    config: &Config,
+    polled: &NamespaceId,
+    message_type: &MessageTypeName,
+    fallback: &NamespaceId,
+) -> Fallback {
+    let schedules = config.schedules.iter().filter(|schedule| schedule.message_types.contains(message_type));
+    let polls = schedules.flat_map(|schedule| &schedule.namespaces).filter(|it| it.namespace == *polled);
     let verify = polls.flat_map(|polled| &polled.fallback).any(|it| it.namespace == *fallback && it.verify);
     Fallback { namespace: fallback.clone(), verify }
 }

@@ -3,8 +3,8 @@
 mod request;
 mod response;
 
-use gridpost_pipeline::Invocation;
 use gridpost_pipeline::ingest::{SubmitError, submit};
+use gridpost_runtime::Invocation;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ use crate::App;
 impl App {
     pub(crate) async fn ingest(&self, event: Value, deadline: Timestamp) -> Value {
         let handle = async {
-            let submission = request::read(&event)?;
+            let submission = request::read(event)?;
             let invocation = Invocation::begin(&self.services, deadline).await.map_err(SubmitError::from)?;
             response::for_outcome(submit(&invocation, submission).await?)
         };

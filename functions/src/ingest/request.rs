@@ -1,13 +1,15 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use aws_lambda_events::apigw::ApiGatewayV2httpRequest as HttpRequest;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use gridpost_domain::limits::MAX_CONTENT_TYPE_BYTES;
-use gridpost_pipeline::decide::Overrides;
+use gridpost_ledger::Overrides;
 use gridpost_pipeline::ingest::{Caller, Submission, SubmitError};
-use gridpost_pipeline::ports::Blob;
+use gridpost_runtime::ports::Blob;
 use percent_encoding::percent_decode_str;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::response::ProblemDocument;
@@ -20,24 +22,36 @@ fn malformed(detail: impl Display) -> ProblemDocument {
     ProblemDocument::new(400, "bad_request", detail)
 }
 
-pub(super) fn read(event: &Value) -> Result<Submission, ProblemDocument> {
-    let context = &event["requestContext"];
-    // Through the URL, Lambda writes the event's outer keys, so only a direct invocation can name an operator.
-    let operator = event["gridpostOperator"].as_str().map(|name| Caller::Operator(name.to_owned()));
-    let application = context["authorizer"]["iam"]["userArn"].as_str().filter(|arn| !arn.is_empty());
+/// A function URL sends the same event as API Gateway does in its format 2.0.
+#[derive(Deserialize)]
+struct IngestEvent {
+    #[serde(flatten)]
+    request: HttpRequest,
+    /// Through the URL, Lambda writes the event's outer keys, so only a direct invocation can name an operator.
+    #[serde(rename = "gridpostOperator")]
+    operator: Option<String>,
+}
+
+pub(super) fn read(event: Value) -> Result<Submission, ProblemDocument> {
+    let IngestEvent { request, operator } = serde_json::from_value(event).map_err(malformed)?;
+    let request = &request;
+    let context = &request.request_context;
+    let operator = operator.map(Caller::Operator);
+    let iam = context.authorizer.as_ref().and_then(|authorizer| authorizer.iam.as_ref());
+    let application = iam.and_then(|iam| iam.user_arn.as_deref()).filter(|arn| !arn.is_empty());
     let caller = application.map(|arn| Caller::Application(arn.to_owned())).or(operator);
     let caller = caller.ok_or_else(|| ProblemDocument::new(403, "no_caller", "the request carries no IAM identity"))?;
 
-    let path = event["rawPath"].as_str().or(context["http"]["path"].as_str()).unwrap_or_default();
+    let path = request.raw_path.as_deref().or(context.http.path.as_deref()).unwrap_or_default();
     let ["", "namespaces", namespace, "messages"] = path.split('/').collect::<Vec<_>>()[..] else {
         return Err(ProblemDocument::new(404, "not_found", "the only path is /namespaces/{namespace}/messages"));
     };
-    if context["http"]["method"] != "POST" {
+    if context.http.method != "POST" {
         return Err(ProblemDocument::new(405, "method_not_allowed", "the only method is POST"));
     }
     let namespace = namespace.parse().map_err(|_| SubmitError::Forbidden)?;
 
-    let idempotency_key = header(event, "Idempotency-Key").map(str::to_owned);
+    let idempotency_key = header(request, "Idempotency-Key").map(str::to_owned);
     if idempotency_key
         .as_ref()
         .is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES || key.contains(char::is_control))
@@ -45,35 +59,37 @@ pub(super) fn read(event: &Value) -> Result<Submission, ProblemDocument> {
         return Err(malformed(format!("Idempotency-Key must be 1 to {MAX_KEY_BYTES} bytes of printable text")));
     }
     let overrides =
-        Overrides { qos: parsed(event, "Gridpost-Qos")?, queue_name: parsed(event, "Gridpost-Queue-Name")? };
+        Overrides { qos: parsed(request, "Gridpost-Qos")?, queue_name: parsed(request, "Gridpost-Queue-Name")? };
     let is_storable =
         |text: &&str| text.len() <= MAX_CONTENT_TYPE_BYTES && text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
-    let (bytes, is_text) = body(event)?;
+    let bytes = body(request)?;
     // Lambda has decoded a text body already, so its original charset no longer applies.
-    let content_type =
-        if is_text { Some("application/xml") } else { header(event, "Content-Type").filter(is_storable) };
+    let content_type = if request.is_base64_encoded {
+        header(request, "Content-Type").filter(is_storable)
+    } else {
+        Some("application/xml")
+    };
     let payload = Blob { bytes: bytes.into(), content_type: content_type.map(str::to_owned) };
     Ok(Submission { caller, namespace, idempotency_key, overrides, payload })
 }
 
-fn header<'e>(event: &'e Value, wanted: &str) -> Option<&'e str> {
-    let (_, value) = event["headers"].as_object()?.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted))?;
-    value.as_str()
+fn header<'e>(request: &'e HttpRequest, wanted: &str) -> Option<&'e str> {
+    std::str::from_utf8(request.headers.get(wanted)?.as_bytes()).ok()
 }
 
 /// Percent-encoded, as in the headers that we send.
-fn parsed<T: FromStr<Err: Display>>(event: &Value, name: &str) -> Result<Option<T>, ProblemDocument> {
-    let Some(text) = header(event, name) else { return Ok(None) };
+fn parsed<T: FromStr<Err: Display>>(request: &HttpRequest, name: &str) -> Result<Option<T>, ProblemDocument> {
+    let Some(text) = header(request, name) else { return Ok(None) };
     let text = percent_decode_str(text)
         .decode_utf8()
         .map_err(|_| malformed(format!("{name} is not percent-encoded UTF-8")))?;
     text.parse().map(Some).map_err(|error| malformed(format!("{name}: {error}")))
 }
 
-/// The bytes, and whether they came as text.
-fn body(event: &Value) -> Result<(Vec<u8>, bool), ProblemDocument> {
-    let (text, is_text) = (event["body"].as_str().unwrap_or_default(), event["isBase64Encoded"] != true);
-    if is_text && has_lost_bytes(text, header(event, "Content-Length")) {
+fn body(request: &HttpRequest) -> Result<Vec<u8>, ProblemDocument> {
+    let text = request.body.as_deref().unwrap_or_default();
+    let is_text = !request.is_base64_encoded;
+    if is_text && has_lost_bytes(text, header(request, "Content-Length")) {
         return Err(malformed(
             "the body is not UTF-8, and the function URL has damaged it by passing it on as text; \
              send it with Content-Type: application/octet-stream",
@@ -83,7 +99,7 @@ fn body(event: &Value) -> Result<(Vec<u8>, bool), ProblemDocument> {
         if is_text { text.into() } else { STANDARD.decode(text).map_err(|_| malformed("the body is not base64"))? };
     match bytes.len() {
         0 => Err(malformed("the body is empty")),
-        1..=MAX_BODY_BYTES => Ok((bytes, is_text)),
+        1..=MAX_BODY_BYTES => Ok(bytes),
         _ => Err(ProblemDocument::new(413, "too_large", "a request may be at most 6 MB")),
     }
 }

@@ -7,8 +7,8 @@ use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::operation::list_objects_v2::builders::ListObjectsV2FluentBuilder;
 use aws_sdk_s3::operation::put_object::PutObjectError;
 use aws_sdk_s3::types::ChecksumAlgorithm;
-use gridpost_pipeline::ports::{Blob, Blobs};
-use gridpost_pipeline::{Result, StorageError};
+use gridpost_ledger::{Result, StorageError};
+use gridpost_runtime::ports::{Blob, Blobs};
 use jiff::Timestamp;
 
 use crate::errors::{status_of, unavailable};

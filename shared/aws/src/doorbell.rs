@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::error::BuildError;
 use aws_sdk_sqs::types::{MessageAttributeValue, QueueAttributeName, SendMessageBatchRequestEntry};
-use gridpost_pipeline::ports::{Doorbell, Queue, Ringing};
-use gridpost_pipeline::{Result, StorageError};
+use gridpost_ledger::{Queue, Result, Ringing, StorageError};
+use gridpost_runtime::ports::Doorbell;
 use uuid::Uuid;
 
 use crate::Resources;

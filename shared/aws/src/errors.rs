@@ -5,8 +5,8 @@ use std::error::Error;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use gridpost_domain::cause_chain;
-use gridpost_pipeline::StorageError;
-use gridpost_pipeline::ports::{CallError, Failure};
+use gridpost_ledger::StorageError;
+use gridpost_runtime::ports::{CallError, Failure};
 
 type AwsError<E> = SdkError<E, HttpResponse>;
 
@@ -46,9 +46,12 @@ pub(crate) fn unavailable<E: Error + Send + Sync + 'static>(
 pub(crate) fn table_error<E: Error + ProvideErrorMetadata + Send + Sync + 'static>(
     action: &str,
 ) -> impl FnOnce(E) -> StorageError {
-    move |error| match is_throttling(error.code()) {
-        true => StorageError::throttled(action, error),
-        false => StorageError::unavailable(action, error),
+    move |error| {
+        if is_throttling(error.code()) {
+            StorageError::throttled(action, error)
+        } else {
+            StorageError::unavailable(action, error)
+        }
     }
 }
 

@@ -4,40 +4,44 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{Region, SdkConfig};
 use aws_sdk_lambda::Client;
 use bytes::Bytes;
 use gridpost_config::MappingFunction;
-use gridpost_pipeline::ports::{CallError, Failure};
+use gridpost_runtime::ports::{CallError, Failure, Functions};
 use serde_json::Value;
 
 use crate::errors::call_error;
 
 /// A client for each region, made when it is first needed.
-#[derive(Default)]
-pub(crate) struct Functions(RefCell<BTreeMap<String, Client>>);
+pub(crate) struct LambdaClients {
+    sdk: SdkConfig,
+    by_region: RefCell<BTreeMap<String, Client>>,
+}
 
-impl Functions {
-    fn client(&self, sdk: &SdkConfig, region: &str) -> Client {
+impl LambdaClients {
+    pub fn new(sdk: &SdkConfig) -> Self {
+        Self { sdk: sdk.clone(), by_region: RefCell::default() }
+    }
+
+    fn client(&self, region: &str) -> Client {
         let new = || {
             // The pipeline does the waiting and the retrying.
             let timeouts = TimeoutConfig::builder().disable_operation_timeout().disable_operation_attempt_timeout();
-            let config = aws_sdk_lambda::config::Builder::from(sdk).region(Region::new(region.to_owned()));
+            let config = aws_sdk_lambda::config::Builder::from(&self.sdk).region(Region::new(region.to_owned()));
             Client::from_conf(config.retry_config(RetryConfig::disabled()).timeout_config(timeouts.build()).build())
         };
-        self.0.borrow_mut().entry(region.to_owned()).or_insert_with(new).clone()
+        self.by_region.borrow_mut().entry(region.to_owned()).or_insert_with(new).clone()
     }
+}
 
-    pub async fn invoke(
-        &self,
-        sdk: &SdkConfig,
-        function: &MappingFunction,
-        event: Vec<u8>,
-        timeout: Duration,
-    ) -> Result<Bytes, CallError> {
-        let client = self.client(sdk, function.region().unwrap_or_default());
+#[async_trait(?Send)]
+impl Functions for LambdaClients {
+    async fn invoke(&self, function: &MappingFunction, event: Vec<u8>, timeout: Duration) -> Result<Bytes, CallError> {
+        let client = self.client(function.region().unwrap_or_default());
         let call = client.invoke().function_name(&function.arn).payload(event.into()).send();
         let (failure, detail) = match tokio::time::timeout(timeout, call).await {
             Err(_) => (Failure::Temporary, format!("no answer within {timeout:?}")),

@@ -7,8 +7,8 @@ use aws_sdk_dynamodb::error::{BuildError, ProvideErrorMetadata};
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
 use aws_sdk_dynamodb::types::{AttributeValue, Delete, KeysAndAttributes, Put, TransactWriteItem};
 use futures::{StreamExt, TryStreamExt};
-use gridpost_pipeline::ports::{Expect, IndexEntry, Item, Key, Ledger, Query, Write};
-use gridpost_pipeline::{Result, StorageError};
+use gridpost_ledger::{Expect, IndexEntry, Item, Key, Result, StorageError, Write};
+use gridpost_runtime::ports::{Ledger, Query};
 
 use crate::errors::{is_throttling, table_error, unavailable};
 use crate::row::{attributes_of, entry_from, item_from};
@@ -97,7 +97,8 @@ impl Table {
             .set_scan_index_forward(query.is_descending.then_some(false))
             .key_condition_expression(format!("{partition} = :partition{range}"))
             .set_expression_attribute_values(Some(values.collect()));
-        let (mut found, mut start) = (Vec::new(), None);
+        let mut found = Vec::new();
+        let mut start = None;
         loop {
             let limit = i32::try_from(query.limit - found.len()).unwrap_or(i32::MAX);
             let page = request.clone().limit(limit).set_exclusive_start_key(start).send().await;

@@ -1,7 +1,7 @@
 //! The pipeline's storage, queues and secrets on AWS, and the channels that end there.
 
 mod blobs;
-mod courier;
+mod channels;
 mod doorbell;
 mod errors;
 mod function;
@@ -18,6 +18,6 @@ pub use doorbell::Queues;
 pub use errors::describe;
 pub use ledger::Table;
 pub use resources::Resources;
-pub use row::{item_from, read_item};
+pub use row::item_from;
 pub use secrets::SecretStore;
-pub use stack::{Network, sdk_config, services};
+pub use stack::{sdk_config, services};

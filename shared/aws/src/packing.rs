@@ -31,7 +31,8 @@ pub(crate) fn pack(body: &str) -> Option<Vec<u8>> {
 }
 
 pub(crate) fn unpack(packed: &[u8]) -> io::Result<String> {
-    let (mut decompressor, mut body) = (Decompress::new(false), String::new());
+    let mut decompressor = Decompress::new(false);
+    let mut body = String::new();
     decompressor.set_dictionary(DICTIONARY)?;
     ZlibDecoder::new_with_decompress(packed, decompressor).read_to_string(&mut body)?;
     Ok(body)

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use gridpost_domain::{ReceiverId, digest_parts};
-use gridpost_pipeline::ports::Queue;
+use gridpost_ledger::Queue;
 
 const MAX_QUEUE_NAME_LENGTH: usize = 80;
 

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use aws_sdk_dynamodb::types::AttributeValue;
-use gridpost_pipeline::ports::{IndexEntry, Item, Key};
-use gridpost_pipeline::{Result, StorageError};
+use gridpost_ledger::{IndexEntry, Item, Key, Result, StorageError};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -12,7 +11,7 @@ use serde_bytes::ByteBuf;
 use crate::packing::{pack, unpack};
 
 #[derive(Serialize, Deserialize)]
-struct Row {
+struct ItemColumns {
     pk: String,
     sk: String,
     revision: String,
@@ -21,18 +20,18 @@ struct Row {
     packed: Option<ByteBuf>,
     expires_at: Option<i64>,
     #[serde(flatten)]
-    entry: Option<Entry>,
+    entry: Option<IndexColumns>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Entry {
+struct IndexColumns {
     shelf: String,
     spot: String,
     summary: String,
 }
 
-impl From<Entry> for IndexEntry {
-    fn from(Entry { shelf, spot, summary }: Entry) -> Self {
+impl From<IndexColumns> for IndexEntry {
+    fn from(IndexColumns { shelf, spot, summary }: IndexColumns) -> Self {
         Self { key: Key { partition: shelf, sort: spot }, summary }
     }
 }
@@ -44,17 +43,18 @@ fn unreadable(error: impl std::error::Error + Send + Sync + 'static) -> StorageE
 pub(crate) fn attributes_of(
     Item { key, revision, format, body, index, expires_at }: Item,
 ) -> HashMap<String, AttributeValue> {
-    let (packed, expires_at) = (pack(&body).map(ByteBuf::from), expires_at.map(Timestamp::as_second));
-    let entry = index.map(|it| Entry { shelf: it.key.partition, spot: it.key.sort, summary: it.summary });
+    let packed = pack(&body).map(ByteBuf::from);
+    let expires_at = expires_at.map(Timestamp::as_second);
+    let entry = index.map(|it| IndexColumns { shelf: it.key.partition, spot: it.key.sort, summary: it.summary });
     let body = packed.is_none().then_some(body);
-    let row = Row { pk: key.partition, sk: key.sort, revision, format, body, packed, expires_at, entry };
+    let row = ItemColumns { pk: key.partition, sk: key.sort, revision, format, body, packed, expires_at, entry };
     let mut attributes: HashMap<_, AttributeValue> = serde_dynamo::to_item(row).expect("a row is a flat struct");
     attributes.retain(|_, value| !value.is_null());
     attributes
 }
 
 pub fn item_from(attributes: impl Into<serde_dynamo::Item>) -> Result<Item> {
-    let Row { pk, sk, revision, format, body, packed, expires_at, entry } =
+    let ItemColumns { pk, sk, revision, format, body, packed, expires_at, entry } =
         serde_dynamo::from_item(attributes).map_err(unreadable)?;
     let body = packed.map(|packed| unpack(&packed)).transpose().map_err(unreadable)?.or(body);
     let body = body.ok_or_else(|| StorageError::unreadable("a ledger item", "it has no body"))?;
@@ -63,16 +63,7 @@ pub fn item_from(attributes: impl Into<serde_dynamo::Item>) -> Result<Item> {
 }
 
 pub(crate) fn entry_from(attributes: HashMap<String, AttributeValue>) -> Result<IndexEntry> {
-    serde_dynamo::from_item::<_, Entry>(attributes).map(Into::into).map_err(unreadable)
-}
-
-/// As [`item_from`], from the one binary attribute and the others as text.
-pub fn read_item(packed: Option<&[u8]>, mut attribute: impl FnMut(&str) -> Option<String>) -> Result<Item> {
-    let texts = ["pk", "sk", "revision", "body", "shelf", "spot", "summary"]
-        .map(|it| (it, attribute(it).map(AttributeValue::S)));
-    let numbers = ["format", "expires_at"].map(|name| (name, attribute(name).map(AttributeValue::N)));
-    let all = texts.into_iter().chain(numbers).chain([("packed", packed.map(|it| AttributeValue::B(it.into())))]);
-    item_from(all.filter_map(|(name, value)| Some((name.to_owned(), value?))).collect::<HashMap<_, _>>())
+    serde_dynamo::from_item::<_, IndexColumns>(attributes).map(Into::into).map_err(unreadable)
 }
 
 #[cfg(test)]
@@ -93,9 +84,7 @@ mod tests {
         let large = Item { body: "é".repeat(600), index, expires_at: Timestamp::from_second(9).ok(), ..small.clone() };
         for (item, count) in [(small, 5), (large, 9)] {
             let attributes = attributes_of(item.clone());
-            let packed = attributes.get("packed").map(|value| value.as_b().unwrap().as_ref());
-            let text = |name: &str| attributes.get(name).and_then(|it| it.as_s().or(it.as_n()).ok().cloned());
-            assert_eq!((attributes.len(), read_item(packed, text).unwrap()), (count, item.clone()));
+            assert_eq!(attributes.len(), count);
             assert_eq!(item_from(attributes).unwrap(), item);
         }
     }

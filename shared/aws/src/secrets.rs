@@ -7,8 +7,8 @@ use aws_config::{Region, SdkConfig};
 use aws_sdk_secretsmanager::Client;
 use bytes::Bytes;
 use gridpost_config::SecretRef;
-use gridpost_pipeline::ports::Secrets;
-use gridpost_pipeline::{Result, StorageError};
+use gridpost_ledger::{Result, StorageError};
+use gridpost_runtime::ports::Secrets;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::errors::unavailable;

@@ -4,11 +4,11 @@ use std::time::Duration;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, ConfigLoader, SdkConfig};
-use gridpost_pipeline::Services;
-use gridpost_pipeline::ledger::Store;
-use gridpost_pipeline::ports::{Courier, Hub, Secrets, SystemClock};
+use gridpost_runtime::ports::{Channels, Network, Secrets, SystemClock};
+use gridpost_runtime::{Services, Store};
 
-use crate::courier::AwsCourier;
+use crate::channels::AwsClients;
+use crate::function::LambdaClients;
 use crate::{Bucket, Queues, Resources, SecretStore, Table};
 
 /// The SDK's own read time-outs are minutes long, or absent.
@@ -22,23 +22,20 @@ pub fn sdk_config() -> ConfigLoader {
         .retry_config(RetryConfig::standard().with_max_attempts(3).with_initial_backoff(Duration::from_millis(100)))
 }
 
-/// The parts that talk to the world outside AWS.
-pub type Network = (Rc<dyn Hub>, Rc<dyn Courier>);
-
 pub fn services(sdk: &SdkConfig, resources: &Resources, network: impl FnOnce(Rc<dyn Secrets>) -> Network) -> Services {
     let s3 = aws_sdk_s3::Client::new(sdk);
     let ledger = Table::new(aws_sdk_dynamodb::Client::new(sdk), &resources.table);
     let doorbell = Queues::new(aws_sdk_sqs::Client::new(sdk), resources.clone());
     let secrets: Rc<dyn Secrets> = Rc::new(SecretStore::new(sdk, &resources.stack));
-    let (hub, network_courier) = network(secrets.clone());
+    let network = network(secrets.clone());
     Services {
         store: Store::new(Rc::new(ledger), Rc::new(doorbell), Rc::new(SystemClock), resources.retention),
         data: Rc::new(Bucket::new(s3.clone(), &resources.data_bucket)),
         audit: Rc::new(Bucket::new(s3, &resources.audit_bucket)),
         secrets,
-        hub,
-        network_courier,
-        aws_courier: Rc::new(AwsCourier::new(sdk)),
+        hubs: network.hubs,
+        channels: Channels { network: network.channels, aws: Rc::new(AwsClients::new(sdk)) },
+        functions: Rc::new(LambdaClients::new(sdk)),
         settings: Default::default(),
     }
 }

@@ -2,14 +2,10 @@
 
 mod compile;
 pub mod datasources;
-pub mod keys;
 mod model;
 mod report;
 mod sheet;
-pub mod template;
-mod text;
 
-pub use compile::{Compiled, Options, Purpose, Source, TestCase, compile, compile_in, json_schemas};
+pub use compile::{Compiled, FolderSource, Options, Purpose, TestCase, compile, json_schemas};
 pub use model::*;
 pub use report::{Finding, Severity, nearest, suggest};
-pub use text::decode as decode_text;

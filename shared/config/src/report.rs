@@ -4,6 +4,9 @@ use std::fmt;
 use gridpost_domain::printable;
 use serde::Serialize;
 
+/// Of one kind in one file. More would bury the rest.
+pub(crate) const MAX_FINDINGS: usize = 25;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
@@ -35,8 +38,8 @@ impl fmt::Display for Finding {
 pub(crate) struct Report(RefCell<Vec<Finding>>);
 
 impl Report {
-    pub fn file(&self, file: &str) -> Place<'_> {
-        Place { report: self, file: file.to_owned(), path: String::new() }
+    pub fn file(&self, file: &str) -> Location<'_> {
+        Location { report: self, file: file.to_owned(), path: String::new() }
     }
 
     pub fn into_findings(self) -> Vec<Finding> {
@@ -49,13 +52,13 @@ impl Report {
 
 /// A spot in a file, such as `routes[2].receiver`, that findings can be pinned to.
 #[derive(Clone)]
-pub(crate) struct Place<'r> {
+pub(crate) struct Location<'r> {
     report: &'r Report,
     file: String,
     path: String,
 }
 
-impl Place<'_> {
+impl Location<'_> {
     pub fn key(&self, key: &str) -> Self {
         let separator = if self.path.is_empty() { "" } else { "." };
         Self { path: format!("{}{separator}{key}", self.path), ..self.clone() }
@@ -101,7 +104,8 @@ impl Place<'_> {
     }
 
     pub fn add(&self, severity: Severity, problem: impl fmt::Display, remedy: impl fmt::Display) {
-        let (file, place) = (self.file.clone(), self.path.clone());
+        let file = self.file.clone();
+        let place = self.path.clone();
         let finding = Finding { severity, file, place, problem: problem.to_string(), remedy: remedy.to_string() };
         self.report.0.borrow_mut().push(finding);
     }

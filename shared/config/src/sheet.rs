@@ -1,9 +1,8 @@
 //! The rows of a CSV file, however a spreadsheet saved it.
 
-use gridpost_domain::has_valid_check_digit;
+use gridpost_domain::{decode_text, has_valid_check_digit};
 
-use crate::report::Place;
-use crate::text;
+use crate::report::Location;
 
 /// Title rows and the header lie within this many rows.
 pub(crate) const SAMPLE_ROWS: usize = 50;
@@ -33,11 +32,11 @@ pub(crate) type Fault = (String, &'static str);
 pub(crate) const OPEN_QUOTE: &str = "a quote (\") opens here and does not close, so the rows after it would be lost";
 pub(crate) const CLOSE_IT: &str = "remove that quote, or put the whole cell in quotes and write the quote twice";
 
-pub(crate) fn text_of(bytes: &[u8], place: &Place<'_>) -> Option<String> {
+pub(crate) fn text_of(bytes: &[u8], place: &Location<'_>) -> Option<String> {
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
         return place.refuse("this is a workbook, not a CSV file", "save it as CSV");
     }
-    Some(text::decode(bytes).replace("\r\n", "\n").replace('\r', "\n"))
+    Some(decode_text(bytes).replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Without blank rows and comments. `clean` gets each cell without its padding.

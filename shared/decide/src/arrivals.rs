@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use gridpost_config::datasources::MAX_ID_BYTES;
 use gridpost_config::{Config, TypeMatch};
 use gridpost_domain::limits::MAX_COUNTED_DAYS;
-use gridpost_domain::{Interval, MessageId, NamespaceId, digest_parts};
+use gridpost_domain::{DatasourceId, Interval, MessageId, NamespaceId, digest_parts};
 use gridpost_ledger::{Arrival, Coverage, ExpectedDay, Message, Result};
-use gridpost_xml::{Measured, SubjectPaths, Subjects, Tree, Unwrapped, XPaths};
+use gridpost_market::{Measured, SubjectPaths, Subjects};
+use gridpost_xml::{Tree, Unwrapped, XPaths};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
@@ -25,12 +26,13 @@ fn may_be_expected(config: &Config, message: &Message) -> bool {
 }
 
 /// A document's periods, each with its datasources.
-fn periods_of(tree: &Tree<'_>, found: TypeMatch<'_>) -> Option<Vec<(Vec<String>, Measured)>> {
-    let (xpaths, datasource) = (&XPaths::new(&found.version.xml_namespaces), found.version.datasource.as_ref()?);
+fn periods_of(tree: &Tree<'_>, found: TypeMatch<'_>) -> Option<Vec<(Vec<DatasourceId>, Measured)>> {
+    let xpaths = &XPaths::new(&found.version.xml_namespaces);
+    let datasource = found.version.datasource.as_ref()?;
     let each = found.version.split.as_ref().map(|split| split.each.as_str());
     let subjects = Subjects::read(tree, &SubjectPaths { xpaths, datasource, each }).ok()?;
     let periods = subjects.measured(&series_options(found).ok()??).into_iter();
-    let possible = |ids: &[String]| {
+    let possible = |ids: &[DatasourceId]| {
         ids.iter().filter(|id| id.len() <= MAX_ID_BYTES).take(MAX_POINTS_IN_A_SERIES).cloned().collect()
     };
     Some(periods.map(|(ids, period)| (possible(ids), period)).collect())
@@ -40,17 +42,19 @@ fn periods_of(tree: &Tree<'_>, found: TypeMatch<'_>) -> Option<Vec<(Vec<String>,
 pub(crate) fn accepted(tree: &Tree<'_>, found: TypeMatch<'_>, namespace: &NamespaceId, id: MessageId) -> Vec<Arrival> {
     let periods = found.settings.expect.and_then(|_| periods_of(tree, found)).unwrap_or_default();
     let all = periods.iter().flat_map(|(ids, period)| ids.iter().map(move |id| (id, period)));
-    by_day(all, (found, namespace), (id, true))
+    by_day(all, found, namespace, id, true)
 }
 
 fn by_day<'p>(
-    periods: impl Iterator<Item = (&'p String, &'p Measured)>,
-    (found, namespace): (TypeMatch<'_>, &NamespaceId),
-    (message_id, is_accepted): (MessageId, bool),
+    periods: impl Iterator<Item = (&'p DatasourceId, &'p Measured)>,
+    found: TypeMatch<'_>,
+    namespace: &NamespaceId,
+    message_id: MessageId,
+    is_accepted: bool,
 ) -> Vec<Arrival> {
     let calendar = &calendar_of(found).unwrap_or_else(|_| TimeZone::UTC.into());
     let mut days = BTreeMap::<Date, Vec<Coverage>>::new();
-    let days_of = |(id, measured): (&'p String, &'p Measured)| {
+    let days_of = |(id, measured): (&'p DatasourceId, &'p Measured)| {
         let dates = calendar.day_of(measured.period.start()).series(jiff::Span::new().days(1));
         let spans = dates.map_while(move |day| Some((day, calendar.span_of(day)?.overlap(measured.period)?)));
         spans.take(MAX_COUNTED_DAYS.0).map(move |(day, within)| (id, measured, day, within))
@@ -71,7 +75,11 @@ fn by_day<'p>(
 }
 
 /// One, unless it has very many gaps.
-fn coverage(id: &str, Measured { labels, step, spans, .. }: &Measured, within: Option<Interval>) -> Vec<Coverage> {
+fn coverage(
+    id: &DatasourceId,
+    Measured { labels, step, spans, .. }: &Measured,
+    within: Option<Interval>,
+) -> Vec<Coverage> {
     let later = &spans[spans.partition_point(|span| within.is_none_or(|within| span.end() <= within.start()))..];
     let spans = later.iter().map_while(|span| span.overlap(within?));
     let spans = Vec::from_iter(spans.map(|span| (span.start().as_second(), span.end().as_second())));
@@ -79,12 +87,8 @@ fn coverage(id: &str, Measured { labels, step, spans, .. }: &Measured, within: O
         ["", ""] => String::new(),
         labels => digest_parts(&labels)[..8].to_owned(),
     };
-    let with = |spans: &[_]| Coverage {
-        datasource: id.to_owned(),
-        channel: channel.clone(),
-        step: *step,
-        spans: spans.to_vec(),
-    };
+    let with =
+        |spans: &[_]| Coverage { datasource: id.clone(), channel: channel.clone(), step: *step, spans: spans.to_vec() };
     if spans.is_empty() { vec![with(&[])] } else { spans.chunks(Arrival::MAX_SPANS_IN_A_SERIES).map(with).collect() }
 }
 
@@ -99,7 +103,7 @@ impl Case<'_> {
         let type_of = |namespace| type_in(config, namespace, &tree.root_name(), message).ok();
         let mut expecting = Claimants::of(config, message).all();
         expecting.retain(|namespace| type_of(namespace).is_some_and(|found| found.settings.expect.is_some()));
-        let reader = type_of(&message.polled.0).filter(|it| it.version.time_series.is_some());
+        let reader = type_of(&message.polled().0).filter(|it| it.version.time_series.is_some());
         let periods =
             expecting.first().and_then(|first| periods_of(&tree, reader.or(type_of(first))?)).unwrap_or_default();
         let ids = BTreeSet::from_iter(periods.iter().flat_map(|(ids, _)| ids.iter().cloned()));
@@ -107,14 +111,14 @@ impl Case<'_> {
             return Ok(Vec::new());
         }
         let owners = self.lookups.owners(config, &Vec::from_iter(ids)).await?;
-        let mut held: BTreeMap<&NamespaceId, Vec<(&String, &Measured)>> = BTreeMap::new();
+        let mut held: BTreeMap<&NamespaceId, Vec<(&DatasourceId, &Measured)>> = BTreeMap::new();
         for (id, period) in periods.iter().flat_map(|(ids, period)| ids.iter().map(move |id| (id, period))) {
             for (holder, _) in owners.of(id).filter(|(holder, _)| expecting.contains(holder)) {
                 held.entry(holder).or_default().push((id, period));
             }
         }
         let arrivals = held.into_iter().filter_map(|(holder, periods)| {
-            Some(by_day(periods.into_iter(), (type_of(holder)?, holder), (message.id, false)))
+            Some(by_day(periods.into_iter(), type_of(holder)?, holder, message.id(), false))
         });
         Ok(arrivals.flatten().collect())
     }

@@ -1,10 +1,11 @@
 use gridpost_config::{Config, ConfigSet, QueueNameRule, TypeMatch};
 use gridpost_domain::{Calendar, Code, ElementName, MessageTypeName, NamespaceId, Problem, Qos};
 use gridpost_ledger::{Classification, Message, Overrides, SearchKeys};
-use gridpost_xml::{Payload, SeriesOptions, Tree, Unwrapped};
+use gridpost_market::SeriesOptions;
+use gridpost_xml::{Payload, Tree, Unwrapped};
 
-use crate::record::distinct_values;
 use crate::search_keys::add_search_keys;
+use crate::values::distinct_values;
 
 /// Goes by the root element, and says why where that gives no type or no queue name.
 pub fn identify(
@@ -16,8 +17,8 @@ pub fn identify(
 ) -> Result<Classification, Problem> {
     let document = Unwrapped::of(payload)?;
     let tree = document.parse()?;
-    let (root, content_type) =
-        (tree.root_name(), listed_content_type.or(document.addressing().content_type.as_deref()));
+    let root = tree.root_name();
+    let content_type = listed_content_type.or(document.addressing().content_type.as_deref());
     let unknown = || Problem::new(Code::UnknownMessageType, format!("no message type has the root {root}"));
     classification_of(set.find_type(&root, content_type, expected).ok_or_else(unknown)?, Some(&tree), overrides)
 }
@@ -62,12 +63,12 @@ pub fn type_in<'c>(
     message: &Message,
 ) -> Result<TypeMatch<'c>, Problem> {
     let set = config.config_set_of(namespace).ok_or_else(|| unknown_namespace(namespace))?;
-    let named = set.named_type(&message.message_type, Some(root)).filter(|found| found.version.root == *root);
+    let named = set.named_type(message.message_type(), Some(root)).filter(|found| found.version.root == *root);
     let content_type = message.hub().and_then(|hub| hub.content_type.as_deref());
     // Whoever sends a document need not know the form of its answer.
     let as_answer = || {
         config
-            .config_set_of(&message.polled.0)?
+            .config_set_of(&message.polled().0)?
             .find_type(root, content_type, None)
             .filter(|it| it.version.answers.is_some())
     };

@@ -2,47 +2,53 @@
 
 use gridpost_config::{IdentityPaths, TypeMatch};
 use gridpost_domain::{Code, NamespaceId, Problem, Version, digest_parts, shorten};
-use gridpost_ledger::{Edition, Identity};
-use gridpost_xml::rules::Codes;
-use gridpost_xml::{Tree, XPaths, instant};
+use gridpost_ledger::{BusinessKey, Issue};
+use gridpost_market::instant;
+use gridpost_market::rules::Codes;
+use gridpost_xml::{Tree, XPaths};
 
 use crate::case::Case;
 use crate::classify::calendar_of;
-use crate::record::misconfigured;
+use crate::values::misconfigured;
 
 impl Case<'_> {
     /// `whole` is the namespace of a document that is not split, and its type there.
     ///
     /// One version may be split and the next not. So a type that has `split` also counts in the polled namespace.
-    pub(crate) fn identities(
+    pub(crate) fn business_keys(
         &self,
         tree: &Tree<'_>,
         polled_type: TypeMatch<'_>,
         whole: Option<(&NamespaceId, TypeMatch<'_>)>,
-    ) -> Result<Vec<Identity>, Problem> {
+    ) -> Result<Vec<BusinessKey>, Problem> {
+        if self.message.is_excerpt() {
+            return Ok(Vec::new());
+        }
         let own = whole.map(|(namespace, found)| ("whole", namespace, found));
-        let polled = polled_type.settings.splits().then_some(("polled", &self.message.polled.0, polled_type));
-        let (mut identities, mut fingerprint) = (Vec::new(), None);
-        for (scope, namespace, found) in own.into_iter().chain(polled).filter(|_| !self.message.is_excerpt) {
+        let polled = polled_type.settings.splits().then_some(("polled", &self.message.polled().0, polled_type));
+        let mut business_keys = Vec::new();
+        let mut fingerprint = None;
+        for (scope, namespace, found) in own.into_iter().chain(polled) {
             let Some(paths) = &found.version.identity else { continue };
             let (key, version) = read(tree, found, paths)?;
             let fingerprint = fingerprint.get_or_insert_with(|| tree.fingerprint()).clone();
             let format = self.code_format(polled_type);
-            identities.push(Identity {
+            business_keys.push(BusinessKey {
                 key: digest_parts(&[scope, namespace.as_str(), found.name.as_str(), &key]),
-                edition: Edition { version, fingerprint, owner: whole.map(|(owner, _)| owner.clone()) },
+                issue: Issue { version, fingerprint, owner: whole.map(|(owner, _)| owner.clone()) },
                 conflicting_code: Codes::CONFLICTING_VERSION.of(format),
                 outdated_code: Codes::OUTDATED_VERSION.of(format),
             });
         }
-        Ok(identities)
+        Ok(business_keys)
     }
 }
 
 fn read(tree: &Tree<'_>, found: TypeMatch<'_>, paths: &IdentityPaths) -> Result<(String, Option<Version>), Problem> {
     let xpaths = XPaths::new(&found.version.xml_namespaces);
     let unknown = |detail: String| Problem::new(Code::NoIdentity, detail);
-    let (mut parts, mut is_blank) = (Vec::new(), true);
+    let mut parts = Vec::new();
+    let mut is_blank = true;
     for expression in &paths.key {
         let values = xpaths.values(tree, expression).map_err(misconfigured)?;
         let values = Vec::from_iter(values.iter().map(|value| value.trim()));
@@ -61,7 +67,8 @@ fn read(tree: &Tree<'_>, found: TypeMatch<'_>, paths: &IdentityPaths) -> Result<
     }
     let Some(expression) = &paths.version else { return Ok((parts.concat(), None)) };
     let text = xpaths.first_value(tree, expression).map_err(misconfigured)?.unwrap_or_default();
-    let (text, time_zone) = (text.trim(), calendar_of(found)?.zone);
+    let text = text.trim();
+    let time_zone = calendar_of(found)?.zone;
     match Version::number(text).or_else(|| instant(text, &time_zone).ok().map(Version::Time)) {
         Some(version) => Ok((parts.concat(), Some(version))),
         None => {

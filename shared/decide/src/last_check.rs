@@ -6,15 +6,16 @@
 use std::collections::BTreeSet;
 
 use gridpost_config::TypeMatch;
-use gridpost_domain::{Code, Interval, NamespaceId, Problem, shorten};
+use gridpost_domain::{Code, DatasourceId, Interval, NamespaceId, Problem, shorten};
 use gridpost_ledger::{Message, Result, StorageError};
-use gridpost_xml::{Hints, Mention, Mentions, Tree, Unwrapped, XPaths, point_numbers};
+use gridpost_market::{Hints, Mention, Mentions, point_numbers};
+use gridpost_xml::{Tree, Unwrapped, XPaths};
 
 use crate::case::Case;
 use crate::classify::{calendar_of, calendar_of_dates, type_in};
 use crate::owners::Owners;
 use crate::shares::Claimants;
-use crate::steps::datasources_of;
+use crate::values::datasources_of;
 
 /// One document, with the owners of all that it names.
 pub(crate) struct LastCheck<'a> {
@@ -45,7 +46,7 @@ impl Case<'_> {
         tree: &'a Tree<'a>,
         found: Option<TypeMatch<'a>>,
         xpaths: &'a XPaths,
-        datasources: &'a [String],
+        datasources: &'a [DatasourceId],
     ) -> Result<LastCheck<'a>> {
         let version = found.map(|found| found.version);
         let of_dates = calendar_of_dates(self.config, found);
@@ -62,14 +63,15 @@ impl Case<'_> {
         // A supplier writes to a hub, and is answered, about a point that it does not have yet.
         let is_correspondence = datasources.is_empty() && !mentions.has_amounts() && has_one_addressee;
 
-        let mut ids = BTreeSet::from_iter(datasources.iter().map(String::as_str));
+        let mut ids = BTreeSet::from_iter(datasources.iter().map(DatasourceId::as_str));
         if self.config.namespaces.len() > 1 && !is_correspondence {
             ids.extend(mentions.all().iter().map(|mention| mention.id.as_str()));
         }
         let owners = self.owners_of(ids).await?.aligned_to(&of_dates, &self.config.time_zone());
-        let unstated_time = match version.is_some_and(|version| version.counts_reception()) {
-            true => Interval::instant(self.message.first_reception()),
-            false => until_reception(self.message),
+        let unstated_time = if version.is_some_and(|version| version.counts_reception()) {
+            Interval::instant(self.message.first_reception())
+        } else {
+            until_reception(self.message)
         };
         let is_forced = self.message.choice().is_some_and(|choice| choice.is_forced);
         Ok(LastCheck { mentions, owners, unstated_time, is_forced, names_others: self.may_name_others() })
@@ -80,7 +82,7 @@ impl Case<'_> {
         let unreadable = |problem| StorageError::unreadable("the payload", problem);
         let document = Unwrapped::of(self.payload).map_err(unreadable)?;
         let tree = document.parse().map_err(unreadable)?;
-        let found = type_in(self.config, &self.message.polled.0, &tree.root_name(), self.message).ok();
+        let found = type_in(self.config, &self.message.polled().0, &tree.root_name(), self.message).ok();
         let xpaths = XPaths::new(&found.map(|found| found.version.xml_namespaces.clone()).unwrap_or_default());
         let datasources = found.and_then(|found| datasources_of(&tree, found).ok()).unwrap_or_default();
         // The message stays under its namespace, whose audit must name no other.
@@ -90,7 +92,7 @@ impl Case<'_> {
 
     /// Whether a message that has no namespace must be kept from the tenant that polled it.
     pub(crate) fn is_shared(&self, owners: &Owners, has_others_parts: bool) -> bool {
-        let polled = &self.message.polled.0;
+        let polled = &self.message.polled().0;
         let is_tenant =
             self.config.namespaces.get(polled).is_some_and(|it| it.accepts_messages()) || owners.includes(polled);
         self.message.hub().is_some() && is_tenant && (has_others_parts || owners.has_others_than(polled))
@@ -114,7 +116,7 @@ impl Case<'_> {
         if ids.is_empty() {
             return Ok(Owners::default());
         }
-        self.lookups.owners(self.config, &Vec::from_iter(ids.into_iter().map(str::to_owned))).await
+        self.lookups.owners(self.config, &Vec::from_iter(ids.into_iter().map(DatasourceId::from))).await
     }
 }
 
@@ -123,9 +125,10 @@ impl LastCheck<'_> {
     pub fn objection_to(&self, namespace: &NamespaceId) -> Option<Problem> {
         let Stranger { id, owner, when } = self.stranger_to(namespace, self.mentions.all(), Interval::ALWAYS)?;
         let id = shorten(id, 40);
-        let detail = match self.names_others {
-            true => format!("it cannot go to {namespace}: it names {id}, which only {owner} has {when}"),
-            false => format!("it cannot go to {namespace}, which does not have {id} for all the time that counts"),
+        let detail = if self.names_others {
+            format!("it cannot go to {namespace}: it names {id}, which only {owner} has {when}")
+        } else {
+            format!("it cannot go to {namespace}, which does not have {id} for all the time that counts")
         };
         Some(Problem::new(Code::ForeignDatasource, detail))
     }

@@ -1,29 +1,37 @@
 //! Whose message it is.
 
 use gridpost_config::TypeMatch;
-use gridpost_domain::{Code, Interval, NamespaceId, OnUnknownDatasource, Problem, ResolvedNamespace};
-use gridpost_xml::{Excerpts, Subject, SubjectPaths, Subjects, Timing, Tree, XPaths};
+use gridpost_domain::{Code, DatasourceId, Interval, NamespaceId, OnUnknownDatasource, Problem, ResolvedNamespace};
+use gridpost_market::{Excerpts, Subject, SubjectPaths, Subjects, Timing};
+use gridpost_xml::{Tree, XPaths};
 
-use crate::case::{Case, Stop};
+use crate::case::Case;
 use crate::classify::{calendar_of_dates, series_options};
 use crate::last_check::{LastCheck, until_reception};
-use crate::objections::Objections;
+use crate::objections::MixedOwners;
+use crate::outcome::Stop;
 use crate::owners::{Owners, some_of};
 use crate::parts::excerpts_of;
 use crate::plan::Plan;
 use crate::planner::{Planned, Planner};
+use crate::rule_check::RuleCheck;
 use crate::shares::{Claimants, Share, Stretch};
 use crate::validity::SeriesFaults;
-use crate::vetting::Vetting;
 
 const NO_TIME: &str = "nothing says when it was measured; give the type `time_series` or `effective_at`";
 
 pub(crate) enum Resolution<'t> {
     Resolved(ResolvedNamespace, String),
-    Divided(Plan, Box<Excerpts<'t>>),
+    Divided(Box<Bundle<'t>>),
     Objected(Stop),
     /// An objection that must hold up no other point.
     Lapsed(Problem),
+}
+
+/// A document that is to be split.
+pub(crate) struct Bundle<'t> {
+    pub plan: Plan,
+    pub excerpts: Excerpts<'t>,
 }
 
 /// What each stretch of a document is about, each with a time.
@@ -40,7 +48,7 @@ fn resolved(namespace: &NamespaceId, reason: impl Into<String>) -> Resolution<'s
 }
 
 fn failed(code: Code, detail: impl AsRef<str>) -> Resolution<'static> {
-    Resolution::Objected(Stop::Error(Problem::new(code, detail)))
+    Resolution::Objected(Stop::Fail(Problem::new(code, detail)))
 }
 
 impl Case<'_> {
@@ -49,32 +57,35 @@ impl Case<'_> {
         &self,
         tree: &'t Tree<'t>,
         found: TypeMatch<'t>,
-        datasources: &[String],
+        datasources: &[DatasourceId],
         check: &LastCheck<'t>,
-        vetting: &mut Vetting<'_>,
+        rule_check: &mut RuleCheck<'_>,
         faults: &SeriesFaults,
     ) -> Result<Resolution<'t>, Stop> {
-        let (claimants, owners) = (Claimants::of(self.config, self.message), &check.owners);
+        let claimants = Claimants::of(self.config, self.message);
+        let owners = &check.owners;
         if let Some(resolution) = self.without_look_up(found, &claimants, datasources) {
             return Ok(resolution);
         }
-        let split = found.version.split.as_ref().filter(|_| claimants.chosen.is_none());
+        let split = if claimants.chosen.is_none() { found.version.split.as_ref() } else { None };
         let each = split.map(|split| split.each.as_str());
         let mut dated = self.subjects(tree, found, each, owners, datasources, faults).map_err(Stop::about_content)?;
         self.supply_times(&mut dated, found, &claimants, owners);
 
         let mut why_whole = "the type has no `split`".to_owned();
-        if let Some(split) = split.filter(|_| dated.are_series) {
-            let excerpts = excerpts_of(tree, found).map_err(Stop::Error)?;
+        if dated.are_series
+            && let Some(split) = split
+        {
+            let excerpts = excerpts_of(tree, found).map_err(Stop::Fail)?;
             let planner =
                 Planner { message: self.message, found, claimants: &claimants, check, excerpts: &excerpts, faults };
-            match planner.plan(&dated.subjects, split.by, vetting).map_err(Stop::about_content)? {
-                Planned::Parts(plan) => return Ok(Resolution::Divided(plan, excerpts.into())),
+            match planner.plan(&dated.subjects, split.by, rule_check).map_err(Stop::about_content)? {
+                Planned::Parts(plan) => return Ok(Resolution::Divided(Box::new(Bundle { plan, excerpts }))),
                 Planned::Rejected(plan) => {
                     let style = found.version.acknowledgement.as_ref().map(|settings| settings.style.codes.clone());
                     let codes = style.unwrap_or_else(|| self.code_format(found).default_codes());
-                    return Ok(match plan.total_rejection(vetting.of_surroundings(), &codes.unknown_datasource) {
-                        Some(problem) => Resolution::Objected(Stop::Rejected(problem)),
+                    return Ok(match plan.total_rejection(rule_check.of_surroundings(), &codes.unknown_datasource) {
+                        Some(problem) => Resolution::Objected(Stop::Reject(problem)),
                         None => self.unknown(found, &claimants, datasources, String::new()),
                     });
                 }
@@ -93,23 +104,23 @@ impl Case<'_> {
             }
         }
         let why_whole = if dated.lacks_time { NO_TIME } else { &why_whole };
-        Ok(self.place_whole(found, &claimants, &stretches, (datasources, why_whole)))
+        Ok(self.place_whole(found, &claimants, &stretches, datasources, why_whole))
     }
 
     fn without_look_up(
         &self,
         found: TypeMatch<'_>,
         claimants: &Claimants<'_>,
-        datasources: &[String],
+        datasources: &[DatasourceId],
     ) -> Option<Resolution<'static>> {
         if let Some(choice) = self.message.choice() {
             if choice.is_forced {
-                return Some(resolved(choice.namespace, "an operator chose it, by force"));
+                return Some(resolved(&choice.namespace, "an operator chose it, by force"));
             }
-            return datasources.is_empty().then(|| resolved(choice.namespace, "an operator chose it"));
+            return datasources.is_empty().then(|| resolved(&choice.namespace, "an operator chose it"));
         }
         // Its points went with it, and would now look like strays for the fallback.
-        if let Some(removed) = self.message.resolved.as_ref().filter(|it| !self.config.namespaces.contains_key(&it.0)) {
+        if let Some(removed) = self.message.resolved().filter(|it| !self.config.namespaces.contains_key(&it.0)) {
             return Some(resolved(&removed.0, "it was this namespace's when that was removed"));
         }
         if !datasources.is_empty() {
@@ -131,10 +142,10 @@ impl Case<'_> {
         found: TypeMatch<'_>,
         each: Option<&str>,
         owners: &Owners,
-        datasources: &[String],
+        datasources: &[DatasourceId],
         faults: &SeriesFaults,
     ) -> Result<Dated, Problem> {
-        let datasource = found.version.datasource.as_deref().filter(|_| each.is_some() || owners.has_dates());
+        let datasource = if each.is_some() || owners.has_dates() { found.version.datasource.as_deref() } else { None };
         let Some(datasource) = datasource else {
             let whole = Subject { datasources: datasources.to_vec(), ..Subject::default() };
             return Ok(Dated { subjects: vec![whole], are_series: false, lacks_time: false });
@@ -155,7 +166,8 @@ impl Case<'_> {
 
     /// The time of reception stands in for a missing one only where that cannot favour one of two owners.
     fn supply_times(&self, dated: &mut Dated, found: TypeMatch<'_>, claimants: &Claimants<'_>, owners: &Owners) {
-        let (reception, past) = (Interval::instant(self.message.first_reception()), until_reception(self.message));
+        let reception = Interval::instant(self.message.first_reception());
+        let past = until_reception(self.message);
         let is_in_doubt = owners.has_dates() && !found.version.counts_reception();
         for subject in dated.subjects.iter_mut().filter(|subject| subject.times.is_empty()) {
             if is_in_doubt && subject.datasources.iter().any(|id| claimants.changes_hands(owners, id, past)) {
@@ -172,10 +184,11 @@ impl Case<'_> {
         found: TypeMatch<'_>,
         claimants: &Claimants<'_>,
         stretches: &[(&str, Stretch<'_>)],
-        (datasources, why_whole): (&[String], &str),
+        datasources: &[DatasourceId],
+        why_whole: &str,
     ) -> Resolution<'static> {
         let polled = claimants.polled;
-        let objections = Objections { claimants, stretches, names_others: self.may_name_others() };
+        let objections = MixedOwners { claimants, stretches, names_others: self.may_name_others() };
         match objections.only_share() {
             Some(Share::Owner(owner)) if claimants.chosen.is_some() => resolved(owner, "an operator chose it"),
             Some(Share::Owner(owner)) if claimants.former == Some(owner) => resolved(owner, "the original lies here"),
@@ -189,12 +202,12 @@ impl Case<'_> {
             Some(Share::Unknown) => self.unknown(found, claimants, datasources, objections.other_holders()),
             Some(Share::Lapsed) => {
                 match self.unknown(found, claimants, datasources, " for the time that counts".to_owned()) {
-                    Resolution::Objected(Stop::Error(problem)) => Resolution::Lapsed(problem),
+                    Resolution::Objected(Stop::Fail(problem)) => Resolution::Lapsed(problem),
                     accepted_or_rejected => accepted_or_rejected,
                 }
             }
             Some(Share::Foreign | Share::Contested) | None => {
-                Resolution::Objected(Stop::Error(objections.problem(why_whole)))
+                Resolution::Objected(Stop::Fail(objections.problem(why_whole)))
             }
         }
     }
@@ -203,17 +216,17 @@ impl Case<'_> {
         &self,
         found: TypeMatch<'_>,
         claimants: &Claimants<'_>,
-        ids: &[String],
+        ids: &[DatasourceId],
         holders: String,
     ) -> Resolution<'static> {
-        let (polled, ids) = (claimants.polled, some_of(ids));
+        let polled = claimants.polled;
+        let ids = some_of(ids);
         match found.settings.on_unknown_datasource {
             OnUnknownDatasource::Accept => resolved(polled, "its datasources are unknown, which the type accepts"),
             // The sender reads this one, and has no business with our namespaces.
-            OnUnknownDatasource::Reject => Resolution::Objected(Stop::Rejected(Problem::new(
-                Code::UnknownDatasource,
-                format!("{ids} is not known"),
-            ))),
+            OnUnknownDatasource::Reject => {
+                Resolution::Objected(Stop::Reject(Problem::new(Code::UnknownDatasource, format!("{ids} is not known"))))
+            }
             OnUnknownDatasource::Error => {
                 let owners = if claimants.owners.is_empty() { "" } else { " or its owners" };
                 let fallback = if claimants.fallback.is_some() { " or its fallback" } else { "" };

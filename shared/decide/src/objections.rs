@@ -7,14 +7,14 @@ use gridpost_domain::{Code, Interval, Problem, shorten};
 use crate::owners::some_of;
 use crate::shares::{Claimants, Share, Stretch};
 
-pub(crate) struct Objections<'a> {
+pub(crate) struct MixedOwners<'a> {
     pub claimants: &'a Claimants<'a>,
     /// By datasource, in the document's order.
     pub stretches: &'a [(&'a str, Stretch<'a>)],
     pub names_others: bool,
 }
 
-impl<'a> Objections<'a> {
+impl<'a> MixedOwners<'a> {
     pub fn only_share(&self) -> Option<Share<'a>> {
         let first = self.stretches.first()?.1.share;
         if self.stretches.iter().all(|(_, stretch)| stretch.share == first) {
@@ -62,7 +62,8 @@ impl<'a> Objections<'a> {
 
     /// The odd ones out come first, so that no limit on the length cuts them off.
     fn by_holder(&self) -> String {
-        let (mut groups, mut seen) = (BTreeMap::<_, Vec<&str>>::new(), BTreeSet::new());
+        let mut groups = BTreeMap::<_, Vec<&str>>::new();
+        let mut seen = BTreeSet::new();
         for (id, stretch) in self.stretches.iter().filter(|(id, _)| seen.insert(id)) {
             let is_placed = matches!(stretch.share, Share::Owner(_) | Share::Fallback(_));
             groups.entry((is_placed, self.who_has(stretch))).or_default().push(id);

@@ -2,20 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{StreamExt, TryStreamExt};
-use gridpost_config::Config;
-use gridpost_domain::{Calendar, Interval, NamespaceId, Tenure, shorten};
-use gridpost_ledger::{Message, Result};
+use gridpost_domain::{Calendar, DatasourceId, Interval, NamespaceId, Tenure, shorten};
+use gridpost_ledger::MAX_LISTED_DATASOURCES;
 use jiff::tz::TimeZone;
 
-const PARALLEL_LOOKUPS: usize = 8;
 const NAMED_IDS: usize = 3;
 
 #[derive(Debug, Default)]
-pub struct Owners(BTreeMap<String, BTreeMap<NamespaceId, Tenure>>);
+pub struct Owners(BTreeMap<DatasourceId, BTreeMap<NamespaceId, Tenure>>);
 
-impl FromIterator<(String, NamespaceId, Tenure)> for Owners {
-    fn from_iter<I: IntoIterator<Item = (String, NamespaceId, Tenure)>>(holdings: I) -> Self {
+impl FromIterator<(DatasourceId, NamespaceId, Tenure)> for Owners {
+    fn from_iter<I: IntoIterator<Item = (DatasourceId, NamespaceId, Tenure)>>(holdings: I) -> Self {
         let mut owners = Self::default();
         for (id, namespace, tenure) in holdings {
             owners.0.entry(id).or_default().insert(namespace, tenure);
@@ -25,19 +22,6 @@ impl FromIterator<(String, NamespaceId, Tenure)> for Owners {
 }
 
 impl Owners {
-    /// By asking each namespace.
-    pub async fn read(
-        config: &Config,
-        held_by: impl AsyncFn(&NamespaceId) -> Result<Vec<(String, Tenure)>>,
-    ) -> Result<Self> {
-        let look_up = async |namespace: &NamespaceId| {
-            let held = held_by(namespace).await?.into_iter();
-            Result::Ok(Vec::from_iter(held.map(|(id, tenure)| (id, namespace.clone(), tenure))))
-        };
-        let lookups = futures::stream::iter(config.namespaces.keys()).map(look_up).buffered(PARALLEL_LOOKUPS);
-        Ok(lookups.try_concat().await?.into_iter().collect())
-    }
-
     /// See [`Calendar::align`].
     pub(crate) fn aligned_to(mut self, calendar: &Calendar, dates_zone: &TimeZone) -> Self {
         for tenure in self.0.values_mut().flat_map(BTreeMap::values_mut) {
@@ -98,8 +82,8 @@ impl Owners {
     }
 
     /// A message lists only its first datasources, and `retry --as` must find every owner by those.
-    pub(crate) fn bring_forward(&self, datasources: &mut [String]) {
-        if datasources.len() > Message::MAX_LISTED_DATASOURCES {
+    pub(crate) fn bring_forward(&self, datasources: &mut [DatasourceId]) {
+        if datasources.len() > MAX_LISTED_DATASOURCES {
             let mut seen = BTreeSet::new();
             datasources.sort_by_cached_key(|id| self.of(id).filter(|(owner, _)| seen.insert(*owner)).count() == 0);
         }

@@ -2,9 +2,9 @@
 
 use gridpost_config::{Config, QueueNameRule, TypeMatch};
 use gridpost_domain::{Code, Problem, sha256_hex};
-use gridpost_ledger::commands::NewPart;
-use gridpost_ledger::{Message, Overrides};
-use gridpost_xml::{Excerpts, Payload, Tree, Unwrapped, XPaths};
+use gridpost_ledger::{Message, NewPart, Overrides};
+use gridpost_market::Excerpts;
+use gridpost_xml::{Payload, Tree, Unwrapped, XPaths};
 
 use crate::classify::{classification_of, series_options, type_in};
 use crate::plan::{Plan, PlannedPart};
@@ -18,29 +18,34 @@ pub struct Parts<'a> {
     inherited: Overrides,
 }
 
+pub struct WrittenPart {
+    pub part: NewPart,
+    /// Its payload.
+    pub bytes: Vec<u8>,
+}
+
 pub(crate) fn excerpts_of<'a>(tree: &'a Tree<'a>, found: TypeMatch<'a>) -> Result<Excerpts<'a>, Problem> {
     let split =
         found.version.split.as_ref().ok_or_else(|| Problem::new(Code::BadConfiguration, "it has no `split`"))?;
-    Excerpts::of(tree, (&XPaths::new(&found.version.xml_namespaces), &split.each), series_options(found)?)
+    Excerpts::of(tree, &XPaths::new(&found.version.xml_namespaces), &split.each, series_options(found)?)
 }
 
 impl<'a> Parts<'a> {
     /// `config` is the one that made the plan.
     pub fn of(config: &'a Config, original: &Message, plan: &Plan, tree: &'a Tree<'a>) -> Result<Self, Problem> {
-        let found = type_in(config, &original.polled.0, &tree.root_name(), original)?;
-        let mut inherited = Overrides { qos: Some(original.qos), queue_name: None };
+        let found = type_in(config, &original.polled().0, &tree.root_name(), original)?;
+        let mut inherited = Overrides { qos: Some(original.qos()), queue_name: None };
         if original.hub().is_none()
-            && classification_of(found, Some(tree), &inherited)?.queue_name != original.queue_name
+            && classification_of(found, Some(tree), &inherited)?.queue_name.as_ref() != original.queue_name()
         {
-            inherited.queue_name.clone_from(&original.queue_name);
+            inherited.queue_name = original.queue_name().cloned();
         }
         let mut excerpts = excerpts_of(tree, found)?;
         excerpts.leave_out(&plan.left_out);
         Ok(Self { config, found, excerpts, inherited })
     }
 
-    /// The part, and its payload.
-    pub fn write(&self, index: usize, planned: &PlannedPart) -> Result<(NewPart, Vec<u8>), Problem> {
+    pub fn write(&self, index: usize, planned: &PlannedPart) -> Result<WrittenPart, Problem> {
         let file = self.excerpts.write(planned.pieces.iter().map(|piece| (piece.index, piece.window)));
         let bytes = file.map_err(|reason| Problem::new(Code::SpansOwners, reason))?.into_bytes();
         let owners_type = planned.namespace_id.as_ref().and_then(|owner| {
@@ -56,10 +61,12 @@ impl<'a> Parts<'a> {
             Ok::<_, Problem>(classification)
         };
         // One that cannot be read fails on its own, for the same reason, and holds no other part up.
-        let classification = (is_searched || matches!(self.found.version.queue_name, Some(QueueNameRule::Xpath(_))))
-            .then(read)
-            .and_then(Result::ok)
-            .map_or_else(|| classification_of(self.found, None, &self.inherited), Ok)?;
+        let needs_reading = is_searched || matches!(self.found.version.queue_name, Some(QueueNameRule::Xpath(_)));
+        let classification = if needs_reading && let Ok(as_read) = read() {
+            as_read
+        } else {
+            classification_of(self.found, None, &self.inherited)?
+        };
         let part = NewPart {
             index,
             sha256: sha256_hex(&bytes),
@@ -70,6 +77,6 @@ impl<'a> Parts<'a> {
             rejection: planned.rejection(),
             keys: classification.keys,
         };
-        Ok((part, bytes))
+        Ok(WrittenPart { part, bytes })
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_domain::limits::{MAX_NAMED_SERIES, MAX_PARTS, MAX_REPEATED_BYTES};
-use gridpost_domain::{Code, Interval, MessageId, NamespaceId, Problem, Reasons, RejectReason};
-use gridpost_xml::acknowledgement::RejectedSeries;
-use gridpost_xml::{Excerpts, LeftOut, Payload, Reach, Schema, Unwrapped};
+use gridpost_domain::{Code, DatasourceId, Interval, MessageId, NamespaceId, Problem, Reasons, RejectReason};
+use gridpost_market::acknowledgement::RejectedSeries;
+use gridpost_market::{Excerpts, LeftOut, Reach};
+use gridpost_xml::{Payload, Schema, Unwrapped};
 use serde::{Deserialize, Serialize};
 
 use crate::last_check::LastCheck;
@@ -34,7 +35,7 @@ pub struct Piece {
     /// Among those that `each` selects, from 0.
     pub index: usize,
     pub series: Option<String>,
-    pub datasources: Vec<String>,
+    pub datasources: Vec<DatasourceId>,
     #[serde(flatten)]
     pub window: Interval,
     /// The rules that it breaks.
@@ -86,7 +87,9 @@ impl Plan {
 
     /// For a document of which nothing is left. `None` if no rule has a hand in that.
     pub(crate) fn total_rejection(&self, mut reasons: Reasons, unknown_code: &str) -> Option<Problem> {
-        self.rejected_pieces().for_each(|piece| reasons.merge(&piece.reasons));
+        for piece in self.rejected_pieces() {
+            reasons.merge(&piece.reasons);
+        }
         if reasons.is_empty() {
             return None;
         }
@@ -168,11 +171,14 @@ impl Plan {
                 self.parts.extend(part.pieces.into_iter().map(|it| PlannedPart { pieces: vec![it], ..bare.clone() }));
             }
         }
-        self.parts.iter_mut().enumerate().for_each(|(index, part)| part.message_id = original.part(index));
+        for (index, part) in self.parts.iter_mut().enumerate() {
+            part.message_id = original.part(index);
+        }
     }
 
     pub(crate) fn within_limits(&self, excerpts: &Excerpts<'_>) -> Result<(), Problem> {
-        let (count, frame) = (self.parts.len(), excerpts.frame_bytes());
+        let count = self.parts.len();
+        let frame = excerpts.frame_bytes();
         let detail = if count > MAX_PARTS {
             format!("it would have {count} parts, and the limit is {MAX_PARTS}")
         } else if count * frame > MAX_REPEATED_BYTES {
@@ -198,7 +204,7 @@ fn is_valid_excerpt(
 
 impl PlannedPart {
     /// Each once, in the document's order.
-    pub fn datasources(&self) -> Vec<String> {
+    pub fn datasources(&self) -> Vec<DatasourceId> {
         let mut seen = BTreeSet::new();
         self.pieces.iter().flat_map(|piece| &piece.datasources).filter(|id| seen.insert(*id)).cloned().collect()
     }
@@ -216,7 +222,7 @@ impl PlannedPart {
 
 impl Piece {
     fn as_rejected(&self) -> RejectedSeries<'_> {
-        let id = self.series.as_ref().or(self.datasources.first()).map_or("unnamed", String::as_str);
+        let id = self.series.as_deref().or(self.datasources.first().map(DatasourceId::as_str)).unwrap_or("unnamed");
         RejectedSeries {
             id,
             window: self.window,

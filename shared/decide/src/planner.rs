@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use gridpost_config::{SplitBy, TypeMatch};
-use gridpost_domain::{Interval, NamespaceId, OnUnknownDatasource, Problem, Reasons};
+use gridpost_domain::{DatasourceId, Interval, NamespaceId, OnUnknownDatasource, Problem, Reasons};
 use gridpost_ledger::Message;
-use gridpost_xml::{Excerpts, Subject};
+use gridpost_market::{Excerpts, Subject};
 
 use crate::last_check::LastCheck;
 use crate::plan::{Piece, Plan, PlannedPart};
+use crate::rule_check::RuleCheck;
 use crate::shares::{Claimants, Share};
 use crate::validity::SeriesFaults;
-use crate::vetting::Vetting;
 
 pub(crate) enum Planned {
     Parts(Plan),
@@ -52,8 +52,10 @@ pub(crate) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn plan(&self, series: &[Subject], by: SplitBy, vetting: &mut Vetting<'_>) -> Result<Planned, Problem> {
-        let (mut parts, mut by_lot, mut obstacle) = (Vec::<PlannedPart>::new(), BTreeMap::new(), None);
+    pub fn plan(&self, series: &[Subject], by: SplitBy, rule_check: &mut RuleCheck<'_>) -> Result<Planned, Problem> {
+        let mut parts = Vec::<PlannedPart>::new();
+        let mut by_lot = BTreeMap::new();
+        let mut obstacle = None;
         for (index, subject) in series.iter().enumerate() {
             let mut lots = self.lots_of(index, subject).unwrap_or_else(|reason| {
                 obstacle.get_or_insert(reason);
@@ -64,7 +66,7 @@ impl<'a> Planner<'a> {
                     *lot = Lot::Share(Share::Foreign);
                 }
             }
-            let reasons = self.vet(index, &lots, vetting)?;
+            let reasons = self.vet(index, &lots, rule_check)?;
             let fault = self.faults.get(&index);
             if fault.is_some() || !reasons.is_empty() {
                 let owner = if let [(Interval::ALWAYS, only)] = lots[..] { self.owner_of(only) } else { None };
@@ -76,11 +78,16 @@ impl<'a> Planner<'a> {
                     parts.push(self.part_for(lot));
                     parts.len() - 1
                 });
-                let (series, datasources) = (subject.id.clone(), subject.datasources.clone());
+                let series = subject.id.clone();
+                let datasources = subject.datasources.clone();
                 let is_rejected_stretch = parts[part].is_rejected && window != Interval::ALWAYS;
-                let span =
-                    span_of(&subject.times).filter(|_| is_rejected_stretch).and_then(|span| span.overlap(window));
-                let (reasons, fault) = (reasons.clone(), fault.cloned());
+                let span = if is_rejected_stretch {
+                    span_of(&subject.times).and_then(|span| span.overlap(window))
+                } else {
+                    None
+                };
+                let reasons = reasons.clone();
+                let fault = fault.cloned();
                 parts[part].pieces.push(Piece { index, series, datasources, window, reasons, fault, span });
             }
         }
@@ -90,7 +97,7 @@ impl<'a> Planner<'a> {
         let is_nobodys_reject = |part: &PlannedPart| part.is_rejected && part.namespace_id.is_none();
         Ok(match parts.as_slice() {
             [only] if is_uncut(only) && !is_nobodys_reject(only) => Planned::Whole { obstacle },
-            _ if parts.iter().all(|part| part.is_rejected) || !vetting.of_surroundings().is_empty() => {
+            _ if parts.iter().all(|part| part.is_rejected) || !rule_check.of_surroundings().is_empty() => {
                 Planned::Rejected(Plan::of(parts))
             }
             _ => Planned::Parts(Plan::of(parts)),
@@ -104,10 +111,15 @@ impl<'a> Planner<'a> {
     }
 
     /// By the rules of each that would get any of it, and else by the polled namespace's.
-    fn vet(&self, index: usize, lots: &[(Interval, Lot<'a>)], vetting: &mut Vetting<'_>) -> Result<Reasons, Problem> {
+    fn vet(
+        &self,
+        index: usize,
+        lots: &[(Interval, Lot<'a>)],
+        rule_check: &mut RuleCheck<'_>,
+    ) -> Result<Reasons, Problem> {
         let owners = lots.iter().map(|(_, lot)| self.owner_of(*lot).unwrap_or(self.claimants.polled));
         for namespace in owners.chain(lots.is_empty().then_some(self.claimants.polled)) {
-            let reasons = vetting.of_series(namespace, self.excerpts, index)?;
+            let reasons = rule_check.of_series(namespace, self.excerpts, index)?;
             if !reasons.is_empty() {
                 return Ok(reasons);
             }
@@ -116,7 +128,7 @@ impl<'a> Planner<'a> {
     }
 
     fn lots_of(&self, index: usize, subject: &Subject) -> Result<Vec<(Interval, Lot<'a>)>, String> {
-        let timeline_of = |id: &String| {
+        let timeline_of = |id: &DatasourceId| {
             let timeline = self.claimants.timeline(&self.check.owners, id, &subject.times);
             Vec::from_iter(timeline.into_iter().map(|stretch| (stretch.window, Lot::Share(stretch.share))))
         };
@@ -133,7 +145,8 @@ impl<'a> Planner<'a> {
     }
 
     fn owner_of(&self, lot: Lot<'a>) -> Option<&'a NamespaceId> {
-        let (settings, polled) = (self.found.settings, self.claimants.polled);
+        let settings = self.found.settings;
+        let polled = self.claimants.polled;
         match lot {
             Lot::Share(Share::Owner(namespace) | Share::Fallback(namespace)) => Some(namespace),
             _ if lot.is_unknown() && settings.on_unknown_datasource == OnUnknownDatasource::Accept => Some(polled),
@@ -145,11 +158,11 @@ impl<'a> Planner<'a> {
 
     fn part_for(&self, lot: Lot<'a>) -> PlannedPart {
         // The sender has had the one answer by the time that a part is split again.
-        let rejects_unknown =
-            self.found.settings.on_unknown_datasource == OnUnknownDatasource::Reject && self.message.part_of.is_none();
+        let rejects_unknown = self.found.settings.on_unknown_datasource == OnUnknownDatasource::Reject
+            && self.message.part_of().is_none();
         let is_rejected = matches!(lot, Lot::Broken(_) | Lot::Invalid(_)) || rejects_unknown && lot.is_unknown();
         let namespace_id = self.owner_of(lot).cloned();
-        PlannedPart { message_id: self.message.id, namespace_id, is_rejected, pieces: Vec::new() }
+        PlannedPart { message_id: self.message.id(), namespace_id, is_rejected, pieces: Vec::new() }
     }
 }
 

@@ -1,25 +1,27 @@
 //! The JSON form of a message, which is stored under its resolved namespace and sent as the format `json`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use gridpost_config::TypeMatch;
 use gridpost_domain::limits::max_record_bytes;
 use gridpost_domain::{
-    Code, ConnectionId, MessageId, MessageTypeName, NamespaceId, PolledNamespace, Problem, Qos, QueueName,
+    Code, ConnectionId, DatasourceId, MessageId, MessageTypeName, NamespaceId, PolledNamespace, Problem, Qos, QueueName,
 };
 use gridpost_ledger::Message;
-use gridpost_xml::{Reading, Tree, XPathError, XPaths, read_series_as};
+use gridpost_market::{Reading, read_series};
+use gridpost_xml::{Tree, XPaths};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::classify::series_options;
+use crate::values::misconfigured;
 
 const FORMAT_VERSION: u32 = 1;
 
 /// What is read from the document itself.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Content {
-    pub datasources: Vec<String>,
+    pub datasources: Vec<DatasourceId>,
     pub fields: BTreeMap<String, Option<String>>,
     pub readings: Vec<Reading>,
 }
@@ -47,7 +49,7 @@ pub struct Record {
     pub queue_name: Option<QueueName>,
     pub received_at: Timestamp,
     pub payload_sha256: Option<String>,
-    pub datasources: Vec<String>,
+    pub datasources: Vec<DatasourceId>,
     pub fields: BTreeMap<String, Option<String>>,
     pub readings: Vec<Reading>,
 }
@@ -56,21 +58,21 @@ impl Record {
     pub fn new(message: &Message, content: Content) -> Self {
         Self {
             format_version: FORMAT_VERSION,
-            message_id: message.id,
-            replay_of: message.replay.as_ref().map(|replay| replay.of),
-            part_of: message.part_of,
-            supersedes: message.supersedes,
-            answer_to: message.answer_to,
+            message_id: message.id(),
+            replay_of: message.replay().map(|replay| replay.of),
+            part_of: message.part_of(),
+            supersedes: message.supersedes(),
+            answer_to: message.answer_to(),
             hub_message_id: message.hub().map(|hub| hub.hub_id.clone()),
             connection_id: message.hub().map(|hub| hub.connection.clone()),
             inbound_source: message.inbound_source().to_owned(),
             namespace_id: message.namespace().clone(),
-            polled_namespace_id: message.polled.clone(),
-            message_type: message.message_type.clone(),
-            qos: message.qos,
-            queue_name: message.queue_name.clone(),
-            received_at: message.received_at,
-            payload_sha256: message.payload.as_ref().map(|payload| payload.sha256.clone()),
+            polled_namespace_id: message.polled().clone(),
+            message_type: message.message_type().clone(),
+            qos: message.qos(),
+            queue_name: message.queue_name().cloned(),
+            received_at: message.received_at(),
+            payload_sha256: message.payload().map(|payload| payload.sha256.clone()),
             datasources: content.datasources,
             fields: content.fields,
             readings: content.readings,
@@ -85,7 +87,7 @@ impl Record {
 }
 
 impl Content {
-    pub(crate) fn read(tree: &Tree<'_>, found: TypeMatch<'_>, datasources: Vec<String>) -> Result<Self, Problem> {
+    pub(crate) fn read(tree: &Tree<'_>, found: TypeMatch<'_>, datasources: Vec<DatasourceId>) -> Result<Self, Problem> {
         let version = found.version;
         let xpaths = XPaths::new(&version.xml_namespaces);
         let mut fields = BTreeMap::new();
@@ -94,7 +96,7 @@ impl Content {
         }
         let mut readings = Vec::new();
         if let Some(options) = series_options(found)? {
-            readings = read_series_as(tree, &options, &version.series, &xpaths)?;
+            readings = read_series(tree, &options, &version.series, &xpaths)?;
         }
         let content = Self { datasources, fields, readings };
         let limit = max_record_bytes(tree.size());
@@ -107,19 +109,8 @@ impl Content {
 
     /// About what it takes as JSON. Until it is written out, readings share their labels.
     pub fn size(&self) -> usize {
-        let texts = self.datasources.iter().chain(self.fields.values().flatten());
-        texts.map(String::len).sum::<usize>() + Reading::json_size(&self.readings)
+        let texts =
+            self.datasources.iter().map(DatasourceId::as_str).chain(self.fields.values().flatten().map(String::as_str));
+        texts.map(str::len).sum::<usize>() + Reading::json_size(&self.readings)
     }
-}
-
-/// The values that an XPath selects, trimmed, each once and in document order. Empty ones do not count.
-pub(crate) fn distinct_values(tree: &Tree<'_>, found: TypeMatch<'_>, expression: &str) -> Result<Vec<String>, Problem> {
-    let values = XPaths::new(&found.version.xml_namespaces).values(tree, expression).map_err(misconfigured)?;
-    let mut seen = BTreeSet::new();
-    let trimmed = values.iter().map(|value| value.trim());
-    Ok(trimmed.filter(|value| !value.is_empty() && seen.insert(*value)).map(str::to_owned).collect())
-}
-
-pub(crate) fn misconfigured(error: XPathError) -> Problem {
-    Problem::new(Code::BadConfiguration, error.to_string())
 }

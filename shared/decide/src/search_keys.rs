@@ -6,7 +6,7 @@ use gridpost_domain::shorten;
 use gridpost_ledger::{SearchKeys, Term};
 use gridpost_xml::{Tree, XPaths};
 
-use crate::record::distinct_values;
+use crate::values::distinct_values;
 
 /// An XPath that fails gives no key here. It fails the message where the decision needs it.
 pub(crate) fn add_search_keys(keys: &mut SearchKeys, tree: &Tree<'_>, found: TypeMatch<'_>) {
@@ -17,13 +17,23 @@ pub(crate) fn add_search_keys(keys: &mut SearchKeys, tree: &Tree<'_>, found: Typ
     let xpaths = XPaths::new(&version.xml_namespaces);
     for (name, expression) in &version.fields {
         let value = xpaths.first_value(tree, expression).ok().flatten();
-        let term = value.as_ref().filter(|_| version.search.contains(name)).map(|value| Term::new(name, value));
-        keys.terms.extend(term.filter(|term| !term.value.is_empty()));
+        if version.search.contains(name)
+            && let Some(value) = &value
+        {
+            let term = Term::new(name, value);
+            if !term.value.is_empty() {
+                keys.terms.insert(term);
+            }
+        }
         keys.fields.insert(name.clone(), value.map(|value| shorten(&value, MAX_FIELD_CHARS)));
     }
-    if let Some(expression) = version.datasource.as_ref().filter(|_| version.search.contains(Term::DATASOURCE)) {
+    if version.search.contains(Term::DATASOURCE)
+        && let Some(expression) = version.datasource.as_ref()
+    {
         match distinct_values(tree, found, expression).unwrap_or_default() {
-            ids if ids.len() > MAX_SEARCHED_DATASOURCES => drop(keys.terms.insert(Term::any_datasource())),
+            ids if ids.len() > MAX_SEARCHED_DATASOURCES => {
+                keys.terms.insert(Term::any_datasource());
+            }
             ids => keys.terms.extend(ids.iter().map(|id| Term::new(Term::DATASOURCE, id))),
         }
     }

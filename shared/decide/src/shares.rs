@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use gridpost_config::{Config, Fallback, MessageType};
-use gridpost_domain::{Interval, NamespaceId, OnNoDatasource};
+use gridpost_config::{Config, MessageType};
+use gridpost_domain::{DatasourceId, Fallback, Interval, NamespaceId, OnNoDatasource};
 use gridpost_ledger::Message;
 
 use crate::owners::Owners;
@@ -45,16 +45,17 @@ pub(crate) struct Claimants<'a> {
 impl<'a> Claimants<'a> {
     /// The owners are those of today's schedule, so that a retry finds one that was added since.
     pub fn of(config: &'a Config, message: &'a Message) -> Self {
-        let polled = &message.polled.0;
-        let owners = message.hub().map(|hub| config.owners_behind(&hub.connection, polled, &message.message_type));
-        let (owners, fallback) = (owners.unwrap_or_default(), message.fallback.as_ref());
+        let polled = &message.polled().0;
+        let owners = message.hub().map(|hub| config.owners_behind(&hub.connection, polled, message.message_type()));
+        let owners = owners.unwrap_or_default();
+        let fallback = message.fallback();
         let has_other_pollers = message.hub().is_some_and(|hub| config.pollers_of(&hub.connection).len() > 1);
         Self {
             polled,
             share_a_mailbox: !owners.is_empty() || fallback.is_some() || has_other_pollers,
             owners,
             fallback,
-            chosen: message.choice().map(|choice| choice.namespace),
+            chosen: message.choice().map(|choice| &choice.namespace),
             former: message.replayed_from(),
         }
     }
@@ -97,13 +98,13 @@ impl<'a> Claimants<'a> {
     }
 
     /// Whether it is one namespace's for some of this time, and another's for some.
-    pub fn changes_hands(&self, owners: &'a Owners, id: &str, time: Interval) -> bool {
+    pub fn changes_hands(&self, owners: &'a Owners, id: &DatasourceId, time: Interval) -> bool {
         let held = self.timeline(owners, id, &[time]).into_iter().filter(|stretch| !stretch.holders.is_empty());
         BTreeSet::from_iter(held.map(|stretch| stretch.share)).len() > 1
     }
 
     /// One stretch for each change of share that these times see. They are in order and apart.
-    pub fn timeline(&self, owners: &'a Owners, id: &str, times: &[Interval]) -> Vec<Stretch<'a>> {
+    pub fn timeline(&self, owners: &'a Owners, id: &DatasourceId, times: &[Interval]) -> Vec<Stretch<'a>> {
         let intervals = owners.of(id).flat_map(|(_, tenure)| tenure.intervals());
         let switches: BTreeSet<_> = intervals.flat_map(|it| [it.valid_from, it.valid_to]).chain([None]).collect();
         let ends = switches.iter().skip(1).copied().chain([None]);
@@ -117,10 +118,14 @@ impl<'a> Claimants<'a> {
         for segment in segments.filter(is_seen) {
             let holders = owners.of(id).filter(|(_, tenure)| tenure.at(segment.start()).is_some());
             let holders = Vec::from_iter(holders.map(|(namespace, _)| namespace));
-            let (share, mut window) = (self.share(&holders, is_listed), Interval::ALWAYS);
+            let share = self.share(&holders, is_listed);
+            let mut window = Interval::ALWAYS;
             match timeline.last_mut() {
                 Some(last) if last.share == share => continue,
-                Some(last) => (last.window.valid_to, window.valid_from) = (segment.valid_from, segment.valid_from),
+                Some(last) => {
+                    last.window.valid_to = segment.valid_from;
+                    window.valid_from = segment.valid_from;
+                }
                 None => {}
             }
             timeline.push(Stretch { window, share, holders });

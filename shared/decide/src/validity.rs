@@ -1,10 +1,16 @@
 //! Judges each series on its own, for a bundle whose sender cannot be told to send it again.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
+use gridpost_config::TypeMatch;
 use gridpost_domain::limits::MAX_REPEATED_BYTES;
 use gridpost_domain::{Code, Interval, Problem};
-use gridpost_xml::{Excerpts, Payload, Schema, SeriesOptions, Tree, Unwrapped, check_series};
+use gridpost_market::{Excerpts, SeriesOptions, check_series};
+use gridpost_xml::{Payload, Schema, Tree, Unwrapped};
+
+use crate::case::Case;
+use crate::outcome::Stop;
 
 /// By the index of each series that is invalid.
 pub(crate) type SeriesFaults = BTreeMap<usize, Problem>;
@@ -41,6 +47,17 @@ impl Validity<'_> {
 
     fn check(&self, tree: &Tree<'_>) -> Result<(), Problem> {
         self.schema.validate(tree)?;
-        self.series.as_ref().map_or(Ok(()), |options| check_series(tree, options))
+        match &self.series {
+            Some(options) => check_series(tree, options),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Case<'_> {
+    pub(crate) async fn schema_of(&self, found: TypeMatch<'_>) -> Result<Rc<Schema>, Stop> {
+        let path = &found.version.schema;
+        let schema = self.lookups.schema(path).await?;
+        schema.map_err(|error| Stop::Fail(Problem::new(Code::BadConfiguration, format!("{path}: {error}"))))
     }
 }

@@ -1,33 +1,40 @@
 //! The vocabulary of gridpost and the rules that need no I/O.
 
 mod calendar;
+mod datasource;
 mod digest;
 mod element;
 mod ids;
+mod ledger_config;
 pub mod limits;
 mod namespace;
 mod printable;
+mod problem;
 mod reasons;
 mod retry;
 mod routing;
-mod rules;
+mod spelled_enum;
 mod state;
 mod tenure;
+mod text;
 mod version;
 
 pub use calendar::Calendar;
+pub use datasource::DatasourceId;
 pub use digest::{digest_parts, sha256_hex, shard_of};
 pub use element::ElementName;
 pub use ids::{
     ConnectionId, Ean13, InterfaceId, InvalidName, MessageId, MessageTypeName, NamespaceId, Pair, QueueName,
     ReceiverId, has_valid_check_digit,
 };
-pub use namespace::{Fallback, OnNoDatasource, OnUnknownDatasource, PolledNamespace, Presence, ResolvedNamespace};
+pub use ledger_config::{AnswerTerms, InboundToOutbound, LedgerConfig, Quoted, ReceiverAccess, Terms, Tuning};
+pub use namespace::{Fallback, OnNoDatasource, OnUnknownDatasource, PolledNamespace, ResolvedNamespace};
 pub use printable::{printable, printable_json, shorten};
-pub use reasons::{Reasons, RejectReason};
+pub use problem::{Problem, RejectReason, cause_chain};
+pub use reasons::Reasons;
 pub use retry::RetryPolicy;
 pub use routing::{OnNoReceiver, PlannedDelivery, Qos, Target, choose_targets, plan_deliveries};
-pub use rules::{AnswerTerms, InboundToOutbound, Quoted, Rules, Terms, Tuning};
-pub use state::{AckState, AnswerState, Code, Problem, State, cause_chain};
+pub use state::{AckState, Code, HubVerdict, State};
 pub use tenure::{Interval, Tenure};
+pub use text::decode_text;
 pub use version::Version;

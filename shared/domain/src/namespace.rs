@@ -34,21 +34,3 @@ pub enum OnNoDatasource {
     Accept,
     Error,
 }
-
-/// How many of a message's datasources a namespace has.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Presence {
-    All,
-    Some,
-    None,
-}
-
-impl Presence {
-    pub fn of(found: usize, wanted: usize) -> Self {
-        match found {
-            _ if found == wanted => Self::All,
-            0 => Self::None,
-            _ => Self::Some,
-        }
-    }
-}

@@ -10,10 +10,7 @@ fn is_steering(character: char) -> bool {
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        match is_steering(character) {
-            true => shown.extend(character.escape_default()),
-            false => shown.push(character),
-        }
+        if is_steering(character) { shown.extend(character.escape_default()) } else { shown.push(character) }
     }
     shown
 }
@@ -22,9 +19,10 @@ pub fn printable(text: &str) -> String {
 pub fn printable_json(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
     for character in json.chars() {
-        match character > '~' && is_steering(character) {
-            true => shown.push_str(&format!("\\u{:04x}", u32::from(character))),
-            false => shown.push(character),
+        if character > '~' && is_steering(character) {
+            shown.push_str(&format!("\\u{:04x}", u32::from(character)))
+        } else {
+            shown.push(character)
         }
     }
     shown

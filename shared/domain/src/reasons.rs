@@ -3,26 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{MAX_REASONS, MAX_RULES};
-use crate::{Code, Problem, shorten};
-
-/// NEDU's acknowledgement has no room for more.
-const MAX_TEXT_CHARS: usize = 200;
-const MAX_SERIES_CHARS: usize = 128;
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RejectReason {
-    pub code: String,
-    pub text: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub series: Option<String>,
-}
-
-impl RejectReason {
-    pub fn new(code: &str, text: &str, series: Option<&str>) -> Self {
-        let series = series.map(|id| shorten(id, MAX_SERIES_CHARS));
-        Self { code: code.to_owned(), text: shorten(text, MAX_TEXT_CHARS), series }
-    }
-}
+use crate::problem::RejectReason;
+use crate::{Code, Problem};
 
 /// However many faults are found, it keeps the first few, and the first of every code.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +25,9 @@ impl Reasons {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other.kept.iter().for_each(|reason| self.add(&reason.code, || reason.clone()));
+        for reason in &other.kept {
+            self.add(&reason.code, || reason.clone());
+        }
         self.found += other.found - other.kept.len();
     }
 
@@ -66,7 +50,9 @@ impl Reasons {
 impl<'a> FromIterator<&'a Reasons> for Reasons {
     fn from_iter<I: IntoIterator<Item = &'a Self>>(all: I) -> Self {
         let mut merged = Self::default();
-        all.into_iter().for_each(|reasons| merged.merge(reasons));
+        for reasons in all {
+            merged.merge(reasons);
+        }
         merged
     }
 }
@@ -74,6 +60,7 @@ impl<'a> FromIterator<&'a Reasons> for Reasons {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::problem::RejectReason;
 
     #[test]
     fn thousands_of_faults_keep_every_code_and_their_count() {

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::limits::MAX_PAIRS;
-use crate::state::spelled_enum;
+use crate::spelled_enum::spelled_enum;
 use crate::{Code, MessageId, Pair, Problem, QueueName};
 
 spelled_enum!(Qos, "QoS" {

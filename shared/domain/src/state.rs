@@ -1,39 +1,4 @@
-use std::error::Error;
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-
-use crate::{RejectReason, shorten};
-
-/// An enum whose variants have one public spelling in JSON, on the command line and in tables.
-macro_rules! spelled_enum {
-    ($(#[$doc:meta])* $name:ident, $what:literal { $($variant:ident = $text:literal,)+ }) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-        #[derive(strum::Display, strum::IntoStaticStr, schemars::JsonSchema)]
-        pub enum $name {
-            $(#[serde(rename = $text)] #[strum(serialize = $text)] $variant,)+
-        }
-
-        impl $name {
-            pub fn as_str(self) -> &'static str {
-                self.into()
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = $crate::InvalidName;
-
-            fn from_str(text: &str) -> Result<Self, Self::Err> {
-                $(if text.eq_ignore_ascii_case($text) {
-                    return Ok(Self::$variant);
-                })+
-                Err($crate::InvalidName::new(text, $what, concat!("one of", $(" `", $text, "`"),+)))
-            }
-        }
-    };
-}
-pub(crate) use spelled_enum;
+use crate::spelled_enum::spelled_enum;
 
 spelled_enum!(State, "state" {
     Queued = "queued",
@@ -64,7 +29,7 @@ spelled_enum!(AckState, "acknowledgement state" {
 
 spelled_enum!(
     /// A hub's verdict on a document that we sent.
-    AnswerState, "answer" {
+    HubVerdict, "answer" {
     Accepted = "accepted",
     Refused = "refused",
 });
@@ -113,44 +78,3 @@ spelled_enum!(
     WorkerCrashed = "worker_crashed",
     Cancelled = "cancelled",
 });
-
-/// A code for programs and a sentence for people.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Problem {
-    pub code: Code,
-    pub detail: String,
-    /// For a rejection that has the market's own codes.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub reasons: Vec<RejectReason>,
-}
-
-impl Problem {
-    /// Details quote outside text, and a ledger item holds many of them.
-    const MAX_DETAIL_CHARS: usize = 800;
-
-    pub fn new(code: Code, detail: impl AsRef<str>) -> Self {
-        Self { code, detail: shorten(detail.as_ref(), Self::MAX_DETAIL_CHARS), reasons: Vec::new() }
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}: {}", self.code, self.detail)
-    }
-}
-
-impl Error for Problem {}
-
-/// An error with all its causes, for the places where it has to become text.
-pub fn cause_chain(error: &dyn Error) -> String {
-    let mut text = error.to_string();
-    let mut source = error.source();
-    while let Some(cause) = source {
-        let cause_text = cause.to_string();
-        if !text.contains(&cause_text) {
-            text = format!("{text}: {cause_text}");
-        }
-        source = cause.source();
-    }
-    text
-}

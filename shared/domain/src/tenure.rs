@@ -150,7 +150,9 @@ mod tests {
         let mut tenure = Tenure::NEVER;
         let [first, open, closed] = [(0, Some(10)), (10, None), (10, Some(15))]
             .map(|(from, to)| Interval { valid_from: Some(at(from)), valid_to: to.map(at) });
-        [open, first, closed].into_iter().for_each(|interval| tenure.put(interval));
+        for interval in [open, first, closed] {
+            tenure.put(interval);
+        }
         assert_eq!(tenure.intervals(), [first, closed]);
     }
 }

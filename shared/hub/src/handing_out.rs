@@ -7,9 +7,9 @@ use gridpost_config::{Config, Connection};
 use gridpost_runtime::Invocation;
 use gridpost_runtime::ports::CallError;
 
+use crate::mailbox_poll::PollRequest;
 use crate::poll::poll;
-use crate::report::{PollLine, Report};
-use crate::visit::PollRequest;
+use crate::report::{PollLine, PollReport};
 
 const MAILBOXES_PER_INVOCATION: usize = 10;
 /// A share whose helper has failed by then is polled here.
@@ -56,13 +56,14 @@ pub async fn poll_with_helpers(
             tracing::warn!(error, "could not hand mailboxes out, and polls them itself");
             return Polled { here: poll(invocation, &share).await, ..Polled::default() };
         }
-        let report = Report::default();
+        let report = PollReport::default();
         for task in share.tasks(config) {
             report.error(task.connection_id(), task.namespace(), format!("its poll did not report back: {error}"));
         }
         Polled { here: report.0.take().into_values().collect(), ..Polled::default() }
     };
-    let (mailboxes, mut all) = (Vec::from_iter(mailboxes), Polled::default());
+    let mailboxes = Vec::from_iter(mailboxes);
+    let mut all = Polled::default();
     for Polled { here, by_helpers } in join_all(mailboxes.chunks(MAILBOXES_PER_INVOCATION).enumerate().map(serve)).await
     {
         all.here.extend(here);

@@ -7,6 +7,7 @@ use gridpost_domain::{Code, ConnectionId, MessageTypeName};
 use gridpost_ledger::commands::Hearing;
 use gridpost_ledger::{Classification, Message, Result, Shelf, Summary};
 use gridpost_runtime::Store;
+use gridpost_runtime::ports::TimeRange;
 use jiff::Timestamp;
 
 use crate::listing::waiting_to_be_fetched;
@@ -22,7 +23,7 @@ pub async fn hearing_of(
     let mut all = BTreeMap::new();
     for connection in connections {
         let polled_until = polled_until(store, config, connection).await?;
-        let unread = waiting_to_be_fetched(store, connection).await?.iter().map(|it| it.received_at).collect();
+        let unread = waiting_to_be_fetched(store, connection).await?.iter().map(|it| it.received_at()).collect();
         all.insert(connection.clone(), Hearing { polled_until, unread });
     }
     if all.values().all(|hearing| hearing.polled_until.is_none()) {
@@ -30,7 +31,7 @@ pub async fn hearing_of(
     }
     for message in undecided_answers(store, config).await? {
         if let Some(hearing) = message.hub().and_then(|hub| all.get_mut(&hub.connection)) {
-            hearing.unread.push(message.received_at);
+            hearing.unread.push(message.received_at());
         }
     }
     Ok(all)
@@ -66,9 +67,9 @@ async fn undecided_answers(store: &Store, config: &Config) -> Result<Vec<Message
     };
     let mut keys = BTreeSet::new();
     for shelf in [Shelf::Held, Shelf::Due, Shelf::Failed, Shelf::Unheard] {
-        let summaries = store.browse(&shelf, (None, None), usize::MAX).await?;
+        let summaries = store.browse(&shelf, TimeRange::ALL, usize::MAX).await?;
         keys.extend(summaries.iter().filter(|it| may_be_one(it)).map(|it| Message::key_of(it.id)));
     }
     let messages = store.get_many::<Message>(&Vec::from_iter(keys)).await?.into_iter().flatten();
-    Ok(messages.filter(|it| it.is_unheard || !it.is_routed() && !it.state.is_final()).collect())
+    Ok(messages.filter(|it| it.is_unheard() || !it.phase().is_routed() && !it.state().is_final()).collect())
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use gridpost_config::Connection;
 use gridpost_domain::ConnectionId;
-use gridpost_ledger::{Draft, Entity, Key, Lease, Result};
+use gridpost_ledger::{Entity, Key, Lease, Result, Transaction};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::mailbox_poll::MailboxPoll;
 use crate::task::ListTask;
-use crate::visit::Visit;
 
 /// A little over the hub's minute, for the difference between two clocks.
 const LIST_WINDOW: Duration = Duration::from_millis(60_250);
@@ -50,6 +50,20 @@ pub struct ListHistory {
     pub has_note: bool,
 }
 
+/// A list that fits the hub's budget.
+#[derive(Clone, Copy)]
+pub(crate) struct ListTurn<'t> {
+    pub task: &'t ListTask<'t>,
+    pub not_before: Timestamp,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ListTimes {
+    /// As the list was counted before it was sent.
+    pub latest_arrival: Timestamp,
+    pub replied_at: Timestamp,
+}
+
 impl Entity for Mailbox {
     fn key(&self) -> Key {
         Self::key_of(&self.id)
@@ -70,18 +84,19 @@ impl Mailbox {
         let mut busy: Vec<Timestamp> =
             self.recent_lists.iter().map(|time| *time + LIST_WINDOW).filter(|free| *free > now).collect();
         busy.sort();
-        let (unused, surplus) = (limit.saturating_sub(busy.len()), busy.len().saturating_sub(limit));
+        let unused = limit.saturating_sub(busy.len());
+        let surplus = busy.len().saturating_sub(limit);
         std::iter::repeat_n(now, unused).chain(busy.into_iter().skip(surplus))
     }
 }
 
-impl Visit<'_> {
+impl MailboxPoll<'_> {
     pub(crate) async fn take_lease(&self) -> Result<Option<Mailbox>> {
-        let take = |draft: &mut Draft| {
+        let take = |transaction: &mut Transaction| {
             let new =
                 Mailbox { id: self.mailbox.clone(), lease: None, recent_lists: Vec::new(), lists: BTreeMap::new() };
-            let mut mailbox: Mailbox = draft.get(new.key())?.unwrap_or(new);
-            if mailbox.lease.is_some_and(|lease| lease.token != self.token && lease.until > draft.now) {
+            let mut mailbox: Mailbox = transaction.get(new.key())?.unwrap_or(new);
+            if mailbox.lease.is_some_and(|lease| lease.token != self.token && lease.until > transaction.now) {
                 return Ok(None);
             }
             mailbox.lease = Some(Lease { token: self.token, until: self.invocation.lease_end() });
@@ -91,9 +106,9 @@ impl Visit<'_> {
                 .filter(|task| task.connection.enabled && task.connection.mailbox() == self.mailbox)
                 .map(ListTask::key);
             for key in keys {
-                mailbox.lists.entry(key).or_default().first_wanted.get_or_insert(draft.now);
+                mailbox.lists.entry(key).or_default().first_wanted.get_or_insert(transaction.now);
             }
-            draft.put(&mailbox);
+            transaction.put(&mailbox);
             Ok(Some(mailbox))
         };
         loop {
@@ -109,14 +124,14 @@ impl Visit<'_> {
         self.update_mailbox(|mailbox, _| mailbox.lease = None).await.map(drop)
     }
 
-    /// Returns whether this visit still held the lease.
+    /// Returns whether this poll still held the lease.
     async fn update_mailbox(&self, change: impl Fn(&mut Mailbox, Timestamp)) -> Result<bool> {
-        let update = |draft: &mut Draft| {
-            let mailbox: Option<Mailbox> = draft.get(Mailbox::key_of(&self.mailbox))?;
+        let update = |transaction: &mut Transaction| {
+            let mailbox: Option<Mailbox> = transaction.get(Mailbox::key_of(&self.mailbox))?;
             let is_ours = |mailbox: &Mailbox| mailbox.lease.is_some_and(|lease| lease.token == self.token);
             let Some(mut mailbox) = mailbox.filter(is_ours) else { return Ok(false) };
-            change(&mut mailbox, draft.now);
-            draft.put(&mailbox);
+            change(&mut mailbox, transaction.now);
+            transaction.put(&mailbox);
             Ok(true)
         };
         self.invocation.store.apply(update).await
@@ -135,12 +150,12 @@ impl Visit<'_> {
     pub(crate) async fn end_list(
         &self,
         task: &ListTask<'_>,
-        (latest_arrival, answered_at): (Timestamp, Timestamp),
+        times: ListTimes,
         change: impl Fn(&mut ListHistory),
     ) -> Result<()> {
         let update = self.update_mailbox(|mailbox, _| {
-            if let Some(counted) = mailbox.recent_lists.iter_mut().find(|time| **time == latest_arrival) {
-                *counted = answered_at;
+            if let Some(counted) = mailbox.recent_lists.iter_mut().find(|time| **time == times.latest_arrival) {
+                *counted = times.replied_at;
             }
             change(mailbox.lists.entry(task.key()).or_default());
         });
@@ -153,7 +168,7 @@ impl Visit<'_> {
         mailbox: &Mailbox,
         connections: &[(&ConnectionId, &Connection)],
         tasks: &[&'t ListTask<'t>],
-    ) -> Vec<(&'t ListTask<'t>, Timestamp)> {
+    ) -> Vec<ListTurn<'t>> {
         let now = self.invocation.now();
         let mut ready = Vec::new();
         for (index, task) in tasks.iter().enumerate() {
@@ -161,9 +176,8 @@ impl Visit<'_> {
             let is_due =
                 self.request.force || last.is_none_or(|last| last + task.schedule.every <= now + TICK_TOLERANCE);
             // A namespace with no usable certificate must not use up a turn.
-            match self.session(task.connection_id(), task.connection, task.namespace()).await {
-                Ok(session) => {
-                    let expiry = session.certificates_expire_at();
+            match self.sessions.open_for(task).await {
+                Ok(expiry) => {
                     self.report.update(task.connection_id(), task.namespace(), |it| it.certificate_expires_at = expiry);
                     ready.extend(is_due.then_some(index));
                 }
@@ -184,6 +198,6 @@ impl Visit<'_> {
             self.report.note(tasks[index], format!("not listed: the hub allows {limit} list(s) a minute"));
         }
         ready.sort();
-        ready.into_iter().map(|index| tasks[index]).zip(turns).collect()
+        ready.into_iter().zip(turns).map(|(index, not_before)| ListTurn { task: tasks[index], not_before }).collect()
     }
 }

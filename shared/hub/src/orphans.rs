@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use gridpost_domain::ConnectionId;
-use gridpost_ledger::commands::orphan;
+use gridpost_ledger::commands::{Orphaned, orphan};
 use gridpost_ledger::{FetchPage, Result};
-use gridpost_runtime::Invocation;
-use gridpost_runtime::settings::Pointer;
+use gridpost_runtime::{Invocation, Pointer};
 
 use crate::listing::{is_long_ago, pages_of, tidy};
 
@@ -42,7 +41,9 @@ pub async fn mind_fetch_lists(invocation: &Invocation<'_>) -> Result<()> {
 
 async fn fail_all_on(invocation: &Invocation<'_>, page: &FetchPage) -> Result<()> {
     loop {
-        if let Some(learned) = invocation.store.apply(|draft| orphan(draft, invocation.settings.version, page)).await? {
+        if let Orphaned::All(learned) =
+            invocation.store.apply(|transaction| orphan(transaction, invocation.settings.version, page)).await?
+        {
             return tidy(&invocation.store, page, &learned).await;
         }
     }

@@ -1,47 +1,51 @@
 //! The protocol `datahub`: peek the oldest message of each category, store it, admit it, and only then dequeue it.
 
 use futures::future::join_all;
-use gridpost_config::Config;
+use gridpost_config::DatahubSettings;
 use gridpost_decide::classify;
-use gridpost_domain::{MessageId, PolledNamespace, State, sha256_hex, shorten};
+use gridpost_domain::{MessageId, PolledNamespace, State, shorten};
+use gridpost_ledger::commands::{self, Admitted};
 use gridpost_ledger::{
-    Classification, HubOrigin, Message, Origin, Overrides, PayloadFacts, Result, commands, keys, until,
+    Classification, HubOrigin, Incoming, Origin, Overrides, PayloadFacts, Result, Source, keys, until,
 };
 use gridpost_runtime::as_payload;
-use gridpost_runtime::ports::{Blob, CallError, Failure, HubSession, Peeked};
+use gridpost_runtime::ports::{Blob, CallError, Failure, Peeked, Peeking};
 use gridpost_runtime::settings::Settings;
-use jiff::Timestamp;
 
+use crate::mailbox::{ListTimes, ListTurn};
+use crate::mailbox_poll::{MailboxPoll, STARTING_PERCENT};
 use crate::task::ListTask;
-use crate::visit::{STARTING_PERCENT, Visit};
 
 /// To the mailbox, emptying a connection's categories counts as one list.
-pub(crate) async fn collect(visit: &Visit<'_>, turns: &[&(&ListTask<'_>, Timestamp)]) -> Result<()> {
-    for (task, not_before) in turns {
-        tokio::time::sleep(until(visit.invocation.now(), *not_before)).await;
-        let Ok(session) = visit.session(task.connection_id(), task.connection, task.namespace()).await else {
+pub(crate) async fn collect(poll: &MailboxPoll<'_>, settings: &DatahubSettings, turns: &[ListTurn<'_>]) -> Result<()> {
+    for ListTurn { task, not_before } in turns {
+        tokio::time::sleep(until(poll.invocation.now(), *not_before)).await;
+        let Ok(session) = poll.sessions.datahub(task, settings).await else {
             continue;
         };
-        let began_at = visit.invocation.now();
-        if !visit.begin_list(task, began_at).await? {
+        let began_at = poll.invocation.now();
+        if !poll.begin_list(task, began_at).await? {
             break;
         }
         let drain = async |category: &String| {
-            let outcome = Drain { visit, task, session: session.as_ref() }.empty(category).await;
+            let outcome = Drain { poll, task, session: session.as_ref() }.empty(category).await;
             let outcome = outcome.map_err(|error| format!("{category}: {}", shorten(&error.detail, 600)));
-            outcome.inspect_err(|detail| visit.report.error(task.connection_id(), task.namespace(), detail.clone()))
+            outcome.inspect_err(|detail| poll.report.error(task.connection_id(), task.namespace(), detail.clone()))
         };
-        let outcomes = join_all(task.connection.categories.iter().map(drain)).await;
-        let is_emptied = outcomes.iter().all(|outcome| *outcome == Ok(true));
+        let outcomes = join_all(settings.categories.iter().map(drain)).await;
+        let is_emptied = outcomes.iter().all(|outcome| *outcome == Ok(Left::Nothing));
         let error = outcomes.into_iter().find_map(Result::err);
-        let noted = visit.end_list(task, (began_at, began_at), |history| {
+        let noted = poll.end_list(task, ListTimes { latest_arrival: began_at, replied_at: began_at }, |history| {
             history.last_error.clone_from(&error);
-            if error.is_none() && !visit.request.dry_run {
+            if error.is_none() && !poll.request.dry_run {
                 history.last_success = Some(began_at);
-                history.last_emptied = is_emptied.then_some(began_at).or(history.last_emptied);
+                if is_emptied {
+                    history.last_emptied = Some(began_at);
+                }
                 // What is left over is not to wait for the schedule's next turn.
-                let is_done = !visit.request.force && visit.invocation.is_within(STARTING_PERCENT);
-                history.last_scheduled_success = is_done.then_some(began_at).or(history.last_scheduled_success);
+                if !poll.request.force && poll.invocation.is_within(STARTING_PERCENT) {
+                    history.last_scheduled_success = Some(began_at);
+                }
             }
         });
         noted.await?;
@@ -50,13 +54,20 @@ pub(crate) async fn collect(visit: &Visit<'_>, turns: &[&(&ListTask<'_>, Timesta
 }
 
 struct Drain<'a> {
-    visit: &'a Visit<'a>,
+    poll: &'a MailboxPoll<'a>,
     task: &'a ListTask<'a>,
-    session: &'a dyn HubSession,
+    session: &'a dyn Peeking,
 }
 
 fn during(call: &'static str) -> impl Fn(CallError) -> CallError {
     move |error| CallError { detail: format!("the {call} failed: {}", error.detail), ..error }
+}
+
+/// What a category still holds after a poll.
+#[derive(PartialEq, Eq)]
+enum Left {
+    Nothing,
+    Something,
 }
 
 enum Admission {
@@ -69,19 +80,20 @@ enum Admission {
 }
 
 impl Drain<'_> {
-    /// Returns whether nothing is left.
-    async fn empty(&self, category: &str) -> Result<bool, CallError> {
-        let (Visit { invocation, request, report, .. }, task) = (self.visit, self.task);
+    async fn empty(&self, category: &str) -> Result<Left, CallError> {
+        let MailboxPoll { invocation, request, report, .. } = self.poll;
+        let task = self.task;
         let timeout = || invocation.call_timeout(task.connection.timeout);
-        let (mut dequeued, mut doubted) = (None, None::<Peeked>);
+        let mut dequeued = None;
+        let mut doubted = None::<Peeked>;
         while invocation.is_within(STARTING_PERCENT) {
             let Some(peeked) = self.session.peek(category, timeout()).await.map_err(during("peek"))? else {
-                return Ok(true);
+                return Ok(Left::Nothing);
             };
             let earlier = doubted.take().filter(|earlier| earlier.hub_id == peeked.hub_id);
             report.update(task.connection_id(), task.namespace(), |line| line.listed += usize::from(earlier.is_none()));
             if request.dry_run {
-                return Ok(false);
+                return Ok(Left::Something);
             } else if dequeued.as_ref() == Some(&peeked.hub_id) {
                 return Err(CallError::denial(format!("the hub gives {} again after its dequeue", peeked.hub_id)));
             }
@@ -97,96 +109,84 @@ impl Drain<'_> {
                     doubted = Some(peeked);
                     continue;
                 }
-                Admission::Unscheduled => return Ok(false),
+                Admission::Unscheduled => return Ok(Left::Something),
             }
             self.session.dequeue(&peeked.hub_id, timeout()).await.map_err(during("dequeue"))?;
             dequeued = Some(peeked.hub_id);
         }
         report.note(task, "the rest is left for the next poll");
-        Ok(false)
+        Ok(Left::Something)
     }
 
     /// `is_confirmed` says that the peek before gave the same bytes.
-    async fn admit(&self, Peeked { hub_id, blob }: &Peeked, is_confirmed: bool) -> Result<Admission> {
-        let invocation = self.visit.invocation;
+    async fn admit(&self, peeked: &Peeked, is_confirmed: bool) -> Result<Admission> {
+        let Peeked { hub_id, blob } = peeked;
+        let invocation = self.poll.invocation;
         let settings = invocation.latest_settings().await?;
-        let id = MessageId::from_hub(self.task.connection_id(), hub_id);
-        let Some((message, classification)) = self.message_for(&settings.config, id, hub_id, blob) else {
-            return Ok(Admission::Unscheduled);
-        };
-        let has_type = !Classification::is_unknown(&classification.message_type);
+        let Some(incoming) = self.incoming(&settings, peeked) else { return Ok(Admission::Unscheduled) };
+        let has_type = !Classification::is_unknown(&incoming.classification.message_type);
         if !has_type && !is_confirmed {
             return Ok(Admission::InDoubt);
         }
-        let Some(known) = self.enter(&settings, message.clone(), &classification, blob).await? else {
+        let Admitted::Known(known) = self.store_and_admit(&settings, incoming.clone(), blob).await? else {
             return Ok(Admission::New);
         };
-        let sha256 = sha256_hex(&blob.bytes);
-        let was_useless = Classification::is_unknown(&known.message_type) || known.state == State::Rejected;
-        if !has_type || !was_useless || known.payload.is_some_and(|payload| payload.sha256 == sha256) {
+        let sha256 = &incoming.payload.sha256;
+        let was_useless = Classification::is_unknown(known.message_type()) || known.state() == State::Rejected;
+        if !has_type || !was_useless || known.payload().is_some_and(|payload| payload.sha256 == *sha256) {
             return Ok(Admission::Known);
         }
-        // What an earlier poll stored was damaged. A verdict is final, so these bytes are a message of their own.
-        let whole =
-            Message { id: MessageId::from_hub(self.task.connection_id(), &format!("{hub_id} {sha256}")), ..message };
-        let reason = format!("a later peek gave other bytes, which are message {}", whole.id);
-        let was_known = self.enter(&settings, whole, &classification, blob).await?.is_some();
-        invocation.store.apply(|draft| commands::dismiss(draft, "gridpost", id, &reason)).await?;
-        Ok(if was_known { Admission::Known } else { Admission::New })
+        // What an earlier poll stored was damaged. A decision is final, so these bytes are a message of their own.
+        let own_id = MessageId::from_hub(self.task.connection_id(), &format!("{hub_id} {sha256}"));
+        let whole = Incoming { payload: PayloadFacts { id: own_id, ..incoming.payload }, ..incoming };
+        let admitted = self.store_and_admit(&settings, whole, blob).await?;
+        let reason = format!("a later peek gave other bytes, which are message {own_id}");
+        invocation.store.apply(|transaction| commands::dismiss(transaction, "gridpost", known.id(), &reason)).await?;
+        Ok(match admitted {
+            Admitted::New(_) => Admission::New,
+            Admitted::Known(_) => Admission::Known,
+        })
     }
 
-    /// Returns the message that the ledger had under this id before, if it had one.
-    async fn enter(
-        &self,
-        settings: &Settings,
-        mut message: Message,
-        classification: &Classification,
-        blob: &Blob,
-    ) -> Result<Option<Message>> {
-        let (invocation, id) = (self.visit.invocation, message.id);
-        invocation.store.enter_keys(&message, &classification.keys).await?;
-        classification.apply_to(&mut message);
-        message.reply = self.keep(id, blob).await?;
-        message.payload =
-            Some(PayloadFacts { id, sha256: sha256_hex(&blob.bytes), size: blob.bytes.len(), wrapper: None });
-        message.config_version = settings.version;
-        message.note_reception(invocation.now());
-        let (stored, was_known) =
-            invocation.store.apply(|draft| commands::submit(draft, &settings.config, &message)).await?;
-        Ok(was_known.then_some(stored))
+    async fn store_and_admit(&self, settings: &Settings, mut incoming: Incoming, blob: &Blob) -> Result<Admitted> {
+        incoming.reply_number = self.keep(incoming.payload.id, blob).await?;
+        incoming.stored_at = self.poll.invocation.now();
+        self.poll.invocation.store.admit(&settings.config, &incoming).await
     }
 
-    /// Whatever it holds. What cannot be read or has no type is for `process` to reject or fail.
-    fn message_for(
-        &self,
-        config: &Config,
-        id: MessageId,
-        hub_id: &str,
-        blob: &Blob,
-    ) -> Option<(Message, Classification)> {
-        let (connection, namespace) = (self.task.connection_id(), self.task.namespace());
-        let mut tasks = ListTask::all(config);
+    /// Whatever it holds: what has no type is for `process` to reject or fail. `None` if no schedule has this poll now.
+    fn incoming(&self, settings: &Settings, peeked: &Peeked) -> Option<Incoming> {
+        let connection = self.task.connection_id();
+        let namespace = self.task.namespace();
+        let mut tasks = ListTask::all(&settings.config);
         tasks.retain(|task| task.connection_id() == connection && task.namespace() == namespace);
-        let (first, none) = (tasks.first()?, Overrides::default());
-        let classification = classify(first.config_set, as_payload(blob, None), None, None, &none);
-        let classification = classification.unwrap_or_else(|| Classification::unknown(&none));
+        let first = tasks.first()?;
+        let no_overrides = Overrides::default();
+        let classification = classify(first.config_set, as_payload(&peeked.blob, None), None, None, &no_overrides);
+        let classification = classification.unwrap_or_else(|| Classification::unknown(&no_overrides));
         let task = tasks.iter().find(|task| task.types.contains(&classification.message_type)).unwrap_or(first);
-        let origin = Origin::Hub(HubOrigin {
-            connection: connection.clone(),
-            hub_id: hub_id.to_owned(),
-            inbound_source: task.connection.inbound_source.clone(),
-            content_type: None,
-            correlation_id: None,
-            sender: None,
-        });
-        let (polled, now) = (PolledNamespace(namespace.clone()), self.visit.invocation.now());
-        let message = Message::new(id, origin, polled, classification.message_type.clone(), now);
-        Some((Message { fallback: task.polled.fallback.clone(), ..message }, classification))
+        let now = self.poll.invocation.now();
+        let source = Source {
+            origin: Origin::Hub(HubOrigin::new(connection, &peeked.hub_id, &task.connection.inbound_source)),
+            polled: PolledNamespace(namespace.clone()),
+            fallback: task.polled.fallback.clone(),
+            received_at: now,
+        };
+        let payload = PayloadFacts::of(MessageId::from_hub(connection, &peeked.hub_id), &peeked.blob.bytes);
+        Some(Incoming {
+            source,
+            classification,
+            payload,
+            reply_number: 0,
+            stored_at: now,
+            config_version: settings.version,
+        })
     }
 
     /// Returns which of the message's replies these bytes are. Another peek of it may have given others.
     async fn keep(&self, id: MessageId, blob: &Blob) -> Result<u32> {
-        let (services, mut number) = (self.visit.invocation.services, 0);
+        let services = self.poll.invocation.services;
+        let mut number = 0;
         while !services.data.create(&keys::reply(id, number), blob.clone()).await?
             && services.stored(&keys::reply(id, number)).await?.bytes != blob.bytes
         {

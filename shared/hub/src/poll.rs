@@ -12,20 +12,25 @@ use gridpost_runtime::settings::Settings;
 use gridpost_runtime::{Invocation, Slots};
 use tokio::sync::Semaphore;
 
-use crate::report::{PollLine, Report};
+use crate::mailbox::ListTurn;
+use crate::mailbox_poll::{MailboxPoll, PollRequest};
+use crate::report::{PollLine, PollReport};
+use crate::sessions::{Sessions, SoapConnection};
 use crate::task::ListTask;
-use crate::visit::{PollRequest, Visit};
 use crate::{listing, peeking};
 
 pub async fn poll(invocation: &Invocation<'_>, request: &PollRequest) -> Vec<PollLine> {
-    let report = Report::default();
+    let report = PollReport::default();
     let work = async |invocation: &Invocation<'_>| {
         // What was listed after an `apply` is fetched under that configuration, and under no older one.
-        if let Some(settings) = visit_mailboxes(invocation, request, &report).await {
-            let (mut renewed, request) = (invocation.clone(), PollRequest { only_fetch: true, ..request.clone() });
+        if let Some(settings) = poll_mailboxes(invocation, request, &report).await {
+            let mut renewed = invocation.clone();
+            let request = PollRequest { only_fetch: true, ..request.clone() };
             renewed.settings = settings;
-            report.0.borrow_mut().values_mut().for_each(|line| line.pending = 0);
-            visit_mailboxes(&renewed, &request, &report).await;
+            for line in report.0.borrow_mut().values_mut() {
+                line.pending = 0;
+            }
+            poll_mailboxes(&renewed, &request, &report).await;
         }
     };
     invocation.with_outbox(work).await;
@@ -33,7 +38,11 @@ pub async fn poll(invocation: &Invocation<'_>, request: &PollRequest) -> Vec<Pol
 }
 
 /// Returns the configuration that has replaced the invocation's, if a list has come across one.
-async fn visit_mailboxes(invocation: &Invocation<'_>, request: &PollRequest, report: &Report) -> Option<Rc<Settings>> {
+async fn poll_mailboxes(
+    invocation: &Invocation<'_>,
+    request: &PollRequest,
+    report: &PollReport,
+) -> Option<Rc<Settings>> {
     let newer_settings = Cell::new(None);
     let tasks = request.tasks(invocation.config());
     for task in tasks.iter().filter(|task| !task.connection.enabled) {
@@ -48,11 +57,12 @@ async fn visit_mailboxes(invocation: &Invocation<'_>, request: &PollRequest, rep
             mailboxes.entry(connection.mailbox()).or_default().push((id, connection));
         }
     }
-    let visit = async |(mailbox, connections): (&String, &Vec<(&ConnectionId, &Connection)>)| {
+    let poll_mailbox = async |(mailbox, connections): (&String, &Vec<(&ConnectionId, &Connection)>)| {
         let is_here = |task: &&ListTask<'_>| connections.iter().any(|(id, _)| *id == task.connection_id());
-        let tasks: Vec<&ListTask<'_>> = tasks.iter().filter(is_here).filter(|_| !request.only_fetch).collect();
+        let tasks: Vec<&ListTask<'_>> =
+            if request.only_fetch { Vec::new() } else { tasks.iter().filter(is_here).collect() };
         let parallel = connections.iter().map(|(_, connection)| connection.max_parallel_gets).min().unwrap_or(1);
-        let visit = Visit {
+        let poll = MailboxPoll {
             invocation,
             request,
             report,
@@ -64,31 +74,38 @@ async fn visit_mailboxes(invocation: &Invocation<'_>, request: &PollRequest, rep
             listed: RefCell::default(),
             recorded: RefCell::default(),
             newer_settings: &newer_settings,
-            sessions: RefCell::default(),
+            sessions: Sessions::new(invocation),
         };
-        if let Err(error) = visit.run(connections, &tasks).await {
-            tasks.iter().for_each(|task| report.error(task.connection_id(), task.namespace(), cause_chain(&error)));
+        if let Err(error) = poll.run(connections, &tasks).await {
+            for task in &tasks {
+                report.error(task.connection_id(), task.namespace(), cause_chain(&error));
+            }
         }
     };
-    let visits = join_all(mailboxes.iter().map(visit));
-    if tokio::time::timeout(invocation.working_time(), visits).await.is_err() {
+    let polls = join_all(mailboxes.iter().map(poll_mailbox));
+    if tokio::time::timeout(invocation.working_time(), polls).await.is_err() {
         tracing::warn!("the poll ran out of time; the next one carries on");
     }
     newer_settings.take()
 }
 
-impl Visit<'_> {
+impl MailboxPoll<'_> {
     async fn run(&self, connections: &[(&ConnectionId, &Connection)], tasks: &[&ListTask<'_>]) -> Result<()> {
         let Some(mailbox) = self.take_lease().await? else {
-            tasks.iter().for_each(|task| self.report.note(task, "not polled: another poll is still running"));
+            for task in tasks {
+                self.report.note(task, "not polled: another poll is still running");
+            }
             return Ok(());
         };
         let turns = self.share_list_budget(&mailbox, connections, tasks).await;
         let poll_connection = async |(id, connection): &(&ConnectionId, &Connection)| {
-            let own: Vec<_> = turns.iter().filter(|(task, _)| task.connection_id() == *id).collect();
-            match connection.protocol {
-                Protocol::ListGet | Protocol::MmcHub => listing::collect(self, (id, connection), &own, &mailbox).await,
-                Protocol::Datahub => peeking::collect(self, &own).await,
+            let own: Vec<ListTurn<'_>> =
+                turns.iter().filter(|turn| turn.task.connection_id() == *id).copied().collect();
+            match &connection.protocol {
+                Protocol::ListGet(settings) | Protocol::MmcHub(settings) => {
+                    listing::collect(self, SoapConnection { id, connection, settings }, &own, &mailbox).await
+                }
+                Protocol::Datahub(settings) => peeking::collect(self, settings, &own).await,
             }
         };
         let outcomes = join_all(connections.iter().map(poll_connection)).await;

@@ -24,9 +24,9 @@ pub struct PollLine {
 }
 
 #[derive(Default)]
-pub(crate) struct Report(pub RefCell<BTreeMap<(ConnectionId, NamespaceId), PollLine>>);
+pub(crate) struct PollReport(pub RefCell<BTreeMap<(ConnectionId, NamespaceId), PollLine>>);
 
-impl Report {
+impl PollReport {
     pub fn update(&self, connection: &ConnectionId, namespace: &NamespaceId, change: impl FnOnce(&mut PollLine)) {
         let mut lines = self.0.borrow_mut();
         let line = lines.entry((connection.clone(), namespace.clone())).or_insert_with(|| PollLine {

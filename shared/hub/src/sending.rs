@@ -3,20 +3,25 @@
 use bytes::Bytes;
 use gridpost_config::HubTarget;
 use gridpost_domain::sha256_hex;
-use gridpost_ledger::commands::{Announcement, Claimed, SERIES_PER_TRANSACTION, announce, announce_series};
-use gridpost_ledger::{Clue, keys};
+use gridpost_ledger::commands::{Announced, Announcement, Claimed, SERIES_PER_TRANSACTION, announce, announce_series};
+use gridpost_ledger::{CorrelationKey, keys};
+use gridpost_market::Parties;
+use gridpost_market::quotes::series_ids_in;
 use gridpost_runtime::Invocation;
 use gridpost_runtime::ports::{Blob, CallError, Delivery, Failure, Outgoing, Taken};
-use gridpost_xml::quotes::series_ids_in;
 use gridpost_xml::soap::Addressing;
-use gridpost_xml::{Document, Parties, Payload};
+use gridpost_xml::{Document, Payload};
 
-/// It came to no call.
-pub struct Unsent(pub CallError);
+/// Why the hub does not have the document, as far as we know.
+pub enum Untaken {
+    /// It came to no call.
+    NotSent(CallError),
+    Failed(CallError),
+}
 
-impl<E: Into<CallError>> From<E> for Unsent {
+impl<E: Into<CallError>> From<E> for Untaken {
     fn from(error: E) -> Self {
-        Self(error.into())
+        Self::NotSent(error.into())
     }
 }
 
@@ -25,25 +30,27 @@ pub async fn send(
     claimed: &Claimed,
     target: &HubTarget,
     delivery: &Delivery<'_>,
-) -> Result<Result<Taken, CallError>, Unsent> {
+) -> Result<Taken, Untaken> {
     let impossible = |reason: String| CallError::new(Failure::Permanent, reason);
-    let (config, message) = (invocation.config(), &claimed.message);
+    let config = invocation.config();
+    let message = &claimed.message;
     let found = config.connections.get(&target.connection).zip(config.namespaces.get(message.namespace()));
     let (connection, namespace) =
         found.ok_or_else(|| impossible("its connection or namespace has been removed".into()))?;
     if connection.protocol.is_soap() && namespace.source_ean.is_none() && target.receiver_id.is_some() {
         return Err(impossible(format!("namespace {} has no `source_ean`", message.namespace())).into());
     }
-    let correlation_id = message.id.related("correlation").to_string();
+    let correlation_id = message.id().related("correlation").to_string();
+    let carrier_id = connection.protocol.soap().and_then(|soap| soap.dialect.carrier_id.as_ref());
     let addressing = Addressing {
-        technical_message_id: Some(message.id.related("sending").to_string()),
+        technical_message_id: Some(message.id().related("sending").to_string()),
         correlation_id: Some(correlation_id.clone()),
         sender_id: namespace.source_ean.as_ref().map(ToString::to_string),
         receiver_id: target.receiver_id.clone(),
-        carrier_id: Some(connection.dialect.carrier_id.as_ref().unwrap_or(&connection.receiver_ean).to_string()),
+        carrier_id: Some(carrier_id.unwrap_or(&connection.receiver_ean).to_string()),
         content_type: target.content_type.clone(),
     };
-    let session = invocation.services.hub.open(connection, namespace).await?;
+    let session = invocation.services.hubs.open_for_sending(connection, namespace).await?;
     let body = Payload::new(&delivery.body);
     let document = Document::extract(body).map_err(|problem| impossible(problem.to_string()))?;
     let request = Bytes::from(session.wrap_document(document.element(), addressing)?);
@@ -51,27 +58,28 @@ pub async fn send(
     drop(document);
 
     let sha256 = &sha256_hex(&request);
-    let request_key = &keys::sent(message.id, sha256);
+    let request_key = &keys::sent(message.id(), sha256);
     invocation.services.data.create(request_key, Blob::new(request.clone(), "text/xml")).await?;
     // NEDU's answers quote the series' id, and all others the document's.
     let Parties { document_id, series_id, revision, .. } = Parties::read(body);
-    let references = document_id.iter().chain(&series_id).map(|id| Clue::Reference(id));
-    let clues = &Vec::from_iter(references.chain([Clue::Correlation(&correlation_id)]));
+    let references = document_id.iter().chain(&series_id).map(|id| CorrelationKey::Reference(id));
+    let keys = &Vec::from_iter(references.chain([CorrelationKey::Correlation(&correlation_id)]));
     let announcement = Announcement {
         connection: &target.connection,
         request_key,
         sha256,
-        clues,
+        keys,
         revision: revision.as_deref(),
         terms: target.answer,
     };
     for some in Vec::from_iter(series).chunks(SERIES_PER_TRANSACTION) {
-        invocation.store.apply(|draft| announce_series(draft, message.id, &announcement, some)).await?;
+        invocation.store.apply(|transaction| announce_series(transaction, message.id(), &announcement, some)).await?;
     }
-    let is_repeated = invocation.store.apply(|draft| announce(draft, claimed, &announcement)).await?;
+    let announced = invocation.store.apply(|transaction| announce(transaction, claimed, &announcement)).await?;
     let timeout = invocation.call_timeout(delivery.interface.timeout);
-    match is_repeated.filter(|_| !timeout.is_zero()) {
-        Some(is_repeated) => Ok(session.send(Outgoing { request, target, is_repeated, timeout }).await),
-        None => Err(CallError::new(Failure::NotAttempted, "the function ran out of time before the call").into()),
+    if announced == Announced::ClaimLost || timeout.is_zero() {
+        return Err(CallError::new(Failure::NotAttempted, "the function ran out of time before the call").into());
     }
+    let is_repeated = announced == Announced::Again;
+    session.send(Outgoing { request, target, is_repeated, timeout }).await.map_err(Untaken::Failed)
 }

@@ -1,5 +1,6 @@
-use gridpost_config::{Config, ConfigSet, Connection, MessageType, Protocol, Schedule, ScheduledNamespace};
+use gridpost_config::{Config, ConfigSet, Connection, MessageType, ProtocolName, Schedule, ScheduledNamespace};
 use gridpost_domain::{ConnectionId, MessageTypeName, NamespaceId, Qos};
+use gridpost_runtime::ports::WantedType;
 use gridpost_xml::soap::Listed;
 
 /// One list request that the schedule asks for.
@@ -17,7 +18,7 @@ impl<'c> ListTask<'c> {
         let mut tasks = Vec::new();
         for schedule in &config.schedules {
             let Some(connection) = config.connections.get(&schedule.connection) else { continue };
-            let types_per_list = if connection.protocol == Protocol::ListGet { 1 } else { usize::MAX };
+            let types_per_list = if connection.protocol.name() == ProtocolName::ListGet { 1 } else { usize::MAX };
             for polled in &schedule.namespaces {
                 let Some(config_set) = config.config_set_of(&polled.namespace) else { continue };
                 let lists = schedule.message_types.chunks(types_per_list);
@@ -36,13 +37,14 @@ impl<'c> ListTask<'c> {
     }
 
     pub(crate) fn key(&self) -> String {
-        let only_type = self.types.first().filter(|_| self.connection.protocol == Protocol::ListGet);
+        let only_type =
+            if self.connection.protocol.name() == ProtocolName::ListGet { self.types.first() } else { None };
         format!("{}/{}/{}", self.schedule.id, self.namespace(), only_type.map_or("", MessageTypeName::as_str))
     }
 
-    pub fn types_with_content_types(&self) -> Vec<(&'c MessageTypeName, Option<&'c str>)> {
+    pub fn wanted_types(&self) -> Vec<WantedType<'c>> {
         let content_type = |name| self.config_set.message_types.get(name)?.content_type.as_deref();
-        self.types.iter().map(|name| (name, content_type(name))).collect()
+        self.types.iter().map(|name| WantedType { name, content_type: content_type(name) }).collect()
     }
 
     /// The type of a listed entry, if the schedule names it.
@@ -56,10 +58,10 @@ impl<'c> ListTask<'c> {
         match by_root {
             Some(found) => self.types.iter().find(|name| *name == found.name),
             None => self
-                .types_with_content_types()
+                .wanted_types()
                 .into_iter()
-                .find(|(_, own)| own.is_some() && *own == content_type)
-                .map(|(name, _)| name),
+                .find(|wanted| content_type.is_some() && wanted.content_type == content_type)
+                .map(|wanted| wanted.name),
         }
     }
 
@@ -76,7 +78,7 @@ impl<'c> ListTask<'c> {
             candidates.retain(is_named);
         }
         // The request of this protocol asks for one type.
-        let is_asked_for = self.connection.protocol == Protocol::ListGet && entry.root.is_none();
+        let is_asked_for = self.connection.protocol.name() == ProtocolName::ListGet && entry.root.is_none();
         match types.get(wanted) {
             Some(own) if is_asked_for || candidates.iter().all(|it| it.qos != Qos::ExactlyOnceInOrder) => own.qos,
             _ => Qos::ExactlyOnceInOrder,

@@ -1,16 +1,25 @@
 //! A hub's answer finds the message that it is about, and settles it.
+//!
+//! What must hold:
+//! - An answer never settles another tenant's message. Where two tenants' messages fit, it settles neither.
+//! - One answer settles at most one message, however often the hub sends it. Its fingerprint is kept for that.
+//! - An answer may come before the reply to the call that it is about. So it settles a message whoever holds the lease.
+//! - A refusal is never lost: that of one series outweighs an earlier yes to another.
+//!
+//! Ids are not unique, since revisions share one and a retry sends it again. So the search starts from all the messages
+//! that were sent under the ids that the answer quotes, and narrows them down.
 
 use std::collections::BTreeSet;
 
-use gridpost_domain::{AnswerState, Code, ConnectionId, NamespaceId, Problem, Quoted, Reasons, State};
+use gridpost_domain::{Code, ConnectionId, HubVerdict, NamespaceId, Problem, Quoted, Reasons, State};
 
-use crate::draft::{Applied, Draft};
-use crate::event::{Event, Happened};
+use crate::event::{Event, Happened, Step};
+use crate::expectation::{CorrelationKey, Expectation, SentDocument};
 use crate::identity::withdraw_refused;
-use crate::message::{Message, Stage};
+use crate::message::Message;
 use crate::moves::finish;
 use crate::phase::Ending;
-use crate::sent::{Clue, Expectation};
+use crate::transaction::{Applied, Transaction};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct HubAnswer {
@@ -21,7 +30,7 @@ pub struct HubAnswer {
     /// The namespaces that have the EAN which it is addressed to.
     pub addressees: Vec<NamespaceId>,
     pub fingerprint: String,
-    pub verdict: AnswerState,
+    pub verdict: HubVerdict,
     /// It says no in so many words, and does not merely fail to say yes.
     pub is_plain_refusal: bool,
     pub reasons: Reasons,
@@ -29,16 +38,68 @@ pub struct HubAnswer {
     pub says_repeated: bool,
 }
 
+#[derive(Debug, Clone, PartialEq)]
+pub struct MatchedAnswer {
+    /// The namespace of the message that it is about.
+    pub sender: NamespaceId,
+    pub answer: HubAnswer,
+}
+
+/// Whether the history of the message that is settled may lead to the answer's payload.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AnswerPayload {
+    Shown,
+    /// It may hold something of another tenant's.
+    Withheld,
+}
+
 impl HubAnswer {
-    fn by_reference(&self, draft: &Draft, connection: &ConnectionId) -> Applied<Option<Expectation>> {
+    /// `None` where there is no such message, or it is not yet clear which. `carrier` is the message that it came as.
+    pub fn subject(&self, transaction: &Transaction, carrier: &Message) -> Applied<Option<Message>> {
+        let Some(hub) = carrier.hub() else { return Ok(None) };
+        let correlated = self.by_correlation_id(transaction, &hub.connection)?;
+        let documents = self.documents_that_fit(transaction, &hub.connection, correlated.as_ref())?;
+        transaction.prefetch(documents.iter().map(|document| Message::key_of(document.message_id)))?;
+        let mut candidates = Vec::new();
+        for document in &documents {
+            candidates.extend(transaction.get::<Message>(Message::key_of(document.message_id))?);
+        }
+        // Two tenants on one connection may each have a document of that name, and so may one that we did not send.
+        if (correlated.is_none() || candidates.len() > 1) && !self.addressees.is_empty() {
+            candidates.retain(|candidate| self.addressees.contains(candidate.namespace()));
+        }
+        // One that the hub turned away at the door is not what it has judged.
+        if candidates.iter().any(may_have_arrived) {
+            candidates.retain(may_have_arrived);
+        }
+        let has_strange_id = self.correlation_id.is_some() && correlated.is_none();
+        // The call that is under way may yet bring that id.
+        let is_any_under_way = candidates.iter().any(|candidate| candidate.phase.is_running(transaction.now));
+        if has_strange_id && candidates.len() > 1 && is_any_under_way {
+            return Ok(None);
+        }
+        let tenants: BTreeSet<&NamespaceId> = candidates.iter().map(Message::namespace).collect();
+        if tenants.len() > 1 {
+            return Ok(None);
+        }
+        Ok(likeliest(&candidates, has_strange_id).cloned())
+    }
+
+    fn by_correlation_id(&self, transaction: &Transaction, connection: &ConnectionId) -> Applied<Option<Expectation>> {
+        let Some(id) = &self.correlation_id else { return Ok(None) };
+        let expectation = Expectation::read(transaction, connection, CorrelationKey::Correlation(id))?;
+        Ok(if expectation.sent.is_empty() { None } else { Some(expectation) })
+    }
+
+    fn by_reference(&self, transaction: &Transaction, connection: &ConnectionId) -> Applied<Option<Expectation>> {
         let Some(id) = self.reference.as_deref() else { return Ok(None) };
-        let clues: &[Clue<'_>] = match self.quoted {
-            Quoted::Document => &[Clue::Reference(id)],
-            Quoted::Series => &[Clue::Series(id), Clue::Reference(id)],
-            Quoted::Either => &[Clue::Reference(id), Clue::Series(id)],
+        let keys: &[CorrelationKey<'_>] = match self.quoted {
+            Quoted::Document => &[CorrelationKey::Reference(id)],
+            Quoted::Series => &[CorrelationKey::Series(id), CorrelationKey::Reference(id)],
+            Quoted::Either => &[CorrelationKey::Reference(id), CorrelationKey::Series(id)],
         };
-        for clue in clues {
-            let expectation = Expectation::read(draft, connection, *clue)?;
+        for key in keys {
+            let expectation = Expectation::read(transaction, connection, *key)?;
             if !expectation.sent.is_empty() {
                 return Ok(Some(expectation));
             }
@@ -46,106 +107,112 @@ impl HubAnswer {
         Ok(None)
     }
 
-    /// `None` where there is no such message, or it is not yet clear which. `answer` is the message that it came as.
-    pub fn subject(&self, draft: &Draft, answer: &Message) -> Applied<Option<Message>> {
-        let Some(connection) = answer.hub().map(|hub| &hub.connection) else { return Ok(None) };
-        let correlated =
-            self.correlation_id.as_deref().map(|id| Expectation::read(draft, connection, Clue::Correlation(id)));
-        let correlated = correlated.transpose()?.filter(|it| !it.sent.is_empty());
-        let mut namesakes = self.by_reference(draft, connection)?.map(|it| it.sent).unwrap_or_default();
-        namesakes.retain(|it| {
-            it.revision.as_ref().zip(self.revision.as_ref()).is_none_or(|(own, quoted)| is_same_revision(own, quoted))
-        });
-        if let Some(correlated) = &correlated {
-            namesakes.retain(|it| correlated.has(it.message_id));
-            if namesakes.is_empty() {
-                namesakes.clone_from(&correlated.sent);
+    /// Oldest first. Where the correlation id and the reference disagree, the correlation id counts.
+    fn documents_that_fit(
+        &self,
+        transaction: &Transaction,
+        connection: &ConnectionId,
+        correlated: Option<&Expectation>,
+    ) -> Applied<Vec<SentDocument>> {
+        let referenced = self.by_reference(transaction, connection)?;
+        let mut documents = referenced.map(|expectation| expectation.sent).unwrap_or_default();
+        if let Some(quoted) = &self.revision {
+            documents.retain(|document| document.revision.as_ref().is_none_or(|own| is_same_revision(own, quoted)));
+        }
+        if let Some(correlated) = correlated {
+            documents.retain(|document| correlated.has(document.message_id));
+            if documents.is_empty() {
+                documents.clone_from(&correlated.sent);
             }
         }
-        if let Some(settled) = namesakes.iter().find(|it| it.answered_by.as_ref() == Some(&self.fingerprint)) {
-            namesakes = vec![settled.clone()];
+        match documents.iter().find(|document| document.answered_by.as_ref() == Some(&self.fingerprint)) {
+            Some(settled_by_this) => Ok(vec![settled_by_this.clone()]),
+            None => Ok(documents),
         }
-        draft.prefetch(namesakes.iter().map(|it| Message::key_of(it.message_id)))?;
-        let mut candidates = Vec::new();
-        for namesake in &namesakes {
-            candidates.extend(draft.get::<Message>(Message::key_of(namesake.message_id))?);
-        }
-        // Two tenants on one connection may each have a document of that name, and so may one that we did not send.
-        if (correlated.is_none() || candidates.len() > 1) && !self.addressees.is_empty() {
-            candidates.retain(|it| self.addressees.contains(it.namespace()));
-        }
-        // One that the hub turned away at the door is not what it has judged.
-        let may_have_arrived =
-            |it: &Message| it.job.attempts > it.job.refusals || it.sent.as_ref().is_some_and(|it| it.was_taken);
-        if candidates.iter().any(may_have_arrived) {
-            candidates.retain(may_have_arrived);
-        }
-        let has_strange_id = self.correlation_id.is_some() && correlated.is_none();
-        // The call that is under way may yet bring that id.
-        let is_early =
-            has_strange_id && candidates.len() > 1 && candidates.iter().any(|it| it.job.is_running(draft.now));
-        if is_early || BTreeSet::from_iter(candidates.iter().map(Message::namespace)).len() > 1 {
-            return Ok(None);
-        }
-        let open = || candidates.iter().filter(|it| it.sent.as_ref().is_some_and(|sent| sent.answer_id.is_none()));
-        let has_lost_a_reply = |it: &&Message| it.sent.as_ref().is_some_and(|sent| sent.is_repeated || !sent.was_taken);
-        let likeliest = open().find(|it| has_strange_id && has_lost_a_reply(it));
-        let waiting = open().find(|it| !it.state.is_final());
-        Ok(likeliest.or(waiting).or(open().next_back()).or(candidates.last()).cloned())
     }
 
     /// The first verdict stands, unless it was a yes and this refuses one of the series. Later ones are only noted.
-    ///
-    /// The subject's history leads to the answer's payload only if that `is_its_own`, and holds nothing of another's.
     pub(crate) fn settle(
         &self,
-        draft: &mut Draft,
-        answer: &Message,
+        transaction: &mut Transaction,
+        carrier: &Message,
         mut subject: Message,
-        is_its_own: bool,
+        payload: AnswerPayload,
     ) -> Applied<()> {
         let is_noted =
-            |event: &Event| matches!(event.happened, Happened::Answered { answer_id, .. } if answer_id == answer.id);
+            |event: &Event| matches!(event.happened, Happened::Answered { answer_id, .. } if answer_id == carrier.id);
         if subject.history.iter().any(is_noted) {
             return Ok(());
         }
         let mut sent = subject.sent.take().unwrap_or_default();
         let is_verdict = !(self.says_repeated && sent.is_repeated);
-        let is_on_its_way = matches!(subject.stage, Stage::Deliver(_) | Stage::Await(_));
-        let refuses_a_series = self.quoted == Quoted::Series && self.verdict == AnswerState::Refused;
+        let refuses_a_series = self.quoted == Quoted::Series && self.verdict == HubVerdict::Refused;
         let is_open = sent.answer_id.is_none() || refuses_a_series;
-        let settles = is_verdict && is_open && (is_on_its_way || subject.state == State::Delivered);
-        let payload_key = if is_its_own { answer.payload_key() } else { String::new() };
-        let (answer_id, reasons) = (answer.id, self.reasons.kept().to_vec());
-        subject.note(draft.now, Happened::Answered { answer_id, payload_key, answer: self.verdict, reasons, settles });
+        let is_on_its_way = subject.step() == Step::Deliver && !subject.state().is_final();
+        let settles = is_verdict && is_open && (is_on_its_way || subject.state() == State::Delivered);
+        let answered = Happened::Answered {
+            answer_id: carrier.id,
+            payload_key: if payload == AnswerPayload::Shown { carrier.payload_key() } else { String::new() },
+            answer: self.verdict,
+            reasons: self.reasons.kept().to_vec(),
+            settles,
+        };
+        subject.note(transaction.now, answered);
         if settles {
-            (sent.answer, sent.answer_id) = (Some(self.verdict), Some(answer.id));
-            if self.verdict == AnswerState::Refused {
-                withdraw_refused(draft, &mut subject)?;
+            sent.answer = Some(self.verdict);
+            sent.answer_id = Some(carrier.id);
+            if self.verdict == HubVerdict::Refused {
+                withdraw_refused(transaction, &mut subject)?;
             }
-            finish(draft, &mut subject, self.ending())?;
-            let connection = answer.hub().map(|hub| &hub.connection);
-            if let Some(mut expectation) = connection.map(|it| self.by_reference(draft, it)).transpose()?.flatten()
-                && let Some(own) = expectation.sent.iter_mut().find(|it| it.message_id == subject.id)
-            {
-                own.answered_by = Some(self.fingerprint.clone());
-                draft.put(&expectation);
-            }
+            finish(transaction, &mut subject, self.ending())?;
+            self.keep_fingerprint(transaction, carrier, &subject)?;
         }
         subject.sent = Some(sent);
-        draft.save(&subject);
+        transaction.save(&subject);
+        Ok(())
+    }
+
+    fn keep_fingerprint(&self, transaction: &mut Transaction, carrier: &Message, subject: &Message) -> Applied<()> {
+        if let Some(hub) = carrier.hub()
+            && let Some(mut expectation) = self.by_reference(transaction, &hub.connection)?
+            && let Some(document) = expectation.sent.iter_mut().find(|document| document.message_id == subject.id)
+        {
+            document.answered_by = Some(self.fingerprint.clone());
+            transaction.put(&expectation);
+        }
         Ok(())
     }
 
     fn ending(&self) -> Ending {
-        let reasons = self.reasons.kept().to_vec();
-        let words = Vec::from_iter(reasons.iter().map(|it| format!("{} {}", it.code, it.text).trim().to_owned()));
-        let detail = if words.is_empty() { "the hub gave no reason".to_owned() } else { words.join("; ") };
-        match self.verdict {
-            AnswerState::Accepted => Ending::Delivered,
-            AnswerState::Refused => Ending::Refused(Problem { reasons, ..Problem::new(Code::HubRefused, detail) }),
+        if self.verdict == HubVerdict::Accepted {
+            return Ending::Delivered;
         }
+        let reasons = self.reasons.kept().to_vec();
+        let words: Vec<String> =
+            reasons.iter().map(|reason| format!("{} {}", reason.code, reason.text).trim().to_owned()).collect();
+        let detail = if words.is_empty() { "the hub gave no reason".to_owned() } else { words.join("; ") };
+        Ending::Refused(Problem { reasons, ..Problem::new(Code::HubRefused, detail) })
     }
+}
+
+/// Among one tenant's messages, oldest first. `has_strange_id` says that no reply has given the answer's correlation id.
+fn likeliest(candidates: &[Message], has_strange_id: bool) -> Option<&Message> {
+    let has_no_answer = |message: &&Message| message.sent().is_some_and(|sent| sent.answer_id.is_none());
+    let open: Vec<&Message> = candidates.iter().filter(has_no_answer).collect();
+    if has_strange_id && let Some(message) = open.iter().find(|message| has_lost_a_reply(message)) {
+        return Some(message);
+    }
+    let still_waiting = open.iter().find(|message| !message.state().is_final());
+    still_waiting.or(open.last()).copied().or(candidates.last())
+}
+
+fn may_have_arrived(message: &Message) -> bool {
+    let tally = message.phase.tally();
+    tally.attempts > tally.refusals || message.sent().is_some_and(|sent| sent.was_taken)
+}
+
+fn has_lost_a_reply(message: &Message) -> bool {
+    message.sent().is_some_and(|sent| sent.is_repeated || !sent.was_taken)
 }
 
 fn is_same_revision(one: &str, other: &str) -> bool {

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use gridpost_domain::{MessageId, MessageTypeName, NamespaceId, shard_of};
+use gridpost_domain::{DatasourceId, MessageId, MessageTypeName, NamespaceId, shard_of};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use crate::draft::Draft;
-use crate::index::sortable;
 use crate::item::{Entity, Key, is_default};
+use crate::sort_key::sortable;
+use crate::transaction::Transaction;
 
 /// The console's calendar reaches back a month.
 const SHORTEST_RETENTION: Duration = Duration::from_secs(35 * 24 * 3600);
@@ -25,7 +25,7 @@ pub struct ExpectedDay {
 /// What one series has of a day.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coverage {
-    pub datasource: String,
+    pub datasource: DatasourceId,
     /// Its product and direction.
     #[serde(default, skip_serializing_if = "is_default")]
     pub channel: String,
@@ -73,12 +73,12 @@ impl Arrival {
         of_messages.max(SHORTEST_RETENTION)
     }
 
-    pub fn write(&self, draft: &mut Draft) {
-        let keep_until = draft.now + Self::retention(draft.retention);
-        draft.overwrite(&StoredArrival {
+    pub fn write(&self, transaction: &mut Transaction) {
+        let keep_until = transaction.now + Self::retention(transaction.retention);
+        transaction.overwrite(&StoredArrival {
             arrival: self.clone(),
-            written_at: draft.now,
-            nonce: draft.random,
+            written_at: transaction.now,
+            nonce: transaction.random,
             keep_until,
         });
     }

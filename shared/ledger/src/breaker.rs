@@ -7,9 +7,9 @@ use gridpost_domain::{ConnectionId, MessageId, Pair, Problem, RetryPolicy};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::draft::{Applied, Draft, Need};
 use crate::item::{Entity, Key};
-use crate::work::Tally;
+use crate::transaction::{Applied, Need, Transaction};
+use crate::work::{Allowance, Tally};
 
 /// This many messages in a row must fail their first attempt or time out, so that one bad message cannot do it.
 const FAILURES_TO_TRIP: usize = 3;
@@ -28,9 +28,8 @@ pub enum Peer {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Breaker {
-    #[serde(alias = "receiver")]
     peer: String,
-    /// Since the peer last answered.
+    /// Since the peer last replied.
     failed_first_attempts: Vec<MessageId>,
     pub outage: Option<Outage>,
 }
@@ -43,14 +42,15 @@ pub struct Outage {
     probes: u32,
     /// It keeps to its own schedule of retries for as long as that finds the end of the outage sooner than `sweep` would.
     /// A peer that hangs has none, because each call to it ties up a worker.
-    scout: Option<MessageId>,
+    #[serde(rename = "scout")]
+    lead_probe: Option<MessageId>,
 }
 
 /// An attempt that did not succeed.
 #[derive(Debug, Clone)]
-pub struct Setback {
+pub struct FailedAttempt {
     pub problem: Problem,
-    pub fault: Fault,
+    pub kind: FailureKind,
     /// Whether it came to a call at all.
     pub was_sent: bool,
     pub may_have_arrived: bool,
@@ -58,9 +58,9 @@ pub struct Setback {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fault {
+pub enum FailureKind {
     Temporary,
-    /// No answer came.
+    /// No reply came.
     Silence,
     /// We are not let in. A proxy in front of a peer that is down says so too.
     Denial,
@@ -68,6 +68,7 @@ pub enum Fault {
     Refusal,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Passage {
     Open,
     Probe,
@@ -86,11 +87,11 @@ pub(crate) struct Call {
 
 /// What a call's outcome means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sign {
+pub(crate) enum PeerSign {
     /// The peer has taken the message or refused it, and so is up.
-    Answered {
-        ends_outage: bool,
-    },
+    Up,
+    /// The same, after it has counted as down.
+    Back,
     /// We are not let in, and nothing suggests an outage.
     Denied,
     TryAgain,
@@ -120,87 +121,104 @@ impl Breaker {
         Key::single(format!("breaker#{peer}"))
     }
 
-    fn read(draft: &Draft, peer: &Peer) -> Applied<Self> {
+    fn read(transaction: &Transaction, peer: &Peer) -> Applied<Self> {
         let healthy = Self { peer: peer.to_string(), failed_first_attempts: Vec::new(), outage: None };
-        Ok(draft.get(Self::key_of(peer))?.unwrap_or(healthy))
+        Ok(transaction.get(Self::key_of(peer))?.unwrap_or(healthy))
     }
 
     /// For when all is likely to be well, so that the calls of one batch share a read.
-    fn is_absent(draft: &Draft, peer: &Peer) -> Applied<bool> {
-        Ok(draft.get_as::<Self>(Need::RareItem, Self::key_of(peer))?.is_none())
+    fn is_absent(transaction: &Transaction, peer: &Peer) -> Applied<bool> {
+        Ok(transaction.get_as::<Self>(Need::RareItem, Self::key_of(peer))?.is_none())
     }
 
     /// An operator's `retry` is a reason to try now, whatever the breaker thinks.
-    pub(crate) fn allow_probe(draft: &mut Draft, peer: &Peer) -> Applied<()> {
-        let mut breaker = Self::read(draft, peer)?;
+    pub(crate) fn allow_probe(transaction: &mut Transaction, peer: &Peer) -> Applied<()> {
+        let mut breaker = Self::read(transaction, peer)?;
         if let Some(outage) = &mut breaker.outage {
-            outage.probe_at = draft.now;
-            draft.put(&breaker);
+            outage.probe_at = transaction.now;
+            transaction.put(&breaker);
         }
         Ok(())
     }
 }
 
 impl Call {
-    pub fn passage(&self, draft: &mut Draft) -> Applied<Passage> {
-        if Breaker::is_absent(draft, &self.peer)? {
+    pub fn passage(&self, transaction: &mut Transaction) -> Applied<Passage> {
+        if Breaker::is_absent(transaction, &self.peer)? {
             return Ok(Passage::Open);
         }
-        let mut breaker = Breaker::read(draft, &self.peer)?;
+        let mut breaker = Breaker::read(transaction, &self.peer)?;
         let is_quicker_than_sweep = self.policy.delay(self.tally.failures + 1, None, 0) <= SWEEP_INTERVAL;
         match &mut breaker.outage {
             None => Ok(Passage::Open),
-            Some(outage) if outage.scout == Some(self.id) && is_quicker_than_sweep => Ok(Passage::Probe),
-            Some(outage) if outage.probe_at > draft.now => Ok(Passage::Barred),
+            Some(outage) if outage.lead_probe == Some(self.id) && is_quicker_than_sweep => Ok(Passage::Probe),
+            Some(outage) if outage.probe_at > transaction.now => Ok(Passage::Barred),
             Some(outage) => {
                 outage.probes += 1;
-                outage.probe_at = self.next_probe(draft, outage.probes);
-                draft.put(&breaker);
+                outage.probe_at = self.next_probe(transaction, outage.probes);
+                transaction.put(&breaker);
                 Ok(Passage::Probe)
             }
         }
     }
 
-    /// For a call that reached the network.
-    pub fn judge(&self, draft: &mut Draft, is_probe: bool, setback: Option<&Setback>) -> Applied<Sign> {
-        if setback.is_none() && Breaker::is_absent(draft, &self.peer)? {
-            return Ok(Sign::Answered { ends_outage: false });
+    /// For a call that reached the network. `failure` is `None` if it succeeded.
+    pub fn judge(
+        &self,
+        transaction: &mut Transaction,
+        allowance: Allowance,
+        failure: Option<&FailedAttempt>,
+    ) -> Applied<PeerSign> {
+        if failure.is_none() && Breaker::is_absent(transaction, &self.peer)? {
+            return Ok(PeerSign::Up);
         }
-        let mut breaker = Breaker::read(draft, &self.peer)?;
+        let mut breaker = Breaker::read(transaction, &self.peer)?;
         let is_troubled = !breaker.failed_first_attempts.is_empty();
-        let Some(setback) = setback.filter(|it| it.fault != Fault::Refusal) else {
+        let Some(failure) = failure.filter(|failure| failure.kind != FailureKind::Refusal) else {
             if is_troubled {
-                draft.delete(breaker.key());
+                transaction.delete(breaker.key());
             }
-            return Ok(Sign::Answered { ends_outage: breaker.outage.is_some() });
+            return Ok(if breaker.outage.is_some() { PeerSign::Back } else { PeerSign::Up });
         };
         let may_be_outage = is_troubled || self.tally.failures > 0 || matches!(self.peer, Peer::Hub(_));
-        if setback.fault == Fault::Denial && !may_be_outage {
-            return Ok(Sign::Denied);
+        if failure.kind == FailureKind::Denial && !may_be_outage {
+            return Ok(PeerSign::Denied);
         }
-        let (now, hangs) = (draft.now, setback.fault == Fault::Silence);
-        let counts =
-            (hangs || !is_probe && self.tally.spent == 1) && !breaker.failed_first_attempts.contains(&self.original);
-        if breaker.outage.is_none() && counts {
-            breaker.failed_first_attempts.push(self.original);
-            let probe_at = self.next_probe(draft, 0);
-            let is_down = breaker.failed_first_attempts.len() >= FAILURES_TO_TRIP;
-            breaker.outage = is_down.then_some(Outage { since: now, probe_at, probes: 0, scout: Some(self.id) });
-            draft.put(&breaker);
+        let is_probe = allowance == Allowance::Probe;
+        let hangs = failure.kind == FailureKind::Silence;
+        let is_first_attempt = !is_probe && self.tally.spent == 1;
+        if hangs || is_first_attempt {
+            self.count_towards_outage(transaction, &mut breaker);
         }
-        let Some(outage) = &mut breaker.outage else { return Ok(Sign::TryAgain) };
-        let not_before = now + setback.retry_after.unwrap_or_default().min(RetryPolicy::MAX_RETRY_AFTER);
-        outage.scout.take_if(|_| hangs);
-        let (is_scout, rested) =
-            (outage.scout == Some(self.id), if hangs { now + REST_AFTER_TIME_OUT } else { not_before });
-        if rested > now {
-            outage.probe_at = outage.probe_at.max(rested);
-            draft.put(&breaker);
+        let Some(outage) = &mut breaker.outage else { return Ok(PeerSign::TryAgain) };
+
+        let now = transaction.now;
+        let not_before = now + failure.retry_after.unwrap_or_default().min(RetryPolicy::MAX_RETRY_AFTER);
+        if hangs {
+            outage.lead_probe = None;
         }
-        Ok(if is_probe && !is_scout { Sign::Park { not_before } } else { Sign::TryAgain })
+        let is_lead_probe = outage.lead_probe == Some(self.id);
+        let rests_until = if hangs { now + REST_AFTER_TIME_OUT } else { not_before };
+        if rests_until > now {
+            outage.probe_at = outage.probe_at.max(rests_until);
+            transaction.put(&breaker);
+        }
+        Ok(if is_probe && !is_lead_probe { PeerSign::Park { not_before } } else { PeerSign::TryAgain })
     }
 
-    fn next_probe(&self, draft: &Draft, probes: u32) -> Timestamp {
-        draft.now + self.policy.delay(probes + 1, None, draft.random).min(LONGEST_PROBE_WAIT)
+    fn count_towards_outage(&self, transaction: &mut Transaction, breaker: &mut Breaker) {
+        if breaker.outage.is_some() || breaker.failed_first_attempts.contains(&self.original) {
+            return;
+        }
+        breaker.failed_first_attempts.push(self.original);
+        if breaker.failed_first_attempts.len() >= FAILURES_TO_TRIP {
+            let probe_at = self.next_probe(transaction, 0);
+            breaker.outage = Some(Outage { since: transaction.now, probe_at, probes: 0, lead_probe: Some(self.id) });
+        }
+        transaction.put(breaker);
+    }
+
+    fn next_probe(&self, transaction: &Transaction, probes: u32) -> Timestamp {
+        transaction.now + self.policy.delay(probes + 1, None, transaction.random).min(LONGEST_PROBE_WAIT)
     }
 }

@@ -1,7 +1,10 @@
-use gridpost_domain::{MessageTypeName, Qos, QueueName};
+//! What is read from a document as it comes in: its type, its order, and what it can be found by.
 
-use crate::message::Message;
-use crate::search::SearchKeys;
+use std::collections::{BTreeMap, BTreeSet};
+
+use gridpost_domain::limits::MAX_FIELD_CHARS;
+use gridpost_domain::{MessageTypeName, Qos, QueueName, digest_parts, shorten};
+use serde::{Deserialize, Serialize};
 
 /// Type, QoS and queue name, which are fixed when a message comes in.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,11 +38,43 @@ impl Classification {
     pub fn is_unknown(message_type: &MessageTypeName) -> bool {
         message_type.as_str() == UNKNOWN
     }
+}
 
-    pub fn apply_to(&self, message: &mut Message) {
-        message.message_type = self.message_type.clone();
-        message.qos = self.qos;
-        message.queue_name = self.queue_name.clone();
-        self.keys.apply_to(message);
+/// Empty for a type that has no `search`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct SearchKeys {
+    /// All the type's, searchable or not.
+    pub fields: BTreeMap<String, Option<String>>,
+    pub terms: BTreeSet<Term>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Term {
+    pub field: String,
+    pub value: String,
+}
+
+impl Term {
+    pub const DATASOURCE: &str = "datasource";
+
+    pub fn new(field: &str, value: &str) -> Self {
+        Self { field: field.to_owned(), value: shorten(value.trim(), MAX_FIELD_CHARS) }
+    }
+
+    /// Stands for those of a message that has too many.
+    pub fn any_datasource() -> Self {
+        Self::new(Self::DATASOURCE, "")
+    }
+
+    /// By the value alone and in any case, so that one read finds whatever was typed.
+    pub fn partition(&self) -> String {
+        format!("search#{}", digest_parts(&[&self.value.to_lowercase()]))
+    }
+}
+
+impl SearchKeys {
+    pub(crate) fn digest(&self) -> Option<String> {
+        let parts = Vec::from_iter(self.terms.iter().flat_map(|term| [term.field.as_str(), &term.value]));
+        (!parts.is_empty()).then(|| digest_parts(&parts)[..8].to_owned())
     }
 }

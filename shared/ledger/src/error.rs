@@ -1,5 +1,8 @@
 use std::error::Error;
 
+/// Why something that an earlier release stored cannot be used yet.
+pub(crate) const NOT_MIGRATED: &str = "it is as gridpost 0.1 stored it; run `gridpost apply` to migrate it";
+
 pub type Result<T, E = StorageError> = std::result::Result<T, E>;
 
 /// Trouble with our own storage. It never means "not found" or "duplicate".
@@ -27,6 +30,11 @@ impl StorageError {
     /// Unreadable for good.
     pub fn missing(key: &str) -> Self {
         Self::unreadable(key, Missing)
+    }
+
+    /// Never "not found": it is there, in a form that only the migration reads.
+    pub fn not_migrated(what: &str) -> Self {
+        Self::unreadable(what, NOT_MIGRATED)
     }
 
     pub fn is_missing(&self) -> bool {

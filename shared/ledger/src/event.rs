@@ -1,11 +1,9 @@
 use gridpost_domain::{
-    AnswerState, Code, ConnectionId, Interval, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, Problem,
-    Qos, RejectReason, Tenure,
+    Code, ConnectionId, DatasourceId, HubVerdict, Interval, MessageId, MessageTypeName, NamespaceId, Pair,
+    PlannedDelivery, Problem, Qos, RejectReason, Tenure,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-
-use crate::message::Division;
 
 /// One committed step. The audit is made of these.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -71,7 +69,8 @@ pub enum Happened {
         #[serde(flatten)]
         pair: Pair,
         attempt: u32,
-        answer: String,
+        #[serde(rename = "answer")]
+        reply: String,
     },
     /// These bytes are about to go to a hub.
     Sending {
@@ -84,13 +83,14 @@ pub enum Happened {
         #[serde(flatten)]
         pair: Pair,
         attempt: u32,
-        answer: String,
+        #[serde(rename = "answer")]
+        reply: String,
         until: Timestamp,
     },
     Answered {
         answer_id: MessageId,
         payload_key: String,
-        answer: AnswerState,
+        answer: HubVerdict,
         reasons: Vec<RejectReason>,
         /// Not for a further answer, or one that only says that the hub had it already.
         settles: bool,
@@ -116,7 +116,8 @@ pub enum Happened {
         accepted: bool,
         acknowledgement_key: String,
         sha256: String,
-        answer: String,
+        #[serde(rename = "answer")]
+        reply: String,
     },
     Retried {
         operator: String,
@@ -141,7 +142,7 @@ pub enum Happened {
     /// Of a namespace, and of no message. It does not name the other namespace.
     DatasourceMoved {
         operator: String,
-        datasource_id: String,
+        datasource_id: DatasourceId,
         gained: bool,
         #[serde(flatten)]
         valid: Interval,
@@ -164,7 +165,7 @@ pub enum Happened {
 /// When a datasource is a namespace's after a change. With no interval, it has been removed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DatasourceDates {
-    pub datasource_id: String,
+    pub datasource_id: DatasourceId,
     pub valid: Tenure,
 }
 
@@ -188,12 +189,6 @@ impl Happened {
             _ => {}
         }
         self
-    }
-
-    pub(crate) fn split(original: MessageId, division: &Division) -> Self {
-        let part_ids = (0..division.parts_made.min(100)).map(|index| original.part(index)).collect();
-        let reasons = division.rejection.iter().flat_map(|problem| problem.reasons.clone()).collect();
-        Self::Split { parts: division.parts_made, part_ids, plan_key: division.plan_key.clone(), reasons }
     }
 
     pub fn failed(step: Step, problem: &Problem) -> Self {

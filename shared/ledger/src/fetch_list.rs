@@ -1,6 +1,6 @@
 //! A connection's listed messages that have not yet gone on to `process`, in list order.
 //!
-//! The list only fixes the order. It is tidied once a poll, so each message's own stage says whether it still counts.
+//! The list only fixes the order. It is tidied once a poll, so each message's own phase says whether it still counts.
 //! A message gets its item from the claim for its first get, or else when its page is tidied.
 
 use gridpost_domain::{ConnectionId, Fallback, MessageId, MessageTypeName, NamespaceId, PolledNamespace, Qos};
@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::item::{Entity, Key, is_default};
-use crate::message::{Message, Origin};
+use crate::message::Message;
 use crate::phase::{Phase, Task};
-use crate::work::{Tally, Work};
+use crate::source::{Origin, Source};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FetchEntry {
@@ -29,12 +29,12 @@ pub struct FetchEntry {
     pub is_unread: bool,
     /// Set until its message is known to have an item.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub listing: Option<Listing>,
+    pub listing: Option<ListedAs>,
 }
 
 /// All else that is known of a message before its get.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Listing {
+pub struct ListedAs {
     origin: Origin,
     pub received_at: Timestamp,
     ordinal: u64,
@@ -45,27 +45,32 @@ pub struct Listing {
 
 impl FetchEntry {
     pub(crate) fn of(listed: &Message, ordinal: u64) -> Self {
-        let Message { id, origin, received_at, config_version, polled, fallback, message_type, qos, .. } =
-            listed.clone();
+        let listing = ListedAs {
+            origin: listed.origin().clone(),
+            received_at: listed.received_at(),
+            ordinal,
+            config_version: listed.config_version,
+            fallback: listed.fallback().cloned(),
+            qos: listed.qos(),
+        };
         Self {
-            message_id: id,
-            namespace: polled.0,
-            message_type,
-            is_ordered: qos == Qos::ExactlyOnceInOrder,
+            message_id: listed.id,
+            namespace: listed.polled().0.clone(),
+            message_type: listed.message_type().clone(),
+            is_ordered: listed.is_ordered(),
             is_fetched: false,
             misses: 0,
             is_unread: false,
-            listing: Some(Listing { origin, received_at, ordinal, config_version, fallback, qos }),
+            listing: Some(listing),
         }
     }
 
     /// Its message as it was listed, if that may have no item yet.
     pub fn as_listed(&self) -> Option<Message> {
-        let Listing { origin, received_at, ordinal, config_version, fallback, qos } = self.listing.clone()?;
-        let polled = PolledNamespace(self.namespace.clone());
-        let new = Message::new(self.message_id, origin, polled, self.message_type.clone(), received_at);
-        let mut message = Message { ordinal, config_version, fallback, qos, ..new };
-        message.enter(Phase::Active(Task::Fetch, Work::due(Tally::default(), received_at)));
+        let ListedAs { origin, received_at, ordinal, config_version, fallback, qos } = self.listing.clone()?;
+        let source = Source { origin, polled: PolledNamespace(self.namespace.clone()), fallback, received_at };
+        let mut message = Message::listed(self.message_id, source, self.message_type.clone(), qos, config_version);
+        message.ordinal = ordinal;
         Some(message)
     }
 }
@@ -79,7 +84,7 @@ pub struct FetchPage {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Progress {
+pub enum FetchProgress {
     NotFetched,
     Missed {
         times: u32,
@@ -111,5 +116,16 @@ impl Entity for FetchPage {
 impl Entity for Counter {
     fn key(&self) -> Key {
         Key::single(format!("fetch-counter#{}", self.connection))
+    }
+}
+
+impl FetchProgress {
+    /// For a message that is not being attempted. `None` is one that has left the ledger.
+    pub fn of(message: Option<&Message>) -> Self {
+        match message.map(Message::phase) {
+            Some(Phase::Active(Task::Fetch, work)) => Self::Missed { times: work.tally.attempts, is_unread: false },
+            Some(Phase::Fetched(_)) => Self::Fetched,
+            _ => Self::Left,
+        }
     }
 }

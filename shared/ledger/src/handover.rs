@@ -2,8 +2,8 @@ use gridpost_domain::{MessageId, NamespaceId};
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
-use crate::index::sortable;
 use crate::item::{Entity, Key};
+use crate::sort_key::sortable;
 
 /// An event of a namespace, from which the audit is derived. Its side of a datasource's move is written with the move.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

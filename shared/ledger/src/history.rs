@@ -3,12 +3,13 @@
 use gridpost_domain::MessageId;
 use serde::{Deserialize, Serialize};
 
-use crate::acknowledgement::AckJob;
-use crate::draft::Draft;
+use crate::ack_job::AckJob;
+use crate::acknowledgement::Acknowledgement;
 use crate::event::Event;
-use crate::index::can_lodge_acknowledgement;
+use crate::index::needs_own_shelf;
 use crate::item::{Entity, Key};
 use crate::message::Message;
+use crate::transaction::Transaction;
 
 const PAGE_EVENTS: usize = 24;
 /// More than one transaction adds, so that the stream shows every event on its message before it is paged out.
@@ -33,20 +34,20 @@ impl Entity for HistoryPage {
     }
 }
 
-impl Draft {
+impl Transaction {
     /// The one way to write a message.
     pub fn save(&mut self, message: &Message) {
-        if !can_lodge_acknowledgement(message)
-            && let Some(ack) = AckJob::lodged_in(message)
+        let mut message = message.clone();
+        if needs_own_shelf(&message)
+            && let Some(job) = AckJob::inline_in(&message)
         {
-            self.put(&ack);
-            return self.save(&Message { lodged_ack: None, ..message.clone() });
+            self.put(&job);
+            message.acknowledgement = Acknowledgement::Apart;
         }
-        if message.history.len() < PAGE_EVENTS + KEPT_EVENTS {
-            return self.put(message);
+        if message.history.len() >= PAGE_EVENTS + KEPT_EVENTS {
+            let older = message.history.drain(..PAGE_EVENTS).collect();
+            self.overwrite(&HistoryPage { message_id: message.id, events: older });
         }
-        let (older, kept) = message.history.split_at(PAGE_EVENTS);
-        self.overwrite(&HistoryPage { message_id: message.id, events: older.to_vec() });
-        self.put(&Message { history: kept.to_vec(), ..message.clone() });
+        self.put(&message);
     }
 }

@@ -1,4 +1,4 @@
-//! The latest document that was accepted under each business key. It is written with the verdict that accepts it.
+//! The latest document that was accepted under each business key. It is written with the decision that accepts it.
 
 use std::cmp::Ordering;
 
@@ -7,22 +7,23 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::acknowledgement::Receipt;
-use crate::draft::{Applied, Draft};
 use crate::item::{Entity, Key};
 use crate::message::Message;
+use crate::transaction::{Applied, Transaction};
 
 /// What a document is to its sender.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Identity {
+pub struct BusinessKey {
     /// A digest of where it counts, and of the key's values.
     pub key: String,
-    pub edition: Edition,
+    pub issue: Issue,
     pub conflicting_code: &'static str,
     pub outdated_code: &'static str,
 }
 
+/// One version of a document, with one content.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Edition {
+pub struct Issue {
     pub version: Option<Version>,
     pub fingerprint: String,
     /// `None` for one that is split. Two namespaces' whole documents have nothing to do with each other.
@@ -32,7 +33,8 @@ pub struct Edition {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Accepted {
     message_id: MessageId,
-    edition: Edition,
+    #[serde(rename = "edition")]
+    issue: Issue,
     receipt: Receipt,
 }
 
@@ -43,6 +45,15 @@ struct Register {
     /// It counts again if the latest is withdrawn.
     previous: Option<Accepted>,
     keep_until: Timestamp,
+}
+
+impl Issue {
+    fn is_related_to(&self, other: &Self) -> bool {
+        match (&self.owner, &other.owner) {
+            (Some(own), Some(others)) => own == others,
+            _ => true,
+        }
+    }
 }
 
 impl Register {
@@ -67,11 +78,12 @@ pub(crate) enum Precedent {
     Refusal(Problem),
 }
 
-impl Identity {
+impl BusinessKey {
     /// `None` if it is the newer one.
     fn precedent_in(&self, latest: &Accepted) -> Option<Precedent> {
-        let (own, other) = (self.edition.version, latest.edition.version);
-        if self.edition.fingerprint == latest.edition.fingerprint {
+        let own = self.issue.version;
+        let other = latest.issue.version;
+        if self.issue.fingerprint == latest.issue.fingerprint {
             return Some(Precedent::Copy { of: latest.message_id, receipt: latest.receipt.clone() });
         }
         let (code, market_code, text) = match (own, other) {
@@ -98,60 +110,65 @@ impl Identity {
 
 /// Makes the message the latest under its keys, unless it has a precedent. A replay goes on even then.
 pub(crate) fn register(
-    draft: &mut Draft,
+    transaction: &mut Transaction,
     message: &mut Message,
-    identities: &[Identity],
+    business_keys: &[BusinessKey],
     receipt: &Receipt,
 ) -> Applied<Option<Precedent>> {
-    draft.prefetch(identities.iter().map(|identity| Register::key_of(&identity.key)))?;
-    let (mut registers, mut superseded) = (Vec::new(), None);
-    for Identity { key, edition, .. } in identities {
-        let previous = draft.get::<Register>(Register::key_of(key))?.map(|register| register.latest);
-        let latest = Accepted { message_id: message.id, edition: edition.clone(), receipt: receipt.clone() };
-        registers.push(Register { key: key.clone(), latest, previous, keep_until: draft.now + draft.retention });
-    }
-    for (identity, register) in identities.iter().zip(&registers) {
-        let is_related = |it: &&Accepted| {
-            let owners = it.edition.owner.as_ref().zip(identity.edition.owner.as_ref());
-            it.message_id != message.id && owners.is_none_or(|(other, own)| other == own)
-        };
-        let Some(previous) = register.previous.as_ref().filter(is_related) else { continue };
-        if let Some(precedent) = identity.precedent_in(previous) {
-            return Ok(message.replay.is_none().then_some(precedent));
+    transaction.prefetch(business_keys.iter().map(|business_key| Register::key_of(&business_key.key)))?;
+    let mut registers = Vec::new();
+    let mut superseded = None;
+    for business_key in business_keys {
+        let BusinessKey { key, issue, .. } = business_key;
+        let previous = transaction.get::<Register>(Register::key_of(key))?.map(|register| register.latest);
+        if let Some(previous) = &previous
+            && previous.message_id != message.id
+            && previous.issue.is_related_to(issue)
+        {
+            match business_key.precedent_in(previous) {
+                Some(precedent) if message.replay().is_none() => return Ok(Some(precedent)),
+                Some(_) => return Ok(None),
+                None => superseded = Some(previous.message_id),
+            }
         }
-        superseded = Some(previous.message_id);
+        let latest = Accepted { message_id: message.id, issue: issue.clone(), receipt: receipt.clone() };
+        registers.push(Register { key: key.clone(), latest, previous, keep_until: transaction.end_of_retention() });
     }
-    message.supersedes = superseded.or(message.supersedes);
-    message.identity_keys = identities.iter().map(|identity| identity.key.clone()).collect();
-    registers.iter().for_each(|register| draft.put(register));
+    message.links.supersedes = superseded.or(message.links.supersedes);
+    message.links.identity_keys = registers.iter().map(|register| register.key.clone()).collect();
+    for register in &registers {
+        transaction.put(register);
+    }
     Ok(None)
 }
 
 /// For a message that reaches nobody, and whose sender has not been told otherwise, so that it can be sent again.
-pub(crate) fn withdraw(draft: &mut Draft, message: &mut Message) -> Applied<()> {
-    for key in std::mem::take(&mut message.identity_keys) {
-        let Some(register) = draft.get::<Register>(Register::key_of(&key))? else { continue };
+pub(crate) fn withdraw(transaction: &mut Transaction, message: &mut Message) -> Applied<()> {
+    for key in std::mem::take(&mut message.links.identity_keys) {
+        let Some(register) = transaction.get::<Register>(Register::key_of(&key))? else { continue };
         match register.previous {
-            Some(previous) if previous.message_id == message.id => draft.put(&Register { previous: None, ..register }),
+            Some(previous) if previous.message_id == message.id => {
+                transaction.put(&Register { previous: None, ..register })
+            }
             _ if register.latest.message_id != message.id => {}
-            Some(latest) => draft.put(&Register { latest, previous: None, ..register }),
-            None => draft.delete(Register::key_of(&key)),
+            Some(latest) => transaction.put(&Register { latest, previous: None, ..register }),
+            None => transaction.delete(Register::key_of(&key)),
         }
     }
     Ok(())
 }
 
 /// A document that a hub has refused must be able to go again. Its keys may be with what it is a branch or a part of.
-pub(crate) fn withdraw_refused(draft: &mut Draft, message: &mut Message) -> Applied<()> {
-    withdraw(draft, message)?;
-    let mut source = message.parent.or(message.part_of);
+pub(crate) fn withdraw_refused(transaction: &mut Transaction, message: &mut Message) -> Applied<()> {
+    withdraw(transaction, message)?;
+    let mut source = message.parent().or(message.part_of());
     while let Some(id) = source {
-        let Some(mut holder) = draft.get::<Message>(Message::key_of(id))? else { break };
-        if !holder.identity_keys.is_empty() {
-            withdraw(draft, &mut holder)?;
-            draft.save(&holder);
+        let Some(mut holder) = transaction.get::<Message>(Message::key_of(id))? else { break };
+        if !holder.links.identity_keys.is_empty() {
+            withdraw(transaction, &mut holder)?;
+            transaction.save(&holder);
         }
-        source = holder.part_of;
+        source = holder.part_of();
     }
     Ok(())
 }

@@ -1,16 +1,23 @@
 //! The lanes in which a message waits to be decided.
 //!
-//! An ordered message has one, by its queue name. But a document's parts may have other queue names than it has. So
-//! where documents are split, all pass one gate first, and from there go on only as far as others are waiting: to the
-//! lane of their queue name, and to that of their owner. A failure steps aside into the latter, and holds no other.
+//! What must hold:
+//! - Two ordered messages with one queue name are decided in the order in which they came. That includes a part and
+//!   a later whole message, although the part is made only after the later one has come.
+//! - A message that fails holds its own queue, and no other tenant's.
+//!
+//! An ordered message has one lane, by its queue name. But a document's parts may have other queue names than it has.
+//! So where documents are split, all pass one gate first. From there a message goes on only as far as others are
+//! waiting: to the lane of its queue name, and then to that of its owner. A failure steps aside into its owner's lane.
 //!
 //! A message whose point's dates have ended steps aside in every mailbox, into a lane of that point.
 
-use gridpost_domain::{InboundToOutbound, NamespaceId, Qos, QueueName, Rules, shard_of};
+use gridpost_domain::{InboundToOutbound, LedgerConfig, NamespaceId, Qos, QueueName, shard_of};
 
-use crate::draft::{Applied, Draft};
 use crate::lane::{self, Lane, LaneName};
-use crate::message::{Message, Origin, Place};
+use crate::message::Message;
+use crate::phase::Place;
+use crate::source::Origin;
+use crate::transaction::{Applied, Transaction};
 
 /// A message's own copy of what its lanes are named after.
 struct Names {
@@ -24,13 +31,13 @@ struct Names {
 
 impl Names {
     fn of(message: &Message) -> Self {
-        let polled = message.polled.0.clone();
+        let polled = message.polled().0.clone();
         Self {
-            origin: message.origin.clone(),
+            origin: message.origin().clone(),
             source: message.hub().map_or_else(|| format!("submitter {polled}"), |hub| hub.connection.to_string()),
             polled,
-            owner: message.resolved.as_ref().map_or(NamespaceId::shared(), |resolved| &resolved.0).clone(),
-            queue: message.queue_name.clone().filter(|_| message.qos == Qos::ExactlyOnceInOrder),
+            owner: message.resolved().map_or(NamespaceId::shared(), |resolved| &resolved.0).clone(),
+            queue: if message.is_ordered() { message.queue_name().cloned() } else { None },
         }
     }
 
@@ -38,60 +45,62 @@ impl Names {
         LaneName::Gate(&self.source)
     }
 
-    fn by_queue(&self) -> Option<LaneName<'_>> {
-        Some(match &self.origin {
-            Origin::Hub(hub) => LaneName::FromConnection(&hub.connection, self.queue.as_ref()?),
-            Origin::Submitted { .. } => LaneName::FromSubmitter(&self.polled, self.queue.as_ref()?),
-        })
-    }
-
-    fn by_owner(&self) -> Option<LaneName<'_>> {
-        Some(LaneName::OfOwner(&self.source, &self.owner, self.queue.as_ref()?))
-    }
-
-    fn first(&self, rules: &impl Rules, message: &Message) -> Option<LaneName<'_>> {
-        let tuning = rules.tuning();
-        if message.qos == Qos::ExactlyOnce && tuning.inbound_to_outbound == InboundToOutbound::Never {
-            // A worker that was rung for a part meets no original, whose parts would make the chain of rings longer.
-            let first = if message.part_of.is_some() { tuning.inbound_parallel } else { 0 };
-            return Some(LaneName::Parallel(
-                &self.source,
-                first + shard_of(&message.id.to_string(), tuning.inbound_parallel),
-            ));
+    fn by_queue<'a>(&'a self, queue: &'a QueueName) -> LaneName<'a> {
+        match &self.origin {
+            Origin::Hub(hub) => LaneName::FromConnection(&hub.connection, queue),
+            Origin::Submitted { .. } => LaneName::FromSubmitter(&self.polled, queue),
         }
-        let has_gate = message.part_of.is_none() && rules.splits_in_order(&self.polled, &message.message_type);
-        self.by_queue().map(|own| if has_gate { self.gate() } else { own })
+    }
+
+    /// `None` for a message that keeps no order.
+    fn first(&self, config: &impl LedgerConfig, message: &Message) -> Option<LaneName<'_>> {
+        let tuning = config.tuning();
+        if message.qos() == Qos::ExactlyOnce && tuning.inbound_to_outbound == InboundToOutbound::Never {
+            // A worker that was rung for a part meets no original, whose parts would make the chain of rings longer.
+            let first = if message.part_of().is_some() { tuning.inbound_parallel } else { 0 };
+            let number = first + shard_of(&message.id.to_string(), tuning.inbound_parallel);
+            return Some(LaneName::Parallel(&self.source, number));
+        }
+        let queue = self.queue.as_ref()?;
+        let has_gate = message.part_of().is_none() && config.splits_in_order(&self.polled, message.message_type());
+        Some(if has_gate { self.gate() } else { self.by_queue(queue) })
     }
 }
 
 /// Hands a message whose payload is stored to `process`.
-pub(crate) fn admit(draft: &mut Draft, rules: &impl Rules, message: &mut Message) -> Applied<()> {
-    match Names::of(message).first(rules, message) {
-        Some(name) => lane::join(draft, message, &name, None)?,
-        None => lane::start(draft, message, None, None),
+pub(crate) fn line_up(transaction: &mut Transaction, config: &impl LedgerConfig, message: &mut Message) -> Applied<()> {
+    match Names::of(message).first(config, message) {
+        Some(name) => lane::join(transaction, message, &name, None)?,
+        None => lane::start(transaction, message, None, None),
     }
     Ok(())
 }
 
-/// Reads the lanes of many messages at once, for `admit` to find.
-pub(crate) fn prefetch(draft: &Draft, rules: &impl Rules, messages: &[Message]) -> Applied<()> {
-    draft.prefetch(messages.iter().filter_map(|it| Some(Lane::key_of(&Names::of(it).first(rules, it)?.id()))))
+/// Reads the lanes of many messages at once, for `line_up` to find.
+pub(crate) fn prefetch(transaction: &Transaction, config: &impl LedgerConfig, messages: &[Message]) -> Applied<()> {
+    let key_of_lane = |message: &Message| Some(Lane::key_of(&Names::of(message).first(config, message)?.id()));
+    transaction.prefetch(messages.iter().filter_map(key_of_lane))
 }
 
 /// An original that is past the gate has had later messages line up behind it. Its parts stay before those.
-pub(crate) fn admit_part(
-    draft: &mut Draft,
-    rules: &impl Rules,
+pub(crate) fn line_up_part(
+    transaction: &mut Transaction,
+    config: &impl LedgerConfig,
     original: &Message,
-    (index, part): (usize, &mut Message),
+    index: usize,
+    part: &mut Message,
 ) -> Applied<()> {
-    let is_in_line = |place: &&Place| part.queue_name.is_some() && place.lane != Names::of(original).gate().id();
-    match original.place.as_ref().filter(is_in_line).filter(|_| part.queue_name == original.queue_name) {
-        Some(place) => lane::take_over(draft, part, place, index),
-        None => admit(draft, rules, part),
+    let shares_its_queue = part.queue_name().is_some() && part.queue_name() == original.queue_name();
+    match original.place() {
+        Some(place) if shares_its_queue && place.lane != Names::of(original).gate().id() => {
+            lane::take_over(transaction, part, place, index)
+        }
+        _ => line_up(transaction, config, part),
     }
 }
 
+/// What a message's decision would do to those behind it.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Prospect {
     Accepted,
     Failing,
@@ -99,57 +108,72 @@ pub(crate) enum Prospect {
     Lapsed,
 }
 
-/// Moves a message that has its verdict on to where that may count. Returns false if it now waits behind others.
-pub(crate) fn take_turn(
-    draft: &mut Draft,
-    rules: &impl Rules,
-    message: &mut Message,
-    prospect: Prospect,
-) -> Applied<bool> {
-    let names = Names::of(message);
-    let (Some(place), Some(by_queue), Some(by_owner)) = (message.place.clone(), names.by_queue(), names.by_owner())
-    else {
-        return Ok(true);
-    };
-    let is_its_point = names.queue.as_ref().is_some_and(|queue| message.datasources == [queue.as_str()]);
-    if let (Prospect::Lapsed, Some(point), Some(queue)) =
-        (&prospect, message.datasources.first().cloned(), &names.queue)
-        && !is_its_point
-    {
-        return step_aside(draft, message, place, &LaneName::OfLapsedPoint(&names.source, &point, queue));
-    }
-    let is_at_gate = place.lane == names.gate().id();
-    if !is_at_gate && !message.is_excerpt && !rules.splits_in_order(&names.polled, &message.message_type) {
-        return Ok(true);
-    }
-    // Whoever turns out to own it, nothing of theirs may pass it. Only a part that is about other points must not wait.
-    let holds_all = message.resolved.is_none() && (message.part_of.is_none() || is_its_point);
-    let place_to_fail = match prospect {
-        Prospect::Accepted => None,
-        Prospect::Failing | Prospect::Lapsed if holds_all => is_at_gate.then_some(&by_queue),
-        Prospect::Failing | Prospect::Lapsed => Some(&by_owner),
-    };
-    // One after the other, or a message that is moving between them could be seen in neither.
-    let mut occupied = None;
-    for name in is_at_gate.then_some(&by_queue).into_iter().chain([&by_owner]) {
-        if occupied.is_none() && name.id() != place.lane && draft.get::<Lane>(Lane::key_of(&name.id()))?.is_some() {
-            occupied = Some(name);
-        }
-    }
-    if let Some(name) = occupied.or(place_to_fail).filter(|name| name.id() != place.lane) {
-        lane::leave(draft, message.id, Some(place))?;
-        lane::join(draft, message, name, None)?;
-    }
-    Ok(occupied.is_none())
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// Nothing that must go first is left, so its decision counts.
+    First,
+    /// It now waits behind others, and is decided again in its turn.
+    Behind,
 }
 
-/// Returns whether the message is the head of that lane.
-fn step_aside(draft: &mut Draft, message: &mut Message, place: Place, name: &LaneName<'_>) -> Applied<bool> {
-    if name.id() == place.lane {
-        return Ok(true);
+/// Moves a message that has been decided on to the lane in which that decision may count.
+pub(crate) fn move_on(
+    transaction: &mut Transaction,
+    config: &impl LedgerConfig,
+    message: &mut Message,
+    prospect: Prospect,
+) -> Applied<Standing> {
+    let names = Names::of(message);
+    let (Some(place), Some(queue)) = (message.place().cloned(), &names.queue) else { return Ok(Standing::First) };
+    let is_its_point = message.datasources() == [queue.as_str()];
+    if prospect == Prospect::Lapsed
+        && !is_its_point
+        && let Some(point) = message.datasources().first().cloned()
+    {
+        return step_aside(transaction, message, place, &LaneName::OfLapsedPoint(&names.source, &point, queue));
     }
-    let is_free = draft.get::<Lane>(Lane::key_of(&name.id()))?.is_none();
-    lane::leave(draft, message.id, Some(place))?;
-    lane::join(draft, message, name, None)?;
-    Ok(is_free)
+    let is_at_gate = place.lane == names.gate().id();
+    if !is_at_gate && !message.is_excerpt() && !config.splits_in_order(&names.polled, message.message_type()) {
+        return Ok(Standing::First);
+    }
+
+    let by_queue = names.by_queue(queue);
+    let by_owner = LaneName::OfOwner(&names.source, &names.owner, queue);
+    // One after the other, or a message that is moving between them could be seen in neither.
+    let lanes_ahead = if is_at_gate { vec![&by_queue, &by_owner] } else { vec![&by_owner] };
+    for name in lanes_ahead {
+        if name.id() != place.lane && is_occupied(transaction, name)? {
+            return step_aside(transaction, message, place, name);
+        }
+    }
+
+    // Whoever turns out to own it, nothing of theirs may pass it. Only a part that is about other points must not wait.
+    let holds_every_owner = message.resolved().is_none() && (message.part_of().is_none() || is_its_point);
+    match prospect {
+        Prospect::Accepted => Ok(Standing::First),
+        Prospect::Failing | Prospect::Lapsed if !holds_every_owner => {
+            step_aside(transaction, message, place, &by_owner)
+        }
+        Prospect::Failing | Prospect::Lapsed if is_at_gate => step_aside(transaction, message, place, &by_queue),
+        Prospect::Failing | Prospect::Lapsed => Ok(Standing::First),
+    }
+}
+
+fn step_aside(
+    transaction: &mut Transaction,
+    message: &mut Message,
+    place: Place,
+    name: &LaneName<'_>,
+) -> Applied<Standing> {
+    if name.id() == place.lane {
+        return Ok(Standing::First);
+    }
+    let position = if is_occupied(transaction, name)? { Standing::Behind } else { Standing::First };
+    lane::leave(transaction, message.id, Some(place))?;
+    lane::join(transaction, message, name, None)?;
+    Ok(position)
+}
+
+fn is_occupied(transaction: &Transaction, name: &LaneName<'_>) -> Applied<bool> {
+    Ok(transaction.get::<Lane>(Lane::key_of(&name.id()))?.is_some())
 }

@@ -68,7 +68,7 @@ pub trait Entity: Serialize + DeserializeOwned {
     }
 }
 
-pub fn decode<T: Entity>(item: &Item) -> Result<T> {
+pub fn decode<T: DeserializeOwned>(item: &Item) -> Result<T> {
     let what = || format!("the ledger item {}", item.key.partition);
     if item.format > FORMAT {
         let reason = format!("it has format {}, from a newer gridpost; upgrade this one", item.format);

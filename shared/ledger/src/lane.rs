@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use gridpost_domain::{ConnectionId, MessageId, NamespaceId, QueueName, ReceiverId, digest_parts};
 use serde::{Deserialize, Serialize};
 
-use crate::draft::{Applied, Draft};
 use crate::error::StorageError::Conflict;
 use crate::item::{Entity, Key, is_default};
-use crate::message::{Message, Place};
-use crate::phase::{Phase, Route, Task};
+use crate::message::Message;
+use crate::phase::{Outbound, Phase, Place, Task};
+use crate::transaction::{Applied, Transaction};
 use crate::work::{Tally, Work};
 
 /// As many as keep a lane within one write unit.
 const MOST_NEAR: usize = 24;
 
-pub enum LaneName<'a> {
+pub(crate) enum LaneName<'a> {
     FromConnection(&'a ConnectionId, &'a QueueName),
     FromSubmitter(&'a NamespaceId, &'a QueueName),
     /// One of the `EO_INBOUND_PARALLEL` queues of a connection or a submitting namespace.
@@ -80,21 +80,21 @@ impl Lane {
     }
 
     /// Lines up a message that `depth` counts already.
-    fn add(&mut self, draft: &mut Draft, entry: LaneEntry) {
+    fn add(&mut self, transaction: &mut Transaction, entry: LaneEntry) {
         let is_deep = self.depth - 2 > self.near.len() as u64;
         if is_deep || self.near.len() == MOST_NEAR {
-            draft.put(&entry);
+            transaction.put(&entry);
         } else {
             self.near.insert(entry.place.rank(), entry.message_id);
         }
     }
 
     /// Takes out the first that waits, of the `depth` that do.
-    fn take_next(&mut self, draft: &mut Draft) -> Applied<MessageId> {
+    fn take_next(&mut self, transaction: &mut Transaction) -> Applied<MessageId> {
         if self.depth > self.near.len() as u64 {
-            let entry: LaneEntry = draft.first_of(Self::entries_of(&self.id))?.ok_or(Conflict)?;
+            let entry: LaneEntry = transaction.first_of(Self::entries_of(&self.id))?.ok_or(Conflict)?;
             if self.near.first_key_value().is_none_or(|(rank, _)| entry.place.rank() < *rank) {
-                draft.delete(entry.key());
+                transaction.delete(entry.key());
                 return Ok(entry.message_id);
             }
         }
@@ -121,74 +121,89 @@ impl Entity for LaneEntry {
     }
 }
 
-/// Makes a message due: to be sent if it has a route, and else to be decided.
-pub(crate) fn start(draft: &mut Draft, message: &mut Message, place: Option<Place>, route: Option<Route>) {
-    let task = match route {
-        Some(route) => Task::Send(place, route),
+/// Makes a message due: to be sent if it is outbound, and else to be decided.
+pub(crate) fn start(
+    transaction: &mut Transaction,
+    message: &mut Message,
+    place: Option<Place>,
+    outbound: Option<Outbound>,
+) {
+    let task = match outbound {
+        Some(outbound) => Task::Send(place, outbound),
         None => Task::Decide(place),
     };
-    message.enter(Phase::Active(task, Work::due(Tally::default(), draft.now)));
-    draft.ring(message.ringing());
+    message.phase = Phase::Active(task, Work::due(Tally::default(), transaction.now));
+    transaction.ring(message.ringing());
 }
 
 /// Appends a message. It starts at once only if the lane was empty.
-pub(crate) fn join(draft: &mut Draft, message: &mut Message, name: &LaneName<'_>, route: Option<Route>) -> Applied<()> {
+pub(crate) fn join(
+    transaction: &mut Transaction,
+    message: &mut Message,
+    name: &LaneName<'_>,
+    outbound: Option<Outbound>,
+) -> Applied<()> {
     let id = name.id();
     let is_lasting = match name {
-        LaneName::ToReceiver(.., queue) => message.parent.is_none_or(|it| **queue != QueueName::generated_for(it)),
+        LaneName::ToReceiver(.., queue) => message.parent().is_none_or(|it| **queue != QueueName::generated_for(it)),
         _ => false,
     };
     let empty = Lane { id: id.clone(), head: None, tail: 0, depth: 0, is_lasting, near: BTreeMap::new() };
-    let mut lane = draft.get(Lane::key_of(&id))?.unwrap_or(empty);
+    let mut lane = transaction.get(Lane::key_of(&id))?.unwrap_or(empty);
     lane.tail += 1;
     lane.depth += 1;
     let place = Place { lane: id, sequence: lane.tail, within: String::new() };
     if lane.head.is_none() {
         lane.head = Some(message.id);
-        start(draft, message, Some(place), route);
+        start(transaction, message, Some(place), outbound);
     } else {
-        lane.add(draft, LaneEntry { place: place.clone(), message_id: message.id });
-        message.enter(Phase::Behind(place, route));
+        lane.add(transaction, LaneEntry { place: place.clone(), message_id: message.id });
+        message.phase = Phase::Behind(place, outbound);
     }
-    draft.put(&lane);
+    transaction.put(&lane);
     Ok(())
 }
 
 /// Puts a part before all that waits behind its original, which is the head.
-pub(crate) fn take_over(draft: &mut Draft, part: &mut Message, original: &Place, index: usize) -> Applied<()> {
-    let mut lane: Lane = draft.get(Lane::key_of(&original.lane))?.ok_or(Conflict)?;
+pub(crate) fn take_over(
+    transaction: &mut Transaction,
+    part: &mut Message,
+    original: &Place,
+    index: usize,
+) -> Applied<()> {
+    let mut lane: Lane = transaction.get(Lane::key_of(&original.lane))?.ok_or(Conflict)?;
     lane.depth += 1;
     let place = Place { within: format!("{}{index:04}", original.within), ..original.clone() };
-    lane.add(draft, LaneEntry { place: place.clone(), message_id: part.id });
-    part.enter(Phase::Behind(place, None));
-    draft.put(&lane);
+    lane.add(transaction, LaneEntry { place: place.clone(), message_id: part.id });
+    part.phase = Phase::Behind(place, None);
+    transaction.put(&lane);
     Ok(())
 }
 
 /// Gives up a message's place, if it has one. If that was the head, the next message starts.
-pub(crate) fn leave(draft: &mut Draft, message_id: MessageId, place: Option<Place>) -> Applied<()> {
+pub(crate) fn leave(transaction: &mut Transaction, message_id: MessageId, place: Option<Place>) -> Applied<()> {
     let Some(place) = place else { return Ok(()) };
     // The reads are not one snapshot; what does not add up has changed in between.
-    let mut lane: Lane = draft.get(Lane::key_of(&place.lane))?.ok_or(Conflict)?;
+    let mut lane: Lane = transaction.get(Lane::key_of(&place.lane))?.ok_or(Conflict)?;
     lane.depth = lane.depth.checked_sub(1).ok_or(Conflict)?;
     if lane.head != Some(message_id) {
         if lane.near.remove(&place.rank()).is_none() {
-            draft.delete(LaneEntry { place, message_id }.key());
+            transaction.delete(LaneEntry { place, message_id }.key());
         }
     } else if lane.depth == 0 {
         lane.head = None;
     } else {
-        let next = Message::key_of(lane.take_next(draft)?);
-        let mut next: Message = draft.get(next)?.ok_or(Conflict)?;
-        let Phase::Behind(place, route) = next.phase()? else { return Err(Conflict.into()) };
+        let next = Message::key_of(lane.take_next(transaction)?);
+        let mut next: Message = transaction.get(next)?.ok_or(Conflict)?;
+        let Phase::Behind(place, outbound) = next.phase.clone() else { return Err(Conflict.into()) };
         lane.head = Some(next.id);
-        start(draft, &mut next, Some(place), route);
-        draft.save(&next);
+        start(transaction, &mut next, Some(place), outbound);
+        transaction.save(&next);
     }
     if lane.depth == 0 && !lane.is_lasting {
-        draft.delete(lane.key());
+        transaction.delete(lane.key());
     } else {
-        draft.put(&lane);
+        transaction.put(&lane);
     }
     Ok(())
 }
@@ -201,17 +216,19 @@ mod tests {
 
     #[test]
     fn order_holds_whether_a_message_waits_in_the_lane_or_in_an_entry() {
-        let mut table = Table::default();
-        let mut ids = Vec::from_iter((0..MOST_NEAR + 4).map(|number| table.admitted(&number.to_string(), EOIO)));
-        let leave = |table: &mut Table, id| table.apply(|it, book| cancel(it, book, "", id, &Cancellation::default()));
+        let mut ledger = TestLedger::default();
+        let mut ids = Vec::from_iter((0..MOST_NEAR + 4).map(|number| ledger.admitted(&number.to_string(), EOIO)));
+        let leave = |ledger: &mut TestLedger, id| {
+            ledger.apply(|it, config| cancel(it, config, "", id, &Cancellation::default()))
+        };
         for index in [MOST_NEAR + 2, 2] {
-            leave(&mut table, ids.remove(index));
+            leave(&mut ledger, ids.remove(index));
         }
-        ids.push(table.admitted("late", EOIO));
+        ids.push(ledger.admitted("late", EOIO));
         for id in ids {
-            assert!(matches!(table.message(id).phase().unwrap(), Phase::Active(..)));
-            leave(&mut table, id);
+            assert!(matches!(ledger.message(id).phase(), Phase::Active(..)));
+            leave(&mut ledger, id);
         }
-        assert!(table.items.keys().all(|key| Message::is_key(&key.partition)));
+        assert!(ledger.items.keys().all(|key| Message::is_key(&key.partition)));
     }
 }

@@ -1,12 +1,15 @@
-//! Every state that a message can be in. Its `stage`, `state`, `problem`, `job`, `place` and `is_parked` follow from it.
+//! Every state that a message can be in. What users see as its `state` follows from it.
 
-use gridpost_domain::{Code, Pair, Problem, State};
+use gridpost_domain::{Code, ElementName, MessageId, Pair, Problem, State, Target};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, StorageError};
-use crate::job::Job;
-use crate::message::{Decision, Division, Message, Place, Stage, Via};
+use crate::event::{Happened, Step};
+use crate::item::is_default;
+use crate::ring::Queue;
 use crate::work::{Park, Tally, Work};
+
+const MAX_PART_IDS_IN_AN_EVENT: usize = 100;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Phase {
@@ -14,30 +17,92 @@ pub enum Phase {
     Active(Task, Work),
     /// Waits for the ordered messages that were listed before it.
     Fetched(Tally),
-    /// Waits for the head of its lane: to be sent if it has a route, and else to be decided.
-    Behind(Place, Option<Route>),
+    /// Waits for the head of its lane: to be sent if it is outbound, and else to be decided.
+    Behind(Place, Option<Outbound>),
     /// Waits for its receiver to be unpaused or to recover.
-    Parked(Option<Place>, Route, Park),
-    /// A hub has taken it, and has until then for its verdict. It has left its lane.
-    Awaiting(Timestamp, Tally),
-    /// That time has passed. A late verdict still settles it.
-    Unanswered(Timestamp, Problem, Tally),
-    Done(Ending, Tally),
+    Parked(Option<Place>, Outbound, Park),
+    /// A hub has taken it, and still has time for its answer. It has left its lane.
+    Awaiting(Wait),
+    /// That time has passed. A late answer still settles it.
+    Unanswered(Wait, Problem),
+    Done(Finish),
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Task {
+    /// It is in its connection's fetch list.
     Fetch,
     Decide(Option<Place>),
-    CarryOut(Option<Place>, Decision),
-    Split(Option<Place>, Division),
-    Send(Option<Place>, Route),
+    CarryOut(Option<Place>, Routing),
+    Split(Option<Place>, Splitting),
+    Send(Option<Place>, Outbound),
+}
+
+/// A message's place in a lane.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub lane: String,
+    pub sequence: u64,
+    /// Orders the parts that have taken over one place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub within: String,
+}
+
+/// The decision to accept. A repeat after a crash carries it out, whatever the configuration says by then.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Routing {
+    pub config_version: u64,
+    pub root: ElementName,
+    pub targets: Vec<Target>,
+    /// How many branches exist. They may have expired since, and must not be made again.
+    pub branches_made: usize,
+}
+
+/// The decision to split, which is also made once.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Splitting {
+    pub config_version: u64,
+    pub root: ElementName,
+    /// Where the bucket has what goes into each part.
+    pub plan_key: String,
+    pub parts: usize,
+    /// As `branches_made`.
+    pub parts_made: usize,
+    /// Set if any part is rejected.
+    pub rejection: Option<Problem>,
+}
+
+/// Where a message is being sent, and by which function.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Outbound {
+    pub pair: Pair,
+    pub via: Via,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Via {
+    ReceiverQueue,
+    Process,
+    ProcessThenReceiverQueue,
+    /// `ack`, which can read the keys for hubs.
+    Hub,
+}
+
+/// The wait for a hub's answer.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Wait {
+    pub pair: Pair,
+    pub until: Timestamp,
+    pub tally: Tally,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Route {
-    pub pair: Pair,
-    pub via: Via,
+pub struct Finish {
+    pub ending: Ending,
+    /// Where it went, or was about to go.
+    pub pair: Option<Pair>,
+    pub tally: Tally,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -46,12 +111,133 @@ pub enum Ending {
     Branched,
     Split,
     Stored,
-    Duplicate(Problem),
-    Rejected(Problem),
+    Duplicate {
+        of: MessageId,
+        problem: Problem,
+    },
+    Rejected {
+        problem: Problem,
+        /// Its sender is not told, and no operator has replayed or dismissed it yet.
+        is_unheard: bool,
+    },
     /// By the hub that we sent it to.
     Refused(Problem),
     /// With what it was stuck on.
     Cancelled(Option<Problem>),
+}
+
+impl Phase {
+    pub fn state(&self) -> State {
+        match self {
+            Self::Active(_, work) => work.state(),
+            Self::Fetched(_) | Self::Behind(..) => State::Holding,
+            Self::Parked(_, _, park) if park.problem.code == Code::ReceiverPaused => State::Holding,
+            Self::Parked(..) => State::Waiting,
+            Self::Awaiting(_) => State::Awaiting,
+            Self::Unanswered(..) => State::Failed,
+            Self::Done(finish) => finish.ending.state(),
+        }
+    }
+
+    pub fn problem(&self) -> Option<&Problem> {
+        match self {
+            Self::Active(_, work) => work.problem(),
+            Self::Fetched(_) | Self::Behind(..) | Self::Awaiting(_) => None,
+            Self::Parked(_, _, park) => Some(&park.problem),
+            Self::Unanswered(_, problem) => Some(problem),
+            Self::Done(finish) => finish.ending.problem(),
+        }
+    }
+
+    pub fn step(&self) -> Step {
+        match self {
+            Self::Active(Task::Fetch, _) | Self::Fetched(_) => Step::Fetch,
+            Self::Active(Task::Decide(_) | Task::CarryOut(..) | Task::Split(..), _) | Self::Behind(_, None) => {
+                Step::Process
+            }
+            Self::Active(Task::Send(..), _) | Self::Behind(_, Some(_)) | Self::Parked(..) => Step::Deliver,
+            Self::Awaiting(_) | Self::Unanswered(..) | Self::Done(_) => Step::Deliver,
+        }
+    }
+
+    pub fn tally(&self) -> Tally {
+        match self {
+            Self::Active(_, work) => work.tally,
+            Self::Fetched(tally) => *tally,
+            Self::Behind(..) => Tally::default(),
+            Self::Parked(_, _, park) => park.tally,
+            Self::Awaiting(wait) | Self::Unanswered(wait, _) => wait.tally,
+            Self::Done(finish) => finish.tally,
+        }
+    }
+
+    pub fn place(&self) -> Option<&Place> {
+        match self {
+            Self::Active(Task::Decide(place), _)
+            | Self::Active(Task::CarryOut(place, _) | Task::Split(place, _) | Task::Send(place, _), _)
+            | Self::Parked(place, ..) => place.as_ref(),
+            Self::Behind(place, _) => Some(place),
+            Self::Active(Task::Fetch, _) | Self::Fetched(_) => None,
+            Self::Awaiting(_) | Self::Unanswered(..) | Self::Done(_) => None,
+        }
+    }
+
+    pub fn pair(&self) -> Option<&Pair> {
+        match self {
+            Self::Active(..) | Self::Fetched(_) | Self::Behind(..) | Self::Parked(..) => Some(&self.outbound()?.pair),
+            Self::Awaiting(wait) | Self::Unanswered(wait, _) => Some(&wait.pair),
+            Self::Done(finish) => finish.pair.as_ref(),
+        }
+    }
+
+    /// Set from its routing until a peer has taken it.
+    pub fn outbound(&self) -> Option<&Outbound> {
+        match self {
+            Self::Active(Task::Send(_, outbound), _) | Self::Parked(_, outbound, _) => Some(outbound),
+            Self::Behind(_, outbound) => outbound.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn task(&self) -> Option<&Task> {
+        match self {
+            Self::Active(task, _) => Some(task),
+            _ => None,
+        }
+    }
+
+    pub fn work(&self) -> Option<&Work> {
+        match self {
+            Self::Active(_, work) => Some(work),
+            _ => None,
+        }
+    }
+
+    /// Whose worker does the next step. `poll` has no queue.
+    pub fn queue(&self) -> Option<Queue> {
+        if let Some(Outbound { pair, via }) = self.outbound() {
+            return Some(match via {
+                Via::Hub => Queue::Acknowledgements,
+                Via::ReceiverQueue => Queue::Receiver(pair.receiver.clone()),
+                Via::Process | Via::ProcessThenReceiverQueue => Queue::Inbound,
+            });
+        }
+        (self.step() == Step::Process).then_some(Queue::Inbound)
+    }
+
+    /// Whether it is decided, and not finished yet.
+    pub fn is_routed(&self) -> bool {
+        match self {
+            Self::Active(Task::Fetch | Task::Decide(_), _) | Self::Fetched(_) | Self::Behind(_, None) => false,
+            Self::Active(Task::CarryOut(..) | Task::Split(..) | Task::Send(..), _) | Self::Behind(_, Some(_)) => true,
+            Self::Parked(..) | Self::Awaiting(_) | Self::Unanswered(..) => true,
+            Self::Done(_) => false,
+        }
+    }
+
+    pub fn is_running(&self, now: Timestamp) -> bool {
+        self.work().is_some_and(|work| work.is_running(now))
+    }
 }
 
 impl Task {
@@ -65,133 +251,37 @@ impl Task {
     }
 }
 
-impl Message {
-    /// Fails for a message whose fields are no phase's.
-    pub fn phase(&self) -> Result<Phase> {
-        let what = || format!("the ledger item {}", Self::key_of(self.id).partition);
-        self.read_phase().ok_or_else(|| StorageError::unreadable(what(), "its fields contradict each other"))
-    }
-
-    fn read_phase(&self) -> Option<Phase> {
-        let (place, problem, tally) = (self.place.clone(), self.problem.clone(), self.job.tally());
-        let task = match &self.stage {
-            Stage::Fetch => Task::Fetch,
-            Stage::Process => Task::Decide(place),
-            Stage::CarryOut(decision) => Task::CarryOut(place, decision.clone()),
-            Stage::Split(division) => Task::Split(place, division.clone()),
-            Stage::Deliver(via) => Task::Send(place, Route { pair: self.pair.clone()?, via: *via }),
-            Stage::Await(until) if self.state == State::Awaiting => return Some(Phase::Awaiting(*until, tally)),
-            Stage::Await(until) => return Some(Phase::Unanswered(*until, problem?, tally)),
-            Stage::Done => return Some(Phase::Done(self.read_ending()?, tally)),
-        };
-        Some(match (task, self.state) {
-            (Task::Send(place, route), _) if self.is_parked => {
-                Phase::Parked(place, route, Park { tally, problem: problem?, not_before: self.job.due? })
-            }
-            (Task::Fetch, State::Holding) => Phase::Fetched(tally),
-            (Task::Decide(place), State::Holding) => Phase::Behind(place?, None),
-            (Task::Send(place, route), State::Holding) => Phase::Behind(place?, Some(route)),
-            (task, state) => Phase::Active(task, self.job.work(state, problem)?),
-        })
-    }
-
-    fn read_ending(&self) -> Option<Ending> {
-        match self.state {
-            State::Delivered => Some(Ending::Delivered),
-            State::Branched => Some(Ending::Branched),
-            State::Split => Some(Ending::Split),
-            State::Stored => Some(self.problem.clone().map_or(Ending::Stored, Ending::Duplicate)),
-            State::Rejected => self.problem.clone().map(Ending::Rejected),
-            State::Refused => self.problem.clone().map(Ending::Refused),
-            State::Cancelled => Some(Ending::Cancelled(self.problem.clone())),
-            State::Queued | State::Holding | State::Waiting | State::Awaiting | State::Failed => None,
+impl Splitting {
+    /// Names the parts that have been made so far.
+    pub(crate) fn event(&self, original: MessageId) -> Happened {
+        let named = self.parts_made.min(MAX_PART_IDS_IN_AN_EVENT);
+        Happened::Split {
+            parts: self.parts_made,
+            part_ids: (0..named).map(|index| original.part(index)).collect(),
+            plan_key: self.plan_key.clone(),
+            reasons: self.rejection.as_ref().map(|problem| problem.reasons.clone()).unwrap_or_default(),
         }
-    }
-
-    /// The only writer of those fields.
-    pub(crate) fn enter(&mut self, phase: Phase) {
-        self.is_parked = matches!(phase, Phase::Parked(..));
-        let held = |tally| (Job::idle(tally), State::Holding, None);
-        let stage_with_no_task = match phase {
-            Phase::Awaiting(until, _) | Phase::Unanswered(until, ..) => Stage::Await(until),
-            _ => Stage::Done,
-        };
-        let (task, stored) = match phase {
-            Phase::Active(task, work) => (Some(task), Job::of(work)),
-            Phase::Fetched(tally) => (Some(Task::Fetch), held(tally)),
-            Phase::Behind(place, None) => (Some(Task::Decide(Some(place))), held(Tally::default())),
-            Phase::Behind(place, Some(route)) => (Some(Task::Send(Some(place), route)), held(Tally::default())),
-            Phase::Parked(place, route, Park { tally, problem, not_before }) => {
-                let state = if problem.code == Code::ReceiverPaused { State::Holding } else { State::Waiting };
-                (
-                    Some(Task::Send(place, route)),
-                    (Job { due: Some(not_before), ..Job::idle(tally) }, state, Some(problem)),
-                )
-            }
-            Phase::Awaiting(_, tally) => (None, (Job::idle(tally), State::Awaiting, None)),
-            Phase::Unanswered(_, problem, tally) => (None, (Job::idle(tally), State::Failed, Some(problem))),
-            Phase::Done(ending, tally) => {
-                let (state, problem) = match ending {
-                    Ending::Delivered => (State::Delivered, None),
-                    Ending::Branched => (State::Branched, None),
-                    Ending::Split => (State::Split, None),
-                    Ending::Stored => (State::Stored, None),
-                    Ending::Duplicate(problem) => (State::Stored, Some(problem)),
-                    Ending::Rejected(problem) => (State::Rejected, Some(problem)),
-                    Ending::Refused(problem) => (State::Refused, Some(problem)),
-                    Ending::Cancelled(problem) => (State::Cancelled, problem),
-                };
-                (None, (Job::idle(tally), state, problem))
-            }
-        };
-        (self.job, self.state, self.problem) = stored;
-        (self.stage, self.place) = match task {
-            Some(Task::Fetch) => (Stage::Fetch, None),
-            Some(Task::Decide(place)) => (Stage::Process, place),
-            Some(Task::CarryOut(place, decision)) => (Stage::CarryOut(decision), place),
-            Some(Task::Split(place, division)) => (Stage::Split(division), place),
-            Some(Task::Send(place, Route { pair, via })) => {
-                self.pair = Some(pair);
-                (Stage::Deliver(via), place)
-            }
-            None => (stage_with_no_task, None),
-        };
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use super::*;
-    use crate::testing::*;
-
-    #[test]
-    fn every_message_that_release_1_wrote_has_a_phase_that_gives_it_back_whole() {
-        let mut kinds = BTreeSet::new();
-        for line in include_str!("../../../tests/fixtures/format-1/shapes.jsonl").lines() {
-            let (partition, body): (String, serde_json::Value) = serde_json::from_str(line).unwrap();
-            if Message::is_key(&partition) {
-                let mut message: Message = serde_json::from_value(body.clone()).unwrap();
-                let phase = message.phase().unwrap();
-                kinds.insert(format!("{phase:?}").split('(').next().unwrap().to_owned());
-                message.enter(phase);
-                assert_eq!(serde_json::to_value(message).unwrap(), body);
-            }
+impl Ending {
+    fn state(&self) -> State {
+        match self {
+            Self::Delivered => State::Delivered,
+            Self::Branched => State::Branched,
+            Self::Split => State::Split,
+            Self::Stored | Self::Duplicate { .. } => State::Stored,
+            Self::Rejected { .. } => State::Rejected,
+            Self::Refused(_) => State::Refused,
+            Self::Cancelled(_) => State::Cancelled,
         }
-        assert_eq!(Vec::from_iter(kinds), ["Active", "Behind", "Done", "Fetched", "Parked"]);
     }
 
-    #[test]
-    fn fields_that_contradict_each_other_are_no_phase() {
-        let new = new_message("m", EO);
-        for message in [
-            Message { state: State::Holding, ..new.clone() },
-            Message { state: State::Failed, ..new.clone() },
-            Message { stage: Stage::Done, ..new.clone() },
-            Message { stage: Stage::Deliver(Via::Process), ..new },
-        ] {
-            assert!(message.phase().is_err(), "{message:?}");
+    fn problem(&self) -> Option<&Problem> {
+        match self {
+            Self::Delivered | Self::Branched | Self::Split | Self::Stored => None,
+            Self::Duplicate { problem, .. } | Self::Rejected { problem, .. } | Self::Refused(problem) => Some(problem),
+            Self::Cancelled(problem) => problem.as_ref(),
         }
     }
 }

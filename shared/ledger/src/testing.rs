@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gridpost_domain::{
-    Code, ConnectionId, ElementName, MessageId, MessageTypeName, NamespaceId, Pair, PolledNamespace, Problem, Qos,
-    ReceiverId, ResolvedNamespace, RetryPolicy, Rules, State, Target, Terms, Tuning,
+    Code, ConnectionId, ElementName, LedgerConfig, MessageId, MessageTypeName, NamespaceId, Pair, PolledNamespace,
+    Problem, Qos, ReceiverAccess, ReceiverId, ResolvedNamespace, RetryPolicy, State, Target, Terms, Tuning,
 };
 use jiff::Timestamp;
 
-use crate::commands::{self, Bid, Claimed, Findings, Verdict};
+use crate::commands;
+use crate::commands::{Acceptance, ClaimRequest, Claimed, ClaimedAck, Decided, Decision, Reported, SentAck};
 use crate::*;
 
 pub const EO: Qos = Qos::ExactlyOnce;
@@ -19,7 +20,7 @@ pub const RETENTION: Duration = Duration::from_secs(100 * 24 * 3600);
 
 /// Every type is acknowledged, and every peer gets two attempts.
 #[derive(Default)]
-pub struct Book {
+pub struct TestConfig {
     pub tuning: Tuning,
     pub is_paused: bool,
     pub is_removed: bool,
@@ -29,8 +30,8 @@ pub struct Book {
 const RETRY: RetryPolicy =
     RetryPolicy { max_attempts: 2, first_delay: Duration::from_secs(10), max_delay: Duration::from_secs(100) };
 
-impl Rules for Book {
-    type Ack = ();
+impl LedgerConfig for TestConfig {
+    type AckSettings = ();
 
     fn tuning(&self) -> &Tuning {
         &self.tuning
@@ -44,8 +45,14 @@ impl Rules for Book {
         }
     }
 
-    fn allows(&self, receiver: &ReceiverId, _: &NamespaceId) -> Option<bool> {
-        (!self.is_removed).then_some(receiver.as_str() != "anothers")
+    fn access(&self, receiver: &ReceiverId, _: &NamespaceId) -> ReceiverAccess {
+        if self.is_removed {
+            ReceiverAccess::NoSuchReceiver
+        } else if receiver.as_str() == "anothers" {
+            ReceiverAccess::Denied
+        } else {
+            ReceiverAccess::Allowed
+        }
     }
 
     fn hub_retry(&self, _: &ConnectionId) -> Option<RetryPolicy> {
@@ -65,8 +72,8 @@ pub fn problem(code: Code) -> Problem {
     Problem::new(code, "in a test")
 }
 
-pub fn setback(code: Code, fault: Fault) -> Setback {
-    Setback { problem: problem(code), fault, was_sent: true, may_have_arrived: false, retry_after: None }
+pub fn failed_attempt(code: Code, kind: FailureKind) -> FailedAttempt {
+    FailedAttempt { problem: problem(code), kind, was_sent: true, may_have_arrived: false, retry_after: None }
 }
 
 pub fn connection() -> ConnectionId {
@@ -79,53 +86,74 @@ pub fn pair(receiver: &str) -> Pair {
 
 /// From the hub, with its payload. All that are EOIO share one queue name.
 pub fn new_message(hub_id: &str, qos: Qos) -> Message {
-    let (id, hub_id, inbound_source) = (MessageId::from_hub(&connection(), hub_id), hub_id.into(), "hub".into());
-    let origin = HubOrigin {
-        connection: connection(),
-        hub_id,
-        inbound_source,
-        content_type: None,
-        correlation_id: None,
-        sender: None,
-    };
-    let polled = PolledNamespace("a".parse().unwrap());
-    Message {
+    let classification = Classification {
+        message_type: "Note".parse().unwrap(),
         qos,
         queue_name: (qos == EOIO).then(|| "meter".parse().unwrap()),
-        payload: Some(PayloadFacts { id, sha256: String::new(), size: 1, wrapper: None }),
-        ..Message::new(id, Origin::Hub(origin), polled, "Note".parse().unwrap(), Timestamp::UNIX_EPOCH)
-    }
+        keys: SearchKeys::default(),
+    };
+    let source = Source {
+        origin: Origin::Hub(HubOrigin::new(&connection(), hub_id, "hub")),
+        polled: PolledNamespace("a".parse().unwrap()),
+        fallback: None,
+        received_at: Timestamp::UNIX_EPOCH,
+    };
+    let payload = PayloadFacts::of(MessageId::from_hub(&connection(), hub_id), b"<Note/>");
+    let incoming = Incoming {
+        source,
+        classification,
+        payload,
+        reply_number: 0,
+        stored_at: Timestamp::UNIX_EPOCH,
+        config_version: 0,
+    };
+    Message::received(&incoming)
+}
+
+pub fn root() -> ElementName {
+    ElementName::from_braces("Note")
+}
+
+pub fn accept(receivers: &[&str]) -> Decision {
+    let targets = receivers.iter().map(|receiver| Target { pair: pair(receiver), route: None }).collect();
+    Decision::Accept(Acceptance {
+        root: root(),
+        targets,
+        business_keys: Vec::new(),
+        skips_record: false,
+        owners_edition: 0,
+    })
 }
 
 #[derive(Default)]
-pub struct Table {
+pub struct TestLedger {
     pub items: BTreeMap<Key, Item>,
     pub now: Timestamp,
-    pub book: Book,
+    pub config: TestConfig,
     /// Of the last command.
     pub effects: Effects,
     last_token: Token,
 }
 
-impl Table {
-    pub fn apply<T>(&mut self, command: impl Fn(&mut Draft, &Book) -> Applied<T>) -> T {
-        let mut draft = Draft { now: self.now, retention: RETENTION, ..Draft::default() };
+impl TestLedger {
+    pub fn apply<T>(&mut self, command: impl Fn(&mut Transaction, &TestConfig) -> Applied<T>) -> T {
+        let mut transaction = Transaction { now: self.now, retention: RETENTION, ..Transaction::default() };
         let outcome = loop {
-            let keys = match command(&mut draft, &self.book) {
+            let keys = match command(&mut transaction, &self.config) {
                 Ok(outcome) => break outcome,
                 Err(Halt::Trouble(error)) => panic!("{error}"),
                 Err(Halt::Need(Need::Items(keys))) => keys,
                 Err(Halt::Need(Need::ItemToChange(key) | Need::ItemToCreate(key) | Need::RareItem(key))) => vec![key],
                 Err(Halt::Need(Need::FirstItemOf(partition))) => {
                     let first = self.items.values().find(|item| item.key.partition == partition).cloned();
-                    draft.first_items.insert(partition, first);
+                    transaction.first_items.insert(partition, first);
                     Vec::new()
                 }
             };
-            draft.items.extend(keys.into_iter().map(|key| (key.clone(), self.items.get(&key).cloned())));
-            draft.effects = Effects::default();
+            transaction.items.extend(keys.into_iter().map(|key| (key.clone(), self.items.get(&key).cloned())));
+            transaction.effects = Effects::default();
         };
-        self.effects = draft.effects;
+        self.effects = transaction.effects;
         for write in self.effects.writes.values().cloned() {
             match write {
                 Write::Put(item, _) => self.items.insert(item.key.clone(), item),
@@ -141,7 +169,7 @@ impl Table {
 
     pub fn ack(&self, id: MessageId) -> Option<AckJob> {
         let own_item = || self.items.get(&AckJob::key_of(id)).map(|item| decode(item).unwrap());
-        AckJob::lodged_in(&self.message(id)).or_else(own_item)
+        AckJob::inline_in(&self.message(id)).or_else(own_item)
     }
 
     pub fn page(&self) -> Option<FetchPage> {
@@ -150,16 +178,16 @@ impl Table {
 
     pub fn standing(&self, id: MessageId) -> (State, Option<Code>) {
         let message = self.message(id);
-        (message.state, message.problem.map(|problem| problem.code))
+        (message.state(), message.problem().map(|problem| problem.code))
     }
 
     pub fn rung(&self) -> Vec<Queue> {
         self.effects.rings.iter().map(|ringing| ringing.queue.clone()).collect()
     }
 
-    pub fn bid(&mut self, queue: Option<Queue>) -> Bid {
+    pub fn claim_request(&mut self, queue: Option<Queue>) -> ClaimRequest {
         self.last_token += 1;
-        Bid {
+        ClaimRequest {
             lease: Lease { token: self.last_token, until: self.now + LEASE },
             config_version: 1,
             queue,
@@ -170,68 +198,78 @@ impl Table {
     /// By the worker whose message it is.
     pub fn claim(&mut self, id: MessageId) -> Option<Claimed> {
         let seen = self.message(id);
-        let bid = self.bid(seen.queue());
-        self.apply(|draft, book| commands::claim(draft, book, &bid, &seen))
+        let claim_request = self.claim_request(seen.phase.queue());
+        self.apply(|transaction, config| commands::claim(transaction, config, &claim_request, &seen))
     }
 
-    pub fn claim_acknowledgement(&mut self, id: MessageId) -> Option<(AckJob, Claimed)> {
-        let (seen, bid) = (self.ack(id).unwrap(), self.bid(Some(Queue::Acknowledgements)));
-        self.apply(|draft, book| commands::claim_acknowledgement(draft, book, &bid, (&seen, None)))
+    pub fn claim_acknowledgement(&mut self, id: MessageId) -> Option<ClaimedAck> {
+        let seen = self.ack(id).unwrap();
+        let claim_request = self.claim_request(Some(Queue::Acknowledgements));
+        self.apply(|transaction, config| {
+            commands::claim_acknowledgement(transaction, config, &claim_request, &seen, None)
+        })
     }
 
     pub fn listed(&mut self, hub_id: &str, qos: Qos) -> MessageId {
-        let listed = [Message { payload: None, ..new_message(hub_id, qos) }];
-        self.apply(|draft, _| commands::list(draft, &connection(), &listed));
+        let Message { id, source, document, .. } = new_message(hub_id, qos);
+        let listed = [Message::listed(id, source, document.message_type, qos, 0)];
+        self.apply(|transaction, _| commands::list(transaction, &connection(), &listed));
         let pages = self.items.values().filter(|item| item.key.partition == "fetch#hub");
         for page in Vec::<FetchPage>::from_iter(pages.map(|item| decode(item).unwrap())) {
-            self.apply(|draft, _| commands::tidy(draft, &page, &BTreeMap::new()));
+            self.apply(|transaction, _| commands::tidy(transaction, &page, &BTreeMap::new()));
         }
         listed[0].id
     }
 
     pub fn admitted(&mut self, hub_id: &str, qos: Qos) -> MessageId {
-        self.apply(|draft, book| commands::submit(draft, book, &new_message(hub_id, qos))).0.id
+        let new = new_message(hub_id, qos);
+        self.apply(|transaction, config| commands::admit(transaction, config, &new));
+        new.id
     }
 
-    pub fn decide(&mut self, claimed: &Claimed, verdict: Verdict<'_>) -> Option<Message> {
-        let resolved = Some((ResolvedNamespace("b".parse().unwrap()), "it has the datasource".to_owned()));
-        let findings = Findings { root: Some(ElementName::from_braces("Note")), resolved, ..Findings::default() };
-        self.apply(|draft, book| commands::decide(draft, (book, 1), claimed, (&findings, &verdict)))
+    pub fn decide(&mut self, claimed: &Claimed, decision: Decision) -> Decided {
+        let namespace = ResolvedNamespace("b".parse().unwrap());
+        let placement = Placement::Resolved { namespace, reason: "it has the datasource".to_owned() };
+        let findings = Findings { root: Some(root()), placement, ..Findings::default() };
+        self.apply(|transaction, config| commands::decide(transaction, config, 1, claimed, &findings, &decision))
     }
 
     pub fn accepted(&mut self, hub_id: &str, qos: Qos, receivers: &[&str]) -> Claimed {
         let id = self.admitted(hub_id, qos);
         let claimed = self.claim(id).unwrap();
-        let targets = Vec::from_iter(receivers.iter().map(|receiver| Target { pair: pair(receiver), route: None }));
-        self.decide(&claimed, Verdict::Accepted(&targets));
+        self.decide(&claimed, accept(receivers));
         claimed
     }
 
     /// To one receiver, with its acknowledgement owed.
     pub fn routed(&mut self, hub_id: &str, qos: Qos) -> MessageId {
         let claimed = self.accepted(hub_id, qos, &["billing"]);
-        self.apply(|draft, book| commands::advance(draft, book, &claimed));
+        self.apply(|transaction, config| commands::advance(transaction, config, &claimed));
         claimed.message.id
     }
 
     /// One attempt, which succeeds if there is no fault.
-    pub fn deliver(&mut self, id: MessageId, fault: Option<Fault>) -> Option<Peer> {
-        let (claimed, setback) = (self.claim(id).unwrap(), fault.map(|fault| setback(Code::DeliveryFailed, fault)));
-        self.apply(|draft, _| commands::report_delivery(draft, &claimed, setback.as_ref().map_or(Ok("200"), Err)))
+    pub fn deliver(&mut self, id: MessageId, kind: Option<FailureKind>) -> Reported {
+        let claimed = self.claim(id).unwrap();
+        let failed_attempt = kind.map(|kind| failed_attempt(Code::DeliveryFailed, kind));
+        self.apply(|transaction, _| {
+            commands::report_delivery(transaction, &claimed, failed_attempt.as_ref().map_or(Ok("200"), Err))
+        })
     }
 
-    pub fn acknowledge(&mut self, id: MessageId, fault: Option<Fault>) -> Option<Peer> {
-        let (_, claimed) = self.claim_acknowledgement(id).unwrap();
-        let setback = fault.map(|fault| setback(Code::AckFailed, fault));
-        let outcome = setback.as_ref().map_or(Ok(("key", "sha", "200")), Err);
-        self.apply(|draft, _| commands::report_acknowledgement(draft, &claimed, outcome))
+    pub fn acknowledge(&mut self, id: MessageId, kind: Option<FailureKind>) -> Reported {
+        let claimed = self.claim_acknowledgement(id).unwrap().claim;
+        let sent = SentAck { key: "key".into(), sha256: "sha".into(), reply: "200".into() };
+        let failed_attempt = kind.map(|kind| failed_attempt(Code::AckFailed, kind));
+        let outcome = failed_attempt.as_ref().map_or(Ok(&sent), Err);
+        self.apply(|transaction, _| commands::report_acknowledgement(transaction, &claimed, outcome))
     }
 
     /// Three messages fail their first attempt. Returns a fourth, which has had none.
-    pub fn outage(&mut self, attempt: fn(&mut Self, MessageId, Option<Fault>) -> Option<Peer>) -> MessageId {
+    pub fn outage(&mut self, attempt: fn(&mut Self, MessageId, Option<FailureKind>) -> Reported) -> MessageId {
         for hub_id in ["o1", "o2", "o3"] {
             let id = self.routed(hub_id, EO);
-            attempt(self, id, Some(Fault::Temporary));
+            attempt(self, id, Some(FailureKind::Temporary));
         }
         self.routed("o4", EO)
     }

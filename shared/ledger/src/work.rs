@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use gridpost_domain::{Code, Problem, RetryPolicy};
+use gridpost_domain::{Code, Problem, RetryPolicy, State};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Happened, Step};
+use crate::transaction::Transaction;
 
 /// A queue message waits this long by staying invisible. Longer waits are left to `sweep`.
-pub(crate) const LONGEST_SHORT_WAIT: Duration = Duration::from_secs(15 * 60);
+pub const LONGEST_SHORT_WAIT: Duration = Duration::from_secs(15 * 60);
 /// How long a ring gets to do its work before `sweep` rings again.
 const GRACE: Duration = Duration::from_secs(30);
 const LONGEST_SWEEP_WAIT: Duration = Duration::from_secs(15 * 60);
@@ -32,10 +33,10 @@ pub struct Work {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Status {
-    Due(Turn),
+    Due(DueTime),
     /// The lease may have ended. Then the next claim counts a crash.
     Running {
-        turn: Turn,
+        due: DueTime,
         lease: Lease,
         crashes: u32,
     },
@@ -44,7 +45,7 @@ pub enum Status {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Turn {
+pub struct DueTime {
     pub at: Timestamp,
     pub reason: Reason,
     /// When `sweep` rings if nothing has happened by then.
@@ -55,7 +56,7 @@ pub struct Turn {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Reason {
     Fresh,
-    Setback(Problem),
+    FailedAttempt(Problem),
     /// It was woken before the time that its peer asked for.
     Resting,
 }
@@ -81,18 +82,33 @@ pub struct Tally {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Claim {
-    Taken,
-    /// The last allowed attempt never reported back.
-    Exhausted,
-    Poisonous,
+pub enum Readiness {
+    /// It has failed.
+    Never,
+    NotBefore(Timestamp),
+    Ready,
+}
+
+/// What an attempt counts against.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Allowance {
+    Attempts(u32),
+    /// It is made while its peer counts as down, and so is free.
+    Probe,
 }
 
 impl Tally {
+    /// During an attempt.
+    pub fn may_have_arrived_before(self) -> bool {
+        self.attempts > self.refusals + 1
+    }
+
     /// Takes back the count of a claim that never came to a call.
-    pub(crate) fn refund(&mut self, was_probe: bool) {
+    pub(crate) fn refund(&mut self, allowance: Allowance) {
         self.attempts = self.attempts.saturating_sub(1);
-        self.spent = self.spent.saturating_sub(u32::from(!was_probe));
+        if allowance != Allowance::Probe {
+            self.spent = self.spent.saturating_sub(1);
+        }
     }
 
     /// An operator's `retry` gives the full allowance again.
@@ -102,6 +118,83 @@ impl Tally {
 }
 
 impl Work {
+    pub fn state(&self) -> State {
+        match self.due_time().map(|due| &due.reason) {
+            Some(Reason::Fresh) => State::Queued,
+            Some(Reason::FailedAttempt(_) | Reason::Resting) => State::Waiting,
+            None => State::Failed,
+        }
+    }
+
+    pub fn problem(&self) -> Option<&Problem> {
+        match &self.status {
+            Status::Failed(problem) => Some(problem),
+            Status::Due(due) | Status::Running { due, .. } => match &due.reason {
+                Reason::FailedAttempt(problem) => Some(problem),
+                Reason::Fresh | Reason::Resting => None,
+            },
+        }
+    }
+
+    fn due_time(&self) -> Option<&DueTime> {
+        match &self.status {
+            Status::Due(due) | Status::Running { due, .. } => Some(due),
+            Status::Failed(_) => None,
+        }
+    }
+
+    /// `None` if it has failed.
+    pub fn next_attempt_at(&self) -> Option<Timestamp> {
+        Some(self.due_time()?.at)
+    }
+
+    pub(crate) fn sweep_at(&self) -> Option<Timestamp> {
+        Some(self.due_time()?.sweep_at)
+    }
+
+    /// That of the last claim, which may have ended.
+    pub fn lease(&self) -> Option<Lease> {
+        match self.status {
+            Status::Running { lease, .. } => Some(lease),
+            Status::Due(_) | Status::Failed(_) => None,
+        }
+    }
+
+    pub(crate) fn is_held_by(&self, token: Token) -> bool {
+        self.lease().is_some_and(|lease| lease.token == token)
+    }
+
+    pub fn is_running(&self, now: Timestamp) -> bool {
+        self.lease().is_some_and(|lease| lease.until > now)
+    }
+
+    pub fn readiness(&self, now: Timestamp) -> Readiness {
+        let Some(due) = self.next_attempt_at() else { return Readiness::Never };
+        let earliest = self.lease().map_or(due, |lease| lease.until.max(due));
+        if earliest <= now { Readiness::Ready } else { Readiness::NotBefore(earliest) }
+    }
+
+    /// With `is_early`, work that only waits for its time counts too.
+    pub fn is_due(&self, now: Timestamp, is_early: bool) -> bool {
+        match self.readiness(now) {
+            Readiness::Never => false,
+            Readiness::NotBefore(_) => is_early && !self.is_running(now),
+            Readiness::Ready => true,
+        }
+    }
+
+    /// Whether no worker has claimed it, and `sweep` has not had to ring for it.
+    pub fn is_untried(&self) -> bool {
+        self.tally.attempts == 0 && self.due_time().is_none_or(|due| due.sweeps == 0)
+    }
+
+    pub(crate) fn has_had_trouble(&self) -> bool {
+        self.problem().is_some() || matches!(self.status, Status::Running { crashes: 1.., .. })
+    }
+}
+
+/// Its changes.
+impl Work {
     pub(crate) fn due(tally: Tally, now: Timestamp) -> Self {
         Self::due_at(tally, now, now, Reason::Fresh)
     }
@@ -109,36 +202,41 @@ impl Work {
     pub(crate) fn due_at(tally: Tally, now: Timestamp, at: Timestamp, reason: Reason) -> Self {
         let is_rung = until(now, at) <= LONGEST_SHORT_WAIT;
         let sweep_at = if is_rung { at + GRACE } else { at };
-        Self { tally, status: Status::Due(Turn { at, reason, sweep_at, sweeps: 0 }) }
+        Self { tally, status: Status::Due(DueTime { at, reason, sweep_at, sweeps: 0 }) }
     }
 
-    /// For work that is ready. It is then running, or has failed. An `allowance` of `None` makes it a free probe.
-    pub(crate) fn claim(&mut self, lease: Lease, allowance: Option<u32>, step: Step) -> Claim {
-        let (turn, crashes) = match &self.status {
-            Status::Due(turn) => (turn, 0),
-            Status::Running { turn, crashes, .. } => (turn, crashes + 1),
-            Status::Failed(_) => return Claim::Exhausted,
+    /// For work that is ready. It is then running, or has failed.
+    pub(crate) fn claim(&mut self, lease: Lease, allowance: Allowance, step: Step) {
+        let (due, crashes) = match &self.status {
+            Status::Due(due) => (due, 0),
+            Status::Running { due, crashes, .. } => (due, crashes + 1),
+            Status::Failed(_) => return,
         };
         if crashes >= MAX_CRASHES {
             let detail = "the function died each time that it worked on this message; its log says why";
             self.status = Status::Failed(Problem::new(Code::WorkerCrashed, detail));
-            return Claim::Poisonous;
+            return;
         }
-        if allowance.is_some_and(|allowance| self.tally.spent >= allowance) {
-            let detail = "no attempt is left, and the outcome of the last one may be unknown";
-            self.status = Status::Failed(Problem::new(step.failure_code(), detail));
-            return Claim::Exhausted;
+        if let Allowance::Attempts(most) = allowance {
+            if self.tally.spent >= most {
+                let detail = "no attempt is left, and the outcome of the last one may be unknown";
+                self.status = Status::Failed(Problem::new(step.failure_code(), detail));
+                return;
+            }
+            self.tally.spent += 1;
         }
         self.tally.attempts += 1;
-        self.tally.spent += u32::from(allowance.is_some());
-        self.status = Status::Running { turn: Turn { sweep_at: lease.until, ..turn.clone() }, lease, crashes };
-        Claim::Taken
+        self.status = Status::Running { due: DueTime { sweep_at: lease.until, ..due.clone() }, lease, crashes };
+    }
+
+    pub(crate) fn failed(tally: Tally, problem: Problem) -> Self {
+        Self { tally, status: Status::Failed(problem) }
     }
 
     /// After a failed attempt: waits for the next one, or fails if that was the last. Returns the attempt's event.
     pub(crate) fn retry_or_give_up(
         &mut self,
-        (now, random): (Timestamp, u64),
+        transaction: &Transaction,
         step: Step,
         problem: &Problem,
         policy: &RetryPolicy,
@@ -149,26 +247,26 @@ impl Work {
             return Happened::attempt_failed(step, self.tally.attempts, problem, None);
         }
         self.tally.failures += 1;
-        let at = now + policy.delay(self.tally.failures, retry_after, random);
-        *self = Self::due_at(self.tally, now, at, Reason::Setback(problem.clone()));
+        let at = transaction.now + policy.delay(self.tally.failures, retry_after, transaction.random);
+        *self = Self::due_at(self.tally, transaction.now, at, Reason::FailedAttempt(problem.clone()));
         Happened::attempt_failed(step, self.tally.attempts, problem, Some(at))
     }
 
     /// Ends the lease, if there is one, so that its holder can write nothing more.
     pub(crate) fn release(&mut self, now: Timestamp) {
-        if let Status::Running { turn, .. } = &self.status {
-            *self = Self::due_at(self.tally, now, now, turn.reason.clone());
+        if let Status::Running { due, .. } = &self.status {
+            *self = Self::due_at(self.tally, now, now, due.reason.clone());
         }
     }
 
     /// Whether `sweep` should ring now. If so, it waits twice as long before the next time.
     pub(crate) fn take_sweep(&mut self, now: Timestamp) -> bool {
-        let (Status::Due(turn) | Status::Running { turn, .. }) = &mut self.status else { return false };
-        if turn.sweep_at > now {
+        let (Status::Due(due) | Status::Running { due, .. }) = &mut self.status else { return false };
+        if due.sweep_at > now {
             return false;
         }
-        turn.sweep_at = now + (GRACE * (2 << turn.sweeps.min(8))).min(LONGEST_SWEEP_WAIT);
-        turn.sweeps += 1;
+        due.sweep_at = now + (GRACE * (2 << due.sweeps.min(8))).min(LONGEST_SWEEP_WAIT);
+        due.sweeps += 1;
         true
     }
 }

@@ -1,10 +1,9 @@
 //! Which messages an operator means: first by their entries in the index, and then by the messages themselves.
 
 use gridpost_decide::record::Record;
-use gridpost_domain::{AckState, Code, MessageTypeName, NamespaceId, ReceiverId, State};
-use gridpost_ledger::{Message, Result, Shelf, StorageError, Summary, Term};
-use gridpost_runtime::Services;
-use gridpost_runtime::settings::Pointer;
+use gridpost_domain::{AckState, Code, DatasourceId, MessageTypeName, NamespaceId, ReceiverId, State};
+use gridpost_ledger::{MAX_LISTED_DATASOURCES, Message, Result, Shelf, StorageError, Summary, Term};
+use gridpost_runtime::{Pointer, Services};
 use jiff::Timestamp;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -14,7 +13,7 @@ pub struct Filter {
     pub code: Option<Code>,
     pub message_type: Option<MessageTypeName>,
     pub receiver: Option<ReceiverId>,
-    pub datasource: Option<String>,
+    pub datasource: Option<DatasourceId>,
     pub ack: Option<AckState>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
@@ -93,22 +92,26 @@ impl Filter {
 
     pub(crate) async fn matches(&self, services: &Services, message: &Message, entry: &Summary) -> Result<bool> {
         let fits_now = fits(&self.namespace, Some(message.namespace()))
-            && fits(&self.state, Some(&message.state))
-            && fits(&self.code, message.problem.as_ref().map(|problem| &problem.code))
-            && fits(&self.receiver, message.pair.as_ref().map(|pair| &pair.receiver))
-            && fits(&self.ack, message.ack.as_ref())
+            && fits(&self.state, Some(&message.state()))
+            && fits(&self.code, message.problem().map(|problem| &problem.code))
+            && fits(&self.receiver, message.pair().map(|pair| &pair.receiver))
+            && fits(&self.ack, message.ack_state().as_ref())
             && match self.kind {
-                Some(Kind::OwesAck) => message.owes_ack,
+                Some(Kind::OwesAck) => message.owes_ack(),
                 Some(Kind::InTrouble) => Kind::InTrouble.includes(&Summary::of(message)),
-                Some(Kind::Unheard) => message.is_unheard,
+                Some(Kind::Unheard) => message.is_unheard(),
                 Some(Kind::Received) | None => true,
             };
-        let is_unlisted =
-            |id: &&String| !message.datasources.iter().chain(entry.datasources.iter().flatten()).any(|it| it == *id);
-        let Some(wanted) = self.datasource.as_ref().filter(|_| fits_now).filter(is_unlisted) else {
-            return Ok(fits_now);
+        if !fits_now {
+            return Ok(false);
+        }
+        let is_unlisted = |id: &&DatasourceId| {
+            !message.datasources().iter().chain(entry.datasources.iter().flatten()).any(|it| it == *id)
         };
-        let key = message.record_key().filter(|_| message.datasources.len() == Message::MAX_LISTED_DATASOURCES);
+        let Some(wanted) = self.datasource.as_ref().filter(is_unlisted) else {
+            return Ok(true);
+        };
+        let key = if message.datasources().len() == MAX_LISTED_DATASOURCES { message.record_key() } else { None };
         let Some(key) = key else { return Ok(false) };
         let Some(blob) = services.data.get(&key).await? else { return Ok(false) };
         let record: Record =
@@ -121,7 +124,8 @@ impl Filter {
         if self.kind == Some(Kind::Unheard) {
             return vec![Shelf::Unheard];
         }
-        let (mut shelves, only_open) = (Vec::new(), self.only_open || self.wants_acknowledgements());
+        let mut shelves = Vec::new();
+        let only_open = self.only_open || self.wants_acknowledgements();
         if self.wants_acknowledgements() {
             shelves.extend([Shelf::Due, Shelf::Failed, Shelf::ParkedAcknowledgements]);
         } else if self.state == Some(State::Failed) {

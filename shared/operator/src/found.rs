@@ -1,8 +1,8 @@
 //! One message, with all that belongs to it.
 
-use gridpost_domain::{MessageId, Qos, State};
+use gridpost_domain::{MessageId, Problem, Qos, State};
 use gridpost_hub::waiting_to_be_fetched;
-use gridpost_ledger::{AckJob, Event, Happened, Lane, Message, Result, Stage};
+use gridpost_ledger::{AckJob, Event, Happened, Lane, Message, Result, Step, Task};
 use gridpost_runtime::Store;
 
 pub struct Found {
@@ -20,8 +20,11 @@ pub(crate) fn branch_ids(message: &Message, history: &[Event]) -> Vec<MessageId>
         Happened::Routed { deliveries } => Some(deliveries.clone()),
         _ => None,
     });
-    let planned = if let Stage::CarryOut(decision) = &message.stage { Some(message.plan(decision)) } else { routed };
-    planned.iter().flatten().map(|delivery| delivery.message_id).filter(|id| *id != message.id).collect()
+    let planned = match message.phase().task() {
+        Some(Task::CarryOut(_, routing)) => Some(message.deliveries(routing)),
+        _ => routed,
+    };
+    planned.iter().flatten().map(|delivery| delivery.message_id).filter(|id| *id != message.id()).collect()
 }
 
 impl Found {
@@ -29,23 +32,27 @@ impl Found {
         let history = store.whole_history(&message).await?;
         let branch_keys = Vec::from_iter(branch_ids(&message, &history).into_iter().map(Message::key_of));
         let branches = store.get_many(&branch_keys).await?;
-        let part_count = match &message.stage {
-            Stage::Split(division) => Some(division.parts_made),
+        let part_count = match message.phase().task() {
+            Some(Task::Split(_, splitting)) => Some(splitting.parts_made),
             _ => history
                 .iter()
                 .find_map(|it| if let Happened::Split { parts, .. } = it.happened { Some(parts) } else { None }),
         };
         let part_keys =
-            Vec::from_iter((0..part_count.unwrap_or(0)).map(|index| Message::key_of(message.id.part(index))));
+            Vec::from_iter((0..part_count.unwrap_or(0)).map(|index| Message::key_of(message.id().part(index))));
         let parts = store.get_many(&part_keys).await?.into_iter().flatten().collect();
         let ack = store.acknowledgement_of(&message).await?;
         Ok(Self { message, history, branches: branches.into_iter().flatten().collect(), parts, ack })
     }
 
+    pub fn ack_problem(&self) -> Option<&Problem> {
+        self.ack.as_ref()?.problem()
+    }
+
     /// The messages that it was sent again as.
     pub fn replays(&self) -> Vec<MessageId> {
         let replay_in = |event: &Event| match event.happened {
-            Happened::Replayed { replay_message_id, .. } if replay_message_id != self.message.id => {
+            Happened::Replayed { replay_message_id, .. } if replay_message_id != self.message.id() => {
                 Some(replay_message_id)
             }
             _ => None,
@@ -56,15 +63,15 @@ impl Found {
     /// The head of the queue in which it holds.
     pub async fn blocker(&self, store: &Store) -> Result<Option<MessageId>> {
         let message = &self.message;
-        let head = match (&message.stage, message.hub(), &message.place) {
-            _ if message.state != State::Holding => None,
-            (Stage::Fetch, Some(hub), _) => {
+        let head = match (message.step(), message.hub(), message.place()) {
+            _ if message.state() != State::Holding => None,
+            (Step::Fetch, Some(hub), _) => {
                 let waiting = waiting_to_be_fetched(store, &hub.connection).await?;
-                waiting.iter().find(|it| it.qos == Qos::ExactlyOnceInOrder).map(|head| head.id)
+                waiting.iter().find(|it| it.qos() == Qos::ExactlyOnceInOrder).map(|head| head.id())
             }
             (.., Some(place)) => store.get::<Lane>(Lane::key_of(&place.lane)).await?.and_then(|lane| lane.head),
             (.., None) => None,
         };
-        Ok(head.filter(|head| *head != message.id))
+        Ok(head.filter(|head| *head != message.id()))
     }
 }

@@ -7,8 +7,8 @@ use gridpost_config::Config;
 use gridpost_domain::{ConnectionId, InterfaceId, NamespaceId, Pair, ReceiverId, State};
 use gridpost_hub::{ListTask, Mailbox};
 use gridpost_ledger::{Breaker, Peer, Result, Shelf, until};
-use gridpost_runtime::Store;
-use gridpost_runtime::settings::Pointer;
+use gridpost_runtime::ports::TimeRange;
+use gridpost_runtime::{Pointer, Store};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -80,7 +80,7 @@ impl Health {
         let mut waiting: BTreeMap<ReceiverId, BTreeMap<NamespaceId, usize>> = BTreeMap::new();
         let parked = Shelf::all_parked(&pointer.receivers_ever);
         for shelf in [Shelf::Held, Shelf::Due, Shelf::Failed].into_iter().chain(parked) {
-            for summary in store.browse(&shelf, (None, None), limit).await? {
+            for summary in store.browse(&shelf, TimeRange::ALL, limit).await? {
                 if summary.state.is_final() {
                     continue;
                 }
@@ -96,26 +96,28 @@ impl Health {
                     (false, _) => (&mut backlog.queued, &mut backlog.oldest_unfinished_seconds),
                 };
                 *count += 1;
-                if let Some(receiver) =
-                    summary.receiver.clone().filter(|_| !summary.is_acknowledgement() && summary.state != State::Failed)
+                if !summary.is_acknowledgement()
+                    && summary.state != State::Failed
+                    && let Some(receiver) = summary.receiver.clone()
                 {
                     *waiting.entry(receiver).or_default().entry(summary.namespace.clone()).or_default() += 1;
                 }
                 *oldest = until(summary.received_at, store.now()).as_secs().max(*oldest);
             }
         }
-        for summary in store.browse(&Shelf::Awaiting, (None, None), limit).await? {
+        for summary in store.browse(&Shelf::Awaiting, TimeRange::ALL, limit).await? {
             namespaces.entry(summary.namespace).or_default().awaiting += 1;
         }
         // A wait outlasts its time only while silence cannot be told from an answer that was missed.
-        for summary in store.browse(&Shelf::Awaiting, (None, Some(store.now() - LONGEST_OVERTIME)), limit).await? {
+        for summary in store.browse(&Shelf::Awaiting, TimeRange::until(store.now() - LONGEST_OVERTIME), limit).await? {
             let oldest = &mut namespaces.entry(summary.namespace).or_default().oldest_unfinished_seconds;
             *oldest = until(summary.received_at, store.now()).as_secs().max(*oldest);
         }
-        for summary in store.browse(&Shelf::Unheard, (None, None), limit).await? {
+        for summary in store.browse(&Shelf::Unheard, TimeRange::ALL, limit).await? {
             namespaces.entry(summary.namespace).or_default().unheard += 1;
         }
-        let refused_within = async |time| store.browse(&Shelf::Refused, (Some(store.now() - time), None), limit).await;
+        let refused_within =
+            async |time| store.browse(&Shelf::Refused, TimeRange::since(store.now() - time), limit).await;
         for summary in refused_within(REFUSALS_SHOWN_FOR).await? {
             namespaces.entry(summary.namespace).or_default().refused += 1;
         }
@@ -134,7 +136,8 @@ async fn read_outages(
     let hubs = config.connections.keys().cloned().map(Peer::Hub);
     let peers: Vec<Peer> = config.pairs().map(Peer::Interface).chain(hubs).collect();
     let breakers: Vec<Option<Breaker>> = store.get_many(&peers.iter().map(Breaker::key_of).collect::<Vec<_>>()).await?;
-    let (mut pairs_down, mut hubs_down) = (BTreeMap::<Pair, Timestamp>::new(), BTreeMap::new());
+    let mut pairs_down = BTreeMap::<Pair, Timestamp>::new();
+    let mut hubs_down = BTreeMap::new();
     for (peer, breaker) in peers.into_iter().zip(breakers) {
         match (peer, breaker.and_then(|breaker| breaker.outage)) {
             (Peer::Interface(pair), Some(outage)) => pairs_down.insert(pair, outage.since),
@@ -172,7 +175,10 @@ async fn read_polls(store: &Store, config: &Config, pointer: &Pointer) -> Result
             namespace_id: task.namespace().clone(),
             enabled: task.connection.enabled,
             last_success: history.last_success,
-            overdue_seconds: due.filter(|_| task.connection.enabled).map_or(0, |due| until(due, store.now()).as_secs()),
+            overdue_seconds: match due {
+                Some(due) if task.connection.enabled => until(due, store.now()).as_secs(),
+                _ => 0,
+            },
             last_error: history.last_error,
         };
         // A namespace that is listed once for each type is as well off as its worst list.

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use gridpost_config::{Compiled, Source, datasources};
+use gridpost_config::{Compiled, FolderSource, datasources};
 use gridpost_domain::{MessageId, MessageTypeName, NamespaceId, sha256_hex};
 use gridpost_ledger::{Entity, Event, Handover, Happened, Key, Result, StorageError, keys};
 use gridpost_runtime::ports::Blob;
-use gridpost_runtime::settings::{Pointer, Settings};
-use gridpost_runtime::{Services, Store};
+use gridpost_runtime::settings::Settings;
+use gridpost_runtime::{Pointer, Services, Store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,7 @@ const PARALLEL_CALLS: usize = 8;
 /// The SHA-256 of each file, by path.
 type Manifest = BTreeMap<String, String>;
 
-/// It is written with the pointer. Release 1 kept only the number of all versions but its last.
+/// It is written with the pointer. One of format 1 may have no more than its number.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Revision {
     pub version: u64,
@@ -48,23 +48,18 @@ impl Revision {
         Key { partition: Self::PARTITION.to_owned(), sort: format!("{version:010}") }
     }
 
-    /// What the pointer says of a version that release 1 published.
-    pub(crate) fn of(pointer: &Pointer) -> Self {
-        Self { version: pointer.version, at: pointer.applied_at, by: pointer.applied_by.clone(), ..Self::default() }
-    }
-
     pub async fn read(store: &Store, version: u64) -> Result<Option<Self>> {
         store.get(Self::key_of(version)).await
     }
 
     /// Every version, the oldest first.
     pub async fn all(store: &Store) -> Result<Vec<Self>> {
-        let pointer = Pointer::read(store).await?;
-        let mut known = BTreeMap::from([(pointer.version, Self::of(&pointer))]);
-        known.extend(store.all_in::<Self>(Self::PARTITION.to_owned()).await?.into_iter().map(|it| (it.version, it)));
-        Ok((1..=pointer.version)
-            .map(|version| known.remove(&version).unwrap_or(Self { version, ..Self::default() }))
-            .collect())
+        let current = Pointer::read(store).await?.version;
+        let all: Vec<Self> = store.all_in(Self::PARTITION.to_owned()).await?;
+        if (all.len() as u64) < current {
+            return Err(StorageError::not_migrated("the configuration's history"));
+        }
+        Ok(all)
     }
 
     pub fn has_files(&self) -> bool {
@@ -128,8 +123,8 @@ impl Revision {
 
     /// For a rollback that leaves each namespace the datasources, and the file, that it has in `current`.
     pub async fn with_datasources_of(&self, current: &Self, services: &Services) -> Result<Compiled> {
-        let (mut compiled, kept) =
-            (self.without_datasources(services).await?, current.without_datasources(services).await?);
+        let mut compiled = self.without_datasources(services).await?;
+        let kept = current.without_datasources(services).await?;
         let namespaces = &mut compiled.config.namespaces;
         for (id, namespace) in namespaces.iter_mut() {
             namespace.has_datasource_file = kept.config.namespaces.get(id).is_some_and(|it| it.has_datasource_file);
@@ -145,7 +140,11 @@ impl Revision {
     async fn without_datasources(&self, services: &Services) -> Result<Compiled> {
         Ok(Compiled {
             config: Settings::load(&services.store, self.version).await?.config,
-            source: Source { files: self.files(services).await?, environment: self.environment.clone(), stack: None },
+            source: FolderSource {
+                files: self.files(services).await?,
+                environment: self.environment.clone(),
+                stack: None,
+            },
             ..Compiled::default()
         })
     }
@@ -156,18 +155,18 @@ fn owner_of_file(path: &str) -> Option<&str> {
     Some(path.strip_prefix("datasources/")?.rsplit_once('.')?.0)
 }
 
-fn manifest_of(source: &Source) -> (Manifest, Vec<u8>) {
+fn manifest_of(source: &FolderSource) -> (Manifest, Vec<u8>) {
     let manifest = Manifest::from_iter(source.files.iter().map(|(path, bytes)| (path.clone(), sha256_hex(bytes))));
     let json = serde_json::to_vec(&manifest).expect("a manifest has only text keys");
     (manifest, json)
 }
 
-pub(crate) fn digest_of(source: &Source) -> Option<String> {
+pub(crate) fn digest_of(source: &FolderSource) -> Option<String> {
     (!source.files.is_empty()).then(|| sha256_hex(&manifest_of(source).1))
 }
 
 /// Each file is stored once, whatever the number of versions that have it.
-pub(crate) async fn keep_files(services: &Services, source: &Source, earlier: Option<&Revision>) -> Result<()> {
+pub(crate) async fn keep_files(services: &Services, source: &FolderSource, earlier: Option<&Revision>) -> Result<()> {
     if source.files.is_empty() {
         return Ok(());
     }

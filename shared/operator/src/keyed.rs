@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gridpost_config::{Config, MessageType};
-use gridpost_domain::{MessageId, NamespaceId};
+use gridpost_domain::{DatasourceId, MessageId, NamespaceId};
 use gridpost_ledger::{Message, Result, SearchEntry, Shelf, Summary, Term, decode};
-use gridpost_runtime::Store;
-use gridpost_runtime::ports::Query;
-use gridpost_runtime::settings::{Pointer, Settings};
+use gridpost_runtime::ports::{Query, TimeRange};
+use gridpost_runtime::settings::Settings;
+use gridpost_runtime::{Newest, Pointer, Store};
 use jiff::Timestamp;
 
 use crate::filter::{Filter, fits};
@@ -18,64 +18,67 @@ use crate::history::Revision;
 /// The longest that a function goes on under the configuration before.
 pub(crate) const CHANGEOVER: Duration = Duration::from_secs(15 * 60);
 
-/// With the time after which none is left out, if any is.
-type Hits<T> = (T, Option<Timestamp>);
-
 /// Those with this value in any field and any case, newest first.
 pub(crate) async fn entries(
     store: &Store,
     filter: &Filter,
     value: &str,
     limit: usize,
-) -> Result<Hits<Vec<SearchEntry>>> {
-    let query = Query::newest(Term::new("", value).partition(), (filter.since, filter.until), limit);
+) -> Result<Newest<Vec<SearchEntry>>> {
+    let query =
+        Query::newest(Term::new("", value).partition(), TimeRange { from: filter.since, to: filter.until }, limit);
     let entries = store.ledger.query(&query).await?.iter().map(decode).collect::<Result<Vec<SearchEntry>>>()?;
-    let horizon = entries.last().filter(|_| entries.len() == limit).map(|oldest| oldest.received_at);
-    Ok((entries, horizon))
+    let horizon = if entries.len() == limit { entries.last().map(|oldest| oldest.received_at) } else { None };
+    Ok(Newest { found: entries, horizon })
 }
 
-async fn having(store: &Store, filter: &Filter, term: &Term, limit: usize) -> Result<Hits<BTreeSet<MessageId>>> {
-    let (entries, horizon) = entries(store, filter, &term.value, limit).await?;
+async fn having(store: &Store, filter: &Filter, term: &Term, limit: usize) -> Result<Newest<BTreeSet<MessageId>>> {
+    let Newest { found: entries, horizon } = entries(store, filter, &term.value, limit).await?;
     let is_it = |entry: &SearchEntry| term.field.is_empty() || entry.term == *term;
-    Ok((entries.into_iter().filter(is_it).map(|entry| entry.message_id).collect(), horizon))
+    Ok(Newest { found: entries.into_iter().filter(is_it).map(|entry| entry.message_id).collect(), horizon })
 }
 
-pub(crate) async fn by_fields(store: &Store, filter: &Filter, limit: usize) -> Result<Hits<Vec<Summary>>> {
-    let (mut common, mut latest_horizon) = (None::<BTreeSet<MessageId>>, None);
+pub(crate) async fn by_fields(store: &Store, filter: &Filter, limit: usize) -> Result<Newest<Vec<Summary>>> {
+    let mut common = None::<BTreeSet<MessageId>>;
+    let mut latest_horizon = None;
     for term in filter.fields.iter().cloned().chain(filter.key.as_ref().map(|value| Term::new("", value))) {
-        let (ids, horizon) = having(store, filter, &term, limit).await?;
+        let Newest { found: ids, horizon } = having(store, filter, &term, limit).await?;
         common = Some(common.map(|common| &common & &ids).unwrap_or(ids));
         latest_horizon = latest_horizon.max(horizon);
     }
-    Ok((with_branches(store, filter, common.unwrap_or_default()).await?, latest_horizon))
+    Ok(Newest { found: with_branches(store, filter, common.unwrap_or_default()).await?, horizon: latest_horizon })
 }
 
 pub(crate) async fn by_datasource(
     store: &Store,
     filter: &Filter,
-    id: &str,
+    id: &DatasourceId,
     limit: usize,
-) -> Result<Hits<Vec<Summary>>> {
-    let (certain, horizon) = having(store, filter, &Term::new(Term::DATASOURCE, id), limit).await?;
-    let (possible, other_horizon) = having(store, filter, &Term::any_datasource(), limit).await?;
-    let mut summaries = with_branches(store, filter, possible).await?;
-    summaries.iter_mut().for_each(|summary| summary.datasources = None);
-    let certain = with_branches(store, filter, certain).await?.into_iter();
+) -> Result<Newest<Vec<Summary>>> {
+    let certain = having(store, filter, &Term::new(Term::DATASOURCE, id), limit).await?;
+    let possible = having(store, filter, &Term::any_datasource(), limit).await?;
+    let horizon = certain.horizon.max(possible.horizon);
+    let mut summaries = with_branches(store, filter, possible.found).await?;
+    for summary in &mut summaries {
+        summary.datasources = None;
+    }
+    let certain = with_branches(store, filter, certain.found).await?.into_iter();
     summaries.extend(certain.map(|summary| Summary { datasources: Some(vec![id.to_owned()]), ..summary }));
-    Ok((summaries, horizon.max(other_horizon)))
+    Ok(Newest { found: summaries, horizon })
 }
 
 /// A branch has no entries of its own.
 async fn with_branches(store: &Store, filter: &Filter, ids: BTreeSet<MessageId>) -> Result<Vec<Summary>> {
     let mut summaries = Vec::new();
     for keys in Vec::from_iter(ids.into_iter().map(Message::key_of)).chunks(800) {
-        let (originals, mut branches) = (store.get_many::<Message>(keys).await?, Vec::new());
+        let originals = store.get_many::<Message>(keys).await?;
+        let mut branches = Vec::new();
         for message in originals.iter().flatten() {
             branches.extend(branch_ids(message, &store.whole_history(message).await?).into_iter().map(Message::key_of));
         }
         let all = originals.into_iter().chain(store.get_many(&branches).await?).flatten();
         summaries.extend(
-            all.filter(|it| !filter.only_open || !it.state.is_final() || it.owes_ack).map(|it| Summary::of(&it)),
+            all.filter(|it| !filter.only_open || !it.state().is_final() || it.owes_ack()).map(|it| Summary::of(&it)),
         );
     }
     Ok(summaries)
@@ -128,7 +131,8 @@ impl Unindexed {
             Shelf::Finished(id) if let Some(from) = self.indexed_from.get(id) => {
                 from.map(|from| Some(until.map_or(from, |until| until.min(from))))
             }
-            _ => Some(until).filter(|_| !self.is_nothing),
+            _ if self.is_nothing => None,
+            _ => Some(until),
         };
         shelves.into_iter().filter_map(|shelf| end_for(&shelf).map(|end| (shelf, end))).collect()
     }

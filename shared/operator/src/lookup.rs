@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use gridpost_domain::MessageId;
+use gridpost_domain::{DatasourceId, MessageId};
 use gridpost_ledger::{Message, Result, Term};
-use gridpost_runtime::settings::{Pointer, Settings};
-use gridpost_runtime::{Services, Store};
+use gridpost_runtime::settings::Settings;
+use gridpost_runtime::{Pointer, Services, Store};
 
 use crate::filter::Filter;
 use crate::keyed;
@@ -44,20 +44,22 @@ pub async fn find(store: &Store, id: &str) -> Result<Vec<Message>> {
 
 /// As [`find`], and else by a field, a datasource or the start of our id.
 pub async fn look_up(services: &Services, settings: &Settings, text: &str) -> Result<Lookup> {
-    let (store, text, all) = (&services.store, text.trim(), Filter::default());
+    let store = &services.store;
+    let text = text.trim();
+    let all = Filter::default();
     let named = find(store, text).await?;
     if !named.is_empty() || text.is_empty() {
         return Ok(Lookup::Named(named));
     }
-    let entry = keyed::entries(store, &all, text, 1).await?.0.pop();
+    let entry = keyed::entries(store, &all, text, 1).await?.found.pop();
     let is_datasource = match &entry {
         Some(entry) => entry.term.field == Term::DATASOURCE,
         None if text.len() == EAN_DIGITS && text.bytes().all(|byte| byte.is_ascii_digit()) => true,
-        None => settings.datasources().owners(store, &settings.config, &[text.to_owned()]).await?.of(text).count() > 0,
+        None => settings.owner_index().owners(store, &settings.config, &[text.into()]).await?.of(text).count() > 0,
     };
     let value = Some(entry.as_ref().map_or(text, |entry| &entry.term.value).to_owned());
     Ok(match entry {
-        _ if is_datasource => Lookup::Matching(Filter { datasource: value, ..all }.into()),
+        _ if is_datasource => Lookup::Matching(Filter { datasource: value.map(DatasourceId::from), ..all }.into()),
         Some(_) => Lookup::Matching(Filter { key: value, ..all }.into()),
         None => Lookup::Named(by_short_id(services, &text.to_lowercase()).await?),
     })
@@ -70,10 +72,14 @@ async fn by_short_id(services: &Services, start: &str) -> Result<Vec<Message>> {
             .bytes()
             .enumerate()
             .all(|(at, it)| if at == 8 || at == 13 { it == b'-' } else { it.is_ascii_hexdigit() });
+    if !is_short_id {
+        return Ok(Vec::new());
+    }
     let all = Filter::default();
-    for limit in [200, 5000, usize::MAX].into_iter().filter(|_| is_short_id) {
+    for limit in [200, 5000, usize::MAX] {
         let candidates = Candidates::read(&services.store, &all, limit).await?;
-        let (is_everything, mut found) = (candidates.horizon.is_none(), candidates.oldest_first());
+        let is_everything = candidates.horizon.is_none();
+        let mut found = candidates.oldest_first();
         found.retain(|summary| summary.id.to_string().starts_with(start));
         if is_everything || !found.is_empty() {
             return matching(services, &all, &found).await;
@@ -82,21 +88,26 @@ async fn by_short_id(services: &Services, start: &str) -> Result<Vec<Message>> {
     Ok(Vec::new())
 }
 
-/// The last `count` that match and whether there are more, without the branches, parts and replays of other matches.
-pub async fn newest_originals(services: &Services, filter: &Filter, count: usize) -> Result<(Vec<Message>, bool)> {
+pub struct Originals {
+    pub messages: Vec<Message>,
+    pub has_more: bool,
+}
+
+/// The last `count` that match, without the branches, parts and replays of other matches.
+pub async fn newest_originals(services: &Services, filter: &Filter, count: usize) -> Result<Originals> {
     let mut size = count;
     loop {
         let Page { mut messages, older, .. } = Page::read(services, filter, Start::Skipping(0), size).await?;
         // Offspring are newer, so at the end of a page that is cut their sources are yet to come.
-        let ids = BTreeSet::from_iter(messages.iter().map(|message| message.id));
-        let sources = |it: &Message| [it.parent, it.part_of, it.replay.as_ref().map(|replay| replay.of)];
-        let cut_at = messages.last().filter(|_| older.is_some()).map(|last| last.received_at);
+        let ids = BTreeSet::from_iter(messages.iter().map(|message| message.id()));
+        let sources = |it: &Message| [it.parent(), it.part_of(), it.replay().map(|replay| replay.of)];
+        let cut_at = if older.is_some() { messages.last().map(Message::received_at) } else { None };
         messages
-            .retain(|it| Some(it.received_at) != cut_at && !sources(it).iter().flatten().any(|id| ids.contains(id)));
+            .retain(|it| Some(it.received_at()) != cut_at && !sources(it).iter().flatten().any(|id| ids.contains(id)));
         if older.is_none() || messages.len() > count {
             let has_more = messages.len() > count;
             messages.truncate(count);
-            return Ok((messages, has_more));
+            return Ok(Originals { messages, has_more });
         }
         size *= 4;
     }

@@ -4,20 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::Config;
 use gridpost_decide::Owners;
-use gridpost_domain::{Interval, NamespaceId, Tenure};
+use gridpost_domain::{DatasourceId, Interval, NamespaceId, Tenure};
 use gridpost_ledger::Result;
-use gridpost_runtime::datasources::{Edition, Holdings, Switch};
-use gridpost_runtime::settings::Pointer;
-use gridpost_runtime::{Pace, Store};
+use gridpost_runtime::datasources::{Holdings, OwnerIndex, Switch};
+use gridpost_runtime::{Pace, Pointer, Store};
 use jiff::Timestamp;
 
-use crate::review::{IDS_PER_READ, Kind, Objections, Review};
+use crate::review::{IDS_PER_READ, ObjectionKind, Objections, Review};
 
 /// Dates by namespace and id.
-type Tenures = BTreeMap<NamespaceId, BTreeMap<String, Tenure>>;
+type Tenures = BTreeMap<NamespaceId, BTreeMap<DatasourceId, Tenure>>;
 
 /// What a command would do.
-pub struct Planned {
+pub struct PlannedOwners {
     /// Only what changes, with all the dates that it then has.
     pub wanted: Tenures,
     pub objections: Objections,
@@ -37,7 +36,7 @@ pub enum Moved {
 
 impl Ownership<'_> {
     /// Each owner's intervals, oldest first.
-    pub async fn who(&self, id: &str) -> Result<Vec<(Interval, NamespaceId)>> {
+    pub async fn who(&self, id: &DatasourceId) -> Result<Vec<(Interval, NamespaceId)>> {
         let owners = self.owners(&[id.to_owned()]).await?;
         let all = owners.of(id).flat_map(|(owner, tenure)| tenure.intervals().iter().map(|it| (*it, owner.clone())));
         let mut all = Vec::from_iter(all);
@@ -46,8 +45,9 @@ impl Ownership<'_> {
     }
 
     /// Each new interval replaces those of its namespace and id that it overlaps.
-    pub async fn plan_adding(&self, new: &Tenures, may_rewrite: bool) -> Result<Planned> {
-        let (mut review, mut wanted) = (Review::new(self.config, self.store.now(), may_rewrite), Tenures::new());
+    pub async fn plan_adding(&self, new: &Tenures, may_rewrite: bool) -> Result<PlannedOwners> {
+        let mut review = Review::new(self.config, self.store.now(), may_rewrite);
+        let mut wanted = Tenures::new();
         let ids = Vec::from_iter(BTreeSet::from_iter(new.values().flat_map(BTreeMap::keys)).into_iter().cloned());
         for page in ids.chunks(IDS_PER_READ) {
             for (id, before) in page.iter().zip(self.holdings(page).await?) {
@@ -55,9 +55,11 @@ impl Ownership<'_> {
                 for (namespace, added) in new.iter().filter_map(|(namespace, own)| Some((namespace, own.get(id)?))) {
                     let had = before.current.get(namespace);
                     let mut tenure = had.cloned().unwrap_or(Tenure::NEVER);
-                    added.intervals().iter().for_each(|interval| tenure.put(*interval));
+                    for interval in added.intervals() {
+                        tenure.put(*interval);
+                    }
                     if had.is_some_and(|had| only_loses_open_start(had, &tenure)) {
-                        review.object(Kind::PastDropped, format!("{namespace} would lose the past of {id}"));
+                        review.object(ObjectionKind::PastDropped, format!("{namespace} would lose the past of {id}"));
                     }
                     if had != Some(&tenure) {
                         wanted.entry(namespace.clone()).or_default().insert(id.clone(), tenure.clone());
@@ -69,22 +71,23 @@ impl Ownership<'_> {
                 }
             }
         }
-        Ok(Planned { wanted, objections: review.objections })
+        Ok(PlannedOwners { wanted, objections: review.objections })
     }
 
     /// The namespace is to have these ids no longer during `gap`.
     pub async fn plan_removing(
         &self,
         namespace: &NamespaceId,
-        ids: &[String],
+        ids: &[DatasourceId],
         gap: Interval,
         may_rewrite: bool,
-    ) -> Result<Planned> {
-        let (mut review, mut left) = (Review::new(self.config, self.store.now(), may_rewrite), BTreeMap::new());
+    ) -> Result<PlannedOwners> {
+        let mut review = Review::new(self.config, self.store.now(), may_rewrite);
+        let mut left = BTreeMap::new();
         for (id, mut holdings) in ids.iter().zip(self.holdings(ids).await?) {
             let Some(had) = holdings.current.remove(namespace) else { continue };
             if had.start().is_some_and(|first| gap.contains(first) && first < self.store.now()) {
-                review.object(Kind::PastDropped, format!("{namespace} would lose the past of {id}"));
+                review.object(ObjectionKind::PastDropped, format!("{namespace} would lose the past of {id}"));
             }
             let mut tenure = had.clone();
             tenure.cut_out(gap);
@@ -92,14 +95,15 @@ impl Ownership<'_> {
                 left.insert(id.clone(), tenure);
             }
         }
-        Ok(Planned { wanted: Tenures::from([(namespace.clone(), left)]), objections: review.objections })
+        Ok(PlannedOwners { wanted: Tenures::from([(namespace.clone(), left)]), objections: review.objections })
     }
 
     /// Hands over the rest of the interval that `from` lies in, so that a later switch stays as it is.
-    pub async fn switch(&self, id: &str, to: &NamespaceId, from: Timestamp, operator: &str) -> Result<Moved> {
+    pub async fn switch(&self, id: &DatasourceId, to: &NamespaceId, from: Timestamp, operator: &str) -> Result<Moved> {
         let mut holders = self.who(id).await?;
         holders.retain(|(interval, _)| interval.contains(from));
-        let (rivals, has_it) = (self.config.rivals_of(to), holders.iter().any(|(_, owner)| owner == to));
+        let rivals = self.config.rivals_of(to);
+        let has_it = holders.iter().any(|(_, owner)| owner == to);
         // Namespaces of other mailboxes may share the point, and keep it.
         if has_it || holders.iter().any(|(_, owner)| rivals.contains(owner)) {
             holders.retain(|(_, owner)| rivals.contains(owner));
@@ -116,10 +120,10 @@ impl Ownership<'_> {
         if let Some(reason) = [owner, to].into_iter().find_map(|namespace| self.objection_to_changing(namespace)) {
             return Ok(Moved::Refused(reason));
         }
-        let (valid, version) =
-            (Interval { valid_from: Some(from), ..*interval }, Pointer::read(self.store).await?.version);
+        let valid = Interval { valid_from: Some(from), ..*interval };
+        let version = Pointer::read(self.store).await?.version;
         let switch = Switch { id, from: owner, to, valid, operator, version };
-        self.store.apply(|draft| switch.apply(draft)).await?;
+        self.store.apply(|transaction| switch.apply(transaction)).await?;
         Ok(Moved::From(owner.clone(), valid))
     }
 
@@ -132,14 +136,15 @@ impl Ownership<'_> {
         })
     }
 
-    async fn owners(&self, ids: &[String]) -> Result<Owners> {
-        let read = async || Edition::from(&Pointer::read(self.store).await?).owners(self.store, self.config, ids).await;
+    async fn owners(&self, ids: &[DatasourceId]) -> Result<Owners> {
+        let read =
+            async || OwnerIndex::from(&Pointer::read(self.store).await?).owners(self.store, self.config, ids).await;
         Pace::default().patiently(read).await
     }
 
-    async fn holdings(&self, ids: &[String]) -> Result<Vec<Holdings>> {
+    async fn holdings(&self, ids: &[DatasourceId]) -> Result<Vec<Holdings>> {
         let read =
-            async || Edition::from(&Pointer::read(self.store).await?).holdings(self.store, self.config, ids).await;
+            async || OwnerIndex::from(&Pointer::read(self.store).await?).holdings(self.store, self.config, ids).await;
         Pace::default().patiently(read).await
     }
 }

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::{Compiled, Config, SecretRef};
-use gridpost_domain::{NamespaceId, Tenure};
-use gridpost_ledger::{Applied, Draft, Result, Token, keys};
-use gridpost_runtime::datasources::{Changes, Datasources, Edition, Wanted};
+use gridpost_domain::{DatasourceId, NamespaceId, Tenure};
+use gridpost_ledger::{Applied, Result, Token, Transaction, keys};
+use gridpost_runtime::datasources::{Changes, Datasources, OwnerIndex, Wanted};
 use gridpost_runtime::ports::Blob;
-use gridpost_runtime::settings::{Chunk, Pointer, Settings};
-use gridpost_runtime::{ApplyLock, Pace, Services, Store};
+use gridpost_runtime::settings::{Chunk, Settings};
+use gridpost_runtime::{ApplyLock, Pace, Pointer, Services};
 
-use crate::history::{self, Revision};
-use crate::reach;
+use crate::history::Revision;
 use crate::review::{IDS_PER_READ, Objections, Review};
+use crate::{history, reach};
 
 /// What only the caller knows of a publication.
 #[derive(Default)]
@@ -38,7 +38,8 @@ impl<'a> Publication<'a> {
         let pointer = Pointer::read(store).await?;
         let current = Settings::load(store, pointer.version).await?;
         let lock: ApplyLock = store.get(ApplyLock::only_key()).await?.unwrap_or_default();
-        let (old, new) = (&current.config.namespaces, &compiled.config.namespaces);
+        let old = &current.config.namespaces;
+        let new = &compiled.config.namespaces;
         let mut touched = BTreeSet::from_iter(compiled.datasources.keys().chain(&lock.staged));
         // One that comes back starts afresh, one that goes loses all, and one whose file goes is to be counted.
         touched.extend(new.keys().filter(|id| !old.contains_key(*id) && pointer.namespaces_ever.contains(*id)));
@@ -58,9 +59,10 @@ impl<'a> Publication<'a> {
 
     /// Holds each point that a namespace gains, or gets other dates for, against all who have it or had it.
     pub async fn review_owners(&self, may_rewrite: bool) -> Result<Objections> {
-        let (store, old) = (&self.services.store, &self.current.config);
-        let (pointer, mut review) =
-            (Pointer::read(store).await?, Review::new(&self.compiled.config, store.now(), may_rewrite));
+        let store = &self.services.store;
+        let old = &self.current.config;
+        let pointer = Pointer::read(store).await?;
+        let mut review = Review::new(&self.compiled.config, store.now(), may_rewrite);
         let gained = self.datasources.values().flat_map(|changes| changes.added.iter().chain(&changes.redated));
         let ids = Vec::from_iter(BTreeSet::from_iter(gained).into_iter().cloned());
         // With nothing stored under another name, `check` has seen all that there is to see.
@@ -69,7 +71,7 @@ impl<'a> Publication<'a> {
             return Ok(review.objections);
         }
         for page in ids.chunks(IDS_PER_READ) {
-            let read = async || Edition::from(&pointer).holdings(store, old, page).await;
+            let read = async || OwnerIndex::from(&pointer).holdings(store, old, page).await;
             for (id, before) in page.iter().zip(Pace::default().patiently(read).await?) {
                 let mut after = BTreeMap::new();
                 for namespace in before.current.keys().chain(self.datasources.keys()) {
@@ -82,42 +84,17 @@ impl<'a> Publication<'a> {
         Ok(review.objections)
     }
 
-    /// For an `apply` that changes nothing. The pointer is written again, which shuts every older version out.
-    pub async fn upgrade(&self, token: Token) -> Result<()> {
-        let store = &self.services.store.under_apply_lock(token);
-        if self.current.version == 0 {
-            return Ok(());
-        }
-        index_owners(store).await?;
-        // Release 1 kept no files, and this folder says the same as those did.
-        let source = &self.compiled.source;
-        let lacks_files = Revision::read(store, self.current.version).await?.is_none();
-        if lacks_files {
-            history::keep_files(self.services, source, None).await?;
-        }
-        let raise = |draft: &mut Draft| {
-            let pointer: Pointer = draft.get(Pointer::only_key())?.unwrap_or_default();
-            if lacks_files {
-                let (manifest, environment) = (history::digest_of(source), source.environment.clone());
-                draft.overwrite(&Revision { manifest, environment, ..Revision::of(&pointer) });
-            }
-            draft.put(&Pointer { has_owner_index: true, ..pointer });
-            Ok(())
-        };
-        Pace::default().patiently(async || store.apply(&raise).await).await
-    }
-
     /// Writes the next version. Nothing reads it until [`Publication::switch`].
     pub async fn stage(&self, token: Token, progress: &dyn Fn(usize)) -> Result<()> {
-        let (store, version) = (&self.services.store.under_apply_lock(token), self.current.version + 1);
-        index_owners(store).await?;
+        let store = &self.services.store.under_apply_lock(token);
+        let version = self.current.version + 1;
         for (sha256, bytes) in &self.compiled.files {
             self.services.data.create(&keys::schema_file(sha256), Blob::new(bytes.to_vec(), "application/xml")).await?;
         }
         let earlier = Revision::read(store, self.current.version).await?;
         history::keep_files(self.services, &self.compiled.source, earlier.as_ref()).await?;
-        let note_namespaces = |draft: &mut Draft| {
-            ApplyLock::change(draft, token, |it| it.staged.extend(self.datasources.keys().cloned()))
+        let note_namespaces = |transaction: &mut Transaction| {
+            ApplyLock::change(transaction, token, |it| it.staged.extend(self.datasources.keys().cloned()))
         };
         let mut pace = Pace::default();
         pace.patiently(async || store.apply(&note_namespaces).await).await?;
@@ -125,8 +102,8 @@ impl<'a> Publication<'a> {
             Datasources { store, namespace }.stage(changes, version, progress).await?;
         }
         for chunk in Chunk::split(&self.compiled.config, version) {
-            let write = |draft: &mut Draft| {
-                draft.overwrite(&chunk);
+            let write = |transaction: &mut Transaction| {
+                transaction.overwrite(&chunk);
                 Ok(())
             };
             pace.patiently(async || store.apply(&write).await).await?;
@@ -135,24 +112,23 @@ impl<'a> Publication<'a> {
     }
 
     /// Makes the staged version current, and returns its number.
-    pub async fn switch(&self, token: Token) -> Result<u64> {
-        self.switch_with(token, &Remark::default()).await
-    }
-
-    pub async fn switch_with(&self, token: Token, remark: &Remark) -> Result<u64> {
-        let (config, version) = (&self.compiled.config, self.current.version + 1);
+    pub async fn switch(&self, token: Token, remark: &Remark) -> Result<u64> {
+        let config = &self.compiled.config;
+        let version = self.current.version + 1;
         let revision = self.revision(remark);
-        let switch = |draft: &mut Draft| {
-            let lock = ApplyLock::change(draft, token, |lock| lock.staged.clear())?;
-            let mut pointer: Pointer = draft.get(Pointer::only_key())?.unwrap_or_default();
-            self.write_history(draft, &pointer, Revision { by: Some(lock.holder.clone()), ..revision.clone() })?;
-            (pointer.version, pointer.has_owner_index) = (version, true);
+        let switch = |transaction: &mut Transaction| {
+            let lock = ApplyLock::change(transaction, token, |lock| lock.staged.clear())?;
+            let mut pointer: Pointer = transaction.get(Pointer::only_key())?.unwrap_or_default();
+            self.write_history(transaction, &pointer, Revision { by: Some(lock.holder.clone()), ..revision.clone() })?;
+            pointer.version = version;
+            pointer.has_owner_index = true;
             pointer.owners_edition += 1;
-            (pointer.applied_at, pointer.applied_by) = (Some(draft.now), Some(lock.holder));
+            pointer.applied_at = Some(transaction.now);
+            pointer.applied_by = Some(lock.holder);
             pointer.namespaces_ever.extend(config.namespaces.keys().cloned());
             pointer.connections_ever.extend(config.connections.keys().cloned());
             pointer.receivers_ever.extend(config.receivers.keys().cloned());
-            draft.put(&pointer);
+            transaction.put(&pointer);
             Ok(version)
         };
         Pace::default().patiently(async || self.services.store.apply(&switch).await).await
@@ -175,43 +151,33 @@ impl<'a> Publication<'a> {
     }
 
     /// `pointer` is as it was before.
-    fn write_history(&self, draft: &mut Draft, pointer: &Pointer, mut revision: Revision) -> Applied<()> {
-        let (old, new) = (&self.current.config, &self.compiled.config);
-        match draft.get::<Revision>(Revision::key_of(self.current.version))? {
-            Some(earlier) => revision.late_starts = earlier.late_starts,
-            None if pointer.version == self.current.version && pointer.version > 0 => draft.put(&Revision::of(pointer)),
-            None => {}
+    fn write_history(&self, transaction: &mut Transaction, pointer: &Pointer, mut revision: Revision) -> Applied<()> {
+        let old = &self.current.config;
+        let new = &self.compiled.config;
+        if let Some(earlier) = transaction.get::<Revision>(Revision::key_of(self.current.version))? {
+            revision.late_starts = earlier.late_starts;
         }
         for id in new.namespaces.keys() {
             let is_returning = pointer.namespaces_ever.contains(id) && !old.namespaces.contains_key(id);
             for name in reach::late_starts(old, new, id, is_returning) {
-                revision.late_starts.entry(id.clone()).or_default().insert(name, draft.now);
+                revision.late_starts.entry(id.clone()).or_default().insert(name, transaction.now);
             }
         }
         // After a lost reply this runs again, and must not write over what it wrote.
         if pointer.version < revision.version {
-            draft.overwrite(&Revision { at: Some(draft.now), ..revision });
+            transaction.overwrite(&Revision { at: Some(transaction.now), ..revision });
         }
         Ok(())
     }
 }
 
 fn wanted_of<'c>(namespace: &NamespaceId, compiled: &'c Compiled, current: &Config) -> Wanted<'c> {
-    static NO_IDS: BTreeSet<String> = BTreeSet::new();
-    static NO_DATES: BTreeMap<String, Tenure> = BTreeMap::new();
+    static NO_IDS: BTreeSet<DatasourceId> = BTreeSet::new();
+    static NO_DATES: BTreeMap<DatasourceId, Tenure> = BTreeMap::new();
     let is_kept = compiled.config.namespaces.contains_key(namespace);
     Wanted {
         ids: if is_kept { compiled.datasources.get(namespace) } else { Some(&NO_IDS) },
         dates: compiled.dates.get(namespace).unwrap_or(&NO_DATES),
         is_new: !current.namespaces.contains_key(namespace),
     }
-}
-
-/// Once, for the datasources that format 1 stored.
-async fn index_owners(store: &Store) -> Result<()> {
-    let pointer = Pointer::read(store).await?;
-    for namespace in pointer.namespaces_ever.iter().filter(|_| !pointer.has_owner_index) {
-        Datasources { store, namespace }.index().await?;
-    }
-    Ok(())
 }

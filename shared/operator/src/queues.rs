@@ -4,10 +4,9 @@ use gridpost_domain::{
     Code, ConnectionId, MessageId, MessageTypeName, NamespaceId, Qos, QueueName, ReceiverId, State, digest_parts,
 };
 use gridpost_hub::waiting_to_be_fetched;
-use gridpost_ledger::{AckJob, Lane, LaneEntry, Message, Queue, Result, Shelf, Step, Summary, decode, until};
-use gridpost_runtime::Store;
-use gridpost_runtime::ports::Query;
-use gridpost_runtime::settings::Pointer;
+use gridpost_ledger::{AckJob, Lane, LaneEntry, Message, Queue, Result, Shelf, Step, Summary, Work, decode, until};
+use gridpost_runtime::ports::{Query, TimeRange};
+use gridpost_runtime::{Pointer, Store};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -47,10 +46,10 @@ impl QueueReport {
             }
             (None, Step::Fetch, Some(connection)) => {
                 let waiting = waiting_to_be_fetched(store, connection).await?;
-                let Some(head) = waiting.iter().find(|it| it.id == self.blocked_by).map(fetch_queue_of) else {
+                let Some(head) = waiting.iter().find(|it| it.id() == self.blocked_by).map(fetch_queue_of) else {
                     return Ok(Vec::new());
                 };
-                let behind = waiting.into_iter().filter(|it| fetch_queue_of(it) == head && it.id != self.blocked_by);
+                let behind = waiting.into_iter().filter(|it| fetch_queue_of(it) == head && it.id() != self.blocked_by);
                 return Ok(behind.take(limit).collect());
             }
             _ => Vec::new(),
@@ -80,7 +79,7 @@ async fn entries_by_queue(store: &Store, pointer: &Pointer) -> Result<BTreeMap<S
     let mut queues: BTreeMap<String, BTreeMap<MessageId, Summary>> = BTreeMap::new();
     for shelf in [Shelf::Held, Shelf::Failed, Shelf::Due].into_iter().chain(Shelf::all_parked(&pointer.receivers_ever))
     {
-        for summary in store.browse(&shelf, (None, None), usize::MAX).await? {
+        for summary in store.browse(&shelf, TimeRange::ALL, usize::MAX).await? {
             queue_id_of(&summary).and_then(|id| queues.entry(id).or_default().insert(summary.id, summary));
         }
     }
@@ -120,9 +119,10 @@ async fn lane_reports(store: &Store, queues: Vec<(String, Vec<Summary>)>) -> Res
     let lanes = store.get_many::<Lane>(&Vec::from_iter(queues.iter().map(|(id, _)| Lane::key_of(id)))).await?;
     let head_keys = BTreeSet::from_iter(lanes.iter().flatten().filter_map(|lane| lane.head).map(Message::key_of));
     let heads = store.get_many::<Message>(&Vec::from_iter(head_keys)).await?.into_iter().flatten();
-    let heads = BTreeMap::from_iter(heads.map(|head| (head.id, head)));
+    let heads = BTreeMap::from_iter(heads.map(|head| (head.id(), head)));
     let lane_report = |((id, entries), lane): (&(String, Vec<Summary>), Option<Lane>)| {
-        let (lane, entry) = (lane?, &entries[0]);
+        let lane = lane?;
+        let entry = &entries[0];
         let as_read = report(store, id, heads.get(&lane.head?)?, lane.depth);
         if as_read.lane.as_ref() == Some(id) {
             return Some(as_read);
@@ -160,13 +160,13 @@ async fn unordered_report(
         let keys = Vec::from_iter(batch.iter().map(|entry| Message::key_of(entry.id)));
         for message in store.get_many::<Message>(&keys).await? {
             let found = match message {
-                Some(message) if entries[0].is_acknowledgement() && message.owes_ack => {
+                Some(message) if entries[0].is_acknowledgement() && message.owes_ack() => {
                     let ack = store.acknowledgement_of(&message).await?;
                     ack.map(|ack| ack_report(report(store, queue_id, &message, depth), &ack))
                 }
                 Some(message) if !entries[0].is_acknowledgement() => match queue_id_of(&Summary::of(&message)) {
                     Some(id) if id == queue_id => Some(report(store, queue_id, &message, depth)),
-                    Some(id) if message.place.is_none() => {
+                    Some(id) if message.place().is_none() => {
                         moved.entry(id).or_default().push(message);
                         None
                     }
@@ -185,8 +185,8 @@ async fn unordered_report(
 
 /// All that is or may be EOIO stands in one line. The rest blocks nobody, and is shown by type and cause.
 fn fetch_queue_of(message: &Message) -> Option<(MessageTypeName, Option<Code>)> {
-    let code = message.problem.as_ref().map(|problem| problem.code);
-    (message.qos != Qos::ExactlyOnceInOrder).then(|| (message.message_type.clone(), code))
+    let code = message.problem().map(|problem| problem.code);
+    (message.qos() != Qos::ExactlyOnceInOrder).then(|| (message.message_type().clone(), code))
 }
 
 async fn unfetched_by_queue(store: &Store, pointer: &Pointer) -> Result<BTreeMap<String, Vec<Message>>> {
@@ -205,17 +205,17 @@ fn report(store: &Store, queue_id: &str, head: &Message, depth: u64) -> QueueRep
         step: head.step(),
         namespace_id: head.namespace().clone(),
         connection_id: head.hub().map(|hub| hub.connection.clone()),
-        receiver: head.pair.as_ref().map(|pair| pair.receiver.clone()),
-        queue_name: head.queue_name.clone(),
-        message_type: head.message_type.clone(),
+        receiver: head.pair().map(|pair| pair.receiver.clone()),
+        queue_name: head.queue_name().cloned(),
+        message_type: head.message_type().clone(),
         depth,
-        age_seconds: until(head.received_at, store.now()).as_secs(),
-        blocked_by: head.id,
-        state: head.state,
-        code: head.problem.as_ref().map(|problem| problem.code),
-        detail: head.problem.as_ref().map(|problem| problem.detail.clone()),
-        next_attempt_at: head.job.due.filter(|_| !head.is_parked),
-        lane: head.place.as_ref().map(|place| place.lane.clone()),
+        age_seconds: until(head.received_at(), store.now()).as_secs(),
+        blocked_by: head.id(),
+        state: head.state(),
+        code: head.problem().map(|problem| problem.code),
+        detail: head.problem().map(|problem| problem.detail.clone()),
+        next_attempt_at: head.phase().work().and_then(Work::next_attempt_at),
+        lane: head.place().map(|place| place.lane.clone()),
         queue_id: queue_id.to_owned(),
     }
 }
@@ -226,14 +226,10 @@ fn ack_report(of_message: QueueReport, ack: &AckJob) -> QueueReport {
         receiver: None,
         queue_name: None,
         lane: None,
-        state: match (ack.job.due, &ack.problem) {
-            (None, _) => State::Failed,
-            (_, Some(_)) => State::Waiting,
-            (_, None) => State::Queued,
-        },
-        code: ack.problem.as_ref().map(|problem| problem.code),
-        detail: ack.problem.as_ref().map(|problem| problem.detail.clone()),
-        next_attempt_at: ack.job.due.filter(|_| !ack.is_parked),
+        state: ack.state(),
+        code: ack.problem().map(|problem| problem.code),
+        detail: ack.problem().map(|problem| problem.detail.clone()),
+        next_attempt_at: ack.work().and_then(Work::next_attempt_at),
         ..of_message
     }
 }

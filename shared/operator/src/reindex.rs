@@ -1,11 +1,10 @@
 //! Enters the messages that came before their type had `search` or `expect`.
 
 use futures::{StreamExt, TryStreamExt};
-use gridpost_decide::{Case, entries_again};
+use gridpost_decide::{Case, Entries, entries_again};
 use gridpost_domain::State;
-use gridpost_ledger::{Draft, Happened, Message, Result, SearchKeys, Summary, Term};
-use gridpost_runtime::settings::Pointer;
-use gridpost_runtime::{Invocation, Pace, StackLookups, as_payload};
+use gridpost_ledger::{Happened, Message, Result, SearchKeys, Summary, Term, Transaction};
+use gridpost_runtime::{Invocation, Pace, Pointer, StackLookups, as_payload};
 
 use crate::filter::Filter;
 use crate::history::Revision;
@@ -43,13 +42,13 @@ impl<'a> Reindexing<'a> {
         let entering = futures::stream::iter(&self.messages).map(enter).buffer_unordered(PARALLEL_MESSAGES);
         let without_payload = entering.try_fold(0, async |count, one| Ok(count + one)).await?;
         // An `apply` may have come since, with later starts of its own.
-        let forget_starts = |draft: &mut Draft| {
-            let version = draft.get::<Pointer>(Pointer::only_key())?.unwrap_or_default().version;
-            let Some(mut current) = draft.get::<Revision>(Revision::key_of(version))? else { return Ok(()) };
+        let forget_starts = |transaction: &mut Transaction| {
+            let version = transaction.get::<Pointer>(Pointer::only_key())?.unwrap_or_default().version;
+            let Some(mut current) = transaction.get::<Revision>(Revision::key_of(version))? else { return Ok(()) };
             for (namespace, starts) in &mut current.late_starts {
                 starts.retain(|name, at| self.revision.began(namespace, name) != Some(*at));
             }
-            draft.put(&current);
+            transaction.put(&current);
             Ok(())
         };
         if self.revision.late_starts.values().any(|starts| !starts.is_empty()) {
@@ -59,26 +58,29 @@ impl<'a> Reindexing<'a> {
     }
 
     async fn enter(&self, summary: &Summary) -> Result<bool> {
-        let (services, config) = (self.invocation.services, self.invocation.config());
+        let services = self.invocation.services;
+        let config = self.invocation.config();
         let stored: Option<Message> = services.store.get(Message::key_of(summary.id)).await?;
-        let Some(message) = stored.filter(|message| message.payload.is_some()) else { return Ok(true) };
+        let Some(message) = stored.filter(|message| message.payload().is_some()) else { return Ok(true) };
         let blob = services.data.get(&message.payload_key()).await?;
-        let (mut keys, mut arrivals) = (SearchKeys::default(), Vec::new());
+        let mut keys = SearchKeys::default();
+        let mut arrivals = Vec::new();
         if let Some(payload) = blob.as_ref().map(|blob| as_payload(blob, message.wrapper())) {
-            (keys, arrivals) = entries_again(config, &message, payload).unwrap_or_default();
+            Entries { keys, arrivals } = entries_again(config, &message, payload).unwrap_or_default();
             let history = services.store.whole_history(&message).await?;
             if !history.iter().any(|event| matches!(event.happened, Happened::Persisted { .. })) {
                 arrivals.clear();
             }
-            if message.pair.is_none() && matches!(message.state, State::Rejected | State::Failed | State::Cancelled) {
-                let lookups = &StackLookups::new(self.invocation, &message.polled.0);
+            if message.pair().is_none() && matches!(message.state(), State::Rejected | State::Failed | State::Cancelled)
+            {
+                let lookups = &StackLookups::new(self.invocation, &message.polled().0);
                 let case = Case { config, lookups, message: &message, payload, trusted_signers: &[] };
                 arrivals.extend(case.unaccepted_arrivals().await?);
             }
         }
         // Its type may be gone, and the shelves will no longer be searched for it.
         if config.searchable().contains(Term::DATASOURCE) {
-            keys.terms.extend(message.datasources.iter().map(|id| Term::new(Term::DATASOURCE, id)));
+            keys.terms.extend(message.datasources().iter().map(|id| Term::new(Term::DATASOURCE, id)));
         }
         services.store.enter_keys(&message, &keys).await?;
         services.store.enter_arrivals(&arrivals).await?;

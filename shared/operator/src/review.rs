@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::Config;
-use gridpost_config::datasources::{Calendar, SAY_WHAT_ENDS_MEAN};
+use gridpost_config::datasources::{DateConventions, SAY_WHAT_ENDS_MEAN};
 use gridpost_domain::limits::MAX_INTERVALS;
-use gridpost_domain::{NamespaceId, Tenure};
+use gridpost_domain::{DatasourceId, NamespaceId, Tenure};
 use gridpost_runtime::datasources::Holdings;
 use jiff::Timestamp;
 
@@ -16,7 +16,7 @@ pub(crate) const IDS_PER_READ: usize = 1000;
 const SHOWN_OBJECTIONS: usize = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Kind {
+pub(crate) enum ObjectionKind {
     Overlap,
     TooManyIntervals,
     EndInDoubt,
@@ -24,7 +24,7 @@ pub(crate) enum Kind {
     PastDropped,
 }
 
-impl Kind {
+impl ObjectionKind {
     fn remedy(self) -> &'static str {
         match self {
             Self::Overlap => {
@@ -49,21 +49,22 @@ impl Kind {
 pub struct Objections {
     shown: Vec<String>,
     count: usize,
-    kinds: BTreeSet<Kind>,
+    kinds: BTreeSet<ObjectionKind>,
 }
 
 impl Objections {
     /// With the remedies. `None` if there are none.
     pub fn into_text(self) -> Option<String> {
         let remedies = Vec::from_iter(self.kinds.iter().map(|kind| kind.remedy())).join(". ");
-        let (count, shown) = (self.count, self.shown.join("; "));
+        let count = self.count;
+        let shown = self.shown.join("; ");
         (count > 0).then(|| format!("nothing was changed, for {count} reason(s): {shown}. Remedy: {remedies}"))
     }
 }
 
 pub(crate) struct Review<'a> {
     rivals: BTreeMap<&'a NamespaceId, BTreeSet<&'a NamespaceId>>,
-    calendar: Calendar,
+    calendar: DateConventions,
     now: Timestamp,
     may_rewrite: bool,
     pub objections: Objections,
@@ -75,8 +76,8 @@ impl<'a> Review<'a> {
         Self { rivals, calendar: config.calendar(), now, may_rewrite, objections: Objections::default() }
     }
 
-    pub fn object(&mut self, kind: Kind, text: String) {
-        if self.may_rewrite && matches!(kind, Kind::PastMoved | Kind::PastDropped) {
+    pub fn object(&mut self, kind: ObjectionKind, text: String) {
+        if self.may_rewrite && matches!(kind, ObjectionKind::PastMoved | ObjectionKind::PastDropped) {
             return;
         }
         self.objections.count += 1;
@@ -87,28 +88,33 @@ impl<'a> Review<'a> {
     }
 
     /// For a point that some namespace gains, or gets other dates for. `after` has all who then have it.
-    pub fn point(&mut self, id: &str, before: &Holdings, after: &BTreeMap<NamespaceId, Tenure>) {
+    pub fn point(&mut self, id: &DatasourceId, before: &Holdings, after: &BTreeMap<NamespaceId, Tenure>) {
         let is_changed = |namespace: &NamespaceId| before.current.get(namespace) != after.get(namespace);
         for (namespace, tenure) in after.iter().filter(|(namespace, _)| is_changed(namespace)) {
             if tenure.intervals().len() > MAX_INTERVALS {
-                self.object(Kind::TooManyIntervals, format!("{id} would have more than {MAX_INTERVALS} intervals"));
+                self.object(
+                    ObjectionKind::TooManyIntervals,
+                    format!("{id} would have more than {MAX_INTERVALS} intervals"),
+                );
             }
             // Two that both change are compared once.
             for (other, theirs) in after.iter().filter(|(other, _)| !is_changed(other) || *other < namespace) {
-                if let Some(when) = theirs.overlap(tenure).filter(|_| self.are_rivals(namespace, other)) {
-                    self.object(Kind::Overlap, format!("{other}, behind the same mailbox, has {id} {when}"));
+                if self.are_rivals(namespace, other)
+                    && let Some(when) = theirs.overlap(tenure)
+                {
+                    self.object(ObjectionKind::Overlap, format!("{other}, behind the same mailbox, has {id} {when}"));
                 }
             }
             if let Some(loser) = self.loser_of_past(namespace, tenure, before, after) {
                 self.object(
-                    Kind::PastMoved,
+                    ObjectionKind::PastMoved,
                     format!("{namespace} would get all the past of {id}, which was {loser}'s"),
                 );
             }
         }
         let intervals = Vec::from_iter(after.values().flat_map(Tenure::intervals).copied());
         if let Some(index) = self.calendar.end_in_doubt(&intervals) {
-            self.object(Kind::EndInDoubt, self.calendar.describe_gap(id, intervals[index]));
+            self.object(ObjectionKind::EndInDoubt, self.calendar.describe_gap(id, intervals[index]));
         }
     }
 

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, TryStreamExt};
 use gridpost_domain::{MessageId, NamespaceId};
 use gridpost_ledger::{Key, Message, Result, Shelf, Summary};
-use gridpost_runtime::settings::Pointer;
-use gridpost_runtime::{Services, Store};
+use gridpost_runtime::ports::TimeRange;
+use gridpost_runtime::{Newest, Pointer, Services, Store};
 use jiff::Timestamp;
 
+use crate::cursor::Cursor;
 use crate::filter::Filter;
-use crate::page::Cursor;
 use crate::{keyed, queues};
 
 /// The index entries that may match.
@@ -26,19 +26,22 @@ pub struct Candidates {
 impl Candidates {
     /// Reads at most `limit` entries from each part of an index that grows with the history, the newest first.
     pub async fn read(store: &Store, filter: &Filter, limit: usize) -> Result<Self> {
-        let (pointer, mut candidates) = (Pointer::read(store).await?, Self::default());
+        let pointer = Pointer::read(store).await?;
+        let mut candidates = Self::default();
         let is_keyed = !filter.fields.is_empty() || filter.key.is_some();
         if let Some(queue) = &filter.queue {
             let members = queues::members(store, &pointer, queue).await?;
-            let keyed = if is_keyed { Some(keyed::by_fields(store, filter, usize::MAX).await?.0) } else { None };
+            let keyed = if is_keyed { Some(keyed::by_fields(store, filter, usize::MAX).await?.found) } else { None };
             let has_keys = |it: &Summary| keyed.as_ref().is_none_or(|keyed| keyed.iter().any(|hit| hit.id == it.id));
-            candidates.add(filter, (members.into_iter().filter(has_keys).collect(), None));
+            candidates.add(filter, Newest::all(members.into_iter().filter(has_keys).collect()));
         } else if is_keyed {
             candidates.add(filter, keyed::by_fields(store, filter, limit).await?);
         } else {
             let unindexed = keyed::Unindexed::read(store, &pointer, filter).await?;
             candidates.browse(store, filter, unindexed.among(filter.shelves(&pointer), filter.until), limit).await?;
-            if let Some(id) = filter.datasource.as_ref().filter(|_| unindexed.is_partial()) {
+            if unindexed.is_partial()
+                && let Some(id) = filter.datasource.as_ref()
+            {
                 candidates.add(filter, keyed::by_datasource(store, filter, id, limit).await?);
             }
         }
@@ -54,36 +57,39 @@ impl Candidates {
         limit: usize,
     ) -> Result<()> {
         let browse = async |(shelf, until): &(Shelf, _)| match shelf {
-            Shelf::Finished(_) => store.browse_newest(shelf, (filter.since, *until), limit).await,
-            _ => Ok((store.browse(shelf, (None, None), usize::MAX).await?, None)),
+            Shelf::Finished(_) => store.browse_newest(shelf, TimeRange { from: filter.since, to: *until }, limit).await,
+            _ => Ok(Newest::all(store.browse(shelf, TimeRange::ALL, usize::MAX).await?)),
         };
         for stage in shelves.chunk_by(|left, right| std::mem::discriminant(&left.0) == std::mem::discriminant(&right.0))
         {
             let mut pages = futures::stream::iter(stage).map(browse).buffer_unordered(4);
-            while let Some((mut page, horizon)) = pages.try_next().await? {
-                self.horizons.extend(page.first().map(|any| any.namespace.clone()).zip(horizon));
-                page.retain(|summary| match summary.is_acknowledgement() {
-                    true => {
+            while let Some(mut page) = pages.try_next().await? {
+                self.horizons.extend(page.found.first().map(|any| any.namespace.clone()).zip(page.horizon));
+                page.found.retain(|summary| {
+                    if summary.is_acknowledgement() {
                         filter.wants_acknowledgements() || filter.only_open && !self.found.contains_key(&summary.id)
+                    } else {
+                        !filter.wants_acknowledgements()
                     }
-                    false => !filter.wants_acknowledgements(),
                 });
-                self.add(filter, (page, horizon));
+                self.add(filter, page);
             }
         }
         Ok(())
     }
 
-    fn add(&mut self, filter: &Filter, (summaries, horizon): (Vec<Summary>, Option<Timestamp>)) {
-        self.found.extend(summaries.into_iter().filter(|it| filter.may_match(it)).map(|it| (it.id, it)));
-        self.horizon = self.horizon.max(horizon);
+    fn add(&mut self, filter: &Filter, summaries: Newest<Vec<Summary>>) {
+        self.found.extend(summaries.found.into_iter().filter(|it| filter.may_match(it)).map(|it| (it.id, it)));
+        self.horizon = self.horizon.max(summaries.horizon);
     }
 
     /// Each with its own horizon, and all that were read.
     pub fn by_namespace(self) -> BTreeMap<NamespaceId, (Vec<Summary>, Option<Timestamp>)> {
         let mut all =
             BTreeMap::from_iter(self.horizons.into_iter().map(|(id, horizon)| (id, (Vec::new(), Some(horizon)))));
-        self.found.into_values().for_each(|summary| all.entry(summary.namespace.clone()).or_default().0.push(summary));
+        for summary in self.found.into_values() {
+            all.entry(summary.namespace.clone()).or_default().0.push(summary);
+        }
         all
     }
 

@@ -1,24 +1,14 @@
-//! What the namespaces expect each day, and the count that `sweep` keeps of it.
+//! What the namespaces expect each day.
 
-use std::cell::RefCell;
-use std::time::Duration;
-
-use futures::StreamExt;
 use gridpost_config::{Config, Expected};
-use gridpost_domain::{Calendar, MessageTypeName, NamespaceId, cause_chain};
-use gridpost_ledger::{Arrival, Draft, ExpectedDay, Result};
-use gridpost_runtime::{Invocation, Store};
+use gridpost_domain::{Calendar, MessageTypeName, NamespaceId};
+use gridpost_ledger::{Arrival, ExpectedDay, Result};
+use gridpost_runtime::Store;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use crate::census::{Census, DayCount};
 use crate::history::Revision;
-
-/// A count reads every point, so the more there are, the less often.
-const PAUSE_FOR_EACH_POINT: Duration = Duration::from_millis(20);
-const PAUSE_WHILE_ALL_IS_WELL: Duration = Duration::from_secs(15 * 60);
-const PARALLEL_COUNTS: usize = 2;
 
 /// One namespace, and one of its types that has `expect`.
 pub struct Watch<'a> {
@@ -56,19 +46,6 @@ impl<'a> Watch<'a> {
         day.tomorrow().is_ok_and(|next| next.to_datetime(self.expected.daily_by) <= self.calendar.zone.to_datetime(now))
     }
 
-    pub fn is_alarming(&self, count: &DayCount) -> bool {
-        count.share() < self.expected.alarm_below
-    }
-
-    /// What `sweep` last counted, for each of these whose yesterday is due.
-    pub async fn last_counts(store: &Store, config: &'a Config) -> Result<Vec<(Self, Option<DayCount>)>> {
-        let (mut due, now) = (Self::all(config), store.now());
-        due.retain(|watch| watch.is_due(watch.yesterday(now), now));
-        let keys = Vec::from_iter(due.iter().map(|watch| DayCount::key_of(&watch.day(watch.yesterday(now)))));
-        let counts = if keys.is_empty() { Vec::new() } else { store.get_many(&keys).await? };
-        Ok(due.into_iter().zip(counts).collect())
-    }
-
     /// Why documents that came for this day may not be counted.
     pub async fn caveat(&self, store: &Store, config_version: u64, day: Date) -> Result<Option<String>> {
         let revision = Revision::read(store, config_version).await?.unwrap_or_default();
@@ -85,38 +62,4 @@ impl<'a> Watch<'a> {
                 .then(|| format!("What came more than {} days ago is no longer counted.", kept_for.as_secs() / 86_400)),
         })
     }
-
-    fn may_rest(&self, count: &DayCount, now: Timestamp) -> bool {
-        let shortest =
-            if self.is_alarming(count) || count.points == 0 { Duration::ZERO } else { PAUSE_WHILE_ALL_IS_WELL };
-        now < count.counted_at + shortest.max(PAUSE_FOR_EACH_POINT * count.points as u32)
-    }
-}
-
-/// Renews the counts that have rested, the oldest first, for as long as there is time. `None` is one never made.
-pub async fn count_yesterday<'a>(invocation: &'a Invocation<'_>) -> Result<Vec<(Watch<'a>, Option<DayCount>)>> {
-    let (store, now) = (&invocation.services.store, invocation.now());
-    let mut all = Watch::last_counts(store, invocation.config()).await?;
-    all.sort_by_key(|(_, count)| count.as_ref().map(|count| count.counted_at));
-    let all = Vec::from_iter(all.into_iter().map(|(watch, count)| (watch, RefCell::new(count))));
-    let renew = async |(watch, latest): &(Watch<'_>, RefCell<Option<DayCount>>)| {
-        let stored = latest.borrow().clone();
-        if stored.as_ref().is_some_and(|count| watch.may_rest(count, now)) {
-            return Ok(());
-        }
-        let census = Census::read(store, watch, invocation.settings.version).await?;
-        let count = census.count(watch.yesterday(now), stored).await?;
-        latest.replace(Some(count.clone()));
-        let keep = |draft: &mut Draft| {
-            draft.overwrite(&count);
-            Ok(())
-        };
-        store.apply(keep).await
-    };
-    let counting = futures::stream::iter(&all).for_each_concurrent(PARALLEL_COUNTS, async |one| {
-        let _ =
-            renew(one).await.inspect_err(|error| tracing::warn!(error = cause_chain(error), "could not count a day"));
-    });
-    let _ = tokio::time::timeout(invocation.working_time(), counting).await;
-    Ok(all.into_iter().map(|(watch, count)| (watch, count.into_inner())).collect())
 }

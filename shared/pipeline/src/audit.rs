@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use futures::{StreamExt, TryStreamExt};
 use gridpost_domain::{MessageId, NamespaceId, PolledNamespace, sha256_hex};
-use gridpost_ledger::{Draft, Entity, Event, Handover, Key, Message, Result, StorageError, keys};
+use gridpost_ledger::{Entity, Event, Handover, Key, Message, Result, StorageError, Transaction, keys};
 use gridpost_runtime::Store;
 use gridpost_runtime::ports::{Blob, Blobs};
 use jiff::Timestamp;
@@ -49,7 +49,7 @@ impl AuditItem {
 }
 
 /// A message before and after one commit. With no `before`, all of its history is written.
-pub struct Change {
+pub struct MessageChange {
     pub before: Option<Message>,
     pub after: Message,
 }
@@ -62,8 +62,8 @@ impl Heartbeat {
     pub const PARTITION: &str = "heartbeat";
 
     pub async fn send(store: &Store) -> Result<()> {
-        let beat = |draft: &mut Draft| {
-            draft.overwrite(&Self {});
+        let beat = |transaction: &mut Transaction| {
+            transaction.overwrite(&Self {});
             Ok(())
         };
         store.apply(beat).await
@@ -77,21 +77,23 @@ impl Entity for Heartbeat {
 }
 
 /// Writes the items that these changes add, one object for each namespace and day. Returns how many.
-pub async fn write(store: &Store, bucket: &dyn Blobs, changes: &[Change]) -> Result<usize> {
+pub async fn write(store: &Store, bucket: &dyn Blobs, changes: &[MessageChange]) -> Result<usize> {
     let mut items = Vec::new();
-    for Change { before, after } in changes {
-        let Some(namespace) = &after.audited_under else { continue };
+    for MessageChange { before, after } in changes {
+        let Some(namespace) = after.audited_under() else { continue };
         // What was held back, or lies under another namespace, is written now: the resolved one has it all.
-        let events = match before.as_ref().filter(|before| before.audited_under == after.audited_under) {
+        let events = match before.as_ref().filter(|before| before.audited_under() == after.audited_under()) {
             None => store.whole_history(after).await?,
             Some(before) => {
-                let last_written = before.history.last().map_or(0, |event| event.number);
-                after.history.iter().filter(|event| event.number > last_written).cloned().collect()
+                let last_written = before.history().last().map_or(0, |event| event.number);
+                after.history().iter().filter(|event| event.number > last_written).cloned().collect()
             }
         };
         for event in events {
-            let item = AuditItem::new(after.id, namespace.clone(), event);
-            let (parent_message_id, part_of, polled_namespace_id) = (after.parent, after.part_of, after.polled.clone());
+            let item = AuditItem::new(after.id(), namespace.clone(), event);
+            let parent_message_id = after.parent();
+            let part_of = after.part_of();
+            let polled_namespace_id = after.polled().clone();
             items.push(AuditItem { parent_message_id, part_of, polled_namespace_id, ..item });
         }
     }
@@ -139,7 +141,8 @@ async fn read_objects(
     let mut objects = futures::stream::iter(keys)
         .map(async |key| bucket.get(key).await.map(|blob| (key, blob)))
         .buffered(PARALLEL_CALLS);
-    let (mut items, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut items = Vec::new();
+    let mut seen = BTreeSet::new();
     while let Some((key, blob)) = objects.try_next().await? {
         for item in serde_json::Deserializer::from_slice(&blob.map(|blob| blob.bytes).unwrap_or_default()).into_iter() {
             let item: AuditItem = item.map_err(|error| StorageError::unreadable(key, error))?;

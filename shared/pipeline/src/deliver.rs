@@ -1,60 +1,84 @@
 //! One attempt to hand a message to its receiver.
 
+use bytes::Bytes;
 use gridpost_config::{Channel, Format, Interface};
-use gridpost_decide::{Case, Rendered, Sources, check_output, headers, needs, render, render_mapped};
+use gridpost_decide::Case;
 use gridpost_domain::Code;
-use gridpost_hub::{Unsent, send};
-use gridpost_ledger::commands::{Claimed, report_delivery, report_sending};
-use gridpost_ledger::{Message, Peer, Result, StorageError};
-use gridpost_runtime::ports::{About, Answer, Blob, CallError, Delivery, Failure};
+use gridpost_hub::{Untaken, send};
+use gridpost_ledger::commands::{Claimed, Reported, note_correlation_id, report_delivery};
+use gridpost_ledger::{FailedAttempt, Message, Result, StorageError, Transaction};
+use gridpost_render::{Rendered, Sources, check_output, headers, render, render_mapped};
+use gridpost_runtime::ports::{About, Blob, CallError, Carrier, Delivery, Failure, Reply};
 use gridpost_runtime::{Invocation, as_payload};
 
 use crate::mapping::{Unprepared, mapped};
 
 pub(crate) struct Attempted {
-    pub reply: Result<Answer, CallError>,
-    /// Its receiver, if that counted as down and has answered.
-    pub recovered: Option<Peer>,
+    pub reply: Result<Reply, CallError>,
+    pub reported: Reported,
+}
+
+/// A call that was made.
+struct Called {
+    reply: Result<Reply, CallError>,
+    /// A hub's own id for the document.
+    correlation_id: Option<String>,
 }
 
 pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: &Claimed) -> Result<Attempted> {
+    let message = &claimed.message;
     // The claim checked this against the same configuration.
-    let found = claimed.message.pair.as_ref().and_then(|pair| Some((pair, invocation.config().interface(pair)?.1)));
-    let (pair, interface) = found.ok_or_else(|| StorageError::unreadable("the destination", "it is not configured"))?;
-    let mut correlation_id = None;
-    let (reply, was_tried) = match (prepare(invocation, &claimed.message, interface).await, &interface.channel) {
-        (Err(Unprepared::NotTried(error)), _) => (Err(error), false),
-        (Err(Unprepared::FunctionDown(error)), _) => (Err(error), true),
-        (Ok(delivery), Channel::Hub(target)) => match send(invocation, claimed, target, &delivery).await {
-            Err(Unsent(error)) => (Err(error), false),
-            Ok(Err(error)) => (Err(error.after(delivery.may_have_arrived)), true),
-            Ok(Ok(taken)) => {
-                correlation_id = taken.correlation_id;
-                (Ok(taken.answer), true)
-            }
-        },
-        (Ok(delivery), channel) => {
-            let reply = invocation.services.courier_for(channel).deliver(&delivery).await;
-            (reply.map_err(|error| error.after(delivery.may_have_arrived)), true)
+    let unconfigured = || StorageError::unreadable("the destination", "it is not configured");
+    let pair = message.pair().ok_or_else(unconfigured)?;
+    let (_, interface) = invocation.config().interface(pair).ok_or_else(unconfigured)?;
+    let called = call(invocation, claimed, interface).await;
+    let was_tried = !matches!(called, Err(Unprepared::NotTried(_)));
+    let Called { reply, correlation_id } = match called {
+        Ok(called) => called,
+        Err(Unprepared::NotTried(error) | Unprepared::FunctionDown(error)) => {
+            Called { reply: Err(error), correlation_id: None }
         }
     };
-    tracing::info!(%pair, attempt = claimed.message.job.attempts, delivered = reply.is_ok(), "attempted a delivery");
-    let outcome =
-        reply.as_ref().map(|answer| answer.summary.as_str()).map_err(|error| match (error.failure, error.about) {
-            (_, About::MissingObject) => error.setback(Code::PayloadMissing, was_tried),
-            (_, About::Ownership) => error.setback(Code::ForeignDatasource, false),
-            (Failure::NotAttempted, _) => error.setback(Code::StorageUnavailable, false),
-            _ => error.setback(Code::DeliveryFailed, was_tried),
-        });
-    let outcome = outcome.as_ref().copied();
-    let recovered = invocation.record(|draft| match &interface.channel {
-        Channel::Hub(target) => {
-            report_sending(draft, claimed, (&target.connection, correlation_id.as_deref()), outcome)
+    tracing::info!(%pair, attempt = message.attempts(), delivered = reply.is_ok(), "attempted a delivery");
+
+    let outcome = match &reply {
+        Ok(reply) => Ok(reply.summary.as_str()),
+        Err(error) => Err(failed_attempt_of(error, was_tried)),
+    };
+    let report = |transaction: &mut Transaction| {
+        if let (Channel::Hub(target), Some(id)) = (&interface.channel, &correlation_id) {
+            note_correlation_id(transaction, message.id(), &target.connection, id)?;
         }
-        _ => report_delivery(draft, claimed, outcome),
-    });
-    let recovered = recovered.await?;
-    Ok(Attempted { reply, recovered })
+        report_delivery(transaction, claimed, outcome.as_ref().copied())
+    };
+    let reported = invocation.record(report).await?;
+    Ok(Attempted { reply, reported })
+}
+
+async fn call(invocation: &Invocation<'_>, claimed: &Claimed, interface: &Interface) -> Result<Called, Unprepared> {
+    let delivery = prepare(invocation, &claimed.message, interface).await?;
+    let mut correlation_id = None;
+    let reply = match invocation.services.channels.carrier_for(&interface.channel) {
+        Carrier::Client(client) => client.deliver(&delivery).await,
+        Carrier::Hub(target) => match send(invocation, claimed, target, &delivery).await {
+            Ok(taken) => {
+                correlation_id = taken.correlation_id;
+                Ok(taken.reply)
+            }
+            Err(Untaken::Failed(error)) => Err(error),
+            Err(Untaken::NotSent(error)) => return Err(Unprepared::NotTried(error)),
+        },
+    };
+    Ok(Called { reply: reply.map_err(|error| error.after(delivery.may_have_arrived)), correlation_id })
+}
+
+fn failed_attempt_of(error: &CallError, was_tried: bool) -> FailedAttempt {
+    match (error.failure, error.about) {
+        (_, About::MissingObject) => error.failed_attempt(Code::PayloadMissing, was_tried),
+        (_, About::Ownership) => error.failed_attempt(Code::ForeignDatasource, false),
+        (Failure::NotAttempted, _) => error.failed_attempt(Code::StorageUnavailable, false),
+        _ => error.failed_attempt(Code::DeliveryFailed, was_tried),
+    }
 }
 
 async fn check_again(invocation: &Invocation<'_>, message: &Message, payload: &Blob) -> Result<(), Unprepared> {
@@ -70,23 +94,19 @@ async fn prepare<'a>(
     message: &Message,
     interface: &'a Interface,
 ) -> Result<Delivery<'a>, Unprepared> {
-    let (needs_payload, needs_record) = needs(interface);
     let services = invocation.services;
     // A delivery may wait for days, in which a switch is entered late.
-    let needs_check = message.checked.is_none_or(|edition| edition < invocation.settings.owners_edition);
-    let payload = if needs_payload || needs_check { Some(services.payload_of(message).await?) } else { None };
+    let needs_check = message.checked_under().is_none_or(|edition| edition < invocation.settings.owners_edition);
+    let payload =
+        if interface.needs_payload() || needs_check { Some(services.payload_of(message).await?) } else { None };
     if needs_check && let Some(payload) = &payload {
         check_again(invocation, message, payload).await?;
     }
-    let record = match message.record_key().filter(|_| needs_record) {
-        Some(key) => Some(services.stored(&key).await?.bytes),
-        None if needs_record && message.lacks_record => Some(services.derive_record(message).await?.bytes),
-        None => None,
-    };
+    let record = if interface.needs_record() { record_of(invocation, message).await? } else { None };
     let sources = Sources { payload: payload.as_ref().map(|blob| as_payload(blob, message.wrapper())), record };
     let rendered = match &interface.format {
         Format::Function(function) => {
-            let mapped = mapped(invocation, message, (interface, function), &sources).await?;
+            let mapped = mapped(invocation, message, interface, function, &sources).await?;
             render_mapped(invocation.config(), message, interface, &sources, mapped)
         }
         _ => match render(invocation.config(), message, interface, &sources) {
@@ -100,18 +120,26 @@ async fn prepare<'a>(
         return Err(Unprepared::out_of_time());
     }
     Ok(Delivery {
-        message_id: message.id,
+        message_id: message.id(),
         interface,
         headers: headers(message),
-        order_group: message
-            .place
-            .as_ref()
-            .filter(|_| message.queue_name.is_some())
-            .map_or(message.id.to_string(), |place| place.lane.clone()),
+        order_group: match message.place() {
+            Some(place) if message.queue_name().is_some() => place.lane.clone(),
+            _ => message.id().to_string(),
+        },
         file_name,
         body,
         content_type,
         timeout,
-        may_have_arrived: message.job.may_have_arrived_before(),
+        may_have_arrived: message.phase().tally().may_have_arrived_before(),
     })
+}
+
+async fn record_of(invocation: &Invocation<'_>, message: &Message) -> Result<Option<Bytes>> {
+    let services = invocation.services;
+    match message.record_key() {
+        Some(key) => Ok(Some(services.stored(&key).await?.bytes)),
+        None if message.lacks_record() => Ok(Some(services.derive_record(message).await?.bytes)),
+        None => Ok(None),
+    }
 }

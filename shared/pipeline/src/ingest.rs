@@ -1,12 +1,13 @@
 //! Messages that applications send to us.
 
-use gridpost_decide::{Overrides, identify};
-use gridpost_domain::{MessageId, NamespaceId, PolledNamespace, Problem, Qos, ResolvedNamespace, sha256_hex};
-use gridpost_ledger::{Message, Origin, PayloadFacts, Queue, StorageError, commands, keys};
-use gridpost_runtime::ports::{Answer, Blob, CallError};
-use gridpost_runtime::settings::Pointer;
-use gridpost_runtime::{Invocation, as_payload};
+use gridpost_decide::identify;
+use gridpost_domain::{MessageId, NamespaceId, PolledNamespace, Problem, Qos, ResolvedNamespace};
+use gridpost_ledger::commands::{Admitted, Reported};
+use gridpost_ledger::{Incoming, Message, Origin, Overrides, PayloadFacts, Queue, Source, StorageError, keys};
+use gridpost_runtime::ports::{Blob, CallError, Reply};
+use gridpost_runtime::{Invocation, Pointer, as_payload};
 
+use crate::deliver::Attempted;
 use crate::wake::{logged, wake_recovered};
 use crate::worker::Worker;
 
@@ -29,7 +30,7 @@ pub enum Submitted {
     /// EO or EOIO, and in the ledger.
     Durable { message: Message, is_repeat: bool },
     /// BE: the message as it ended, with the receiver's reply if it was called.
-    Attempted { message: Message, reply: Option<Result<Answer, CallError>> },
+    Attempted { message: Message, reply: Option<Result<Reply, CallError>> },
     /// A repeat of one that was routed, and has finished and left the ledger. Only its id, type and QoS are known.
     Expired(Message),
 }
@@ -83,41 +84,45 @@ pub async fn submit(invocation: &Invocation<'_>, submission: Submission) -> Resu
     let id = MessageId::from_submission(&namespace, &key);
 
     // The first body to be stored under a key is the message, even if its request died before the ledger had it.
-    let facts = PayloadFacts { id, sha256: sha256_hex(&payload.bytes), size: payload.bytes.len(), wrapper: None };
+    let facts = PayloadFacts::of(id, &payload.bytes);
     let payload_key = keys::payload(id);
     let is_stored = !invocation.services.data.create(&payload_key, payload.clone()).await?;
     if is_stored && invocation.services.stored(&payload_key).await?.bytes != payload.bytes {
         return Err(SubmitError::KeyReused);
     }
 
-    let mut new = Message::new(
-        id,
-        Origin::Submitted { by },
-        PolledNamespace(namespace),
-        classification.message_type.clone(),
-        invocation.now(),
-    );
-    invocation.store.enter_keys(&new, &classification.keys).await?;
-    classification.apply_to(&mut new);
-    new.payload = Some(facts);
-    new.config_version = invocation.settings.version;
-    new.note_reception(invocation.now());
-    if is_stored && has_expired(invocation, &new).await? {
-        return Ok(Submitted::Expired(new));
+    let source = Source {
+        origin: Origin::Submitted { by },
+        polled: PolledNamespace(namespace),
+        fallback: None,
+        received_at: invocation.now(),
+    };
+    let incoming = Incoming {
+        source,
+        classification,
+        payload: facts,
+        reply_number: 0,
+        stored_at: invocation.now(),
+        config_version: invocation.settings.version,
+    };
+    if is_stored && has_expired(invocation, id, &incoming.source.polled).await? {
+        return Ok(Submitted::Expired(Message::received(&incoming)));
     }
     // This invocation does a BE message's work itself, so `process` must not be rung for it.
     let store = if is_best_effort { invocation.store.never_ringing(&Queue::Inbound) } else { invocation.store.clone() };
-    let (message, is_repeat) = store.apply(|draft| commands::submit(draft, config, &new)).await?;
-    if message.payload != new.payload {
+    let admitted = store.admit(config, &incoming).await?;
+    let is_repeat = matches!(admitted, Admitted::Known(_));
+    let (Admitted::New(message) | Admitted::Known(message)) = admitted;
+    if message.payload() != Some(&incoming.payload) {
         return Err(SubmitError::KeyReused);
     }
-    if message.qos != Qos::BestEffort {
+    if message.qos() != Qos::BestEffort {
         return Ok(Submitted::Durable { message, is_repeat });
     }
     let attempted = Worker::new(invocation, &Queue::Inbound).send_now(id).await?;
     let message = store.get(Message::key_of(id)).await?.unwrap_or(message);
     // A backlog that can move again is other tenants' too, and is left to the queues' workers.
-    if let Some(peer) = attempted.as_ref().and_then(|it| it.recovered.as_ref()) {
+    if let Some(Attempted { reported: Reported::PeerIsBack(peer), .. }) = &attempted {
         let wake = async |it: &Invocation<'_>| logged(wake_recovered(&it.store, peer).await);
         let _ = tokio::time::timeout(invocation.working_time(), invocation.with_outbox(wake)).await;
     }
@@ -125,22 +130,27 @@ pub async fn submit(invocation: &Invocation<'_>, submission: Submission) -> Resu
 }
 
 /// For a payload that was there before. Without a ledger item, either that has expired or its request died early.
-async fn has_expired(invocation: &Invocation<'_>, message: &Message) -> Result<bool, SubmitError> {
-    let (store, data) = (&invocation.store, &invocation.services.data);
-    if store.get::<Message>(Message::key_of(message.id)).await?.is_some() {
+async fn has_expired(
+    invocation: &Invocation<'_>,
+    id: MessageId,
+    polled: &PolledNamespace,
+) -> Result<bool, SubmitError> {
+    let store = &invocation.store;
+    let data = &invocation.services.data;
+    if store.get::<Message>(Message::key_of(id)).await?.is_some() {
         return Ok(false);
     }
     // No delivery is made without a record, which an operator may have put under another namespace, or a part.
     let others = Pointer::read(store).await?.namespaces_ever;
-    let namespaces = [message.polled.0.clone()].into_iter().chain(others);
-    let records = namespaces.map(|namespace| keys::record(&ResolvedNamespace(namespace), message.id));
-    for key in records.chain([keys::part(message.id.part(0))]) {
+    let namespaces = [polled.0.clone()].into_iter().chain(others);
+    let records = namespaces.map(|namespace| keys::record(&ResolvedNamespace(namespace), id));
+    for key in records.chain([keys::part(id.part(0))]) {
         if data.written_at(&key).await?.is_some() {
             // A request with the same key may have entered and routed it just now.
-            return Ok(store.get::<Message>(Message::key_of(message.id)).await?.is_none());
+            return Ok(store.get::<Message>(Message::key_of(id)).await?.is_none());
         }
     }
-    match data.written_at(&message.payload_key()).await? {
+    match data.written_at(&keys::payload(id)).await? {
         Some(written_at) if written_at + store.retention <= store.now() => Err(SubmitError::KeyExpired),
         _ => Ok(false),
     }

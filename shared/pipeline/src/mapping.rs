@@ -1,9 +1,9 @@
 //! The body of an interface whose format is `function`. It is stored before it is sent, so that every attempt has it.
 
 use gridpost_config::{Interface, MappingFunction};
-use gridpost_decide::{Mapped, Sources, check_output, function_event};
 use gridpost_domain::sha256_hex;
 use gridpost_ledger::{Message, StorageError, keys};
+use gridpost_render::{Mapped, Sources, check_output, function_event};
 use gridpost_runtime::Invocation;
 use gridpost_runtime::ports::{Blob, CallError, Failure};
 use serde::{Deserialize, Serialize};
@@ -43,17 +43,19 @@ impl From<StorageError> for Unprepared {
 pub(crate) async fn mapped(
     invocation: &Invocation<'_>,
     message: &Message,
-    (interface, function): (&Interface, &MappingFunction),
+    interface: &Interface,
+    function: &MappingFunction,
     sources: &Sources<'_>,
 ) -> Result<Mapped, Unprepared> {
-    let (services, key) = (invocation.services, keys::mapped(message.id));
+    let services = invocation.services;
+    let key = keys::mapped(message.id());
     let read =
         |blob: Blob| serde_json::from_slice::<Stored>(&blob.bytes).map_err(|it| StorageError::unreadable(&key, it));
     let made_by = sha256_hex(serde_json::json!(function).to_string().as_bytes());
     let earlier = services.data.get(&key).await?.map(read).transpose()?;
     let is_first = earlier.is_none();
     let may_have_arrived =
-        message.job.may_have_arrived_before() || message.sent.as_ref().is_some_and(|it| it.was_taken);
+        message.phase().tally().may_have_arrived_before() || message.sent().is_some_and(|it| it.was_taken);
     // An operator may mend the mapping of a body that the receiver is known not to have taken.
     if let Some(earlier) = earlier.filter(|it| it.made_by == made_by || may_have_arrived) {
         return Ok(earlier.mapped);
@@ -63,7 +65,7 @@ pub(crate) async fn mapped(
     if timeout.is_zero() {
         return Err(Unprepared::out_of_time());
     }
-    let reply = services.aws_courier.invoke(function, event, timeout).await.map_err(|error| match error.failure {
+    let reply = services.functions.invoke(function, event, timeout).await.map_err(|error| match error.failure {
         Failure::Permanent => Unprepared::NotTried(error),
         _ => Unprepared::FunctionDown(error),
     })?;

@@ -8,9 +8,10 @@ use futures::StreamExt;
 use gridpost_config::{Channel, Config};
 use gridpost_domain::{ConnectionId, State};
 use gridpost_hub::{hearing_of, mind_fetch_lists};
-use gridpost_ledger::commands::{Hearing, ring_again, time_out};
+use gridpost_ledger::commands::{Hearing, Swept, ring_again, time_out};
 use gridpost_ledger::{Message, Queue, Result, Shelf, Summary};
 use gridpost_runtime::Invocation;
+use gridpost_runtime::ports::TimeRange;
 use serde::Serialize;
 
 pub use crate::wake::wake_receivers;
@@ -32,7 +33,9 @@ pub struct SweepReport {
 
 /// Each of its jobs goes on if another fails, and all stop at the deadline. The next sweep carries on.
 pub async fn sweep(invocation: &Invocation<'_>) -> Result<SweepReport> {
-    let (overdue, rung, woken) = (Cell::new(0), Cell::new(0), Cell::new(0));
+    let overdue = Cell::new(0);
+    let rung = Cell::new(0);
+    let woken = Cell::new(0);
     let work = async |invocation: &Invocation<'_>| {
         let wake = async { wake_receivers(&invocation.store, invocation.config()).await.map(|count| woken.set(count)) };
         let all = async {
@@ -53,20 +56,21 @@ pub async fn sweep(invocation: &Invocation<'_>) -> Result<SweepReport> {
 /// For the hubs' answers that have not come in time.
 async fn end_waits(invocation: &Invocation<'_>) -> Result<()> {
     let store = &invocation.store;
-    let late = store.browse(&Shelf::Awaiting, (None, Some(store.now())), RINGS_FOR_AN_IDLE_QUEUE).await?;
+    let late = store.browse(&Shelf::Awaiting, TimeRange::until(store.now()), RINGS_FOR_AN_IDLE_QUEUE).await?;
     if late.is_empty() {
         return Ok(());
     }
     let late: Vec<Option<Message>> =
         store.get_many(&Vec::from_iter(late.iter().map(|it| Message::key_of(it.id)))).await?;
-    let late = Vec::from_iter(late.into_iter().flatten().map(|it| (it.id, listened_to(invocation.config(), &it))));
+    let late = Vec::from_iter(late.into_iter().flatten().map(|it| (it.id(), listened_to(invocation.config(), &it))));
     let connections = late.iter().filter_map(|(_, connection)| *connection).collect();
-    let (hearings, deaf) = (hearing_of(store, invocation.config(), connections).await?, Hearing::default());
+    let hearings = hearing_of(store, invocation.config(), connections).await?;
+    let deaf = Hearing::default();
     futures::stream::iter(&late)
         .take_while(|_| std::future::ready(invocation.is_within(WORKING_PERCENT)))
         .for_each_concurrent(PARALLEL_WRITES, async |(id, connection)| {
             let hearing = connection.and_then(|connection| hearings.get(connection)).unwrap_or(&deaf);
-            logged(store.apply(|draft| time_out(draft, *id, hearing)).await);
+            logged(store.apply(|transaction| time_out(transaction, *id, hearing)).await);
         })
         .await;
     Ok(())
@@ -74,13 +78,13 @@ async fn end_waits(invocation: &Invocation<'_>) -> Result<()> {
 
 /// The connection whose silence would count as a yes to this message.
 fn listened_to<'c>(config: &'c Config, message: &Message) -> Option<&'c ConnectionId> {
-    let Channel::Hub(target) = &config.interface(message.pair.as_ref()?)?.1.channel else { return None };
-    message.sent.as_ref()?.terms?.accepts_silence.then_some(&target.connection)
+    let Channel::Hub(target) = &config.interface(message.pair()?)?.1.channel else { return None };
+    message.sent()?.terms?.accepts_silence.then_some(&target.connection)
 }
 
 async fn ring_overdue(invocation: &Invocation<'_>, found: &Cell<usize>, rung: &Cell<usize>) -> Result<()> {
-    let (store, rules) = (&invocation.store, (invocation.config(), invocation.settings.version));
-    let mut overdue = store.browse(&Shelf::Due, (None, Some(store.now())), ENTRIES_PER_SHARD).await?;
+    let store = &invocation.store;
+    let mut overdue = store.browse(&Shelf::Due, TimeRange::until(store.now()), ENTRIES_PER_SHARD).await?;
     // These lie there only for their acknowledgements.
     overdue.retain(|summary| !summary.state.is_final() && summary.state != State::Holding);
     found.set(overdue.len());
@@ -100,9 +104,13 @@ async fn ring_overdue(invocation: &Invocation<'_>, found: &Cell<usize>, rung: &C
     chosen.sort_by_key(|(turn, _)| *turn);
     futures::stream::iter(&chosen)
         .take_while(|_| std::future::ready(invocation.is_within(WORKING_PERCENT)))
-        .map(|(_, summary)| store.apply(move |draft| ring_again(draft, rules, summary)))
+        .map(|(_, summary)| {
+            store.apply(move |transaction| {
+                ring_again(transaction, invocation.config(), invocation.settings.version, summary)
+            })
+        })
         .buffer_unordered(PARALLEL_WRITES)
-        .for_each(async |outcome| rung.set(rung.get() + usize::from(logged(outcome).unwrap_or(false))))
+        .for_each(async |outcome| rung.set(rung.get() + usize::from(logged(outcome) == Some(Swept::Rung))))
         .await;
     Ok(())
 }

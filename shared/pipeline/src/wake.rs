@@ -3,9 +3,9 @@
 use futures::StreamExt;
 use gridpost_config::Config;
 use gridpost_domain::{MessageId, Pair, cause_chain};
-use gridpost_ledger::{Breaker, Peer, Result, Ring, Shelf, commands};
-use gridpost_runtime::Store;
-use gridpost_runtime::settings::Pointer;
+use gridpost_ledger::commands::{self, Woken};
+use gridpost_ledger::{Breaker, Peer, Result, Ring, Shelf};
+use gridpost_runtime::{Pointer, Store};
 
 pub(crate) const RINGS_FOR_AN_IDLE_QUEUE: usize = 5000;
 pub(crate) const PARALLEL_WRITES: usize = 16;
@@ -57,7 +57,10 @@ pub(crate) async fn wake_recovered(store: &Store, peer: &Peer) -> Result<Vec<Rin
 async fn wake_section(store: &Store, shelf: &Shelf, section: &str, limit: usize) -> Result<Vec<Ring>> {
     let parked = if limit == 0 { Vec::new() } else { store.browse_section(shelf, section, limit).await? };
     let command = if *shelf == Shelf::ParkedAcknowledgements { commands::wake_acknowledgement } else { commands::wake };
-    let wake = async |id: MessageId| logged(store.apply(|draft| command(draft, id)).await).flatten();
+    let wake = async |id: MessageId| match logged(store.apply(|transaction| command(transaction, id)).await)? {
+        Woken::Rung(ring) => Some(ring),
+        Woken::NotParked => None,
+    };
     let woken = futures::stream::iter(&parked).map(|summary| wake(summary.id)).buffered(PARALLEL_WRITES);
     Ok(woken.filter_map(std::future::ready).collect().await)
 }

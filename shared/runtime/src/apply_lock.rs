@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use gridpost_domain::NamespaceId;
-use gridpost_ledger::{Applied, Draft, Entity, Key, Result, StorageError, Token};
+use gridpost_ledger::{Applied, Entity, Key, Result, StorageError, Token, Transaction};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,13 @@ pub struct ApplyLock {
     pub until: Timestamp,
     /// Namespaces whose datasources an `apply` has touched and not yet published.
     pub staged: BTreeSet<NamespaceId>,
+}
+
+#[must_use]
+#[derive(Debug, PartialEq, Eq)]
+pub enum Locking {
+    Ours,
+    HeldByAnother { holder: String },
 }
 
 impl Entity for ApplyLock {
@@ -34,13 +41,12 @@ impl ApplyLock {
         Key::single("apply-lock".to_owned())
     }
 
-    /// Takes the lock, or returns who has it.
-    pub async fn take(store: &Store, token: Token, holder: &str) -> Result<Result<(), Self>> {
+    pub async fn take(store: &Store, token: Token, holder: &str) -> Result<Locking> {
         Self::extend(store, token, holder, |lock, now| lock.until <= now).await
     }
 
     /// Never takes the lock back: what the holder has planned is out of date once another has had it.
-    pub async fn renew(store: &Store, token: Token, holder: &str) -> Result<Result<(), Self>> {
+    pub async fn renew(store: &Store, token: Token, holder: &str) -> Result<Locking> {
         Self::extend(store, token, holder, |_, _| false).await
     }
 
@@ -49,22 +55,27 @@ impl ApplyLock {
         token: Token,
         holder: &str,
         may_take_over: fn(&Self, Timestamp) -> bool,
-    ) -> Result<Result<(), Self>> {
-        let extend = |draft: &mut Draft| {
-            let lock: Self = draft.get(Self::only_key())?.unwrap_or_default();
-            if lock.token != token && !may_take_over(&lock, draft.now) {
-                return Ok(Err(lock));
+    ) -> Result<Locking> {
+        let extend = |transaction: &mut Transaction| {
+            let lock: Self = transaction.get(Self::only_key())?.unwrap_or_default();
+            if lock.token != token && !may_take_over(&lock, transaction.now) {
+                return Ok(Locking::HeldByAnother { holder: lock.holder });
             }
-            draft.put(&Self { token, holder: holder.to_owned(), until: draft.now + Self::DURATION, ..lock });
-            Ok(Ok(()))
+            transaction.put(&Self {
+                token,
+                holder: holder.to_owned(),
+                until: transaction.now + Self::DURATION,
+                ..lock
+            });
+            Ok(Locking::Ours)
         };
         store.apply(extend).await
     }
 
     pub async fn release(store: &Store, token: Token) -> Result<()> {
-        let release = |draft: &mut Draft| {
-            if let Some(lock) = draft.get::<Self>(Self::only_key())?.filter(|lock| lock.token == token) {
-                draft.put(&Self { until: draft.now, ..lock });
+        let release = |transaction: &mut Transaction| {
+            if let Some(lock) = transaction.get::<Self>(Self::only_key())?.filter(|lock| lock.token == token) {
+                transaction.put(&Self { until: transaction.now, ..lock });
             }
             Ok(())
         };
@@ -72,12 +83,12 @@ impl ApplyLock {
     }
 
     /// Fails once this token has lost the lock.
-    pub fn change(draft: &mut Draft, token: Token, change: impl FnOnce(&mut Self)) -> Applied<Self> {
-        let lock = draft.get::<Self>(Self::only_key())?.filter(|lock| lock.token == token);
+    pub fn change(transaction: &mut Transaction, token: Token, change: impl FnOnce(&mut Self)) -> Applied<Self> {
+        let lock = transaction.get::<Self>(Self::only_key())?.filter(|lock| lock.token == token);
         let mut lock =
             lock.ok_or_else(|| StorageError::unavailable("write the ledger", "another apply has taken the lock"))?;
         change(&mut lock);
-        draft.put(&lock);
+        transaction.put(&lock);
         Ok(lock)
     }
 }
@@ -85,6 +96,9 @@ impl ApplyLock {
 impl Store {
     /// Each commit writes the [`ApplyLock`] too, and so fails once this token has lost it.
     pub fn under_apply_lock(&self, token: Token) -> Self {
-        Self { guard: Some(Rc::new(move |draft| ApplyLock::change(draft, token, |_| {}).map(drop))), ..self.clone() }
+        Self {
+            guard: Some(Rc::new(move |transaction| ApplyLock::change(transaction, token, |_| {}).map(drop))),
+            ..self.clone()
+        }
     }
 }

@@ -3,16 +3,29 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt};
-use gridpost_ledger::index::{end_of, sortable, split, start_of};
+use gridpost_ledger::sort_key::{end_of, split, start_of};
 use gridpost_ledger::{IndexEntry, Result, Shelf, Summary};
 use jiff::Timestamp;
 
-use crate::ports::Query;
+use crate::ports::{Query, TimeRange};
 use crate::store::Store;
 
 const PAGE_ENTRIES: usize = 2000;
 
 type Sections = BTreeMap<String, Vec<Summary>>;
+
+/// What was found by reading from the newest entry back, up to a limit.
+pub struct Newest<T> {
+    pub found: T,
+    /// If the limit left any out: the time after which it left out none.
+    pub horizon: Option<Timestamp>,
+}
+
+impl<T> Newest<T> {
+    pub fn all(found: T) -> Self {
+        Self { found, horizon: None }
+    }
+}
 
 fn summary_in(entry: &IndexEntry) -> Option<Summary> {
     let complain = |error: &_| tracing::error!(key = entry.key.sort, %error, "an index entry cannot be read");
@@ -22,13 +35,9 @@ fn summary_in(entry: &IndexEntry) -> Option<Summary> {
 impl Store {
     /// Up to `limit` entries of each section of each of the shelf's shards, within these times of the shelf's order.
     /// An entry that stands for a message and its acknowledgement gives a summary of each.
-    pub async fn browse(
-        &self,
-        shelf: &Shelf,
-        (from, to): (Option<Timestamp>, Option<Timestamp>),
-        limit: usize,
-    ) -> Result<Vec<Summary>> {
-        let (from, to) = (from.map(sortable), to.map(|to| format!("{}~", sortable(to))));
+    pub async fn browse(&self, shelf: &Shelf, times: TimeRange, limit: usize) -> Result<Vec<Summary>> {
+        let from = times.first_key();
+        let to = times.last_key();
         let browse_shard = async |shard| {
             let whole = Query::first(shelf.partition(shard), limit.min(PAGE_ENTRIES));
             let query =
@@ -36,32 +45,27 @@ impl Store {
             let times = from.as_deref().unwrap_or("")..=to.as_deref().unwrap_or("~");
             let summaries = self.read_sections(query, times, limit).await?.into_values().flatten();
             let with_acknowledgement =
-                |it: Summary| it.lodges_ack.then(|| it.of_acknowledgement()).into_iter().chain([it]);
+                |it: Summary| it.has_inline_ack.then(|| it.of_acknowledgement()).into_iter().chain([it]);
             Ok(summaries.flat_map(with_acknowledgement).collect::<Vec<_>>())
         };
         futures::stream::iter(0..shelf.shards()).map(browse_shard).buffered(8).try_concat().await
     }
 
-    /// The last `limit` entries of each shard of a shelf that has no sections. If that leaves any out, it also gives
-    /// the time after which none is.
-    pub async fn browse_newest(
-        &self,
-        shelf: &Shelf,
-        (from, to): (Option<Timestamp>, Option<Timestamp>),
-        limit: usize,
-    ) -> Result<(Vec<Summary>, Option<Timestamp>)> {
+    /// The last `limit` entries of each shard of a shelf that has no sections.
+    pub async fn browse_newest(&self, shelf: &Shelf, times: TimeRange, limit: usize) -> Result<Newest<Vec<Summary>>> {
         let browse_shard = async |shard| {
-            let mut query = Query::newest(shelf.partition(shard), (from, to), limit.min(PAGE_ENTRIES));
+            let mut query = Query::newest(shelf.partition(shard), times, limit.min(PAGE_ENTRIES));
             let mut summaries = Vec::<Summary>::new();
             loop {
                 let page = self.ledger.query_index(&query).await?;
                 summaries.extend(page.iter().filter_map(summary_in));
-                let Some(last) = page.last().filter(|_| page.len() == query.limit) else {
-                    return Ok((summaries, None));
+                let last = match page.last() {
+                    Some(last) if page.len() == query.limit => last,
+                    _ => return Ok(Newest::all(summaries)),
                 };
                 if summaries.len() >= limit {
                     let horizon = summaries.last().map(|oldest| oldest.received_at);
-                    return Result::Ok((summaries, horizon));
+                    return Result::Ok(Newest { found: summaries, horizon });
                 }
                 // These keys are equally long, so one that is cut short comes just before itself.
                 query.to = Some(last.key.sort[..last.key.sort.len() - 1].to_owned());
@@ -69,8 +73,8 @@ impl Store {
             }
         };
         let shards = futures::future::try_join_all((0..shelf.shards()).map(browse_shard)).await?;
-        let horizon = shards.iter().filter_map(|(_, horizon)| *horizon).max();
-        Ok((shards.into_iter().flat_map(|(summaries, _)| summaries).collect(), horizon))
+        let horizon = shards.iter().filter_map(|shard| shard.horizon).max();
+        Ok(Newest { found: shards.into_iter().flat_map(|shard| shard.found).collect(), horizon })
     }
 
     /// The sections of a parked shelf that hold anything.
@@ -79,7 +83,8 @@ impl Store {
     }
 
     pub async fn browse_section(&self, shelf: &Shelf, section: &str, limit: usize) -> Result<Vec<Summary>> {
-        let (from, to) = (Some(start_of(section)).filter(|start| !start.is_empty()), Some(end_of(section)));
+        let from = Some(start_of(section)).filter(|start| !start.is_empty());
+        let to = Some(end_of(section));
         let query = Query { from, to, ..Query::first(shelf.partition(0), limit.min(PAGE_ENTRIES)) };
         Ok(self.read_sections(query, ""..="~", limit).await?.into_values().flatten().collect())
     }

@@ -1,15 +1,15 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use gridpost_config::{Channel, Config};
+use gridpost_config::Config;
 use gridpost_decide::record::Record;
 use gridpost_decide::{Plan, content_again};
-use gridpost_ledger::commands::Bid;
-use gridpost_ledger::{Applied, Draft, Happened, Lease, Message, Queue, Result, StorageError, until};
+use gridpost_ledger::commands::ClaimRequest;
+use gridpost_ledger::{Applied, Happened, Lease, Message, Queue, Result, StorageError, Transaction, until};
 use gridpost_xml::Payload;
 use jiff::Timestamp;
 
-use crate::ports::{Blob, Blobs, Courier, Hub, Secrets};
+use crate::ports::{Blob, Blobs, Channels, Functions, Hubs, Secrets};
 use crate::settings::{Settings, SettingsCache};
 use crate::store::Store;
 
@@ -27,22 +27,13 @@ pub struct Services {
     pub data: Rc<dyn Blobs>,
     pub audit: Rc<dyn Blobs>,
     pub secrets: Rc<dyn Secrets>,
-    pub hub: Rc<dyn Hub>,
-    pub network_courier: Rc<dyn Courier>,
-    pub aws_courier: Rc<dyn Courier>,
+    pub hubs: Rc<dyn Hubs>,
+    pub channels: Channels,
+    pub functions: Rc<dyn Functions>,
     pub settings: SettingsCache,
 }
 
 impl Services {
-    pub fn courier_for(&self, channel: &Channel) -> &dyn Courier {
-        match channel {
-            Channel::S3(_) | Channel::Sqs(_) => self.aws_courier.as_ref(),
-            Channel::Http(_) | Channel::Soap { .. } | Channel::Sftp(_) | Channel::Hub(_) => {
-                self.network_courier.as_ref()
-            }
-        }
-    }
-
     /// An object that the ledger says is there.
     pub async fn stored(&self, key: &str) -> Result<Blob> {
         self.data.get(key).await?.ok_or_else(|| StorageError::missing(key))
@@ -58,15 +49,16 @@ impl Services {
 
     /// For a message that has none stored: as that would have been, by the configuration that accepted it.
     pub async fn derive_record(&self, message: &Message) -> Result<Blob> {
-        let original = match message.parent {
+        let original = match message.parent() {
             Some(parent) => self.store.get(Message::key_of(parent)).await?,
             None => None,
         };
-        let (original, payload) = (original.as_ref().unwrap_or(message), self.payload_of(message).await?);
+        let original = original.as_ref().unwrap_or(message);
+        let payload = self.payload_of(message).await?;
         let accepted_under = self.store.whole_history(original).await?.into_iter().rev().find_map(|event| {
             if let Happened::Validated { config_version, .. } = event.happened { Some(config_version) } else { None }
         });
-        let settings = Settings::load(&self.store, accepted_under.unwrap_or(message.config_version)).await?;
+        let settings = Settings::load(&self.store, accepted_under.unwrap_or(message.config_version())).await?;
         let content = content_again(&settings.config, original, as_payload(&payload, message.wrapper()));
         let content = content.map_err(|problem| StorageError::unreadable("the payload", problem))?;
         Ok(Blob::new(Record::new(original, content).to_json(), "application/json"))
@@ -110,7 +102,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// Writes what a call has brought about, for as long as there is time: unwritten, the call would be made again.
-    pub async fn record<T>(&self, command: impl Fn(&mut Draft) -> Applied<T>) -> Result<T> {
+    pub async fn record<T>(&self, command: impl Fn(&mut Transaction) -> Applied<T>) -> Result<T> {
         loop {
             match self.store.apply(&command).await {
                 Err(StorageError::Conflict | StorageError::Unavailable { .. }) if self.time_left() > CLOSING_TIME => {
@@ -151,12 +143,12 @@ impl<'a> Invocation<'a> {
     }
 
     /// For one claim, by a worker of this queue or by `poll`.
-    pub fn bid(&self, queue: Option<Queue>) -> Bid {
+    pub fn claim_request(&self, queue: Option<Queue>) -> ClaimRequest {
         let lease = Lease { token: self.store.clock.random(), until: self.lease_end() };
-        Bid { lease, config_version: self.settings.version, queue, is_early: false }
+        ClaimRequest { lease, config_version: self.settings.version, queue, is_early: false }
     }
 }
 
 pub fn span_of(message: &Message) -> tracing::Span {
-    tracing::info_span!("message", message_id = %message.id, namespace_id = %message.namespace())
+    tracing::info_span!("message", message_id = %message.id(), namespace_id = %message.namespace())
 }

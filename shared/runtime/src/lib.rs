@@ -1,5 +1,6 @@
 //! What every step stands on: the ports, the loop that applies the ledger's commands, and the published configuration.
 
+mod admission;
 mod apply_lock;
 mod browse;
 pub mod datasources;
@@ -7,18 +8,21 @@ mod invocation;
 mod lookups;
 mod outbox;
 mod pace;
+mod pointer;
 pub mod ports;
+mod questions;
 mod recent;
 pub mod settings;
-mod side_writes;
 mod slots;
 mod store;
 mod trust;
 
-pub use apply_lock::ApplyLock;
+pub use apply_lock::{ApplyLock, Locking};
+pub use browse::Newest;
 pub use invocation::{CLOSING_TIME, Invocation, Services, as_payload, span_of};
 pub use lookups::StackLookups;
 pub use pace::Pace;
+pub use pointer::Pointer;
 pub use slots::Slots;
-pub use store::{Store, Transaction};
+pub use store::{OpenTransaction, Store};
 pub use trust::trusted_certificates;

@@ -6,22 +6,21 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use gridpost_config::Config;
 use gridpost_decide::{Lookups, Owners};
-use gridpost_domain::NamespaceId;
+use gridpost_domain::{DatasourceId, NamespaceId};
 use gridpost_ledger::{HubAnswer, Message, Result, keys};
 use gridpost_xml::{Schema, SchemaError};
 
-use crate::datasources::Datasources;
 use crate::invocation::Invocation;
-use crate::settings::Pointer;
+use crate::pointer::Pointer;
 
 #[async_trait(?Send)]
 impl Lookups for Invocation<'_> {
-    async fn count_datasources(&self, namespace: &NamespaceId, ids: &[String]) -> Result<usize> {
-        Datasources { store: &self.store, namespace }.count_known(ids, self.settings.version).await
+    async fn owners(&self, config: &Config, ids: &[DatasourceId]) -> Result<Owners> {
+        self.settings.owner_index().owners(&self.store, config, ids).await
     }
 
-    async fn owners(&self, config: &Config, ids: &[String]) -> Result<Owners> {
-        self.settings.datasources().owners(&self.store, config, ids).await
+    fn owners_edition(&self) -> u64 {
+        self.settings.owners_edition
     }
 
     async fn schema(&self, path: &str) -> Result<Result<Rc<Schema>, SchemaError>> {
@@ -55,11 +54,7 @@ impl<'a> StackLookups<'a> {
 
 #[async_trait(?Send)]
 impl Lookups for StackLookups<'_> {
-    async fn count_datasources(&self, namespace: &NamespaceId, ids: &[String]) -> Result<usize> {
-        self.invocation.count_datasources(namespace, ids).await
-    }
-
-    async fn owners(&self, config: &Config, ids: &[String]) -> Result<Owners> {
+    async fn owners(&self, config: &Config, ids: &[DatasourceId]) -> Result<Owners> {
         let owners = self.invocation.owners(config, ids).await?;
         self.has_missed.set(self.has_missed.get() || !ids.iter().all(|id| owners.always_has(self.polled, id)));
         Ok(owners)
@@ -69,7 +64,11 @@ impl Lookups for StackLookups<'_> {
         self.invocation.schema(path).await
     }
 
+    fn owners_edition(&self) -> u64 {
+        self.invocation.owners_edition()
+    }
+
     async fn subject_of(&self, answer: &HubAnswer, carrier: &Message) -> Result<Option<Message>> {
-        self.invocation.store.apply(|draft| answer.subject(draft, carrier)).await
+        self.invocation.store.apply(|transaction| answer.subject(transaction, carrier)).await
     }
 }

@@ -55,7 +55,8 @@ impl Invocation<'_> {
     /// Runs `work`, and sends its rings each second and when it ends.
     pub async fn with_outbox<T>(&self, work: impl AsyncFnOnce(&Invocation<'_>) -> T) -> T {
         let outbox = Rc::new(Outbox { doorbell: self.store.doorbell.clone(), rings: RefCell::default() });
-        let (mut gathering, done) = (self.clone(), Notify::new());
+        let mut gathering = self.clone();
+        let done = Notify::new();
         gathering.store.doorbell = outbox.clone();
         let work = async {
             let outcome = work(&gathering).await;

@@ -26,7 +26,8 @@ impl Default for Pace {
 impl Pace {
     /// Repeats `work` while the table throttles it, and halves the pace each time.
     pub async fn patiently<T>(&mut self, work: impl AsyncFn() -> Result<T>) -> Result<T> {
-        let (give_up_at, mut wait) = (Instant::now() + PATIENCE, FIRST_WAIT);
+        let give_up_at = Instant::now() + PATIENCE;
+        let mut wait = FIRST_WAIT;
         loop {
             match work().await {
                 Err(error) if error.is_throttled() && Instant::now() < give_up_at => sleep(wait).await,

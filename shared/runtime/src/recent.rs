@@ -33,7 +33,9 @@ impl Recent {
         let differs = self.items.borrow().get(key).map(|known| known != item);
         match differs {
             None if item.is_some() => self.keep(key.clone(), item.clone()),
-            Some(true) => drop(self.items.borrow_mut().remove(key)),
+            Some(true) => {
+                self.items.borrow_mut().remove(key);
+            }
             // An absent item may be in a commit whose reply has not come, and must not pass for one that is gone.
             None | Some(false) => {}
         }

@@ -1,75 +1,24 @@
 //! The published configuration: numbered versions that never change, and one pointer to the current one.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use gridpost_config::Config;
-use gridpost_domain::{ConnectionId, NamespaceId, ReceiverId};
-use gridpost_ledger::{Applied, Draft, Entity, Key, Result, StorageError};
+use gridpost_ledger::{Entity, Key, Result, StorageError};
 use gridpost_xml::{Schema, SchemaError};
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use crate::datasources::Edition;
+use crate::datasources::OwnerIndex;
+use crate::pointer::Pointer;
 use crate::ports::Secrets;
 use crate::store::Store;
 
 /// Well under an item's 400 KB, even with every character escaped.
 const CHUNK_BYTES: usize = 150_000;
 const MAX_COMPILED_SCHEMAS: usize = 64;
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Pointer {
-    /// 0 until the first `apply`.
-    pub version: u64,
-    pub applied_at: Option<Timestamp>,
-    pub applied_by: Option<String>,
-    /// Removed ones too: their messages can still be listed, shown and woken.
-    pub namespaces_ever: BTreeSet<NamespaceId>,
-    pub connections_ever: BTreeSet<ConnectionId>,
-    pub receivers_ever: BTreeSet<ReceiverId>,
-    /// Not until the first `apply` after format 1. Until then, finding an owner takes a read in each namespace.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_owner_index: bool,
-    /// Rises with each change to the datasources, and to the configuration, which says how to find them.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub owners_edition: u64,
-}
-
-fn is_zero(number: &u64) -> bool {
-    *number == 0
-}
-
-impl Pointer {
-    pub fn only_key() -> Key {
-        Key::single("config".to_owned())
-    }
-
-    pub async fn read(store: &Store) -> Result<Self> {
-        Ok(store.get(Self::only_key()).await?.unwrap_or_default())
-    }
-
-    /// Has every delivery that is still waiting pass the last check again.
-    pub fn note_new_owners(draft: &mut Draft) -> Applied<()> {
-        let pointer: Self = draft.get(Self::only_key())?.unwrap_or_default();
-        draft.put(&Self { owners_edition: pointer.owners_edition + 1, ..pointer });
-        Ok(())
-    }
-
-    /// All that a message can lie under.
-    pub fn namespaces_with_messages(&self) -> impl Iterator<Item = &NamespaceId> {
-        self.namespaces_ever.iter().chain([NamespaceId::shared()])
-    }
-}
-
-impl Entity for Pointer {
-    fn key(&self) -> Key {
-        Self::only_key()
-    }
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct Chunk {
@@ -107,15 +56,15 @@ impl Entity for Chunk {
 pub struct Settings {
     pub version: u64,
     pub config: Config,
-    has_owner_index: bool,
-    /// As in [`Pointer`].
+    /// As in [`Pointer`], and so is the next.
+    pub knows_owners: bool,
     pub owners_edition: u64,
 }
 
 impl Settings {
     pub async fn load(store: &Store, version: u64) -> Result<Self> {
         if version == 0 {
-            return Ok(Self { version, config: Config::default(), has_owner_index: false, owners_edition: 0 });
+            return Ok(Self { version, config: Config::default(), knows_owners: true, owners_edition: 0 });
         }
         let chunks: Vec<Chunk> = store.all_in(Chunk::partition(version)).await?;
         // An `apply` that was cut short may have left further chunks under this number.
@@ -123,11 +72,11 @@ impl Settings {
         let json: String = chunks.into_iter().take(count).map(|chunk| chunk.text).collect();
         let config = serde_json::from_str(&json)
             .map_err(|error| StorageError::unreadable(format!("configuration version {version}"), error))?;
-        Ok(Self { version, config, has_owner_index: false, owners_edition: 0 })
+        Ok(Self { version, config, knows_owners: true, owners_edition: 0 })
     }
 
-    pub fn datasources(&self) -> Edition {
-        Edition { version: self.version, has_owner_index: self.has_owner_index }
+    pub fn owner_index(&self) -> OwnerIndex {
+        OwnerIndex { version: self.version, is_built: self.knows_owners }
     }
 }
 
@@ -143,14 +92,16 @@ impl SettingsCache {
     }
 
     pub async fn current(&self, store: &Store, secrets: &dyn Secrets) -> Result<Rc<Settings>> {
-        let Pointer { version, has_owner_index, owners_edition, .. } = Pointer::read(store).await?;
-        let is_current = |it: &Rc<Settings>| {
-            it.version == version && it.has_owner_index == has_owner_index && it.owners_edition == owners_edition
+        let pointer = Pointer::read(store).await?;
+        let Pointer { version, owners_edition, .. } = pointer;
+        let knows_owners = pointer.knows_owners();
+        let is_current = |cached: &Rc<Settings>| {
+            cached.version == version && cached.knows_owners == knows_owners && cached.owners_edition == owners_edition
         };
         if let Some(cached) = self.latest.borrow().clone().filter(is_current) {
             return Ok(cached);
         }
-        let settings = Rc::new(Settings { has_owner_index, owners_edition, ..Settings::load(store, version).await? });
+        let settings = Rc::new(Settings { knows_owners, owners_edition, ..Settings::load(store, version).await? });
         secrets.forget();
         self.latest.replace(Some(settings.clone()));
         Ok(settings)

@@ -1,6 +1,6 @@
 //! Bounds how many attempts run side by side, by the memory that they take.
 
-use gridpost_ledger::{Job, Message};
+use gridpost_ledger::{Message, Work};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// A parsed document takes about ten times its size in memory, and a record that is rendered about three times.
@@ -13,7 +13,7 @@ pub struct Slots {
 }
 
 fn slots_for(message: &Message, record_size: usize) -> usize {
-    let payload_size = message.payload.as_ref().map_or(0, |payload| payload.size);
+    let payload_size = message.payload().map_or(0, |payload| payload.size);
     1 + (payload_size / PAYLOAD_BYTES_PER_SLOT).max(record_size / RECORD_BYTES_PER_SLOT)
 }
 
@@ -24,18 +24,18 @@ impl Slots {
 
     /// Whether what was taken for this message is too little for a record of this size.
     pub fn are_too_few(message: &Message, record_size: usize) -> bool {
-        slots_for(message, record_size) > slots_for(message, message.record_size)
+        slots_for(message, record_size) > slots_for(message, message.record_size())
     }
 
     /// Whether it is too small to end a worker by the memory that it takes.
     pub fn is_light(message: &Message) -> bool {
-        slots_for(message, message.record_size) == 1
+        slots_for(message, message.record_size()) == 1
     }
 
-    /// A job whose last worker died runs alone, so that a poison message takes no other down with it.
-    pub async fn take(&self, job: &Job, message: Option<&Message>) -> SemaphorePermit<'_> {
-        let is_suspect = job.lease.is_some() || job.crashes > 0;
-        let by_size = message.map_or(1, |message| slots_for(message, message.record_size));
+    /// Work whose last worker died runs alone, so that a poison message takes no other down with it.
+    pub async fn take(&self, work: &Work, message: Option<&Message>) -> SemaphorePermit<'_> {
+        let is_suspect = work.lease().is_some();
+        let by_size = message.map_or(1, |message| slots_for(message, message.record_size()));
         let wanted = if is_suspect { self.count } else { by_size.min(self.count as usize) as u32 };
         self.semaphore.acquire_many(wanted).await.expect("the semaphore is never closed")
     }

@@ -1,4 +1,13 @@
 //! The one loop: apply a command, load what it needs, commit, ring.
+//!
+//! What must hold:
+//! - A commit is conditional on each item that it writes being as it was read. So two workers never both win.
+//! - A command may run several times, and only its last run counts. So it has no effect but on its transaction.
+//! - A commit whose reply was lost is not taken for a failure. Each has a random revision, which it can look for.
+//! - Rings go out only after the commit, and a lost one is harmless, because `sweep` rings again.
+//!
+//! Within an invocation, an item that is about to be written may be taken from memory in place of a read. The commit's
+//! condition then checks that guess.
 
 use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
@@ -7,8 +16,8 @@ use std::time::Duration;
 
 use gridpost_domain::cause_chain;
 use gridpost_ledger::{
-    AckJob, Applied, Draft, Effects, Entity, Event, FORMAT, Halt, HistoryPage, Item, Key, Message, Need, Queue, Result,
-    StorageError, Write, decode,
+    AckJob, Applied, Effects, Entity, Event, FORMAT, Halt, HistoryPage, Item, Key, Message, Need, Queue, Result,
+    StorageError, Transaction, Write, decode,
 };
 use jiff::Timestamp;
 
@@ -18,7 +27,7 @@ use crate::recent::Recent;
 const MAX_CONFLICTS: u32 = 40;
 const MAX_OUTAGES: u32 = 3;
 
-type Guard = Rc<dyn Fn(&mut Draft) -> Applied<()>>;
+type WriteGuard = Rc<dyn Fn(&mut Transaction) -> Applied<()>>;
 
 /// The ledger, read and written as entities.
 #[derive(Clone)]
@@ -31,7 +40,7 @@ pub struct Store {
     pub(crate) own_queue: Option<Queue>,
     pub(crate) recent: Option<Rc<Recent>>,
     /// Applied to each transaction that writes.
-    pub(crate) guard: Option<Guard>,
+    pub(crate) guard: Option<WriteGuard>,
 }
 
 impl Store {
@@ -43,14 +52,15 @@ impl Store {
     pub fn beside_functions_of(&self, format: u32) -> Self {
         let remedy = if format < FORMAT { "deploy this version first" } else { "upgrade this command" };
         let reason = format!("the stack has ledger format {format} and this command {FORMAT}; {remedy}");
-        let refuse: Guard = Rc::new(move |_| Err(StorageError::unavailable("write the ledger", reason.clone()).into()));
+        let refuse: WriteGuard =
+            Rc::new(move |_| Err(StorageError::unavailable("write the ledger", reason.clone()).into()));
         Self { guard: (format != FORMAT).then_some(refuse), ..self.clone() }
     }
 
     /// Applies each command, and writes nothing.
     pub fn rehearsing(&self) -> Self {
-        let discard: Guard = Rc::new(|draft| {
-            draft.effects = Effects::default();
+        let discard: WriteGuard = Rc::new(|transaction| {
+            transaction.effects = Effects::default();
             Ok(())
         });
         Self { guard: Some(discard), ..self.clone() }
@@ -98,10 +108,10 @@ impl Store {
 
     /// The acknowledgement that a message owes, wherever that is kept.
     pub async fn acknowledgement_of(&self, message: &Message) -> Result<Option<AckJob>> {
-        match AckJob::lodged_in(message) {
-            None if message.owes_ack => self.get(AckJob::key_of(message.id)).await,
-            lodged => Ok(lodged),
+        if message.acknowledgement().has_own_item() {
+            return self.get(AckJob::key_of(message.id())).await;
         }
+        Ok(AckJob::inline_in(message))
     }
 
     fn remembered(&self, key: &Key) -> Option<Option<Item>> {
@@ -114,7 +124,9 @@ impl Store {
         }
         let items = self.ledger.get(keys).await?;
         if let Some(recent) = &self.recent {
-            keys.iter().zip(&items).for_each(|(key, item)| recent.note_read(key, item));
+            for (key, item) in keys.iter().zip(&items) {
+                recent.note_read(key, item);
+            }
         }
         Ok(items)
     }
@@ -122,7 +134,8 @@ impl Store {
     async fn read_rare(&self, key: &Key) -> Result<Option<Item>> {
         let read = async || Result::Ok(self.read(std::slice::from_ref(key)).await?.pop().flatten());
         let Some(recent) = &self.recent else { return read().await };
-        let (_turn, asked_at) = (recent.looking.lock().await, self.now());
+        let _turn = recent.looking.lock().await;
+        let asked_at = self.now();
         if recent.was_just_absent(key, asked_at) {
             return Ok(None);
         }
@@ -156,21 +169,22 @@ impl Store {
     }
 
     pub async fn whole_history(&self, message: &Message) -> Result<Vec<Event>> {
-        let first_kept = message.history.first().map_or(1, |event| event.number);
+        let first_kept = message.history().first().map_or(1, |event| event.number);
         let pages: Vec<HistoryPage> =
-            if first_kept > 1 { self.all_in(HistoryPage::partition(message.id)).await? } else { Vec::new() };
+            if first_kept > 1 { self.all_in(HistoryPage::partition(message.id())).await? } else { Vec::new() };
         let older = pages.into_iter().flat_map(|page| page.events).filter(|event| event.number < first_kept);
-        Ok(older.chain(message.history.iter().cloned()).map(|event| message.as_shown(event)).collect())
+        Ok(older.chain(message.history().iter().cloned()).map(|event| message.as_shown(event)).collect())
     }
 
     /// Applies a command to the latest items and commits its writes, provided that those items are still the same.
-    pub async fn apply<T>(&self, command: impl Fn(&mut Draft) -> Applied<T>) -> Result<T> {
-        self.transact(async |transaction| transaction.apply(&command).await).await
+    pub async fn apply<T>(&self, command: impl Fn(&mut Transaction) -> Applied<T>) -> Result<T> {
+        self.transact(async |open| open.apply(&command).await).await
     }
 
     /// As `apply`, for a change that has calls of its own to make.
-    pub async fn transact<T>(&self, change: impl AsyncFn(&mut Transaction<'_>) -> Result<T>) -> Result<T> {
-        let (mut conflicts, mut outages) = (0, 0);
+    pub async fn transact<T>(&self, change: impl AsyncFn(&mut OpenTransaction<'_>) -> Result<T>) -> Result<T> {
+        let mut conflicts = 0;
+        let mut outages = 0;
         loop {
             let error = match self.try_once(&change, conflicts + outages == 0).await {
                 Ok(outcome) => return Ok(outcome),
@@ -188,18 +202,25 @@ impl Store {
 
     async fn try_once<T>(
         &self,
-        change: &impl AsyncFn(&mut Transaction<'_>) -> Result<T>,
+        change: &impl AsyncFn(&mut OpenTransaction<'_>) -> Result<T>,
         may_guess: bool,
     ) -> Result<T> {
-        let draft =
-            Draft { random: self.clock.random(), now: self.now(), retention: self.retention, ..Draft::default() };
-        let mut transaction = Transaction { store: self, draft, guessed: may_guess.then(Vec::new) };
-        let outcome = change(&mut transaction).await?;
-        if let Some(guard) = self.guard.as_deref().filter(|_| !transaction.effects.writes.is_empty()) {
-            transaction.apply(guard).await?;
+        let transaction = Transaction {
+            random: self.clock.random(),
+            now: self.now(),
+            retention: self.retention,
+            ..Transaction::default()
+        };
+        let mut open = OpenTransaction { store: self, transaction, guessed: may_guess.then(Vec::new) };
+        let outcome = change(&mut open).await?;
+        if let Some(guard) = self.guard.as_deref()
+            && !open.effects.writes.is_empty()
+        {
+            open.apply(guard).await?;
         }
-        let (revision, guessed) = (transaction.revision(), transaction.guessed);
-        let Effects { writes, mut rings, failures } = transaction.draft.effects;
+        let revision = open.revision();
+        let guessed = open.guessed;
+        let Effects { writes, mut rings, failures } = open.transaction.effects;
         // No condition would check a guess that is not written.
         if guessed.iter().flatten().any(|key| !writes.contains_key(key)) {
             return Err(StorageError::Conflict);
@@ -215,9 +236,13 @@ impl Store {
             }
         }
         if let Some(recent) = &self.recent {
-            writes.into_values().for_each(|write| recent.note_write(write));
+            for write in writes.into_values() {
+                recent.note_write(write);
+            }
         }
-        failures.iter().for_each(|code| tracing::warn!(code = code.as_str(), "the message has failed"));
+        for code in &failures {
+            tracing::warn!(code = code.as_str(), "the message has failed");
+        }
         rings.retain(|ringing| Some(&ringing.queue) != self.own_queue.as_ref());
         if !rings.is_empty()
             && let Err(error) = self.doorbell.ring(&rings).await
@@ -228,24 +253,24 @@ impl Store {
     }
 }
 
-/// A draft, and the store that it loads from.
-pub struct Transaction<'a> {
+/// A transaction, and the store that it loads from.
+pub struct OpenTransaction<'a> {
     pub store: &'a Store,
-    draft: Draft,
+    transaction: Transaction,
     /// What was taken from memory in place of a read. `None` where that is not allowed.
     guessed: Option<Vec<Key>>,
 }
 
-impl Transaction<'_> {
-    pub async fn apply<T>(&mut self, command: impl Fn(&mut Draft) -> Applied<T>) -> Result<T> {
-        let before = self.draft.effects.clone();
+impl OpenTransaction<'_> {
+    pub async fn apply<T>(&mut self, command: impl Fn(&mut Transaction) -> Applied<T>) -> Result<T> {
+        let before = self.transaction.effects.clone();
         loop {
-            match command(&mut self.draft) {
+            match command(&mut self.transaction) {
                 Ok(outcome) => return Ok(outcome),
                 Err(Halt::Trouble(error)) => return Err(error),
                 Err(Halt::Need(need)) => self.load(need).await?,
             }
-            self.draft.effects = before.clone();
+            self.transaction.effects = before.clone();
         }
     }
 
@@ -257,52 +282,43 @@ impl Transaction<'_> {
         };
         if let (Some((key, item)), Some(guessed)) = (guess, &mut self.guessed) {
             guessed.push(key.clone());
-            self.draft.items.insert(key.clone(), item);
+            self.transaction.items.insert(key.clone(), item);
             return Ok(());
         }
         let keys = match need {
             Need::Items(keys) => keys,
             Need::RareItem(key) if self.guessed.is_some() => {
                 let item = self.store.read_rare(&key).await?;
-                self.draft.items.insert(key, item);
+                self.transaction.items.insert(key, item);
                 return Ok(());
             }
             Need::ItemToChange(key) | Need::ItemToCreate(key) | Need::RareItem(key) => vec![key],
             Need::FirstItemOf(partition) => {
                 let first = self.store.ledger.query(&Query::first(partition.clone(), 1)).await?.pop();
-                self.draft.first_items.insert(partition, first);
+                self.transaction.first_items.insert(partition, first);
                 return Ok(());
             }
         };
         let items = self.store.read(&keys).await?;
-        self.draft.items.extend(keys.into_iter().zip(items));
+        self.transaction.items.extend(keys.into_iter().zip(items));
         Ok(())
     }
 
-    pub async fn prefetch(&mut self, keys: impl IntoIterator<Item = Key>) -> Result<()> {
-        let keys = Vec::from_iter(keys);
-        self.apply(|draft| draft.prefetch(keys.clone())).await
-    }
-
     pub async fn get<T: Entity>(&mut self, key: Key) -> Result<Option<T>> {
-        self.apply(|draft| draft.get(key.clone())).await
-    }
-
-    pub fn save(&mut self, message: Message) {
-        self.draft.save(&message);
+        self.apply(|transaction| transaction.get(key.clone())).await
     }
 }
 
-impl Deref for Transaction<'_> {
-    type Target = Draft;
+impl Deref for OpenTransaction<'_> {
+    type Target = Transaction;
 
-    fn deref(&self) -> &Draft {
-        &self.draft
+    fn deref(&self) -> &Transaction {
+        &self.transaction
     }
 }
 
-impl DerefMut for Transaction<'_> {
-    fn deref_mut(&mut self) -> &mut Draft {
-        &mut self.draft
+impl DerefMut for OpenTransaction<'_> {
+    fn deref_mut(&mut self) -> &mut Transaction {
+        &mut self.transaction
     }
 }

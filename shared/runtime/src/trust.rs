@@ -1,5 +1,5 @@
 use gridpost_config::Trust;
-use gridpost_config::keys::read_chain;
+use gridpost_keys::read_chain;
 use gridpost_ledger::{Result, StorageError};
 
 use crate::ports::Secrets;

@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use gridpost_config::{Auth, OauthClient, SecretRef};
 use gridpost_domain::{MessageId, digest_parts, shorten};
-use gridpost_pipeline::ports::{About, CallError, Clock, Failure, SystemClock};
+use gridpost_runtime::ports::{About, CallError, Clock, Failure, SystemClock};
 use jiff::Timestamp;
 use reqwest::RequestBuilder;
 use reqwest::header::HeaderValue;
@@ -17,7 +17,8 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::http::{self, Exchange, MAX_ANSWER_BYTES};
+use crate::http;
+use crate::http::{Exchange, MAX_SHORT_REPLY_BYTES};
 use crate::tls::{Client, Tls};
 
 const LONGEST_TOKEN_LIFE: u64 = 24 * 3600;
@@ -30,7 +31,7 @@ pub(crate) struct Authenticator {
     asking: Mutex<()>,
 }
 
-pub(crate) struct Context<'a> {
+pub(crate) struct AuthContext<'a> {
     pub tls: &'a Tls,
     pub client: &'a Client,
     pub timeout: Duration,
@@ -46,32 +47,33 @@ impl Authenticator {
     /// Sends a request with its credential, and once more if one of the `refusals` comes and there is a new one.
     pub async fn send(
         &self,
-        (auth, refusals): (&Auth, &[u16]),
-        Context { tls, client, timeout }: Context<'_>,
+        auth: &Auth,
+        refusals: &[u16],
+        AuthContext { tls, client, timeout }: AuthContext<'_>,
         request: impl Fn() -> RequestBuilder,
         limit: usize,
     ) -> Result<Exchange, CallError> {
         let deadline = Instant::now() + timeout;
         let time_left = || deadline.saturating_duration_since(Instant::now());
         let send = async |(name, value): (&str, HeaderValue)| {
-            http::send((tls, client), request().header(name, value), time_left(), limit).await
+            http::send(tls, client, request().header(name, value), time_left(), limit).await
         };
-        let context = || Context { tls, client, timeout: time_left() };
+        let context = || AuthContext { tls, client, timeout: time_left() };
         let credential = self.header(auth, &context(), None).await?;
-        let reply = send(credential.clone()).await?;
-        if !refusals.contains(&reply.status()) {
-            return Ok(reply);
+        let exchange = send(credential.clone()).await?;
+        if !refusals.contains(&exchange.status()) {
+            return Ok(exchange);
         }
         // The token may have been revoked, or the secret rotated. Such a refusal means that nothing was taken.
         let renewed = self.header(auth, &context(), Some(&credential.1)).await?;
-        if renewed == credential { Ok(reply) } else { send(renewed).await }
+        if renewed == credential { Ok(exchange) } else { send(renewed).await }
     }
 
     /// A token that was `refused` is not used again.
     pub async fn header<'a>(
         &self,
         auth: &'a Auth,
-        context: &Context<'_>,
+        context: &AuthContext<'_>,
         refused: Option<&HeaderValue>,
     ) -> Result<(&'a str, HeaderValue), CallError> {
         let tls = context.tls;
@@ -91,11 +93,12 @@ impl Authenticator {
     async fn token(
         &self,
         oauth: &OauthClient,
-        context: &Context<'_>,
+        context: &AuthContext<'_>,
         refused: Option<&HeaderValue>,
     ) -> Result<HeaderValue, CallError> {
         let secret = context.tls.secret_text(&oauth.client_secret).await?;
-        let (scope, audience) = (oauth.scope.as_deref().unwrap_or(""), oauth.audience.as_deref().unwrap_or(""));
+        let scope = oauth.scope.as_deref().unwrap_or("");
+        let audience = oauth.audience.as_deref().unwrap_or("");
         let key = digest_parts(&[oauth.token_url.as_str(), &oauth.client_id, &secret, scope, audience]);
         let _turn = self.asking.lock().await;
         let cached = self.tokens.borrow().get(&key).cloned();
@@ -116,18 +119,19 @@ impl Authenticator {
             detail: format!("the token request failed: {}", error.detail),
             // Whatever became of this call, the message was not in it.
             failure: if error.failure == Failure::UnknownOutcome { Failure::Temporary } else { error.failure },
-            answer: None,
+            reply: None,
             about: About::Access,
             ..error
         };
-        let reply = http::send((context.tls, context.client), request.form(&form), context.timeout, MAX_ANSWER_BYTES)
-            .await
-            .map_err(about_token)?;
-        let grant: Value = serde_json::from_slice(&reply.answer.body).unwrap_or_default();
+        let exchange =
+            http::send(context.tls, context.client, request.form(&form), context.timeout, MAX_SHORT_REPLY_BYTES)
+                .await
+                .map_err(about_token)?;
+        let grant: Value = serde_json::from_slice(&exchange.reply.body).unwrap_or_default();
         // Only the error's code is repeated, because the rest of such a reply may hold secrets.
-        let Some(token) = grant["access_token"].as_str().filter(|_| reply.status() == 200) else {
+        let (200, Some(token)) = (exchange.status(), grant["access_token"].as_str()) else {
             return Err(about_token(
-                reply.into_error(&shorten(grant["error"].as_str().unwrap_or("no access_token"), 60)),
+                exchange.into_error(&shorten(grant["error"].as_str().unwrap_or("no access_token"), 60)),
             ));
         };
         let life = grant["expires_in"].as_u64().or_else(|| grant["expires_in"].as_str()?.parse().ok());

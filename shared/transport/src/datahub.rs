@@ -4,18 +4,20 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gridpost_config::Connection;
+use gridpost_config::{Auth, Connection, DatahubSettings};
 use gridpost_domain::Code;
-use gridpost_pipeline::ports::{Answer, Blob, CallError, Failure, HubSession, Outgoing, Peeked, Taken};
+use gridpost_market::answers::errors_in;
+use gridpost_runtime::ports::{
+    Blob, CallError, DatahubSession, Failure, Outgoing, Peeked, Peeking, Reply, Sending, Taken,
+};
 use gridpost_xml::Unwrapped;
-use gridpost_xml::answers::errors_in;
 use gridpost_xml::soap::Addressing;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, RequestBuilder};
 use url::Url;
 
-use crate::auth::{Authenticator, Context};
-use crate::http::{Exchange, MAX_ANSWER_BYTES, MAX_REPLY_BYTES};
+use crate::auth::{AuthContext, Authenticator};
+use crate::http::{Exchange, MAX_REPLY_BYTES, MAX_SHORT_REPLY_BYTES};
 use crate::tls::{Client, Tls};
 
 const XML: &str = "application/xml";
@@ -23,25 +25,33 @@ const MAX_DOCUMENT_BYTES: usize = 50 * 1024 * 1024;
 const MAX_ID_BYTES: usize = 1024;
 const MRID_ALREADY_USED: &str = "00101";
 
-pub(crate) struct Session {
+pub(crate) struct DatahubClient {
     tls: Rc<Tls>,
     authenticator: Rc<Authenticator>,
     client: Client,
-    connection: Connection,
+    url: Url,
+    auth: Auth,
 }
 
-impl Session {
+impl DatahubClient {
     pub async fn open(
         tls: &Rc<Tls>,
         authenticator: &Rc<Authenticator>,
         connection: &Connection,
+        settings: &DatahubSettings,
     ) -> Result<Self, CallError> {
         let client = tls.client(connection.ca.as_ref(), None).await?;
-        Ok(Self { tls: tls.clone(), authenticator: authenticator.clone(), client, connection: connection.clone() })
+        Ok(Self {
+            tls: tls.clone(),
+            authenticator: authenticator.clone(),
+            client,
+            url: connection.url.clone(),
+            auth: settings.auth.clone(),
+        })
     }
 
     fn url_of(&self, last: &[&str]) -> Url {
-        let mut url = self.connection.url.clone();
+        let mut url = self.url.clone();
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend(["v1.0", "cim"]).extend(last);
         }
@@ -59,41 +69,46 @@ impl Session {
         timeout: Duration,
         limit: usize,
     ) -> Result<Exchange, CallError> {
-        let auth = self.connection.auth.as_ref().ok_or_else(|| CallError::denial("the connection has no `auth`"))?;
-        let context = Context { tls: &self.tls, client: &self.client, timeout };
-        self.authenticator.send((auth, &[401, 403]), context, request, limit).await
+        let context = AuthContext { tls: &self.tls, client: &self.client, timeout };
+        self.authenticator.send(&self.auth, &[401, 403], context, request, limit).await
     }
 }
 
-fn is_broken_xml(reply: &Exchange) -> bool {
-    let parsed = Unwrapped::of(reply.payload(None)).and_then(|document| document.parse().map(drop));
-    !reply.answer.body.starts_with(b"{") && parsed.is_err_and(|problem| problem.code == Code::NotWellFormed)
+fn is_broken_xml(exchange: &Exchange) -> bool {
+    let parsed = Unwrapped::of(exchange.payload(None)).and_then(|document| document.parse().map(drop));
+    !exchange.reply.body.starts_with(b"{") && parsed.is_err_and(|problem| problem.code == Code::NotWellFormed)
 }
 
+impl DatahubSession for DatahubClient {}
+
 #[async_trait(?Send)]
-impl HubSession for Session {
+impl Peeking for DatahubClient {
     async fn peek(&self, category: &str, timeout: Duration) -> Result<Option<Peeked>, CallError> {
         let url = self.url_of(&[category]);
-        let reply = self.call(|| self.request(Method::GET, &url), timeout, MAX_REPLY_BYTES).await?;
-        match (reply.status(), reply.header("MessageId").filter(|id| id.len() <= MAX_ID_BYTES).map(str::to_owned)) {
+        let exchange = self.call(|| self.request(Method::GET, &url), timeout, MAX_REPLY_BYTES).await?;
+        match (exchange.status(), exchange.header("MessageId").filter(|id| id.len() <= MAX_ID_BYTES).map(str::to_owned))
+        {
             (204, _) => Ok(None),
-            (200, Some(_)) if reply.answer.is_truncated || reply.may_be_cut && is_broken_xml(&reply) => {
-                Err(reply.into_error("the reply was cut off, or is too large to keep"))
+            (200, Some(_)) if exchange.reply.is_truncated || exchange.may_be_cut && is_broken_xml(&exchange) => {
+                Err(exchange.into_error("the reply was cut off, or is too large to keep"))
             }
-            (200, Some(hub_id)) if !reply.answer.body.is_empty() => {
-                let Answer { body, content_type, .. } = reply.answer;
+            (200, Some(hub_id)) if !exchange.reply.body.is_empty() => {
+                let Reply { body, content_type, .. } = exchange.reply;
                 Ok(Some(Peeked { hub_id, blob: Blob { bytes: body, content_type } }))
             }
-            _ if reply.is_success() => Err(reply.into_error("the reply lacks a `MessageId` or a body")),
-            _ => reply.by_status().map(|_| None),
+            _ if exchange.is_success() => Err(exchange.into_error("the reply lacks a `MessageId` or a body")),
+            _ => exchange.by_status().map(|_| None),
         }
     }
 
     async fn dequeue(&self, hub_id: &str, timeout: Duration) -> Result<(), CallError> {
         let url = self.url_of(&["dequeue", hub_id]);
-        self.call(|| self.request(Method::DELETE, &url), timeout, MAX_ANSWER_BYTES).await?.by_status().map(drop)
+        self.call(|| self.request(Method::DELETE, &url), timeout, MAX_SHORT_REPLY_BYTES).await?.by_status().map(drop)
     }
+}
 
+#[async_trait(?Send)]
+impl Sending for DatahubClient {
     fn wrap_document(&self, element: &str, _: Addressing) -> Result<String, CallError> {
         let file = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{element}");
         if file.len() > MAX_DOCUMENT_BYTES {
@@ -106,20 +121,22 @@ impl HubSession for Session {
 
     async fn send(&self, Outgoing { request, target, is_repeated, timeout }: Outgoing<'_>) -> Result<Taken, CallError> {
         let post = || self.request(Method::POST, &target.url).body(request.clone());
-        let reply = self.call(post, timeout, MAX_ANSWER_BYTES).await?;
-        let errors = if reply.status() == 400 { errors_in(reply.payload(None)) } else { Vec::new() };
-        match (reply.status(), reply.header("CorrelationId").map(str::to_owned)) {
-            (202, correlation_id) => Ok(reply.into_taken(correlation_id)),
-            _ if is_repeated && errors.iter().any(|(code, _)| code == MRID_ALREADY_USED) => {
-                let answer = Answer::summarised(format!("the hub had it already ({MRID_ALREADY_USED})"));
-                Ok(Taken { answer, correlation_id: None })
+        let exchange = self.call(post, timeout, MAX_SHORT_REPLY_BYTES).await?;
+        let errors = if exchange.status() == 400 { errors_in(exchange.payload(None)) } else { Vec::new() };
+        match (exchange.status(), exchange.header("CorrelationId").map(str::to_owned)) {
+            (202, correlation_id) => Ok(exchange.into_taken(correlation_id)),
+            _ if is_repeated && errors.iter().any(|error| error.code == MRID_ALREADY_USED) => {
+                let reply = Reply::summarised(format!("the hub had it already ({MRID_ALREADY_USED})"));
+                Ok(Taken { reply, correlation_id: None })
             }
-            _ if !errors.is_empty() => Err(reply
-                .into_error(&Vec::from_iter(errors.iter().map(|(code, text)| format!("{code} {text}"))).join("; "))),
+            _ if !errors.is_empty() => {
+                let errors = Vec::from_iter(errors.iter().map(|error| format!("{} {}", error.code, error.message)));
+                Err(exchange.into_error(&errors.join("; ")))
+            }
             // It may have failed after it had stored the document.
-            (500, _) => Err(CallError { failure: Failure::UnknownOutcome, ..reply.into_error("") }),
-            _ if reply.is_success() => Err(reply.into_error("DataHub takes a document with 202")),
-            _ => reply.by_status().map(|answer| Taken { answer, correlation_id: None }),
+            (500, _) => Err(CallError { failure: Failure::UnknownOutcome, ..exchange.into_error("") }),
+            _ if exchange.is_success() => Err(exchange.into_error("DataHub takes a document with 202")),
+            _ => exchange.by_status().map(|reply| Taken { reply, correlation_id: None }),
         }
     }
 }

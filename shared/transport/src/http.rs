@@ -2,25 +2,25 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use gridpost_config::keys::Identity;
 use gridpost_domain::limits::{MAX_CONTENT_TYPE_BYTES, MAX_MESSAGE_BYTES};
 use gridpost_domain::{cause_chain, shorten};
-use gridpost_pipeline::ports::{About, Answer, CallError, Clock, Failure, SystemClock, Taken};
-use gridpost_xml::soap::{self, Reply, check_receipt, classify_reply};
+use gridpost_keys::Identity;
+use gridpost_runtime::ports::{About, CallError, Clock, Failure, Reply, SystemClock, Taken};
+use gridpost_xml::soap::{self, ReplyKind, check_receipt, classify_reply};
 use gridpost_xml::{Payload, signature};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER, TRANSFER_ENCODING};
 use reqwest::{RequestBuilder, Response, Version};
 
 use crate::tls::{Client, RENEGOTIATION_HINT, Tls, hint};
 
-/// How much of a receiver's or a hub's answer to a message is read.
-pub(crate) const MAX_ANSWER_BYTES: usize = 1024 * 1024;
+/// How much of a receiver's or a hub's reply to a message is read.
+pub(crate) const MAX_SHORT_REPLY_BYTES: usize = 1024 * 1024;
 
 /// A hub's oversized message is rejected, but is still kept whole up to here.
 pub(crate) const MAX_REPLY_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
 
 pub(crate) struct Exchange {
-    pub answer: Answer,
+    pub reply: Reply,
     /// Only the closing of the connection ended its body, so a break looks like the end.
     pub may_be_cut: bool,
     headers: HeaderMap,
@@ -31,17 +31,12 @@ pub(crate) struct Exchange {
 }
 
 pub(crate) async fn send(
-    (tls, client): (&Tls, &Client),
+    tls: &Tls,
+    client: &Client,
     request: RequestBuilder,
     timeout: Duration,
     limit: usize,
 ) -> Result<Exchange, CallError> {
-    let renegotiations_before = client.renegotiations.count();
-    let tls_hint = || (client.renegotiations.count() > renegotiations_before).then_some(RENEGOTIATION_HINT);
-    let explain = |error| {
-        let causes = describe(error, timeout);
-        with_hint(&causes, tls_hint().or(hint(&causes)))
-    };
     let mut response = request.timeout(timeout).send().await.map_err(|error| {
         let failure = match (error.is_builder(), error.is_connect()) {
             (true, _) => Failure::Permanent,
@@ -52,11 +47,14 @@ pub(crate) async fn send(
         if !error.is_timeout() {
             tls.secrets.forget();
         }
-        CallError::new(failure, explain(error))
+        let may_have_renegotiated = client.has_certificate && failure == Failure::UnknownOutcome;
+        let causes = describe(error, timeout);
+        let hint = hint(&causes).or(may_have_renegotiated.then_some(RENEGOTIATION_HINT));
+        CallError::new(failure, with_hint(&causes, hint))
     })?;
     let header = |name| response.headers().get(name)?.to_str().ok().map(str::to_owned);
-    let (content_type, retry_after) =
-        (header(CONTENT_TYPE), header(RETRY_AFTER).and_then(|text| parse_retry_after(&text)));
+    let content_type = header(CONTENT_TYPE);
+    let retry_after = header(RETRY_AFTER).and_then(|text| parse_retry_after(&text));
     let status = response.status();
     if matches!(status.as_u16(), 401 | 403) {
         tls.secrets.forget();
@@ -66,7 +64,7 @@ pub(crate) async fn send(
         && !response.headers().contains_key(TRANSFER_ENCODING);
     let mut body = Vec::new();
     let outcome = read_up_to(&mut response, limit, &mut body).await;
-    let answer = Answer {
+    let reply = Reply {
         summary: format!("HTTP {}", status.as_u16()),
         status: Some(status.as_u16()),
         content_type: content_type.filter(|text| text.len() <= MAX_CONTENT_TYPE_BYTES),
@@ -74,12 +72,12 @@ pub(crate) async fn send(
         is_truncated: !matches!(outcome, Ok(true)),
     };
     Ok(Exchange {
-        answer,
+        reply,
         may_be_cut,
         headers: std::mem::take(response.headers_mut()),
         retry_after,
         broken_body: outcome.err().map(|error| describe(error, timeout)),
-        hint: tls_hint(),
+        hint: None,
     })
 }
 
@@ -117,7 +115,7 @@ fn parse_retry_after(text: &str) -> Option<Duration> {
 
 impl Exchange {
     pub fn status(&self) -> u16 {
-        self.answer.status.unwrap_or_default()
+        self.reply.status.unwrap_or_default()
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -129,7 +127,7 @@ impl Exchange {
     }
 
     pub fn payload<'a>(&'a self, wrapper: Option<&'a str>) -> Payload<'a> {
-        Payload { bytes: &self.answer.body, content_type: self.answer.content_type.as_deref(), wrapper }
+        Payload { bytes: &self.reply.body, content_type: self.reply.content_type.as_deref(), wrapper }
     }
 
     /// The status decides whether it is worth another try. A bad reply under a good status is.
@@ -141,30 +139,30 @@ impl Exchange {
             _ => Failure::Permanent,
         };
         let detail =
-            if what.is_empty() { self.answer.summary.clone() } else { format!("{}: {what}", self.answer.summary) };
+            if what.is_empty() { self.reply.summary.clone() } else { format!("{}: {what}", self.reply.summary) };
         let about = if matches!(self.status(), 300..=399 | 401..=405 | 407 | 410 | 421) {
             About::Access
         } else {
             About::Message
         };
         let detail = with_hint(&detail, self.hint);
-        CallError { failure, about, detail, retry_after: self.retry_after, answer: Some(Box::new(self.answer)) }
+        CallError { failure, about, detail, retry_after: self.retry_after, reply: Some(Box::new(self.reply)) }
     }
 
     /// For a hub's yes to a document.
     pub fn into_taken(mut self, correlation_id: Option<String>) -> Taken {
         if let Some(id) = &correlation_id {
-            self.answer.summary.push_str(&format!(", correlation id {}", shorten(id, 80)));
+            self.reply.summary.push_str(&format!(", correlation id {}", shorten(id, 80)));
         }
-        Taken { answer: self.answer, correlation_id }
+        Taken { reply: self.reply, correlation_id }
     }
 
     /// For plain HTTP, where the status says it all.
-    pub fn by_status(self) -> Result<Answer, CallError> {
+    pub fn by_status(self) -> Result<Reply, CallError> {
         if self.is_success() {
-            return Ok(self.answer);
+            return Ok(self.reply);
         }
-        let start = String::from_utf8_lossy(&self.answer.body[..self.answer.body.len().min(800)]);
+        let start = String::from_utf8_lossy(&self.reply.body[..self.reply.body.len().min(800)]);
         let excerpt = shorten(&start.split_whitespace().collect::<Vec<_>>().join(" "), 200);
         Err(self.into_error(&excerpt))
     }
@@ -175,25 +173,25 @@ impl Exchange {
             return Err(self.into_error(&format!("the reply was cut off: {reason}")));
         }
         match classify_reply(self.payload(wrapper)) {
-            Reply::Content if self.is_success() => Ok(self),
+            ReplyKind::Content if self.is_success() => Ok(self),
             other => Err(self.into_soap_error(&other.describe())),
         }
     }
 
     /// For a SOAP call that hands something over. An empty reply will do; one that is not understood never does.
-    pub fn into_soap_receipt(mut self) -> Result<Answer, CallError> {
+    pub fn into_soap_receipt(mut self) -> Result<Reply, CallError> {
         if let Some(reason) = self.broken_body.clone() {
             return Err(self.into_error(&format!("the reply was cut off: {reason}")));
         }
-        let verdict = match classify_reply(self.payload(None)) {
+        let receipt = match classify_reply(self.payload(None)) {
             // A long reply is judged by its start.
-            Reply::CutOff if self.answer.is_truncated => Ok(()),
+            ReplyKind::CutOff if self.reply.is_truncated => Ok(()),
             // An error page is quoted.
-            Reply::NotSoap if !self.is_success() => Ok(()),
+            ReplyKind::NotSoap if !self.is_success() => Ok(()),
             _ => check_receipt(self.payload(None)),
         };
         self.hint_at_version("");
-        match verdict {
+        match receipt {
             Ok(()) => self.by_status(),
             Err(what) => Err(self.into_soap_error(&what)),
         }
@@ -204,8 +202,8 @@ impl Exchange {
         self.into_error(&format!("the reply is {what}"))
     }
 
-    fn hint_at_version(&mut self, reply: &str) {
-        if self.status() == 415 || reply.contains("VersionMismatch") {
+    fn hint_at_version(&mut self, exchange: &str) {
+        if self.status() == 415 || exchange.contains("VersionMismatch") {
             self.hint = Some("the server may want another `soap_version`");
         }
     }
@@ -213,22 +211,28 @@ impl Exchange {
 
 /// An envelope, signed if there is a signer.
 pub(crate) fn soap_envelope(
-    version: soap::Version,
-    (header, body): (&str, &str),
+    version: soap::SoapVersion,
+    header: &str,
+    body: &str,
     signer: Option<&Identity>,
 ) -> Result<String, CallError> {
     let Some(signer) = signer else { return Ok(version.envelope(header, body)) };
     let key = signer.signing_key().map_err(|error| CallError::new(Failure::NotAttempted, error.to_string()))?;
-    signature::signed_envelope_in(version, header, body, &key)
+    signature::signed_envelope(version, header, body, &key)
         .map_err(|error| CallError::new(Failure::Permanent, cause_chain(&error)))
 }
 
 /// SOAP 1.2 moved the action from a header of its own into the content type.
-pub(crate) fn soap_headers(version: soap::Version, content_type: &str, action: &str) -> Vec<(&'static str, String)> {
-    let (action, as_given) = (action.trim_matches('"'), ("Content-Type", content_type.to_owned()));
+pub(crate) fn soap_headers(
+    version: soap::SoapVersion,
+    content_type: &str,
+    action: &str,
+) -> Vec<(&'static str, String)> {
+    let action = action.trim_matches('"');
+    let as_given = ("Content-Type", content_type.to_owned());
     match version {
-        soap::Version::V1_1 => vec![as_given, ("SOAPAction", format!("\"{action}\""))],
-        soap::Version::V1_2 if action.is_empty() || content_type.contains("action=") => vec![as_given],
-        soap::Version::V1_2 => vec![("Content-Type", format!("{content_type}; action=\"{action}\""))],
+        soap::SoapVersion::V1_1 => vec![as_given, ("SOAPAction", format!("\"{action}\""))],
+        soap::SoapVersion::V1_2 if action.is_empty() || content_type.contains("action=") => vec![as_given],
+        soap::SoapVersion::V1_2 => vec![("Content-Type", format!("{content_type}; action=\"{action}\""))],
     }
 }

@@ -1,20 +1,20 @@
 //! Calls to the hub, and to receivers over HTTP, SOAP and SFTP.
 
 mod auth;
-mod courier;
+mod channels;
 mod datahub;
 mod http;
-mod hub;
-mod renegotiation;
+mod hubs;
 mod sftp;
+mod soap_hub;
 mod tls;
 
 use std::rc::Rc;
 
-use gridpost_pipeline::ports::{Courier, Hub, Secrets};
+use gridpost_runtime::ports::{Network, Secrets};
 
-/// The hub client and the courier, sharing their TLS clients.
-pub fn network(secrets: Rc<dyn Secrets>) -> (Rc<dyn Hub>, Rc<dyn Courier>) {
+/// The clients for hubs and for receivers, which share their TLS clients.
+pub fn network(secrets: Rc<dyn Secrets>) -> Network {
     let tls = Rc::new(tls::Tls::new(secrets));
-    (Rc::new(hub::HubClient::new(tls.clone())), Rc::new(courier::NetworkCourier::new(tls)))
+    Network { hubs: Rc::new(hubs::HubClients::new(tls.clone())), channels: Rc::new(channels::NetworkClients::new(tls)) }
 }

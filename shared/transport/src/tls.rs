@@ -6,28 +6,27 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gridpost_config::keys::Identity;
 use gridpost_config::{IdentityRef, SecretRef, Trust};
 use gridpost_domain::{cause_chain, digest_parts, sha256_hex};
-use gridpost_pipeline::ports::{CallError, Failure, Secrets};
-use gridpost_pipeline::trusted_certificates;
+use gridpost_keys::Identity;
+use gridpost_runtime::ports::{CallError, Failure, Secrets};
+use gridpost_runtime::trusted_certificates;
 use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use secrecy::ExposeSecret;
 
-use crate::renegotiation::Renegotiations;
-
 /// A pooled connection dies unnoticed while a function is frozen, so none is kept across a pause.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_CACHED: usize = 500;
-pub(crate) const RENEGOTIATION_HINT: &str = "the server asks for the client certificate by renegotiation, which is not \
-    supported; it must ask in the first handshake";
+/// rustls declines without telling its caller, who then sees only a time-out or a closed connection.
+pub(crate) const RENEGOTIATION_HINT: &str = "one cause is a server that asks for the client certificate by renegotiation, \
+    which is not supported; it must ask in the first handshake";
 
 #[derive(Clone)]
 pub(crate) struct Client {
     pub http: reqwest::Client,
-    pub renegotiations: Renegotiations,
+    pub has_certificate: bool,
 }
 
 /// Both caches go by content, so a tenant can never get another's certificate, and a rotated one takes over at once.
@@ -66,7 +65,8 @@ impl Tls {
 
     pub async fn identity(&self, source: Option<&IdentityRef>) -> Result<Option<Rc<Identity>>, CallError> {
         let Some(source) = source else { return Ok(None) };
-        let (certificate, key) = (self.secrets.read(&source.certificate).await?, self.secrets.read(&source.key).await?);
+        let certificate = self.secrets.read(&source.certificate).await?;
+        let key = self.secrets.read(&source.key).await?;
         let cache_key = digest_parts(&[&sha256_hex(&certificate), &sha256_hex(&key)]);
         if let Some(identity) = self.identities.borrow().get(&cache_key) {
             return Ok(Some(identity.clone()));
@@ -96,11 +96,12 @@ impl Tls {
 }
 
 fn build(roots: &[Vec<u8>], identity: Option<&Identity>) -> Result<Client, Box<dyn std::error::Error>> {
-    let renegotiations = Renegotiations::default();
-    let provider = Arc::new(renegotiations.watch(rustls::crypto::aws_lc_rs::default_provider()));
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let mut trusted = RootCertStore::empty();
-    roots.iter().try_for_each(|der| trusted.add(der.as_slice().into()))?;
+    for der in roots {
+        trusted.add(der.as_slice().into())?;
+    }
     let tls = if roots.is_empty() { tls.with_platform_verifier()? } else { tls.with_root_certificates(trusted) };
     // reqwest's own way to set a client certificate refuses one of X.509 version 1.
     let tls = match identity {
@@ -114,7 +115,7 @@ fn build(roots: &[Vec<u8>], identity: Option<&Identity>) -> Result<Client, Box<d
         .retry(reqwest::retry::never())
         .no_proxy()
         .pool_idle_timeout(IDLE_TIMEOUT);
-    Ok(Client { http: builder.build()?, renegotiations })
+    Ok(Client { http: builder.build()?, has_certificate: identity.is_some() })
 }
 
 /// What to do about the TLS failures that operators meet.

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
 use gridpost_domain::{Code, Problem, shorten};
 use quick_xml::Reader;
 use quick_xml::events::Event;
@@ -9,39 +9,23 @@ use quick_xml::events::Event;
 ///
 /// The declaration outranks the header because servers stamp one charset on whatever they pass along.
 pub fn decode<'a>(bytes: &'a [u8], content_type: Option<&str>) -> Result<Cow<'a, str>, Problem> {
-    let unreadable = |name: &str| Problem::new(Code::NotWellFormed, format!("the bytes are not valid {name}"));
-    let marked = Encoding::for_bom(bytes).or(match bytes {
-        [b'<', 0, ..] => Some((UTF_16LE, 0)),
-        [0, b'<', ..] => Some((UTF_16BE, 0)),
-        _ => None,
-    });
-    if let Some((encoding, mark_length)) = marked {
-        let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_length..]);
-        return text.ok_or_else(|| unreadable(encoding.name()));
+    let encoding = match (declared_encoding(bytes), content_type.and_then(charset_of)) {
+        // A declaration that could be read is not in UTF-16, whatever .NET has written into it.
+        (Some(label), _) => encoding_named(&label)?.output_encoding(),
+        (None, Some(label)) => encoding_named(&label)?,
+        (None, None) => UTF_8,
+    };
+    let (text, used, is_malformed) = encoding.decode(bytes);
+    if is_malformed {
+        let detail = format!("the bytes are not valid {}, which is what they are labelled as", used.name());
+        return Err(Problem::new(Code::NotWellFormed, detail));
     }
-    let charset = content_type.and_then(crate::charset_of);
-    let (declared, charset) = (declared_encoding(bytes), charset.as_deref());
-    let label = declared.as_deref().or(charset).unwrap_or("UTF-8");
-    match decode_as(bytes, label)? {
-        Some(text) => Ok(text),
-        None => decode_as(bytes, charset.unwrap_or(label))?.ok_or_else(|| unreadable(label)),
-    }
+    Ok(text)
 }
 
-fn decode_as<'a>(bytes: &'a [u8], label: &str) -> Result<Option<Cow<'a, str>>, Problem> {
-    // encoding_rs follows browsers, which read this label as windows-1252.
-    if is_latin1(label) {
-        return Ok(Some(encoding_rs::mem::decode_latin1(bytes)));
-    }
-    let encoding = Encoding::for_label_no_replacement(label.as_bytes())
-        .ok_or_else(|| Problem::new(Code::NotWellFormed, format!("unknown encoding {:?}", shorten(label, 40))))?;
-    // Real UTF-16 was recognised by its first bytes; .NET writes this label on UTF-8 text.
-    let encoding = if encoding == UTF_16LE || encoding == UTF_16BE { UTF_8 } else { encoding };
-    Ok(encoding.decode_without_bom_handling_and_without_replacement(bytes))
-}
-
-pub(crate) fn is_latin1(label: &str) -> bool {
-    ["iso-8859-1", "latin1"].iter().any(|name| label.eq_ignore_ascii_case(name))
+fn encoding_named(label: &str) -> Result<&'static Encoding, Problem> {
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or_else(|| Problem::new(Code::NotWellFormed, format!("unknown encoding {:?}", shorten(label, 40))))
 }
 
 pub(crate) fn declared_encoding(bytes: &[u8]) -> Option<String> {
@@ -51,6 +35,10 @@ pub(crate) fn declared_encoding(bytes: &[u8]) -> Option<String> {
     Some(declaration.encoding()?.ok()?.into_owned())
 }
 
+pub fn charset_of(content_type: &str) -> Option<String> {
+    mailparse::parse_content_type(content_type).params.remove("charset")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -58,17 +46,22 @@ mod tests {
     #[test]
     fn the_mark_outranks_the_declaration_and_that_the_header() {
         let unmarked: Vec<u8> = "<a>é".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let cases: [(&[u8], &str, &str); 7] = [
+        let cases: [(&[u8], &str, &str); 6] = [
             (b"<a>\xe9", "text/xml; Charset=\"ISO-8859-1\"", "é"),
-            (b"<?xml version='1.0' encoding = 'ISO-8859-1'?><a>\x80", "text/xml; charset=utf-8", "\u{80}"),
+            (b"<?xml version='1.0' encoding = 'ISO-8859-1'?><a>\x80", "text/xml; charset=utf-8", "€"),
             (b"<?xml version='1.0' encoding='windows-1252'?><a>\x80", "text/xml", "€"),
-            (b"<?xml version='1.0' encoding='UTF-8'?><a>\xe9", "text/xml;charset=latin1", "é"),
             (b"<?xml version='1.0' encoding='utf-16'?><a>\xc3\xa9", "", "é"),
             (b"\xef\xbb\xbf<?xml version='1.0' encoding='latin1'?><a>\xc3\xa9", "", "é"),
-            (&unmarked, "text/xml; charset=utf-8", "é"),
+            (&unmarked, "text/xml; charset=utf-16le", "é"),
         ];
         for (bytes, content_type, text) in cases {
             assert_eq!(decode(bytes, Some(content_type)).unwrap().split_once("<a>").unwrap().1, text, "{bytes:?}");
         }
+    }
+
+    #[test]
+    fn a_false_label_is_named() {
+        let problem = decode(b"<?xml version='1.0' encoding='UTF-8'?><a>\xe9", Some("text/xml;charset=latin1"));
+        assert_eq!(problem.unwrap_err().detail, "the bytes are not valid UTF-8, which is what they are labelled as");
     }
 }

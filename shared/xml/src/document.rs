@@ -25,7 +25,7 @@ impl<'a> Payload<'a> {
     }
 
     /// As much of the start as can be read, for a payload that may be broken or far too large.
-    pub(crate) fn lenient_start(&self) -> Cow<'a, str> {
+    pub fn lenient_start(&self) -> Cow<'a, str> {
         let Some(multipart) = Multipart::of(self) else { return self.plain_start() };
         let package = multipart.open(&self.bytes[..self.bytes.len().min(PACKAGE_START_BYTES)]);
         let package = package.or_else(|_| multipart.open(self.bytes));
@@ -71,7 +71,8 @@ impl<'a> Unwrapped<'a> {
     }
 
     fn cut_out(source: &Cow<'a, str>, found: &Candidate) -> Result<Self, Problem> {
-        let (before, after) = (&source[..found.span.start], &source[found.span.end..]);
+        let before = &source[..found.span.start];
+        let after = &source[found.span.end..];
         let line_breaks = "\n".repeat(line_at(&source[found.span.clone()], usize::MAX) - 1);
         let surroundings = format!("{before}<document{line_breaks}/>{after}");
         let addressing = Addressing::read(&Tree::parse(&surroundings, 0)?);

@@ -12,7 +12,7 @@ use crate::{Payload, decode};
 /// Enough base64 to tell a document from an id.
 const SAMPLE_CHARACTERS: usize = 1024;
 
-pub(crate) enum Embedded {
+pub enum Embedded {
     Text(String),
     Base64(String),
 }
@@ -21,13 +21,17 @@ impl Embedded {
     /// Those in the wrapper and in its children. The envelope may be cut short.
     pub fn all_in(envelope: &str, custom_wrapper: Option<&str>) -> Vec<Self> {
         let mut reader = Reader::from_str(envelope);
-        let (mut path, mut value, mut found): (Vec<String>, _, _) = (Vec::new(), String::new(), Vec::new());
+        let mut path: Vec<String> = Vec::new();
+        let mut value = String::new();
+        let mut found = Vec::new();
         loop {
             let is_inside = matches!(&path[..], [_, body, wrapper] | [_, body, wrapper, _]
                 if body == "Body" && is_wrapper(wrapper, custom_wrapper));
             let rest = envelope.get(reader.buffer_position() as usize..).unwrap_or_default();
             let event = reader.read_event().unwrap_or_else(|_| {
-                value.extend(rest.strip_prefix("<![CDATA[").filter(|_| is_inside));
+                if is_inside {
+                    value.extend(rest.strip_prefix("<![CDATA["));
+                }
                 Event::Eof
             });
             match &event {

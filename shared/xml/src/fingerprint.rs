@@ -30,9 +30,12 @@ fn add_element(element: Element<'_>, hasher: &mut Sha256) {
     let mut attributes = Vec::new();
     dom.for_each_attribute_full(element.id, |uri, _, name, value| attributes.push([uri.unwrap_or(""), name, value]));
     attributes.sort();
-    attributes.into_iter().flatten().for_each(|text| add(b'@', text, hasher));
+    for text in attributes.into_iter().flatten() {
+        add(b'@', text, hasher);
+    }
 
-    let (mut text, mut is_leaf) = (String::new(), true);
+    let mut text = String::new();
+    let mut is_leaf = true;
     for id in dom.children_iter(element.id) {
         let child = Element { id, ..element };
         if child.name().is_empty() {

@@ -34,7 +34,7 @@ impl Multipart {
     /// A package in a file has lost its HTTP header, but opens with its boundary.
     pub fn of(payload: &Payload<'_>) -> Option<Self> {
         let mut header = parse_content_type(payload.content_type.unwrap_or_default());
-        let boundary = header.params.remove("boundary").filter(|_| header.mimetype.starts_with("multipart/"));
+        let boundary = if header.mimetype.starts_with("multipart/") { header.params.remove("boundary") } else { None };
         let boundary = boundary.or_else(|| {
             let rest = payload.bytes.trim_ascii_start().strip_prefix(b"--")?;
             let end = rest.iter().take(MAX_BOUNDARY_BYTES).position(|&byte| byte == b'\n')?;
@@ -64,7 +64,8 @@ impl Multipart {
         }
         let header = format!("Content-Type: multipart/related; boundary=\"{}\"\r\n\r\n", self.boundary);
         let whole = [header.as_bytes(), bytes].concat();
-        let (mut root, mut attachments) = (None, HashMap::new());
+        let mut root = None;
+        let mut attachments = HashMap::new();
         for part in parse_mail(&whole).map_err(malformed)?.subparts {
             let id = bare_id(&part.headers.get_first_value("Content-ID").unwrap_or_default());
             let body = part.get_body_raw().map_err(malformed)?;
@@ -83,7 +84,8 @@ impl Package {
     pub fn with_attachments(&self) -> Result<String, Problem> {
         let mut reader = NsReader::from_str(&self.root);
         reader.config_mut().expand_empty_elements = true;
-        let (mut whole, mut copied) = (String::new(), 0);
+        let mut whole = String::new();
+        let mut copied = 0;
         loop {
             let start = reader.buffer_position() as usize;
             let tag = match reader.read_resolved_event() {

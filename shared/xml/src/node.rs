@@ -2,11 +2,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use gridpost_domain::Problem;
+use gridpost_domain::{ElementName, Problem};
 
 use crate::tree::Element;
-use crate::xpath::{Position, Value};
-use crate::{Document, ElementName, Tree, XPathError, XPaths, XmlNamespaces, escape};
+use crate::xpath::{Evaluated, Position};
+use crate::{Document, Tree, XPathError, XPaths, XmlNamespaces, escape};
 
 self_cell::self_cell!(
     struct Parsed {
@@ -23,7 +23,7 @@ pub struct Node {
     at: Position,
 }
 
-pub enum Selection {
+pub enum NodeSelection {
     Nodes(Vec<Node>),
     Text(String),
     Number(f64),
@@ -35,17 +35,18 @@ impl Node {
     pub fn of_document(document: Document, prefixes: impl Fn(&ElementName) -> XmlNamespaces) -> Result<Self, Problem> {
         let parsed = Parsed::try_new(document, |document| document.parse())?;
         let tree = parsed.borrow_dependent();
-        let (at, xpaths) = (Position::of(tree.dom.root()), XPaths::new(&prefixes(&tree.root_name())));
+        let at = Position::of(tree.dom.root());
+        let xpaths = XPaths::new(&prefixes(&tree.root_name()));
         Ok(Self { shared: Arc::new((parsed, xpaths)), at })
     }
 
-    pub fn select(&self, expression: &str) -> Result<Selection, XPathError> {
+    pub fn select(&self, expression: &str) -> Result<NodeSelection, XPathError> {
         let (parsed, xpaths) = &*self.shared;
         Ok(self.selection(xpaths.select(parsed.borrow_dependent(), self.at, expression)?))
     }
 
     /// Of nodes, only the first.
-    pub fn select_first(&self, expression: &str) -> Result<Selection, XPathError> {
+    pub fn select_first(&self, expression: &str) -> Result<NodeSelection, XPathError> {
         let (parsed, xpaths) = &*self.shared;
         Ok(self.selection(xpaths.select_first(parsed.borrow_dependent(), self.at, expression)?))
     }
@@ -77,14 +78,14 @@ impl Node {
         [name, &String::from_iter(inherited.into_iter().map(declare)), rest].concat()
     }
 
-    fn selection(&self, value: Value) -> Selection {
+    fn selection(&self, value: Evaluated) -> NodeSelection {
         match value {
-            Value::Nodes(all) => {
-                Selection::Nodes(all.into_iter().map(|at| Self { shared: self.shared.clone(), at }).collect())
+            Evaluated::Nodes(all) => {
+                NodeSelection::Nodes(all.into_iter().map(|at| Self { shared: self.shared.clone(), at }).collect())
             }
-            Value::Text(text) => Selection::Text(text),
-            Value::Number(number) => Selection::Number(number),
-            Value::Boolean(value) => Selection::Boolean(value),
+            Evaluated::Text(text) => NodeSelection::Text(text),
+            Evaluated::Number(number) => NodeSelection::Number(number),
+            Evaluated::Boolean(value) => NodeSelection::Boolean(value),
         }
     }
 }

@@ -13,21 +13,21 @@ use crate::soap::ENVELOPE_NAMESPACES;
 const WRAPPERS: [&str; 2] = ["GetResponse", "getMessageResponse"];
 
 /// An `xmlns` attribute as written: its name, and its value still escaped.
-pub(crate) type Declaration = (String, String);
+pub(crate) type NamespaceDeclaration = (String, String);
 
 /// An element that may be the business document.
 pub(crate) struct Candidate {
     pub span: Range<usize>,
     pub name_end: usize,
     /// What its ancestors declare and it does not.
-    pub inherited: Vec<Declaration>,
+    pub inherited: Vec<NamespaceDeclaration>,
     pub cdata: Vec<Range<usize>>,
     is_wrapped: bool,
     has_children: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum ElementRole {
     Envelope,
     Body,
     Wrapper,
@@ -36,7 +36,7 @@ enum Role {
 }
 
 struct Open {
-    role: Role,
+    role: ElementRole,
     declarations_before: usize,
     /// Its own and its ancestors'.
     attributes: usize,
@@ -45,7 +45,7 @@ struct Open {
 struct Outline<'a> {
     custom_wrapper: Option<&'a str>,
     open: Vec<Open>,
-    declarations: Vec<Declaration>,
+    declarations: Vec<NamespaceDeclaration>,
     current: Option<(Candidate, usize)>,
     found: Vec<Candidate>,
 }
@@ -129,20 +129,20 @@ impl Outline<'_> {
         let declarations_before = self.declarations.len();
         if let Some((candidate, _)) = &mut self.current {
             candidate.has_children = true;
-            self.open.push(Open { role: Role::Other, declarations_before, attributes });
+            self.open.push(Open { role: ElementRole::Other, declarations_before, attributes });
             return Ok(());
         }
         let own = declarations_of(tag);
         let parent = self.open.last().map(|parent| parent.role);
         let local = local_name(tag);
         let role = match parent {
-            None if is_envelope(tag) => Role::Envelope,
-            Some(Role::Envelope) if local == "Body" => Role::Body,
-            Some(Role::Body) if self.is_wrapper(local) => Role::Wrapper,
-            None | Some(Role::Body | Role::Wrapper) => Role::Candidate,
-            Some(_) => Role::Other,
+            None if is_envelope(tag) => ElementRole::Envelope,
+            Some(ElementRole::Envelope) if local == "Body" => ElementRole::Body,
+            Some(ElementRole::Body) if self.is_wrapper(local) => ElementRole::Wrapper,
+            None | Some(ElementRole::Body | ElementRole::Wrapper) => ElementRole::Candidate,
+            Some(_) => ElementRole::Other,
         };
-        if role == Role::Candidate {
+        if role == ElementRole::Candidate {
             let mut seen: std::collections::BTreeSet<&str> = own.iter().map(|(name, _)| name.as_str()).collect();
             let inherited = self.declarations.iter().rev().filter(|(name, _)| seen.insert(name)).cloned().collect();
             let candidate = Candidate {
@@ -150,7 +150,7 @@ impl Outline<'_> {
                 name_end: start + 1 + tag.name().as_ref().len(),
                 inherited,
                 cdata: Vec::new(),
-                is_wrapped: parent == Some(Role::Wrapper),
+                is_wrapped: parent == Some(ElementRole::Wrapper),
                 has_children: false,
             };
             self.current = Some((candidate, self.open.len()));
@@ -164,7 +164,7 @@ impl Outline<'_> {
         let Some(Open { role, declarations_before, .. }) = self.open.pop() else { return };
         self.declarations.truncate(declarations_before);
         // A wrapper may hold plain values, such as the id that was asked for, beside the document.
-        if role == Role::Candidate
+        if role == ElementRole::Candidate
             && let Some((mut candidate, _)) = self.current.take()
             && (candidate.has_children || !candidate.is_wrapped)
         {
@@ -182,7 +182,7 @@ pub(crate) fn is_wrapper(local_name: &str, custom: Option<&str>) -> bool {
     WRAPPERS.into_iter().chain(custom).any(|wrapper| wrapper.eq_ignore_ascii_case(local_name))
 }
 
-pub(crate) fn local_name<'a>(tag: &'a BytesStart<'_>) -> &'a str {
+pub fn local_name<'a>(tag: &'a BytesStart<'_>) -> &'a str {
     tag.local_name().into_inner()
 }
 
@@ -196,7 +196,7 @@ fn has_long_declaration(tag: &BytesStart<'_>) -> bool {
     declarations_of(tag).iter().any(|(_, uri)| uri.len() > MAX_XML_NAMESPACE_BYTES)
 }
 
-fn declarations_of(tag: &BytesStart<'_>) -> Vec<Declaration> {
+fn declarations_of(tag: &BytesStart<'_>) -> Vec<NamespaceDeclaration> {
     let mut attributes = tag.attributes();
     let declarations = attributes.with_checks(false).map_while(Result::ok);
     declarations
@@ -213,7 +213,7 @@ fn malformed(text: &str, offset: usize, reason: &str) -> Problem {
     Problem::new(Code::NotWellFormed, format!("line {}: {reason}", line_at(text, offset)))
 }
 
-pub(crate) fn resolve(reference: &BytesRef<'_>) -> String {
+pub fn resolve(reference: &BytesRef<'_>) -> String {
     match reference.resolve_char_ref() {
         Ok(Some(character)) => character.to_string(),
         _ => resolve_predefined_entity(reference).unwrap_or("\u{fffd}").to_owned(),

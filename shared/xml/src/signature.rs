@@ -6,7 +6,7 @@ use bergshamra_dsig::{DsigContext, VerifyResult};
 use bergshamra_keys::{KeysManager, loader};
 use gridpost_domain::{Code, Problem};
 
-use crate::soap::Version;
+use crate::soap::SoapVersion;
 use crate::tree::Element;
 use crate::{Payload, Tree};
 
@@ -34,19 +34,14 @@ pub struct SigningKey<'a> {
     pub subject_key_identifier: &'a [u8],
 }
 
-/// In SOAP 1.1.
-pub fn signed_envelope(header: &str, body: &str, key: &SigningKey<'_>) -> Result<String, SigningError> {
-    signed_envelope_in(Version::V1_1, header, body, key)
-}
-
 /// An envelope whose `wsse:Security` follows `header`. `header` and `body` are XML, not text.
-pub fn signed_envelope_in(
-    version: Version,
+pub fn signed_envelope(
+    version: SoapVersion,
     header: &str,
     body: &str,
     key: &SigningKey<'_>,
 ) -> Result<String, SigningError> {
-    let yes = if version == Version::V1_1 { "1" } else { "true" };
+    let yes = if version == SoapVersion::V1_1 { "1" } else { "true" };
     let identifier = STANDARD.encode(key.subject_key_identifier);
     let id = format!("body-{}", gridpost_domain::digest_parts(&[body]));
     let header = format!(
@@ -123,7 +118,9 @@ fn vet(signature: Element<'_>) -> Result<(), String> {
         if element.name() == "Reference" && element.attribute("URI").is_none() {
             refusal = Some("its signature has a reference with no URI".to_owned());
         }
-        refusal.map_or(Ok(()), Err)?;
+        if let Some(refusal) = refusal {
+            return Err(refusal);
+        }
     }
     Ok(())
 }

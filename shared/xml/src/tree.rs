@@ -7,7 +7,7 @@ use gridpost_domain::{Code, ElementName, Problem};
 use uppsala::dom::NodeKindTag;
 use uppsala::{NodeId, Parser, XmlError};
 
-use crate::xpath::Work;
+use crate::xpath::WorkDone;
 
 /// Envelope, Body and a wrapper lie above a document of the greatest depth.
 const ENVELOPE_DEPTH: usize = 4;
@@ -15,12 +15,12 @@ const LINE_BLOCK_BYTES: usize = 1024;
 
 /// A well-formed document, parsed once for the validator, XPath and the time series.
 pub struct Tree<'a> {
-    pub(crate) dom: uppsala::Document<'a>,
+    pub dom: uppsala::Document<'a>,
     root: NodeId,
     lines_before: usize,
     /// The line on which each block of the text begins.
     lines: OnceLock<Vec<usize>>,
-    pub(crate) xpath_work: Mutex<Work>,
+    pub(crate) xpath_work: Mutex<WorkDone>,
 }
 
 impl<'a> Tree<'a> {
@@ -51,7 +51,7 @@ impl<'a> Tree<'a> {
         lines[offset / LINE_BLOCK_BYTES] + breaks(&text[offset - offset % LINE_BLOCK_BYTES..offset])
     }
 
-    pub(crate) fn root(&self) -> Element<'_> {
+    pub fn root(&self) -> Element<'_> {
         Element { tree: self, id: self.root }
     }
 }
@@ -68,7 +68,7 @@ fn malformed(error: XmlError, lines_before: usize) -> Problem {
 
 /// Navigation by local name, for the shapes that several XML namespaces share.
 #[derive(Clone, Copy)]
-pub(crate) struct Element<'t> {
+pub struct Element<'t> {
     pub tree: &'t Tree<'t>,
     pub id: NodeId,
 }

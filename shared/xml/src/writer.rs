@@ -4,18 +4,20 @@ use quick_xml::events::{BytesEnd, BytesStart, BytesText, Event};
 use crate::escape::escape;
 
 /// Writes an element whose content is what `content` adds.
-pub(crate) fn root(name: &str, xml_namespace: &str, content: impl FnOnce(&mut Elements)) -> String {
+pub fn root(name: &str, xml_namespace: &str, content: impl FnOnce(&mut Elements)) -> String {
     let mut elements = Elements(Writer::new(Vec::new()));
     elements.with_attribute(name, Some(("xmlns", xml_namespace)), content);
     String::from_utf8(elements.0.into_inner()).expect("only text was written")
 }
 
-pub(crate) struct Elements(Writer<Vec<u8>>);
+pub struct Elements(Writer<Vec<u8>>);
 
 impl Elements {
     /// Left out if there is no text.
     pub fn leaf<'t>(&mut self, name: &str, text: impl Into<Option<&'t str>>) {
-        text.into().into_iter().for_each(|text| self.parent(name, |leaf| leaf.text(text)));
+        if let Some(text) = text.into() {
+            self.parent(name, |leaf| leaf.text(text));
+        }
     }
 
     pub fn parent(&mut self, name: &str, content: impl FnOnce(&mut Self)) {

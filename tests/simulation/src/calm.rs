@@ -4,9 +4,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use gridpost_domain::{AckState, State};
-use gridpost_pipeline::audit::{self, Change};
-use gridpost_pipeline::ledger::Message;
-use gridpost_pipeline::operator::{Filter, search};
+use gridpost_ledger::Message;
+use gridpost_operator::{Filter, search};
+use gridpost_pipeline::audit::{self, MessageChange};
 
 use crate::add_second_version;
 use crate::meddling::{set_second_connection, set_second_receiver};
@@ -26,8 +26,11 @@ pub(crate) async fn settle_audit(world: &World, loses_stream: bool) {
     world.jump(Duration::from_secs(10)).await;
     let mut changes = std::mem::take(&mut world.state().stream);
     if loses_stream {
-        changes =
-            listed(world, &Filter::default()).await.into_iter().map(|after| Change { before: None, after }).collect();
+        changes = listed(world, &Filter::default())
+            .await
+            .into_iter()
+            .map(|after| MessageChange { before: None, after })
+            .collect();
     }
     audit::write(&world.services.store, world.services.audit.as_ref(), &changes).await.unwrap();
 }
@@ -59,19 +62,19 @@ pub async fn calm(world: &Rc<World>) -> Result<(), String> {
             mend(world, message).await;
         }
     }
-    let standing = open.iter().map(|it| (it.id, it.state, &it.stage, &it.problem, &it.job, it.ack));
+    let standing = open.iter().map(|it| (it.id(), it.state(), it.phase(), it.ack_state()));
     Err(format!("the work never ended: {:?}", standing.take(5).collect::<Vec<_>>()))
 }
 
 async fn mend(world: &World, message: &Message) {
-    let id = message.id;
+    let id = message.id();
     let is_rejected_by_hand = |deed: &Deed| *deed == Deed::Cancelled { reject: true };
     let may_name_no_sender = world.state().story.acts.iter().any(|act| act.of == id && is_rejected_by_hand(&act.deed));
-    if message.ack == Some(AckState::Failed) && may_name_no_sender {
+    if message.ack_state() == Some(AckState::Failed) && may_name_no_sender {
         world.give_up_acknowledgement(id).await;
-    } else if message.state == State::Failed && is_beyond_help(world, message) {
+    } else if message.state() == State::Failed && is_beyond_help(world, message) {
         world.cancel(id, false).await;
-    } else if message.state == State::Failed || message.ack == Some(AckState::Failed) {
+    } else if message.state() == State::Failed || message.ack_state() == Some(AckState::Failed) {
         world.retry(id).await;
     }
 }
@@ -79,10 +82,11 @@ async fn mend(world: &World, message: &Message) {
 /// By the story and the bucket, and not by what gridpost says of the message.
 fn is_beyond_help(world: &World, message: &Message) -> bool {
     let state = world.state();
-    let (story, id) = (&state.story, message.payload_id());
+    let story = &state.story;
+    let id = message.payload_id();
     let document = story.documents.iter().find(|it| it.id == id).unwrap();
     let era = story.eras.last().unwrap();
-    if message.pair.is_some() {
+    if message.pair().is_some() {
         return !era.is_harmless_for(message.namespace().as_str(), document);
     }
     let is_stored = |text: &String| state.data.values().any(|blob| blob.bytes == text.as_bytes());
@@ -91,7 +95,7 @@ fn is_beyond_help(world: &World, message: &Message) -> bool {
     let is_lost = is_gone && !usable.any(|get| get.received.as_ref().is_some_and(is_stored));
 
     let settled = story.acts.iter().rev().find_map(|act| match &act.deed {
-        Deed::Settled(namespace) if act.of == message.id => Some(namespace),
+        Deed::Settled(namespace) if act.of == message.id() => Some(namespace),
         _ => None,
     });
     let has_owner = settled.map_or(era.owner_of(document).is_some(), |it| era.is_harmless_for(it.as_str(), document));

@@ -5,15 +5,15 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use gridpost_config::{IdentityPaths, InboundToOutbound};
-use gridpost_domain::MessageId;
+use gridpost_config::IdentityPaths;
+use gridpost_domain::{InboundToOutbound, MessageId};
 use serde_json::Value;
 
 use crate::calm::calm;
 use crate::storm::{at_some_moment, pick, raise_faults};
 use crate::story::{Sent, Source};
-use crate::twin::{self, State, World};
-use crate::{Report, between, note};
+use crate::twin::{State, World};
+use crate::{Report, between, note, twin};
 
 /// A note's `queue` is its key, and its `value` its version.
 pub async fn know_notes_by_queue(world: &World) {
@@ -50,12 +50,15 @@ async fn storm(world: &Rc<World>, random: &mut Rng) {
     let mut people = Vec::new();
     for _ in 0..2 {
         for _ in 0..random.u8(1..4) {
-            let (root, key) = (pick(random, &["Plain", "Plain", "Ordered"]), pick(random, &["p", "p", "q"]));
-            let (point, world) = (pick(random, &["a1", "a1", "a1", "b1"]), world.clone());
+            let root = pick(random, &["Plain", "Plain", "Ordered"]);
+            let key = pick(random, &["p", "p", "q"]);
+            let point = pick(random, &["a1", "a1", "a1", "b1"]);
+            let world = world.clone();
             people.push(at_some_moment(random, async move |random| {
                 let mut submissions = Vec::new();
                 for _ in 0..random.u8(1..4) {
-                    let (to, version) = (pick(random, &["x", "x", "x", "xy"]), pick(random, &["9", "9", "10", "11"]));
+                    let to = pick(random, &["x", "x", "x", "xy"]);
+                    let version = pick(random, &["9", "9", "10", "11"]);
                     let document = unnumbered(note(root, &[point], key, to, version));
                     match random.u8(..3) {
                         0 => submissions.push(tokio::task::spawn_local(submit(world.clone(), &point[..1], document))),

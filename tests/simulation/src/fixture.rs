@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use gridpost_config::{Channel, Compiled, Config, Options, Purpose, Route, compile};
-use gridpost_domain::Pair;
-use gridpost_xml::ElementName;
+use gridpost_domain::{ElementName, Pair};
+use gridpost_ledger::Message;
 
 pub(crate) static FIXTURE: LazyLock<Compiled> = LazyLock::new(|| {
     let options = Options { purpose: Purpose::Apply, now: jiff::Timestamp::UNIX_EPOCH, environment: &|_| None };
-    compile(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/simulation"), &options).unwrap()
+    compile(None, &Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/simulation"), &options).unwrap()
 });
 
 pub fn fixture() -> Compiled {
@@ -17,7 +17,9 @@ pub fn fixture() -> Compiled {
 }
 
 pub(crate) fn copy_of(Compiled { config, files, datasources, dates, .. }: &Compiled) -> Compiled {
-    let (config, files, datasources) = (config.clone(), files.clone(), datasources.clone());
+    let config = config.clone();
+    let files = files.clone();
+    let datasources = datasources.clone();
     let (secrets, warnings, source) = Default::default();
     Compiled { config, files, datasources, dates: dates.clone(), secrets, warnings, source }
 }
@@ -54,4 +56,11 @@ pub fn add_second_version(config: &mut Config) {
     let versions = &mut config.config_sets.get_mut("notes").unwrap().message_types.get_mut("Ordered").unwrap().versions;
     versions.truncate(1);
     versions.push(gridpost_config::TypeVersion { root: ElementName::from_braces("Ordered2"), ..versions[0].clone() });
+}
+
+/// A stored message with other values for some of its stored fields.
+pub fn altered(message: &Message, fields: serde_json::Value) -> Message {
+    let mut stored = serde_json::json!(message);
+    stored.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    serde_json::from_value(stored).unwrap()
 }

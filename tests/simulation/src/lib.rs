@@ -18,7 +18,7 @@ pub mod twin;
 use std::ops::Range;
 
 pub use self::calm::{calm, listed};
-pub use self::fixture::{add_second_version, add_wide_routes, fixture, note};
+pub use self::fixture::{add_second_version, add_wide_routes, altered, fixture, note};
 pub use self::judge::broken_promises;
 
 pub struct Report {
@@ -60,12 +60,21 @@ pub fn simulate(seed: u64) -> Report {
     })
 }
 
+/// How many of something a long test takes. `make check` sets `QUICK`, and gets a tenth.
+pub fn amount(full: u64) -> u64 {
+    if std::env::var_os("QUICK").is_some() { full.div_ceil(10) } else { full }
+}
+
 /// `SEEDS=17` replays one seed, and `SEEDS=0..100000` searches further.
-pub fn seeds(default: Range<u64>) -> Range<u64> {
-    let Ok(text) = std::env::var("SEEDS") else { return default };
-    let (first, end) = text.split_once("..").map_or((text.as_str(), None), |(first, end)| (first, Some(end)));
-    let first: u64 = first.parse().unwrap();
-    first..end.map_or(first + 1, |end| end.parse().unwrap())
+pub fn seeds(count: u64) -> Range<u64> {
+    let Ok(text) = std::env::var("SEEDS") else { return 0..amount(count) };
+    match text.split_once("..") {
+        Some((first, end)) => first.parse().unwrap()..end.parse().unwrap(),
+        None => {
+            let seed: u64 = text.parse().unwrap();
+            seed..seed + 1
+        }
+    }
 }
 
 pub fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use gridpost_config::Config;
 use gridpost_domain::{MessageId, Pair, State};
-use gridpost_pipeline::ledger::Message;
+use gridpost_ledger::Message;
 
 use crate::add_second_version;
 use crate::fixture::FIXTURE;
@@ -17,11 +17,11 @@ use crate::twin::World;
 const FREEZE: Duration = Duration::from_secs(100);
 
 fn any_message(world: &World, random: &mut Rng, is_wanted: fn(&Message) -> bool) -> Option<MessageId> {
-    random.choice(world.state().messages.values().filter(|it| is_wanted(it)).map(|it| it.id).collect::<Vec<_>>())
+    random.choice(world.state().messages.values().filter(|it| is_wanted(it)).map(|it| it.id()).collect::<Vec<_>>())
 }
 
 pub(crate) async fn meddle(world: &Rc<World>, random: &mut Rng) {
-    let unfinished = any_message(world, random, |it| !it.state.is_final());
+    let unfinished = any_message(world, random, |it| !it.state().is_final());
     match (random.u8(..24), unfinished) {
         (0..=2, Some(id)) => drop(world.retry(id).await),
         (3..=4, Some(id)) => drop(world.retry_as(id, random.choice(["a", "b", "c"]).unwrap()).await),
@@ -47,7 +47,7 @@ async fn move_point(world: &World, random: &mut Rng) {
     let owner = random.choice(["a", "a", "b", "c", "nobody"]).unwrap();
     for (namespace, points) in &mut world.folder.borrow_mut().datasources {
         points.remove("moving");
-        points.extend((namespace.as_str() == owner).then(|| "moving".to_owned()));
+        points.extend((namespace.as_str() == owner).then(|| "moving".into()));
     }
     world.publish().await;
 }
@@ -72,7 +72,7 @@ pub(crate) fn set_second_connection(config: &mut Config, is_there: bool) {
 
 async fn replay_any(world: &World, random: &mut Rng) {
     let is_done = |it: &Message| {
-        matches!(it.state, State::Delivered | State::Branched) && it.parent.is_none() && it.replay.is_none()
+        matches!(it.state(), State::Delivered | State::Branched) && it.parent().is_none() && it.replay().is_none()
     };
     let to = random.bool().then(|| Pair { receiver: "one".parse().unwrap(), interface: "y".parse().unwrap() });
     if let Some(id) = any_message(world, random, is_done) {

@@ -4,15 +4,16 @@ use std::rc::Rc;
 
 use gridpost_config::{Expected, SplitBy};
 use gridpost_domain::{MessageId, OnUnknownDatasource, Qos};
-use gridpost_pipeline::ledger::Term;
-use gridpost_pipeline::operator::{Census, Filter, Gap, Watch};
-use gridpost_pipeline::settings::Pointer;
+use gridpost_ledger::Term;
+use gridpost_operator::{Completeness, Filter, Gap, Watch};
+use gridpost_runtime::Pointer;
 use jiff::ToSpan;
 use jiff::civil::{Date, Time, date};
 
 use crate::bundles::{Setting, add_route};
 use crate::calm::listed;
-use crate::twin::{self, World};
+use crate::twin;
+use crate::twin::World;
 
 const SERIES_IN_A_BUNDLE: usize = 100;
 
@@ -58,14 +59,15 @@ pub fn post(world: &World, mrid: &str, series: &[String]) -> MessageId {
 }
 
 pub async fn missing(world: &World, namespace: &str, day: Date) -> Vec<Gap> {
-    let (store, config) = (&world.services.store, world.folder.borrow().config.clone());
+    let store = &world.services.store;
+    let config = world.folder.borrow().config.clone();
     let watch = Watch::all(&config).into_iter().find(|watch| watch.namespace.as_str() == namespace).unwrap();
-    let census = Census::read(store, &watch, Pointer::read(store).await.unwrap().version).await.unwrap();
-    census.gaps(day).await.unwrap().1
+    let completeness = Completeness::read(store, &watch, Pointer::read(store).await.unwrap().version).await.unwrap();
+    completeness.gaps(day).await.unwrap().1
 }
 
 pub async fn found_by(world: &World, filter: Filter) -> Vec<MessageId> {
-    listed(world, &filter).await.iter().map(|message| message.id).collect()
+    listed(world, &filter).await.iter().map(|message| message.id()).collect()
 }
 
 pub fn with_mrid(mrid: &str) -> Filter {
@@ -94,15 +96,20 @@ pub fn items_read(points: usize) -> [[usize; 3]; 2] {
         world.state().get_removes = true;
         expect_bundles(world, Qos::ExactlyOnce).await;
         let points = Vec::from_iter((0..points).map(|number| format!("p{number:06}")));
-        world.folder.borrow_mut().datasources.insert("b".parse().unwrap(), points.iter().cloned().collect());
+        world
+            .folder
+            .borrow_mut()
+            .datasources
+            .insert("b".parse().unwrap(), points.iter().map(|id| id.as_str().into()).collect());
         world.publish().await;
         let first = date(2026, 2, 1);
-        let (mut reads, mut end_of_first_day) = (Vec::new(), None);
+        let mut reads = Vec::new();
+        let mut end_of_first_day = None;
         for days in [0..1, 1..10] {
             live_through(world, &points, days.map(|number| first + number.days())).await;
             let until = Some(*end_of_first_day.get_or_insert(world.now()));
             let one_day = Filter {
-                datasource: Some(points[0].clone()),
+                datasource: Some(points[0].as_str().into()),
                 message_type: "Bundle".parse().ok(),
                 until,
                 ..Filter::default()

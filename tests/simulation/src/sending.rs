@@ -5,25 +5,26 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use gridpost_config::{AnswerPaths, Channel, Config, HubTarget, InboundToOutbound, Protocol, Route, Schedule};
-use gridpost_domain::{AnswerState, AnswerTerms, Code, MessageId, Pair, Qos, State};
-use gridpost_pipeline::ledger::{Happened, Message};
-use gridpost_pipeline::operator::Filter;
-use gridpost_xml::ElementName;
+use gridpost_config::{
+    AnswerPaths, Auth, Channel, Config, DatahubSettings, HubTarget, Protocol, ProtocolName, Route, Schedule, SecretRef,
+};
+use gridpost_domain::{AnswerTerms, Code, ElementName, HubVerdict, InboundToOutbound, MessageId, Pair, Qos, State};
+use gridpost_ledger::{Happened, Message};
+use gridpost_operator::Filter;
 
 use crate::calm::{listed, settle_audit};
 use crate::storm::{at_some_moment, pick, raise_faults};
 use crate::story::Sent;
+use crate::twin::World;
 use crate::twin::exchange::{Form, Habit, NAME, Naming, field, id_of, verdict};
-use crate::twin::{self, World};
-use crate::{Report, note};
+use crate::{Report, note, twin};
 
 pub const EANS: [(&str, &str); 3] = [("a", "8700000000011"), ("b", "8700000000028"), ("c", "8700000000035")];
 pub const WITHIN: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Setting {
-    pub protocol: Protocol,
+    pub protocol: ProtocolName,
     pub accepts_silence: bool,
 }
 
@@ -36,16 +37,19 @@ impl Setting {
     pub fn apply_to(self, config: &mut Config) {
         let mut connection = config.connections.values().next().unwrap().clone();
         connection.url = format!("https://{NAME}").parse().unwrap();
-        (connection.protocol, connection.max_lists_per_minute) = (self.protocol, 1000);
-        if self.protocol == Protocol::Datahub {
-            connection.categories = vec!["all".into()];
-            connection.auth =
-                Some(gridpost_config::Auth::Bearer { token: gridpost_config::SecretRef::External("token".into()) });
-            (connection.get_url, connection.ack_url) = (connection.url.clone(), connection.url.clone());
-            connection.dialect = Protocol::Datahub.default_dialect();
-        }
+        connection.max_lists_per_minute = 1000;
+        connection.protocol = match self.protocol {
+            ProtocolName::ListGet => Protocol::ListGet(connection.protocol.soap().unwrap().clone()),
+            ProtocolName::MmcHub => Protocol::MmcHub(connection.protocol.soap().unwrap().clone()),
+            ProtocolName::Datahub => {
+                let auth = Auth::Bearer { token: SecretRef::External("token".into()) };
+                Protocol::Datahub(DatahubSettings { categories: vec!["all".into()], auth })
+            }
+        };
         let terms = AnswerTerms { within: WITHIN, accepts_silence: self.accepts_silence };
-        let (id, url, action) = (NAME.parse().unwrap(), connection.url.clone(), String::new());
+        let id = NAME.parse().unwrap();
+        let url = connection.url.clone();
+        let action = String::new();
         let target =
             HubTarget { connection: id, url, action, content_type: None, receiver_id: None, answer: Some(terms) };
         let message_types = ["Verdict", "Ordered"].map(|name| name.parse().unwrap()).to_vec();
@@ -60,9 +64,12 @@ impl Setting {
         for root in ["Offer", "Verdict"] {
             let mut settings = types["Ordered"].clone();
             let version = &mut settings.versions[0];
-            (version.root, version.datasource, version.acknowledgement) = (ElementName::from_braces(root), None, None);
+            version.root = ElementName::from_braces(root);
+            version.datasource = None;
+            version.acknowledgement = None;
             if root == "Verdict" {
-                let (reference, reasons) = (Some("//reference".into()), Some("//Reason".into()));
+                let reference = Some("//reference".into());
+                let reasons = Some("//Reason".into());
                 version.answers =
                     Some(AnswerPaths { when: None, reference, accepted_when: "//code = 'A01'".into(), reasons });
                 settings.qos = Qos::ExactlyOnce;
@@ -87,8 +94,10 @@ pub fn offer(name: &str, value: &str) -> String {
 pub fn simulate(seed: u64) -> Report {
     twin::run(seed, async |world| {
         let random = &mut Rng::with_seed(!seed);
-        let setting =
-            Setting { protocol: pick(random, &[Protocol::MmcHub, Protocol::Datahub]), accepts_silence: random.bool() };
+        let setting = Setting {
+            protocol: pick(random, &[ProtocolName::MmcHub, ProtocolName::Datahub]),
+            accepts_silence: random.bool(),
+        };
         storm(world, random, setting).await;
         let mut broken = Vec::from_iter(calm(world).await.err());
         let state = world.state();
@@ -143,12 +152,14 @@ async fn send_offers(world: &Rc<World>, random: &mut Rng, namespace: &'static st
 }
 
 async fn meddle(world: &Rc<World>, random: &mut Rng, setting: Setting) {
-    let (now, count) = (world.now(), world.state().exchange.mailbox.len());
-    let failed = Vec::from_iter(world.state().messages.values().filter(|it| it.state == State::Failed).map(|it| it.id));
+    let now = world.now();
+    let count = world.state().exchange.mailbox.len();
+    let failed =
+        Vec::from_iter(world.state().messages.values().filter(|it| it.state() == State::Failed).map(|it| it.id()));
     match (random.u8(..10), random.choice(failed)) {
         (0, _) => drop(world.state().exchange.post(verdict("nothing", EANS[0].1, "stray", "no"), now)),
         (1, _) => drop(world.state().exchange.post(verdict("doc0", EANS[2].1, "stray", "no"), now)),
-        (2..5, _) if setting.protocol == Protocol::Datahub => {
+        (2..5, _) if setting.protocol == ProtocolName::Datahub => {
             world.state().exchange.post(note("Ordered", &["a1"], "p", "x", &count.to_string()), now);
         }
         (5..7, Some(id)) => drop(world.retry(id).await),
@@ -163,13 +174,14 @@ async fn meddle(world: &Rc<World>, random: &mut Rng, setting: Setting) {
 
 /// An operator retries what a peer refused, cancels the answers to nothing, and leaves the rest.
 async fn calm(world: &Rc<World>) -> Result<(), String> {
-    let (mut busy, mut quiet_rounds) = (Vec::new(), 0);
+    let mut busy = Vec::new();
+    let mut quiet_rounds = 0;
     for _ in 0..80 {
         world.jump(Duration::from_secs(350)).await;
         world.run_minutes(1).await;
         world.jump(Duration::from_secs(10)).await;
         busy = listed(world, &Filter { only_open: true, ..Filter::default() }).await;
-        let has_code = |message: &Message, code| message.problem.as_ref().is_some_and(|it| it.code == code);
+        let has_code = |message: &Message, code| message.problem().is_some_and(|it| it.code == code);
         busy.retain(|it| !has_code(it, Code::NoAnswer));
         quiet_rounds = if busy.is_empty() { quiet_rounds + 1 } else { 0 };
         // By then the slowest verdict has come.
@@ -177,20 +189,24 @@ async fn calm(world: &Rc<World>) -> Result<(), String> {
             settle_audit(world, false).await;
             return Ok(());
         }
-        for message in busy.iter().filter(|it| it.state == State::Failed) {
+        for message in busy.iter().filter(|it| it.state() == State::Failed) {
             if has_code(message, Code::UnmatchedAnswer) {
-                world.cancel(message.id, false).await;
+                world.cancel(message.id(), false).await;
             } else {
-                world.retry(message.id).await;
+                world.retry(message.id()).await;
             }
         }
     }
-    Err(format!("the work never ended: {:?}", Vec::from_iter(busy.iter().map(|it| (it.id, it.state, &it.problem)))))
+    Err(format!(
+        "the work never ended: {:?}",
+        Vec::from_iter(busy.iter().map(|it| (it.id(), it.state(), it.problem())))
+    ))
 }
 
 fn broken_promises(state: &twin::State, setting: Setting) -> Vec<String> {
     let mut broken = state.violations.clone();
-    let (exchange, documents) = (&state.exchange, &state.story.documents);
+    let exchange = &state.exchange;
+    let documents = &state.story.documents;
     for (namespace, ean) in EANS {
         let taken = exchange.sendings.iter().filter(|it| it.is_new && field(&it.request, "senderId") == ean);
         let sent = documents.iter().filter(|it| it.namespace == namespace).map(|it| field(&it.text, "value"));
@@ -208,16 +224,17 @@ fn broken_promises(state: &twin::State, setting: Setting) -> Vec<String> {
     for waiting in &exchange.mailbox {
         let is_about = |it: &&Sent| waiting.text.contains(&format!("<about>{}<", field(&it.text, "value")));
         let subjects = Vec::from_iter(documents.iter().filter(is_about));
-        let (id, shown) = (id_of(&waiting.hub_id), state.messages.get(&id_of(&waiting.hub_id)));
+        let id = id_of(&waiting.hub_id);
+        let shown = state.messages.get(&id_of(&waiting.hub_id));
         let has_record_in = |namespace| state.data.contains_key(&format!("records/namespace={namespace}/{id}.json"));
         let is_right = shown.is_some_and(|shown| match (subjects.first(), field(&waiting.text, "about")) {
             (Some(subject), _) => {
-                subjects.iter().any(|it| shown.answer_to == Some(it.id)) && has_record_in(subject.namespace)
+                subjects.iter().any(|it| shown.answer_to() == Some(it.id)) && has_record_in(subject.namespace)
             }
-            (None, "stray") => shown.state == State::Cancelled && !EANS.iter().any(|(name, _)| has_record_in(name)),
+            (None, "stray") => shown.state() == State::Cancelled && !EANS.iter().any(|(name, _)| has_record_in(name)),
             (None, _) => true,
         });
-        if !is_right || waiting.is_gone != (setting.protocol == Protocol::Datahub) {
+        if !is_right || waiting.is_gone != (setting.protocol == ProtocolName::Datahub) {
             broken.push(format!("what the hub had went astray: {}", waiting.text));
         }
     }
@@ -225,7 +242,7 @@ fn broken_promises(state: &twin::State, setting: Setting) -> Vec<String> {
     let mut landed =
         Vec::from_iter(state.deliveries.iter().filter(|it| it.landed_at.is_some()).map(|it| it.message_id));
     landed.dedup();
-    if landed != notes.collect::<Vec<MessageId>>() || state.messages.values().any(|it| it.ack.is_some()) {
+    if landed != notes.collect::<Vec<MessageId>>() || state.messages.values().any(|it| it.ack_state().is_some()) {
         broken.push("what was peeked is not delivered once and in order, or is acknowledged".to_owned());
     }
     broken.extend(crate::judge::left_behind(state));
@@ -234,20 +251,21 @@ fn broken_promises(state: &twin::State, setting: Setting) -> Vec<String> {
 
 /// What an operator is shown of it, against what the hub said.
 fn wrong_standing(state: &twin::State, document: &Sent, setting: Setting) -> Option<String> {
-    let (value, shown) = (field(&document.text, "value"), &state.messages[&document.id]);
+    let value = field(&document.text, "value");
+    let shown = &state.messages[&document.id];
     let expected = match state.exchange.habits[value].copies {
         0 if !setting.accepts_silence => (State::Failed, None),
-        1.. if value.starts_with("bad") => (State::Refused, Some(AnswerState::Refused)),
-        _ => (State::Delivered, Some(AnswerState::Accepted)),
+        1.. if value.starts_with("bad") => (State::Refused, Some(HubVerdict::Refused)),
+        _ => (State::Delivered, Some(HubVerdict::Accepted)),
     };
     // A verdict that took no time was there before the deadline.
     let was_prompt = state.exchange.habits[value].delay.is_zero() && state.exchange.habits[value].form != Form::Bundled;
     if expected.0 == State::Refused
         && was_prompt
-        && shown.history.iter().any(|event| event.happened == Happened::AcceptedBySilence)
+        && shown.history().iter().any(|event| event.happened == Happened::AcceptedBySilence)
     {
         return Some(format!("silence counted while a refusal lay at the hub: {value}"));
     }
-    let found = (shown.state, shown.sent.as_ref().and_then(|sent| sent.answer));
+    let found = (shown.state(), shown.sent().and_then(|sent| sent.answer));
     (found != expected).then(|| format!("it does not show the hub's verdict: {value} {found:?}"))
 }

@@ -5,15 +5,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use gridpost_config::{InboundToOutbound, Tuning};
-use gridpost_domain::RetryPolicy;
+use gridpost_domain::{InboundToOutbound, RetryPolicy, Tuning};
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tokio::task::{JoinHandle, spawn_local};
 
 use crate::calm::settle_audit;
 use crate::meddling::meddle;
-use crate::twin::{Fault, GetReply, Operation, Reply, World};
+use crate::twin::{Fault, GetReply, Operation, Reaction, World};
 use crate::{add_wide_routes, note};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -29,7 +28,8 @@ fn rarely<T: Copy>(random: &mut Rng, odds: usize, rare: &[T]) -> Option<T> {
 }
 
 pub(crate) async fn storm(world: &Rc<World>, random: &mut Rng) {
-    let (is_wide, is_crowded) = (random.u8(..100) == 0, random.u16(..300) == 0);
+    let is_wide = random.u8(..100) == 0;
+    let is_crowded = random.u16(..300) == 0;
     configure(world, random, is_wide).await;
     raise_faults(world, random);
     let submitting = Rc::new(Mutex::new(()));
@@ -43,7 +43,8 @@ pub(crate) async fn storm(world: &Rc<World>, random: &mut Rng) {
             3
         };
         for _ in 0..random.u32(most / 2..=most) {
-            let (world, submitting) = (world.clone(), submitting.clone());
+            let world = world.clone();
+            let submitting = submitting.clone();
             let send =
                 async move |random: &mut Rng| send_any(&world, random, is_wide && !is_crowded, &submitting).await;
             people.push(at_some_moment(random, send));
@@ -67,7 +68,8 @@ pub(crate) async fn storm(world: &Rc<World>, random: &mut Rng) {
 
 /// Most of a minute's work happens in its first seconds.
 pub(crate) fn at_some_moment(random: &mut Rng, act: impl AsyncFnOnce(&mut Rng) + 'static) -> JoinHandle<()> {
-    let (within, mut random) = (pick(random, &[1, 2000, 10_000, 50_000]), random.fork());
+    let within = pick(random, &[1, 2000, 10_000, 50_000]);
+    let mut random = random.fork();
     spawn_local(async move {
         tokio::time::sleep(Duration::from_millis(random.u64(..within))).await;
         act(&mut random).await;
@@ -76,7 +78,8 @@ pub(crate) fn at_some_moment(random: &mut Rng, act: impl AsyncFnOnce(&mut Rng) +
 
 async fn configure(world: &World, random: &mut Rng, is_wide: bool) {
     let modes = [InboundToOutbound::Always, InboundToOutbound::Never, InboundToOutbound::AfterFailure];
-    let (first_delay, max_delay) = (Duration::from_secs(2), Duration::from_secs(90));
+    let first_delay = Duration::from_secs(2);
+    let max_delay = Duration::from_secs(90);
     let retry = RetryPolicy { max_attempts: pick(random, &[1, 2, 3, 5, 120, 120]), first_delay, max_delay };
     let stores_records = random.u8(..5) > 0;
     world
@@ -93,18 +96,23 @@ async fn configure(world: &World, random: &mut Rng, is_wide: bool) {
 
 pub(crate) fn raise_faults(world: &World, random: &mut Rng) {
     let mut state = world.state();
-    (state.get_removes, state.list_names_types, state.is_unruly) = (random.bool(), random.u8(..3) > 0, true);
+    state.get_removes = random.bool();
+    state.list_names_types = random.u8(..3) > 0;
+    state.is_unruly = true;
     state.list_delay = Duration::from_secs(pick(random, &[0, 0, 4]));
     state.skew = Duration::from_millis(pick(random, &[0, 100, 2000]));
     state.concurrency = pick(random, &[1, 2, usize::MAX]);
 
-    let (odds, throttling_odds) = (pick(random, &[0, 90, 240, 900]), pick(random, &[0, 0, 8]));
+    let odds = pick(random, &[0, 90, 240, 900]);
+    let throttling_odds = pick(random, &[0, 0, 8]);
     state.faults = Box::new(move |operation, random| {
         use Fault::*;
         let is_call = matches!(operation, Operation::Deliver | Operation::Acknowledge | Operation::Get);
         let odds = if operation == Operation::ReadLedger { odds * 4 } else { odds };
-        rarely(random, odds, &[CrashBefore, CrashAfter, Refuse, LoseReply, RepeatedWrite, Conflict])
-            .or_else(|| rarely(random, throttling_odds, &[ThrottleAfter]).filter(|_| is_call))
+        rarely(random, odds, &[CrashBefore, CrashAfter, Refuse, LoseReply, RepeatedWrite, Conflict]).or_else(|| {
+            let throttled = rarely(random, throttling_odds, &[ThrottleAfter]);
+            if is_call { throttled } else { None }
+        })
     });
     let odds = pick(random, &[0, 16, 50]);
     state.hub_gives = Box::new(move |_, random| {
@@ -119,11 +127,12 @@ pub(crate) fn raise_faults(world: &World, random: &mut Rng) {
 }
 
 /// Peers that spoil a call now and then, and each have outages of their own.
-fn moods(random: &mut Rng) -> impl FnMut(String, Timestamp, &mut Rng) -> Reply + use<> {
-    let (odds, outage_odds) = (pick(random, &[0, 7, 15, 40]), pick(random, &[0, 0, 4]));
+fn moods(random: &mut Rng) -> impl FnMut(String, Timestamp, &mut Rng) -> Reaction + use<> {
+    let odds = pick(random, &[0, 7, 15, 40]);
+    let outage_odds = pick(random, &[0, 0, 4]);
     let mut down_until: BTreeMap<String, Timestamp> = BTreeMap::new();
     move |peer, now, random| {
-        use Reply::*;
+        use Reaction::*;
         let down_until = down_until.entry(peer).or_default();
         if *down_until > now {
             return pick(random, &[Busy(None), Busy(None), Hang, Deny]);
@@ -139,9 +148,10 @@ fn moods(random: &mut Rng) -> impl FnMut(String, Timestamp, &mut Rng) -> Reply +
 
 async fn send_any(world: &World, random: &mut Rng, is_wide: bool, submitting: &Mutex<()>) {
     let is_submitted = random.u8(..5) == 0;
-    let root = match is_submitted {
-        true => pick(random, &["Ordered", "Sequenced", "Plain", "Quick", "Quick"]),
-        false => pick(random, &["Ordered", "Ordered", "Ordered", "Sequenced", "Sequenced", "Plain", "Plain", "Quick"]),
+    let root = if is_submitted {
+        pick(random, &["Ordered", "Sequenced", "Plain", "Quick", "Quick"])
+    } else {
+        pick(random, &["Ordered", "Ordered", "Ordered", "Sequenced", "Sequenced", "Plain", "Plain", "Quick"])
     };
     let namespace = pick(random, if is_submitted { &["a", "b", "c"] } else { &["a", "a", "a", "a", "c"] });
     let points = match (namespace, random.u8(..10)) {
@@ -151,11 +161,13 @@ async fn send_any(world: &World, random: &mut Rng, is_wide: bool, submitting: &M
         (_, 1) => "moving",
         _ => &format!("{namespace}1"),
     };
-    let to = match is_wide && root != "Quick" {
-        true => pick(random, &["w", "x"]),
-        false => pick(random, &["x", "x", "x", "x", "x", "y", "xy", "xz", "xyz", "z", "z", ""]),
+    let to = if is_wide && root != "Quick" {
+        pick(random, &["w", "x"])
+    } else {
+        pick(random, &["x", "x", "x", "x", "x", "y", "xy", "xz", "xyz", "z", "z", ""])
     };
-    let (queue, value) = (pick(random, &["p", "p", "p", "q"]), if random.u8(..10) == 0 { "invalid" } else { "1" });
+    let queue = pick(random, &["p", "p", "p", "q"]);
+    let value = if random.u8(..10) == 0 { "invalid" } else { "1" };
     let version = if root == "Ordered" && !is_submitted && random.u8(..10) == 0 { "Ordered2" } else { root };
     let document = note(version, &points.split(' ').collect::<Vec<_>>(), queue, to, value);
     if is_submitted {

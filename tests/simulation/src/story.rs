@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::Compiled;
-use gridpost_domain::{MessageId, NamespaceId, Pair, Qos};
+use gridpost_domain::{DatasourceId, MessageId, NamespaceId, Pair, Qos};
 use jiff::Timestamp;
 
 use crate::between;
@@ -41,7 +41,7 @@ pub enum Source {
 pub enum Response {
     Taken,
     /// What the receiver said to a best-effort call.
-    Answer(String),
+    Reply(String),
     Refused(String),
 }
 
@@ -49,7 +49,7 @@ pub enum Response {
 pub struct Era {
     /// When `apply` reported that the next one is in force.
     pub until: Option<Timestamp>,
-    pub datasources: BTreeMap<NamespaceId, BTreeSet<String>>,
+    pub datasources: BTreeMap<NamespaceId, BTreeSet<DatasourceId>>,
     pub pairs: Vec<Pair>,
     pub max_attempts: u32,
     pub has_pause: bool,
@@ -140,9 +140,10 @@ impl Era {
     pub fn owner_of(&self, document: &Sent) -> Option<&'static str> {
         let own = document.points().iter().filter(|point| self.has(document.namespace, point)).count();
         let falls_back = own == 0 && document.namespace == "a" && document.is_from_hub();
-        match own == document.points().len() {
-            true => Some(document.namespace),
-            false => (falls_back && self.is_harmless_for("b", document)).then_some("b"),
+        if own == document.points().len() {
+            Some(document.namespace)
+        } else {
+            (falls_back && self.is_harmless_for("b", document)).then_some("b")
         }
     }
 }

@@ -5,15 +5,15 @@ use std::process::Command;
 use std::time::Instant;
 
 use gridpost_domain::MessageId;
-use gridpost_pipeline::ledger::{Message, decode};
-use gridpost_pipeline::ports::{Expect, Item, Ledger, Queue, Write};
+use gridpost_ledger::{AckJob, Expect, Item, Message, Queue, Write, decode};
+use gridpost_runtime::ports::Ledger;
+use gridpost_support::project_root;
+use gridpost_support::server::RUNTIME;
 use serde_json::{Value, json};
 
 use super::Figure;
 use super::function::Function;
 use super::rig::{Rig, SMALL};
-use crate::project_root;
-use crate::server::RUNTIME;
 
 const ROUNDS: usize = 9;
 
@@ -43,7 +43,8 @@ impl<'a> Batch<'a> {
 
     /// Puts the messages back, and returns all that two correct runs must agree on.
     fn undo(&self) -> Value {
-        let (stack, bucket) = (&self.rig.example.stack, &self.rig.resources.data_bucket);
+        let stack = &self.rig.example.stack;
+        let bucket = &self.rig.resources.data_bucket;
         let mut records = Vec::new();
         for (key, text) in stack.objects(bucket, "records/") {
             records.push(serde_json::from_str::<Value>(&text).unwrap());
@@ -54,9 +55,16 @@ impl<'a> Batch<'a> {
         assert_eq!(records.len(), self.ids.len());
         let standing = |item: &Item| {
             let message: Message = decode(item).unwrap();
-            let events: Vec<_> = message.history.iter().map(|event| &event.happened).collect();
-            let is_owed = message.lodged_ack.is_some();
-            json!([message.stage, message.pair, message.ack, is_owed, events, item.index.as_ref().unwrap().summary])
+            let events: Vec<_> = message.history().iter().map(|event| &event.happened).collect();
+            let is_owed = AckJob::inline_in(&message).is_some();
+            json!([
+                json!(message)["stage"],
+                message.pair(),
+                message.ack_state(),
+                is_owed,
+                events,
+                item.index.as_ref().unwrap().summary
+            ])
         };
         let mut calls = self.rig.usage().calls;
         // We also ring after each second, so the number depends on the emulator's speed.
@@ -72,7 +80,8 @@ impl<'a> Batch<'a> {
         let mut times = [Vec::new(), Vec::new()];
         for round in 0..=ROUNDS {
             let [ours, theirs] = [0, 1].map(|side| {
-                let (before, _) = (functions[side].cpu_ms(), self.rig.usage());
+                let before = functions[side].cpu_ms();
+                let _ = self.rig.usage();
                 functions[side].invoke(&self.event);
                 times[side].extend((round > 0).then(|| (functions[side].cpu_ms() - before) / self.ids.len() as f64));
                 self.undo()
@@ -111,7 +120,8 @@ pub fn run(binary: &Path) -> Vec<Figure> {
 
     let first = Batch::fetch(&rig, 1, SMALL);
     let cold_start = |side| {
-        let (started, function) = (Instant::now(), launch(&rig, side));
+        let started = Instant::now();
+        let function = launch(&rig, side);
         function.invoke(&first.event);
         let times = (started.elapsed().as_secs_f64() * 1e3, function.cpu_ms());
         first.undo();

@@ -3,15 +3,16 @@
 use std::path::Path;
 
 use gridpost_domain::MessageId;
-use gridpost_pipeline::ledger::{Draft, Message, decode};
-use gridpost_pipeline::ports::Ledger;
+use gridpost_ledger::{Message, Transaction, decode};
+use gridpost_runtime::ports::Ledger;
+use gridpost_simulation::altered;
+use gridpost_support::documents::measurements;
+use gridpost_support::server::RUNTIME;
 use serde_json::json;
 
 use super::Figure;
 use super::meter::Usage;
 use super::rig::{Chain, Rig, SMALL, meter_id};
-use crate::documents::measurements;
-use crate::server::RUNTIME;
 
 const WAVE: usize = 100;
 const WAVES: usize = 3;
@@ -67,7 +68,8 @@ impl Till<'_> {
 
     /// For each message of one wave, or for a poll that finds none.
     fn bill(&mut self, count: usize, queue_names: usize) -> Bill {
-        let (rig, chain) = (self.rig, &self.chain);
+        let rig = self.rig;
+        let chain = &self.chain;
         let (cpu_before, ..) = (chain.cpu_ms(), rig.usage(), rig.invocations.take());
         rig.wave(chain, (0..count).map(|number| number % queue_names), SMALL);
         let usage = rig.usage();
@@ -79,22 +81,26 @@ impl Till<'_> {
 
 /// As if the hub had given these long ago: it still lists them, and the ledger has them as it has `model`.
 fn keep_listed(rig: &Rig, model: MessageId) {
-    let (table, hub, document) = (rig.table(), &rig.example.hub, measurements("old", &meter_id(0), 1));
+    let table = rig.table();
+    let hub = &rig.example.hub;
+    let document = measurements("old", &meter_id(0), 1);
     let stored = RUNTIME.block_on(table.get(&[Message::key_of(model)])).unwrap().remove(0).unwrap();
     let model: Message = decode(&stored).unwrap();
     hub.state().get_removes = false;
     for _ in 0..STILL_LISTED / 100 {
-        let mut draft = Draft::default();
+        let mut transaction = Transaction::default();
         for hub_id in (0..100).map(|_| uuid::Uuid::new_v4().to_string()) {
             hub.post(&hub_id, &document);
-            draft.save(&Message { id: MessageId::from_hub(&"mmc".parse().unwrap(), &hub_id), ..model.clone() });
+            transaction.save(&altered(&model, json!({ "id": MessageId::from_hub(&"mmc".parse().unwrap(), &hub_id) })));
         }
-        RUNTIME.block_on(table.commit(draft.effects.writes.into_values().collect())).unwrap();
+        RUNTIME.block_on(table.commit(transaction.effects.writes.into_values().collect())).unwrap();
     }
 }
 
 pub fn run(binary: &Path) -> Vec<Figure> {
-    let (rig, mut figures, mut plain) = (Rig::start(binary), Vec::new(), Vec::new());
+    let rig = Rig::start(binary);
+    let mut figures = Vec::new();
+    let mut plain = Vec::new();
     let mut till = Till { rig: &rig, chain: rig.chain(), largest_item: 0 };
     for case @ (name, _, queue_names, _, goal) in CASES {
         till.set_up(case);
@@ -130,9 +136,11 @@ pub fn run(binary: &Path) -> Vec<Figure> {
 }
 
 fn idle_month(rig: &Rig, chain: &Chain) -> Figure {
-    let (poll, sweep) = (&chain.0[0], rig.function("sweep"));
+    let poll = &chain.0[0];
+    let sweep = rig.function("sweep");
     let minute = |_| {
-        let (cpu_before, _) = (poll.cpu_ms() + sweep.cpu_ms(), rig.usage());
+        let cpu_before = poll.cpu_ms() + sweep.cpu_ms();
+        let _ = rig.usage();
         poll.invoke(&json!({ "force": true }));
         sweep.invoke(&json!({}));
         let parts = dollars(&rig.usage(), 2, poll.cpu_ms() + sweep.cpu_ms() - cpu_before);

@@ -5,11 +5,10 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use gridpost_pipeline::ports::{Clock, SystemClock};
+use gridpost_runtime::ports::{Clock, SystemClock};
+use gridpost_support::process::Running;
+use gridpost_support::server::{Request, Response, Server};
 use serde_json::Value;
-
-use crate::server::{Request, Response, Server};
-use crate::stack::Running;
 
 /// Lambda's longest, because the emulator is slower than AWS.
 const TIMEOUT: Duration = Duration::from_secs(900);
@@ -23,7 +22,8 @@ pub struct Function {
 
 impl Function {
     pub fn start(command: &mut Command) -> Self {
-        let ((events, pending), (answers, replies)) = (channel::<String>(), channel());
+        let (events, pending) = channel::<String>();
+        let (answers, replies) = channel();
         let pending = Mutex::new(pending);
         let api = Server::start(None, move |request| {
             if request.method == "POST" {
@@ -60,6 +60,6 @@ impl Function {
 
     pub fn peak_memory_mb(&self) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap();
-        crate::hub::between(&status, "VmHWM:", "kB").unwrap().trim().parse::<f64>().unwrap() / 1024.0
+        gridpost_simulation::between(&status, "VmHWM:", "kB").unwrap().trim().parse::<f64>().unwrap() / 1024.0
     }
 }

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use gridpost_domain::limits::MAX_MESSAGE_BYTES;
+use gridpost_support::server::{RUNTIME, Response};
 use serde_json::json;
 
 use super::rig::{Chain, METERS, Rig, SMALL, meter_id};
 use super::{Figure, Spread};
 use crate::example::Example;
-use crate::server::{RUNTIME, Response};
 
 const GET_TIME: Duration = Duration::from_millis(200);
 const WAVE: usize = 50;
@@ -17,7 +17,8 @@ const HELD: usize = 30;
 const MAILBOXES: usize = 200;
 
 pub fn memory(binary: &Path) -> Vec<Figure> {
-    let (rig, mut figures) = (Rig::start(binary), Vec::new());
+    let rig = Rig::start(binary);
+    let mut figures = Vec::new();
     // Conditions that hold, and that look at every node.
     let when = "//m:quantity > 6 and count(//m:Point[../m:resolution = 'PT15M']) > 0 and count(//node()) > 0";
     rig.example.folder.set("routes/enrx_org_004.json", "routes/0/when", json!(when));
@@ -39,7 +40,8 @@ pub fn memory(binary: &Path) -> Vec<Figure> {
 
 pub fn fetching(binary: &Path) -> Vec<Figure> {
     let rig = Rig::start(binary);
-    let (poll, hub) = (rig.function("poll"), &rig.example.hub);
+    let poll = rig.function("poll");
+    let hub = &rig.example.hub;
     hub.state().get_delay = GET_TIME;
     let share = |_| {
         let count = rig.post(0..200, SMALL).len();
@@ -64,7 +66,8 @@ pub fn mailboxes(binary: &Path) -> Vec<Figure> {
     rig.helpers.lock().unwrap().extend((0..MAILBOXES / 10).map(|_| rig.function("poll")));
     let started = std::time::Instant::now();
     let reply = rig.function("poll").invoke(&json!({}));
-    let (seconds, lines) = (started.elapsed().as_secs_f64(), reply["polls"].as_array().unwrap());
+    let seconds = started.elapsed().as_secs_f64();
+    let lines = reply["polls"].as_array().unwrap();
     assert_eq!(lines.iter().filter(|line| line["fetched"] == count).count(), MAILBOXES, "{reply}");
     let invocations = 1 + MAILBOXES / 10 - rig.helpers.lock().unwrap().len();
     vec![
@@ -76,7 +79,9 @@ pub fn mailboxes(binary: &Path) -> Vec<Figure> {
 /// Each change is made on top of the ones before it.
 pub fn scale(binary: &Path) -> Vec<Figure> {
     let rig = Rig::start(binary);
-    let (chain, example, folder) = (rig.chain(), &rig.example, &rig.example.folder);
+    let chain = rig.chain();
+    let example = &rig.example;
+    let folder = &rig.example.folder;
     let stuck = meter_id(METERS - 1);
     example.billing.answer_with(move |call| {
         Response::new(if call.header("gridpost-queue-name") == stuck { 400 } else { 200 }, "")
@@ -89,7 +94,8 @@ pub fn scale(binary: &Path) -> Vec<Figure> {
         example.stack.apply(folder);
         rig.wave(&chain, 0..1, SMALL);
         let wave = |_| {
-            let (before, _) = (chain.cpu_ms(), rig.usage());
+            let before = chain.cpu_ms();
+            let _ = rig.usage();
             rig.wave(&chain, 0..count, SMALL);
             ((chain.cpu_ms() - before) / count as f64, rig.usage().calls.values().sum::<usize>() as f64 / count as f64)
         };

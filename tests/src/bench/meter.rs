@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use gridpost_support::server::{Request, Response};
 use serde_json::{Value, json};
-
-use crate::server::{Request, Response};
 
 #[derive(Debug, Default, Clone)]
 pub struct Usage {
@@ -62,7 +61,8 @@ impl Meter {
                 }
             }
             "BatchGetItem" => {
-                let (asked, answer) = (parse(&request.body), parse(&response.body));
+                let asked = parse(&request.body);
+                let answer = parse(&response.body);
                 for (table, wanted) in asked["RequestItems"].as_object().unwrap() {
                     let found = list(&answer["Responses"][table]);
                     let missing = (list(&wanted["Keys"]).len() - found.len()) as f64;
@@ -80,7 +80,8 @@ impl Meter {
 
     /// A write whose condition fails is billed too.
     fn write(&mut self, action: &Value, factor: f64, is_done: bool) {
-        let (new, keys) = (&action["Item"], action.get("Key").unwrap_or(&action["Item"]));
+        let new = &action["Item"];
+        let keys = action.get("Key").unwrap_or(&action["Item"]);
         let key = format!("{}{}", keys["pk"]["S"], keys["sk"]["S"]);
         let old = self.items.get(&key).cloned().unwrap_or_default();
         self.usage.table_writes += factor * units(size(&old).max(size(new)), 1024);

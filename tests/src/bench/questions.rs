@@ -12,7 +12,8 @@ pub fn run(_: &Path) -> Vec<Figure> {
     let [one_day, ten_days] = items_read(POINTS);
     let names = ["a search by key", "one by datasource, for a day", "`missing` of 20,000 points"];
     let figures = |index: usize| {
-        let (before, after) = (one_day[index] as f64, ten_days[index] as f64);
+        let before = one_day[index] as f64;
+        let after = ten_days[index] as f64;
         [
             Figure::new(format!("Items read by {}", names[index]), [before]),
             Figure::new("  with ten times the history", [after]).at_most(before),

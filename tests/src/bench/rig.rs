@@ -8,15 +8,15 @@ use std::sync::{Arc, Mutex};
 use aws_sdk_sqs::types::DeleteMessageBatchRequestEntry;
 use gridpost_aws::Resources;
 use gridpost_domain::MessageId;
-use gridpost_pipeline::ports::Queue;
+use gridpost_ledger::Queue;
+use gridpost_support::documents::measurements;
+use gridpost_support::proxy;
+use gridpost_support::server::{RUNTIME, Response, Server};
 use serde_json::{Value, json};
 
 use super::function::Function;
 use super::meter::{Meter, Usage};
-use crate::documents::measurements;
 use crate::example::Example;
-use crate::proxy;
-use crate::server::{RUNTIME, Response, Server};
 use crate::stack::sdk_for;
 
 pub const SMALL: usize = 40_000;
@@ -53,7 +53,8 @@ pub fn meter_id(number: usize) -> String {
 /// A series of just under this many bytes.
 fn of_size(bytes: usize, meter: &str) -> String {
     let make = |points| measurements(&uuid::Uuid::new_v4().to_string(), meter, points);
-    let (empty, guess) = (make(0).len(), bytes / 300);
+    let empty = make(0).len();
+    let guess = bytes / 300;
     make(guess * (bytes - empty) / (make(guess).len() - empty))
 }
 
@@ -70,7 +71,8 @@ impl Rig {
             .write("datasources/enrx_org_004.csv", (0..METERS).map(|it| meter_id(it) + "\n").collect::<String>());
         let meter = Arc::<Mutex<Meter>>::default();
         let helpers = Arc::<Mutex<Vec<Function>>>::default();
-        let (counting, idle) = (meter.clone(), helpers.clone());
+        let counting = meter.clone();
+        let idle = helpers.clone();
         let metered = proxy::start(&example.stack.environment["AWS_ENDPOINT_URL"], move |request, pass_on| {
             if request.path.ends_with("/invocations") {
                 let helper = idle.lock().unwrap().pop().unwrap();
@@ -154,7 +156,8 @@ impl Rig {
         let url = self.resources.queue_url(queue);
         let messages = RUNTIME.block_on(self.sqs.receive_message().queue_url(&url).max_number_of_messages(10).send());
         let messages = messages.unwrap().messages.filter(|messages| !messages.is_empty())?;
-        let (mut delete, mut records) = (self.sqs.delete_message_batch().queue_url(&url), Vec::new());
+        let mut delete = self.sqs.delete_message_batch().queue_url(&url);
+        let mut records = Vec::new();
         for message in messages {
             let entry = DeleteMessageBatchRequestEntry::builder().set_id(message.message_id.clone());
             delete = delete.entries(entry.set_receipt_handle(message.receipt_handle.clone()).build().unwrap());
@@ -186,7 +189,8 @@ impl Rig {
     /// Carries these messages, and checks that each was delivered and acknowledged.
     pub fn wave(&self, chain: &Chain, meters: impl IntoIterator<Item = usize>, bytes: usize) {
         let done = || [self.example.billing.accepted().len(), self.example.hub.acknowledgements().len()];
-        let (before, count) = (done(), self.post(meters, bytes).len());
+        let before = done();
+        let count = self.post(meters, bytes).len();
         self.carry(chain);
         assert_eq!(done(), before.map(|earlier| earlier + count));
     }

@@ -4,13 +4,14 @@ use std::fmt::Write;
 use std::path::Path;
 use std::time::Instant;
 
-use gridpost_pipeline::ports::Queue;
+use gridpost_ledger::Queue;
+use gridpost_support::suppliers::{CONFIG_SET, SCHEDULES, bundle_of, period, series};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::Figure;
 use super::rig::{Rig, meter_id};
-use crate::suppliers::{self, CONFIG_SET, SCHEDULES, bundle_of, period, series};
+use crate::suppliers;
 
 const SERIES: usize = 1500;
 /// Quarter hours. With these, 1,500 series are about 50 MB.
@@ -21,10 +22,12 @@ const SECONDS: f64 = 40.0;
 
 /// Every hundredth point changes hands in the middle of its series.
 fn give_out(rig: &Rig, owners: usize) {
-    let (folder, names) = (&rig.example.folder, Vec::from_iter((0..owners).map(|number| format!("owner_{number}"))));
+    let folder = &rig.example.folder;
+    let names = Vec::from_iter((0..owners).map(|number| format!("owner_{number}")));
     let mut files = vec!["datasource_id,valid_from,valid_to\n".to_owned(); owners];
     for number in 0..SERIES {
-        let (id, switch) = (meter_id(SERIES + number), if number % 100 == 0 { "2026-03-01" } else { "" });
+        let id = meter_id(SERIES + number);
+        let switch = if number % 100 == 0 { "2026-03-01" } else { "" };
         writeln!(files[number % owners], "{id},,{switch}").unwrap();
         if !switch.is_empty() {
             writeln!(files[(number + 1) % owners], "{id},{switch},").unwrap();
@@ -50,8 +53,11 @@ fn bundle(count: usize) -> String {
 }
 
 pub fn run(binary: &Path) -> Vec<Figure> {
-    let (rig, mut figures) = (Rig::start(binary), Vec::new());
-    let (hub, folder, stack) = (suppliers::join(&rig.example), &rig.example.folder, &rig.example.stack);
+    let rig = Rig::start(binary);
+    let mut figures = Vec::new();
+    let hub = suppliers::join(&rig.example);
+    let folder = &rig.example.folder;
+    let stack = &rig.example.stack;
     folder.remove_rules();
     folder.remove_questions();
     hub.state().get_removes = true;
@@ -72,7 +78,9 @@ pub fn run(binary: &Path) -> Vec<Figure> {
         let document = bundle(count);
         hub.post(name, &document);
         rig.invoke(&rig.function("poll"), &json!({ "force": true }));
-        let (splitter, worker, started) = (rig.function("process"), rig.function("process"), Instant::now());
+        let splitter = rig.function("process");
+        let worker = rig.function("process");
+        let started = Instant::now();
         splitter.invoke(&rig.receive(&Queue::Inbound).unwrap());
         let seconds = started.elapsed().as_secs_f64();
         while let Some(event) = rig.receive(&Queue::Inbound) {

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Parser;
+use gridpost_simulation::between;
 use gridpost_tests::bench::PARTS;
-use gridpost_tests::hub::between;
 
 #[derive(Parser)]
 struct Arguments {

@@ -5,11 +5,11 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Duration;
 
+use gridpost_support::project_root;
+use gridpost_support::server::RUNTIME;
 use gridpost_tests::containers::InContainers;
 use gridpost_tests::events::carry_through;
 use gridpost_tests::example::Example;
-use gridpost_tests::project_root;
-use gridpost_tests::server::RUNTIME;
 
 fn main() -> std::io::Result<ExitCode> {
     let mode = std::env::args().nth(1);

@@ -1,9 +1,11 @@
 //! `make demo`. With `--stay`, it opens the console and runs until it is interrupted.
 
+use gridpost_support::hub::SampleHub;
+use gridpost_support::process::Running;
+use gridpost_support::sending::account;
+use gridpost_support::server::RUNTIME;
+use gridpost_support::suppliers::{SUPPLIERS, bundle};
 use gridpost_tests::example::{Example, MESSAGES};
-use gridpost_tests::hub::SampleHub;
-use gridpost_tests::server::RUNTIME;
-use gridpost_tests::stack::Running;
 use gridpost_tests::{sending, suppliers};
 use serde_json::Value;
 
@@ -33,14 +35,14 @@ fn outcome(message: &Value) -> String {
 /// Its hub must outlive a demo that stays.
 fn split_a_bundle(example: &Example) -> SampleHub {
     let hub = suppliers::join(example);
-    hub.post("bundle", &suppliers::bundle());
+    hub.post("bundle", &bundle());
     println!("\nA service provider's mailbox holds one bundle for three suppliers (examples/suppliers).");
     println!("One point goes from sup_a to sup_c on 1 March, in the middle of its series.\n");
     example.stack.apply(&example.folder);
     example.stack.run(&["poll", "--schedule", "bundles"]).expect(0);
     suppliers::verify(example, &hub);
     println!("{:<10}{:<20}{:<22}{:<22}READINGS", "GOT BY", "POINT", "FROM", "UNTIL");
-    for supplier in suppliers::SUPPLIERS {
+    for supplier in SUPPLIERS {
         suppliers::received_by(example, supplier).iter().for_each(|line| println!("{supplier:<10}{line}"));
     }
     println!("The bundle itself stays with the provider, who acknowledged it once.");
@@ -52,7 +54,7 @@ fn send_a_document(example: &Example) -> SampleHub {
     println!("\nA balancing service provider sends a signed document to the hub (examples/sending).");
     example.stack.apply(&example.folder);
     println!("\n$ gridpost submit --namespace bsp examples/sending/account.xml");
-    let id = sending::submit(&example.stack, "bsp", &sending::account(), &[]);
+    let id = example.stack.submit_as("bsp", &account(), &[]);
     assert_eq!(sending::follow(&example.stack, &id)["answer"], "accepted");
     println!(
         "$ gridpost poll\n$ gridpost show {id}\n{}",

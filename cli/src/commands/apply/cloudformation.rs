@@ -7,7 +7,7 @@ use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use aws_sdk_cloudformation::types::Capability;
 use gridpost_aws::describe;
 use gridpost_domain::sha256_hex;
-use gridpost_pipeline::ports::Blob;
+use gridpost_runtime::ports::Blob;
 use serde_json::{Value, json};
 
 use super::grants::Account;
@@ -18,7 +18,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(45 * 60);
 
 /// The stack's status once nothing is in progress, or `None` if it does not exist.
 async fn settled(sdk: &SdkConfig, name: &str) -> Result<Option<String>> {
-    let (started, mut pause, mut said_at) = (Instant::now(), Duration::from_millis(100), Duration::ZERO);
+    let started = Instant::now();
+    let mut pause = Duration::from_millis(100);
+    let mut said_at = Duration::ZERO;
     loop {
         let Some(stack) = describe_stack(sdk, name).await? else { return Ok(None) };
         let status = stack.stack_status().map_or("", |status| status.as_str()).to_owned();
@@ -107,7 +109,8 @@ pub(super) async fn deploy_stack(stack: &Stack, name: &str, deployed: Option<&Va
 
 async fn upload(stack: &Stack, template: String) -> Result<String> {
     let digest = sha256_hex(template.as_bytes());
-    let (bucket, key) = (&stack.resources.data_bucket, format!("config/stacks/{digest}.json"));
+    let bucket = &stack.resources.data_bucket;
+    let key = format!("config/stacks/{digest}.json");
     stack.services.data.create(&key, Blob::new(template, "application/json")).await?;
     Ok(match stack.sdk.endpoint_url() {
         Some(endpoint) => format!("{}/{bucket}/{key}", endpoint.trim_end_matches('/')),

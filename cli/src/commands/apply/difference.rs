@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
-use gridpost_config::{Compiled, Config, Format, Receiver, Route, decode_text};
-use gridpost_domain::{NamespaceId, sha256_hex};
-use gridpost_pipeline::datasources::Changes;
+use gridpost_config::{Compiled, Config, Format, Receiver, Route};
+use gridpost_domain::{DatasourceId, NamespaceId, decode_text, sha256_hex};
+use gridpost_runtime::datasources::Changes;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use crate::output::diff;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum ChangeKind {
     Added,
     Removed,
     Changed,
@@ -23,7 +23,7 @@ pub enum Kind {
 
 #[derive(Debug, Serialize)]
 pub struct Change {
-    change: Kind,
+    change: ChangeKind,
     what: String,
     /// Of a file, in the unified format.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,7 +31,7 @@ pub struct Change {
 }
 
 impl Change {
-    pub fn new(change: Kind, what: String) -> Self {
+    pub fn new(change: ChangeKind, what: String) -> Self {
         Self { change, what, diff: None }
     }
 }
@@ -39,32 +39,34 @@ impl Change {
 impl fmt::Display for Change {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sign = match self.change {
-            Kind::Added => '+',
-            Kind::Removed => '-',
-            Kind::Changed => '~',
+            ChangeKind::Added => '+',
+            ChangeKind::Removed => '-',
+            ChangeKind::Changed => '~',
         };
         write!(formatter, "{sign} {}", self.what)
     }
 }
 
 pub(super) fn between(old: &Config, new: &Config) -> Vec<Change> {
-    let (before, after) = (parts_of(old), parts_of(new));
+    let before = parts_of(old);
+    let after = parts_of(new);
     let mut changes = Vec::new();
     for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
         match (before.get(name), after.get(name)) {
             (Some(before), Some(after)) => compare(name, "", before, after, &mut changes),
-            (None, _) => changes.push(Change::new(Kind::Added, name.clone())),
-            (_, None) => changes.push(Change::new(Kind::Removed, name.clone())),
+            (None, _) => changes.push(Change::new(ChangeKind::Added, name.clone())),
+            (_, None) => changes.push(Change::new(ChangeKind::Removed, name.clone())),
         }
     }
     for id in old.namespaces.keys().chain(new.namespaces.keys()).collect::<BTreeSet<_>>() {
         let routes = |config: &Config| -> Vec<String> {
             config.namespaces.get(id).iter().flat_map(|it| &it.routes).map(|route| describe_route(id, route)).collect()
         };
-        let (before, after) = (routes(old), routes(new));
+        let before = routes(old);
+        let after = routes(new);
         let differences = of_sets(&before.iter().cloned().collect(), &after.iter().cloned().collect());
         if differences.is_empty() && before != after {
-            changes.push(Change::new(Kind::Changed, format!("the order of the routes of {id}")));
+            changes.push(Change::new(ChangeKind::Changed, format!("the order of the routes of {id}")));
         }
         changes.extend(differences);
     }
@@ -74,15 +76,18 @@ pub(super) fn between(old: &Config, new: &Config) -> Vec<Change> {
 /// As an `apply` would put it, and then line by line. A version of release 1 has no files, and so no datasources.
 pub fn of_versions(old: &Compiled, new: &Compiled) -> Vec<Change> {
     let mut changes = between(&old.config, &new.config);
-    let (before, after) = (&old.source.files, &new.source.files);
+    let before = &old.source.files;
+    let after = &new.source.files;
     if before.is_empty() && !old.config.namespaces.is_empty() || after.is_empty() {
         return changes;
     }
-    let of_namespace = |(namespace, ids): (&NamespaceId, &BTreeSet<String>)| {
-        let (none, mut changes) = (BTreeSet::new(), Changes::default());
+    let of_namespace = |(namespace, ids): (&NamespaceId, &BTreeSet<DatasourceId>)| {
+        let none = BTreeSet::new();
+        let mut changes = Changes::default();
         let earlier = old.datasources.get(namespace).unwrap_or(&none);
-        let dates = |it: &Compiled, id: &String| it.dates.get(namespace)?.get(id).cloned();
-        (changes.added, changes.removed) = (Vec::from_iter(ids - earlier), Vec::from_iter(earlier - ids));
+        let dates = |it: &Compiled, id: &DatasourceId| it.dates.get(namespace)?.get(id).cloned();
+        changes.added = Vec::from_iter(ids - earlier);
+        changes.removed = Vec::from_iter(earlier - ids);
         changes.redated = ids.intersection(earlier).filter(|id| dates(old, id) != dates(new, id)).cloned().collect();
         (namespace.clone(), changes)
     };
@@ -92,10 +97,10 @@ pub fn of_versions(old: &Compiled, new: &Compiled) -> Vec<Change> {
         let (kind, diff) = match texts {
             [Some(old), Some(new)] if old == new => continue,
             [Some(old), Some(new)] => {
-                (Kind::Changed, Some(diff((&format!("a/{path}"), &old), (&format!("b/{path}"), &new))))
+                (ChangeKind::Changed, Some(diff((&format!("a/{path}"), &old), (&format!("b/{path}"), &new))))
             }
-            [None, _] => (Kind::Added, None),
-            [_, None] => (Kind::Removed, None),
+            [None, _] => (ChangeKind::Added, None),
+            [_, None] => (ChangeKind::Removed, None),
         };
         changes.push(Change { diff, ..Change::new(kind, format!("the file {path}")) });
     }
@@ -105,9 +110,14 @@ pub fn of_versions(old: &Compiled, new: &Compiled) -> Vec<Change> {
 pub(super) fn of_datasources(all: &BTreeMap<NamespaceId, Changes>) -> Vec<Change> {
     let mut changes = Vec::new();
     for (namespace, Changes { added, removed, redated, .. }) in all {
-        let kinds = [(Kind::Added, added, ""), (Kind::Removed, removed, ""), (Kind::Changed, redated, "the dates of ")];
+        let kinds = [
+            (ChangeKind::Added, added, ""),
+            (ChangeKind::Removed, removed, ""),
+            (ChangeKind::Changed, redated, "the dates of "),
+        ];
         for (kind, ids, aspect) in kinds.into_iter().filter(|(_, ids, _)| !ids.is_empty()) {
-            let (shown, more) = (ids[..ids.len().min(3)].join(", "), if ids.len() > 3 { ", …" } else { "" });
+            let shown = ids[..ids.len().min(3)].join(", ");
+            let more = if ids.len() > 3 { ", …" } else { "" };
             changes
                 .push(Change::new(kind, format!("{aspect}{} datasource(s) of {namespace}: {shown}{more}", ids.len())));
         }
@@ -128,8 +138,8 @@ pub(super) fn of_submitters(old: &BTreeSet<&str>, new: &BTreeSet<&str>) -> Vec<C
 }
 
 fn of_sets(old: &BTreeSet<String>, new: &BTreeSet<String>) -> Vec<Change> {
-    let removed = old.difference(new).map(|what| Change::new(Kind::Removed, what.clone()));
-    removed.chain(new.difference(old).map(|what| Change::new(Kind::Added, what.clone()))).collect()
+    let removed = old.difference(new).map(|what| Change::new(ChangeKind::Removed, what.clone()));
+    removed.chain(new.difference(old).map(|what| Change::new(ChangeKind::Added, what.clone()))).collect()
 }
 
 fn describe_route(namespace: &NamespaceId, route: &Route) -> String {
@@ -186,9 +196,11 @@ fn compare(name: &str, path: &str, before: &Value, after: &Value, changes: &mut 
                 compare(name, &format!("{path}[{index}]"), &before[index], &after[index], changes);
             }
         }
-        (Value::Null, _) if is_group(after) => changes.push(Change::new(Kind::Added, subject)),
-        (_, Value::Null) if is_group(before) => changes.push(Change::new(Kind::Removed, subject)),
-        _ => changes.push(Change::new(Kind::Changed, format!("{subject}: {} -> {}", shown(before), shown(after)))),
+        (Value::Null, _) if is_group(after) => changes.push(Change::new(ChangeKind::Added, subject)),
+        (_, Value::Null) if is_group(before) => changes.push(Change::new(ChangeKind::Removed, subject)),
+        _ => {
+            changes.push(Change::new(ChangeKind::Changed, format!("{subject}: {} -> {}", shown(before), shown(after))))
+        }
     }
 }
 

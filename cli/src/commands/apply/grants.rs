@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use gridpost_config::{Auth, AwsAccess, BucketTarget, Channel, Config, Format, IdentityRef, SecretRef, Trust};
-use gridpost_pipeline::keys;
+use gridpost_config::{AwsAccess, BucketTarget, Channel, Config, Format, IdentityRef, SecretRef, Trust};
+use gridpost_ledger::keys;
 
 use crate::stack::Stack;
 
@@ -37,8 +37,9 @@ pub(super) struct Grant {
 
 pub(super) fn hub_secrets(config: &Config) -> impl Iterator<Item = &SecretRef> {
     let identities = config.namespaces.values().flat_map(|it| it.client_identity.iter().chain(&it.signing_identity));
-    let trust = config.connections.values().flat_map(|it| it.ca.iter().chain(&it.trusted_signers));
-    let tokens = config.connections.values().flat_map(|it| &it.auth).map(Auth::secret);
+    let trust = config.connections.values().flat_map(|it| it.ca.iter().chain(it.trusted_signers()));
+    let tokens =
+        config.connections.values().filter_map(|it| it.protocol.datahub()).map(|datahub| datahub.auth.secret());
     identities.flat_map(IdentityRef::secrets).chain(trust.filter_map(Trust::secret)).chain(tokens)
 }
 
@@ -83,10 +84,12 @@ pub(super) fn needed_by(stack: &Stack, config: &Config) -> BTreeSet<Grant> {
     for secret in hub_secrets(config).filter(|secret| matches!(secret, SecretRef::External(_))) {
         grants.secret(Grantee::HubCallers, secret);
     }
-    for secret in config.connections.values().flat_map(|it| &it.trusted_signers).filter_map(Trust::secret) {
+    for secret in config.connections.values().flat_map(|it| it.trusted_signers()).filter_map(Trust::secret) {
         grants.secret(Grantee::Verifier, secret);
     }
-    receiver_secrets(config).for_each(|secret| grants.secret(Grantee::Senders, secret));
+    for secret in receiver_secrets(config) {
+        grants.secret(Grantee::Senders, secret);
+    }
     for interface in config.receivers.values().flat_map(|it| it.interfaces.values()) {
         let own =
             |prefix| format!("arn:{}:s3:::{}/{prefix}*", Account::of(stack).partition, stack.resources.data_bucket);
@@ -104,7 +107,9 @@ pub(super) fn needed_by(stack: &Stack, config: &Config) -> BTreeSet<Grant> {
                 let region = target.access.region.as_deref().unwrap_or(grants.account.region);
                 let queue = Account { region, id: &target.account, ..grants.account }.arn("sqs", &target.name);
                 grants.target(&target.access, &["sqs:SendMessage", "sqs:GetQueueUrl"], &queue);
-                target.large_bodies.iter().for_each(|bucket| grants.bucket(bucket, false));
+                if let Some(bucket) = &target.large_bodies {
+                    grants.bucket(bucket, false);
+                }
             }
             Channel::Hub(_) => {
                 grants.add(sender, "s3:GetObject", &own(keys::RECORDS));
@@ -114,7 +119,7 @@ pub(super) fn needed_by(stack: &Stack, config: &Config) -> BTreeSet<Grant> {
                 grants.add(sender, "sqs:SendMessage*", &queue("receiver-*"));
                 grants.add(Grantee::Senders, "sqs:SendMessage*", &queue("acknowledgements.fifo"));
             }
-            Channel::Http(_) | Channel::Soap { .. } | Channel::Sftp(_) => {}
+            Channel::Http(_) | Channel::Soap(_) | Channel::Sftp(_) => {}
         }
     }
     grants.all
@@ -157,7 +162,9 @@ impl Grants<'_> {
         if let Some(role) = &access.role_arn {
             return self.add(Grantee::Senders, "sts:AssumeRole", role);
         }
-        actions.iter().for_each(|action| self.add(Grantee::Senders, action, resource));
+        for action in actions {
+            self.add(Grantee::Senders, action, resource);
+        }
         if let Some(key) = &access.kms_key_arn {
             self.add(Grantee::Senders, "kms:GenerateDataKey", key);
             self.add(Grantee::Senders, "kms:Decrypt", key);

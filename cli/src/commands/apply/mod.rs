@@ -14,26 +14,35 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use gridpost_aws::SecretStore;
 use gridpost_config::{Compiled, Config, Purpose, SecretRef};
-use gridpost_pipeline::operator::{Publication, Remark};
+use gridpost_operator::migration::{adopt_files, is_due};
+use gridpost_operator::{Publication, Remark};
 use gridpost_pipeline::sweep::wake_receivers;
 use secrecy::ExposeSecret;
-use serde_json::json;
 
-use self::difference::{Change, Kind};
+use self::difference::{Change, ChangeKind};
 use super::check;
 use crate::arguments::{FolderArguments, Global, PublishArguments};
+use crate::exit::{Exit, Misuse};
+use crate::lines::AppliedLine;
 use crate::output::{Output, Progress};
 use crate::stack::Stack;
-use crate::{Misuse, Verdict};
 
 pub async fn run(
     out: &Output,
     global: &Global,
     folder: &FolderArguments,
     arguments: &PublishArguments,
-) -> Result<Verdict> {
+) -> Result<Exit> {
     let purpose = if arguments.dry_run { Purpose::Check } else { Purpose::Apply };
-    let compiled = check::load(out, &folder.dir, folder.environment.name.as_deref(), purpose)?;
+    let compiled = match check::load(out, &folder.dir, folder.environment.name.as_deref(), purpose) {
+        Ok(compiled) => compiled,
+        Err(refusal) => {
+            if !arguments.dry_run {
+                migrate_anyway(global).await;
+            }
+            return Err(refusal);
+        }
+    };
     check::report(out, &compiled.warnings);
     if let Some((environment, stack)) = compiled.source.environment.as_ref().zip(compiled.source.stack.as_ref())
         && *stack != global.stack
@@ -46,16 +55,25 @@ pub async fn run(
     publish(out, &Stack::connect(global).await?, &compiled, arguments, None).await
 }
 
+/// Messages may be waiting for the migration, and need not wait for a folder to be corrected too.
+async fn migrate_anyway(global: &Global) {
+    let migrate = async {
+        let stack = Stack::connect(global).await?;
+        if is_due(stack.store()).await? { stack.with_apply_lock(async |_| Ok(())).await } else { Ok(()) }
+    };
+    if let Err(error) = migrate.await {
+        eprintln!("gridpost: warning: could not see whether the stack needs migrating: {error:#}");
+    }
+}
+
 pub async fn publish(
     out: &Output,
     stack: &Stack,
     compiled: &Compiled,
     arguments: &PublishArguments,
     rollback_of: Option<u64>,
-) -> Result<Verdict> {
-    objections::refuse_own_resources(stack, &compiled.config)?;
-    objections::refuse_short_retention(stack)?;
-    let apply = async |token| apply(out, stack, compiled, (arguments, rollback_of), token).await;
+) -> Result<Exit> {
+    let apply = async |token| apply(out, stack, compiled, arguments, rollback_of, token).await;
     if arguments.dry_run { apply(0).await } else { stack.with_apply_lock(apply).await }
 }
 
@@ -63,11 +81,15 @@ async fn apply(
     out: &Output,
     stack: &Stack,
     compiled: &Compiled,
-    (arguments, rollback_of): (&PublishArguments, Option<u64>),
+    arguments: &PublishArguments,
+    rollback_of: Option<u64>,
     token: u64,
-) -> Result<Verdict> {
+) -> Result<Exit> {
+    objections::refuse_own_resources(stack, &compiled.config)?;
+    objections::refuse_short_retention(stack)?;
     let publication = Publication::plan(&stack.services, compiled).await?;
-    let (old, new) = (&publication.current.config, &compiled.config);
+    let old = &publication.current.config;
+    let new = &compiled.config;
     let secrets = SecretStore::new(&stack.sdk, &stack.resources.stack);
     let mut changes = difference::between(old, new);
     changes.extend(difference::of_datasources(&publication.datasources));
@@ -82,7 +104,7 @@ async fn apply(
     for (name, value) in compiled.secrets.iter().filter(|(_, value)| !value.expose_secret().is_empty()) {
         let secret = SecretRef::Managed(name.clone());
         if !secrets.holds(&secret, value).await {
-            let kind = if managed_secrets(old).contains(&secret) { Kind::Changed } else { Kind::Added };
+            let kind = if managed_secrets(old).contains(&secret) { ChangeKind::Changed } else { ChangeKind::Added };
             changes.push(Change::new(kind, format!("secret {}", secrets.name_of(&secret))));
             changed_secrets.push((secret, value));
         }
@@ -100,11 +122,12 @@ async fn apply(
     for warning in quotas::warnings(stack, new).await {
         eprintln!("gridpost: warning: {warning}");
     }
-    let (is_changed, current_version) = (!changes.is_empty() || old != new, publication.current.version);
+    let is_changed = !changes.is_empty() || old != new;
+    let current_version = publication.current.version;
     if arguments.dry_run {
         out.say(if is_changed { "Nothing was changed, because this is a dry run." } else { "No changes." });
-        out.json(&json!({ "applied": false, "changes": changes.len(), "version": current_version }));
-        return Ok(Verdict::good_if(!(is_changed && arguments.exit_code)));
+        out.json(&AppliedLine { applied: false, changes: changes.len(), version: current_version });
+        return Ok(Exit::good_if(!(is_changed && arguments.exit_code)));
     }
     let message = arguments.message.clone().filter(|it| !it.is_empty());
     let message = message.or(rollback_of.map(|version| format!("Rollback to version {version}")));
@@ -123,9 +146,9 @@ async fn apply(
         for secret in retired {
             secrets.is_kept(secret, true).await?;
         }
-        version = publication.switch_with(token, &remark).await?;
+        version = publication.switch(token, &remark).await?;
     } else {
-        publication.upgrade(token).await?;
+        adopt_files(&stack.services, token, version, &compiled.source).await?;
     }
     if let Err(error) = tidy_up(stack, &secrets, old, new).await {
         eprintln!(
@@ -133,8 +156,8 @@ async fn apply(
         );
     }
     out.say(if is_changed { format!("Published configuration {version}.") } else { "No changes.".to_owned() });
-    out.json(&json!({ "applied": is_changed, "changes": changes.len(), "version": version }));
-    Ok(Verdict::Good)
+    out.json(&AppliedLine { applied: is_changed, changes: changes.len(), version });
+    Ok(Exit::Good)
 }
 
 async fn tidy_up(stack: &Stack, secrets: &SecretStore, old: &Config, new: &Config) -> Result<()> {

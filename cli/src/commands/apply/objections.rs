@@ -3,12 +3,12 @@
 use anyhow::{Result, bail};
 use gridpost_aws::SecretStore;
 use gridpost_config::{Channel, Config, SecretRef};
-use gridpost_domain::{ConnectionId, MessageTypeName, NamespaceId, Qos, Rules};
-use gridpost_pipeline::ledger::AckJob;
-use gridpost_pipeline::operator::{Filter, search};
-use gridpost_pipeline::poll::waiting_to_be_fetched;
+use gridpost_domain::{ConnectionId, LedgerConfig, MessageTypeName, NamespaceId, Qos};
+use gridpost_hub::waiting_to_be_fetched;
+use gridpost_ledger::acknowledgement_settings;
+use gridpost_operator::{Filter, search};
 
-use crate::Misuse;
+use crate::exit::Misuse;
 use crate::stack::Stack;
 
 /// A receiver that pointed at gridpost's own storage could forge records or audit items, or be handed a hub key.
@@ -88,9 +88,7 @@ pub(super) async fn refuse_harmful_removals(
 ) -> Result<()> {
     for (id, connection) in old.connections.iter().filter(|(id, _)| !new.connections.contains_key(*id)) {
         let mut added = new.connections.iter().filter(|(id, _)| !old.connections.contains_key(*id));
-        if let Some((twin, _)) =
-            added.find(|(_, other)| other.mailbox() == connection.mailbox()).filter(|_| !allow_rename)
-        {
+        if !allow_rename && let Some((twin, _)) = added.find(|(_, other)| other.mailbox() == connection.mailbox()) {
             bail!(Misuse(format!(
                 "connection `{twin}` looks like `{id}` renamed, which would give everything that the hub still lists a new id \
                  and deliver it again; keep the old name, or pass --allow-renamed-connection"
@@ -112,10 +110,13 @@ pub(super) async fn refuse_harmful_removals(
         if kept.is_some() && !receiver.interfaces.keys().any(is_removed) {
             continue;
         }
-        let (filter, mut unfinished) =
-            (Filter { receiver: Some(id.clone()), only_open: true, ..Filter::default() }, Vec::new());
+        let filter = Filter { receiver: Some(id.clone()), only_open: true, ..Filter::default() };
+        let mut unfinished = Vec::new();
         search(&stack.services, &filter, |page| {
-            let open = page.into_iter().filter(|message| !message.state.is_final()).filter_map(|message| message.pair);
+            let open = page
+                .into_iter()
+                .filter(|message| !message.state().is_final())
+                .filter_map(|message| message.pair().cloned());
             unfinished.extend(open.filter(|pair| is_removed(&pair.interface)));
         })
         .await?;
@@ -132,8 +133,10 @@ pub(super) async fn refuse_harmful_removals(
 
 async fn refuse_removing_busy_namespaces(stack: &Stack, old: &Config, new: &Config) -> Result<()> {
     for id in old.namespaces.keys().filter(|id| !new.namespaces.contains_key(*id)) {
-        let (filter, mut count) = (Filter { namespace: Some(id.clone()), only_open: true, ..Filter::default() }, 0);
-        search(&stack.services, &filter, |page| count += page.iter().filter(|it| !it.state.is_final()).count()).await?;
+        let filter = Filter { namespace: Some(id.clone()), only_open: true, ..Filter::default() };
+        let mut count = 0;
+        search(&stack.services, &filter, |page| count += page.iter().filter(|it| !it.state().is_final()).count())
+            .await?;
         if count > 0 {
             bail!(Misuse(format!(
                 "namespace `{id}` has {count} unfinished message(s), so it cannot be removed yet; let them finish, \
@@ -155,8 +158,9 @@ async fn refuse_ending_split_early(stack: &Stack, old: &Config, new: &Config) ->
     }
     let mut count = 0;
     search(&stack.services, &Filter { only_open: true, ..Filter::default() }, |page| {
-        for message in page.iter().filter(|it| it.qos == Qos::ExactlyOnceInOrder && it.pair.is_none()) {
-            count += usize::from(message.place.is_some() && stops_splitting(&message.polled.0, &message.message_type));
+        for message in page.iter().filter(|it| it.qos() == Qos::ExactlyOnceInOrder && it.pair().is_none()) {
+            count +=
+                usize::from(message.place().is_some() && stops_splitting(&message.polled().0, message.message_type()));
         }
     })
     .await?;
@@ -180,14 +184,15 @@ async fn refuse_stranding(stack: &Stack, old: &Config, new: &Config) -> Result<(
     if !changes_answers && !old.connections.keys().any(is_removed) {
         return Ok(());
     }
-    let (mut unrouted, mut unanswered) = (Vec::new(), Vec::new());
+    let mut unrouted = Vec::new();
+    let mut unanswered = Vec::new();
     search(&stack.services, &Filter { only_open: true, ..Filter::default() }, |page| {
         for message in page {
             let Some(connection) = message.hub().map(|hub| &hub.connection) else { continue };
-            let answers = |config| AckJob::settings(config, &message, None).is_some();
-            if message.owes_ack && (is_removed(connection) || answers(old) && !answers(new)) {
+            let answers = |config| acknowledgement_settings(config, &message, None).is_some();
+            if message.owes_ack() && (is_removed(connection) || answers(old) && !answers(new)) {
                 unanswered.push(connection.clone());
-            } else if is_removed(connection) && !message.is_routed() && !message.state.is_final() {
+            } else if is_removed(connection) && !message.phase().is_routed() && !message.state().is_final() {
                 unrouted.push(connection.clone());
             }
         }

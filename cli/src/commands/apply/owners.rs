@@ -2,11 +2,11 @@
 
 use anyhow::{Result, bail};
 use gridpost_config::Config;
-use gridpost_pipeline::operator::Publication;
+use gridpost_operator::Publication;
 
-use super::difference::{Change, Kind};
-use crate::Misuse;
+use super::difference::{Change, ChangeKind};
 use crate::arguments::PublishArguments;
+use crate::exit::Misuse;
 
 /// A namespace may lose this many datasources at once, or a tenth of them if that is more.
 const USUAL_REMOVALS: usize = 50;
@@ -22,7 +22,7 @@ pub(super) fn left_without_file(publication: &Publication<'_>, new: &Config) -> 
                  to remove them, set `has_datasources = false`",
                 planned.held
             );
-            changes.push(Change::new(Kind::Changed, what));
+            changes.push(Change::new(ChangeKind::Changed, what));
         }
     }
     changes
@@ -34,7 +34,8 @@ pub(super) async fn refuse_harm(
     is_rollback: bool,
 ) -> Result<()> {
     for (namespace, changes) in publication.datasources.iter().filter(|(_, changes)| !changes.removed.is_empty()) {
-        let (count, held) = (changes.removed.len(), changes.held);
+        let count = changes.removed.len();
+        let held = changes.held;
         if is_rollback && !arguments.rewrite_owners {
             bail!(Misuse(format!(
                 "that version lacks {namespace}, which would lose its {count} datasource(s); nothing was changed. \

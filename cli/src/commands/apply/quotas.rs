@@ -1,7 +1,7 @@
 //! The account's quotas that a configuration can run into. They can be raised, so these are warnings.
 
 use gridpost_config::Config;
-use gridpost_pipeline::poll::helpers_for;
+use gridpost_hub::helpers_for;
 use serde_json::Value;
 
 use super::{grants, policies};

@@ -8,9 +8,9 @@ use gridpost_domain::digest_parts;
 use serde_json::{Map, Value, json};
 
 use super::cloudformation::{deploy_stack, ready_for_update};
-use super::grants::{self, Account, Grant};
-use super::policies;
-use crate::Misuse;
+use super::grants::{Account, Grant};
+use super::{grants, policies};
+use crate::exit::Misuse;
 use crate::stack::Stack;
 
 const MAX_RESOURCES: usize = 500;

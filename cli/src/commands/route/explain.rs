@@ -4,18 +4,21 @@ use std::path::Path;
 
 use anyhow::Result;
 use gridpost_config::{Compiled, Config};
-use gridpost_domain::{MessageId, NamespaceId, PlannedDelivery, RejectReason, printable_json, shorten};
-use gridpost_pipeline::record::Record;
+use gridpost_decide::record::Record;
+use gridpost_domain::{
+    DatasourceId, MessageId, NamespaceId, PlannedDelivery, RejectReason, printable, printable_json, shorten,
+};
+use gridpost_ledger::Placement;
 use serde::Serialize;
 
-use crate::offline::DryRun;
-use crate::output::{Output, or_dash, printable};
+use crate::offline::{DryRun, RunOutcome};
+use crate::output::{Output, or_dash};
 use crate::view::why_routed;
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct RouteLine<'a> {
     file: String,
-    outcome: &'a str,
+    outcome: RunOutcome,
     code: Option<&'a str>,
     detail: Option<&'a str>,
     reasons: Vec<RejectReason>,
@@ -23,12 +26,12 @@ struct Line<'a> {
     part_of: Option<MessageId>,
     message_type: Option<&'a str>,
     namespace_id: &'a NamespaceId,
-    datasources: &'a [String],
+    datasources: &'a [DatasourceId],
     record: Option<Record>,
     deliveries: &'a [PlannedDelivery],
 }
 
-impl<'a> Line<'a> {
+impl<'a> RouteLine<'a> {
     fn of(file: &Path, run: &'a DryRun, record: Option<Record>) -> Self {
         let DryRun { message, problem, deliveries, .. } = run;
         Self {
@@ -41,9 +44,9 @@ impl<'a> Line<'a> {
                 .or_else(|| run.plan.as_ref()?.rejection())
                 .map(|it| it.reasons)
                 .unwrap_or_default(),
-            message_id: message.id,
-            part_of: message.part_of,
-            message_type: run.is_typed.then(|| message.message_type.as_str()),
+            message_id: message.id(),
+            part_of: message.part_of(),
+            message_type: run.is_typed.then(|| message.message_type().as_str()),
             namespace_id: message.namespace(),
             datasources: &run.findings.datasources,
             record,
@@ -54,7 +57,7 @@ impl<'a> Line<'a> {
 
 /// One line for the run and its `parts`. It is written a part at a time, so that only that part's readings are held.
 pub(super) fn write_json(out: &Output, config: &Config, file: &Path, run: &DryRun) -> Result<()> {
-    let own = serde_json::to_string(&Line::of(file, run, run.whole_record(config)?))?;
+    let own = serde_json::to_string(&RouteLine::of(file, run, run.whole_record(config)?))?;
     out.bytes(printable_json(own.strip_suffix('}').unwrap_or(&own)).as_bytes());
     out.bytes(b",\"parts\":[");
     for (index, part) in run.parts.iter().enumerate() {
@@ -76,27 +79,31 @@ pub(super) fn explain(out: &Output, compiled: &Compiled, run: &DryRun, depth: us
     let fact = |name: &str, text: String| fact(out, depth, name, &text);
     if let Some(problem) = problem {
         fact("because", problem.to_string());
-        problem.reasons.iter().for_each(|reason| fact(&format!("reason {}", reason.code), reason.text.clone()));
+        for reason in &problem.reasons {
+            fact(&format!("reason {}", reason.code), reason.text.clone());
+        }
     }
     if run.is_typed {
-        let queue = message.queue_name.as_ref().map(|queue| format!(" on queue {queue}")).unwrap_or_default();
-        fact("type", format!("{}, {}{queue}", message.message_type, message.qos));
+        let queue = message.queue_name().map(|queue| format!(" on queue {queue}")).unwrap_or_default();
+        fact("type", format!("{}, {}{queue}", message.message_type(), message.qos()));
     }
     if !findings.datasources.is_empty() {
         fact("datasources", shorten(&findings.datasources.join(", "), 100));
-        let has_owners = message.hub().is_some() || message.part_of.is_some();
-        if !compiled.datasources.contains_key(&message.polled.0) && !has_owners {
-            fact("note", format!("there is no datasources/{}.csv, so offline it has none", message.polled.0));
+        let has_owners = message.hub().is_some() || message.part_of().is_some();
+        if !compiled.datasources.contains_key(&message.polled().0) && !has_owners {
+            fact("note", format!("there is no datasources/{}.csv, so offline it has none", message.polled().0));
         }
     }
-    if let Some((namespace, reason)) = &findings.resolved {
+    if let Placement::Resolved { namespace, reason } = &findings.placement {
         fact("namespace", format!("{}: {reason}", namespace.0));
     }
-    if let Some(version) = findings.identities.first().and_then(|identity| identity.edition.version) {
+    if let Some(version) = run.version {
         fact("version", format!("{version}; only a stack knows of copies and other versions"));
     }
     if let Some(record) = record {
-        record.fields.iter().for_each(|(name, value)| fact("field", format!("{name} = {}", or_dash(value.as_ref()))));
+        for (name, value) in &record.fields {
+            fact("field", format!("{name} = {}", or_dash(value.as_ref())));
+        }
         fact("readings", run.reading_count.to_string());
     }
     for delivery in deliveries {
@@ -107,7 +114,7 @@ pub(super) fn explain(out: &Output, compiled: &Compiled, run: &DryRun, depth: us
         fact("in no part", left_out.to_string());
     }
     for (index, part) in parts.iter().enumerate() {
-        fact(&format!("part {}", index + 1), part.outcome.to_owned());
+        fact(&format!("part {}", index + 1), part.outcome.to_string());
         explain(out, compiled, part, depth + 1);
     }
 }

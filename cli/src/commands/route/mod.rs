@@ -8,21 +8,21 @@ use std::rc::Rc;
 use anyhow::{Result, bail};
 use gridpost_config::Purpose;
 use gridpost_domain::shorten;
-use gridpost_pipeline::decide::Overrides;
+use gridpost_ledger::Overrides;
 
 use self::explain::{explain, fact, summary, write_json};
 use self::print::{chosen, print_acknowledgement, print_delivery};
 use super::check;
 use crate::arguments::{Printed, RouteArguments};
-use crate::offline::{Arrival, DryRun, Folder, Stamp, read_message};
+use crate::exit::{Exit, Misuse};
+use crate::offline::{DryRun, OfflineFolder, Stamp, WayIn, read_message};
 use crate::output::Output;
-use crate::{Misuse, Verdict};
 
-pub async fn run(out: &Output, arguments: &RouteArguments) -> Result<Verdict> {
+pub async fn run(out: &Output, arguments: &RouteArguments) -> Result<Exit> {
     let RouteArguments { config: dir, environment, namespace, fallback, schedule, .. } = arguments;
-    let folder = Folder::from(check::load(out, dir, environment.name.as_deref(), Purpose::Route)?);
+    let folder = OfflineFolder::from(check::load(out, dir, environment.name.as_deref(), Purpose::Route)?);
     let config = &folder.compiled.config;
-    let arrival = Arrival::of(config, namespace.as_ref(), fallback.as_ref(), schedule.as_ref())?;
+    let way_in = WayIn::of(config, namespace.as_ref(), fallback.as_ref(), schedule.as_ref())?;
     if let Some(missing) = arguments.files.iter().find(|file| !file.exists() || file.is_dir()) {
         bail!(Misuse(format!("there is no file {}", missing.display())));
     }
@@ -30,7 +30,7 @@ pub async fn run(out: &Output, arguments: &RouteArguments) -> Result<Verdict> {
     let mut is_good = true;
     for file in &arguments.files {
         let payload = Rc::new(read_message(file)?);
-        let run = folder.dry_run(arrival, overrides, payload.clone(), Stamp::now(&payload)).await?;
+        let run = folder.dry_run(way_in, overrides, payload.clone(), Stamp::now(&payload)).await?;
         if let Some(Printed::Delivery(pair)) = &arguments.print {
             for chosen in chosen(&run, arguments.part.as_deref(), file)? {
                 print_delivery(out, &folder, chosen, pair).await?;
@@ -52,22 +52,29 @@ pub async fn run(out: &Output, arguments: &RouteArguments) -> Result<Verdict> {
             compare_with_schedules(out, &folder, overrides, &run).await?;
         }
     }
-    Ok(Verdict::good_if(is_good))
+    Ok(Exit::good_if(is_good))
 }
 
-async fn compare_with_schedules(out: &Output, folder: &Folder, overrides: &Overrides, run: &DryRun) -> Result<()> {
+async fn compare_with_schedules(
+    out: &Output,
+    folder: &OfflineFolder,
+    overrides: &Overrides,
+    run: &DryRun,
+) -> Result<()> {
     let message = &run.message;
     for schedule in
-        folder.compiled.config.schedules.iter().filter(|it| it.message_types.contains(&message.message_type))
+        folder.compiled.config.schedules.iter().filter(|it| it.message_types.contains(message.message_type()))
     {
-        for entry in schedule.namespaces.iter().filter(|entry| entry.namespace == message.polled.0) {
-            if entry.fallback == message.fallback && entry.owners.is_empty() {
+        for entry in schedule.namespaces.iter().filter(|entry| entry.namespace == message.polled().0) {
+            if entry.fallback.as_ref() == message.fallback() && entry.owners.is_empty() {
                 continue;
             }
-            let (arrival, stamp) = (Arrival::Polled(schedule, entry), Stamp::now(&run.payload));
-            let other = summary(&folder.dry_run(arrival, overrides, run.payload.clone(), stamp).await?);
+            let way_in = WayIn::Polled(schedule, entry);
+            let stamp = Stamp::now(&run.payload);
+            let other = summary(&folder.dry_run(way_in, overrides, run.payload.clone(), stamp).await?);
             if other != summary(run) {
-                let (id, other) = (&schedule.id, shorten(&other, 120));
+                let id = &schedule.id;
+                let other = shorten(&other, 120);
                 fact(out, 1, "note", &format!("schedule {id} would decide otherwise ({other}); add --schedule {id}"));
             }
         }

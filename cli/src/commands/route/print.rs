@@ -7,18 +7,21 @@ use gridpost_config::Config;
 use gridpost_domain::{Pair, shorten};
 
 use super::explain::summary;
-use crate::Misuse;
-use crate::offline::{DryRun, Folder};
+use crate::exit::Misuse;
+use crate::lines::BodyLine;
+use crate::offline::{DryRun, OfflineFolder, RunOutcome};
 use crate::output::Output;
 
 pub(super) fn print_acknowledgement(out: &Output, config: &Config, run: &DryRun, file: &Path) -> Result<()> {
-    if let Some(problem) = run.problem.as_ref().filter(|_| run.outcome == "error") {
+    if run.outcome == RunOutcome::Error
+        && let Some(problem) = &run.problem
+    {
         bail!("{} would fail, and not be acknowledged: {problem}", file.display());
     }
     let body = run
         .acknowledgement(config)
         .map_err(|reason| anyhow!("{} would not be acknowledged: {reason}", file.display()))?;
-    out.json(&serde_json::json!({ "content_type": "application/xml", "body": body }));
+    out.json(&BodyLine { content_type: "application/xml", file_name: None, body: &body });
     if !out.is_json {
         out.bytes(format!("{body}\n").as_bytes());
     }
@@ -27,11 +30,12 @@ pub(super) fn print_acknowledgement(out: &Output, config: &Config, run: &DryRun,
 
 /// The message, or those of its parts that are a namespace's or a datasource's.
 pub(super) fn chosen<'a>(run: &'a DryRun, part: Option<&str>, file: &Path) -> Result<Vec<&'a DryRun>> {
-    let (file, is_split) = (file.display(), !run.parts.is_empty());
+    let file = file.display();
+    let is_split = !run.parts.is_empty();
     let all = if is_split { Vec::from_iter(&run.parts) } else { vec![run] };
     let is_wanted = |it: &&DryRun| match part {
         Some(name) if is_split || run.problem.is_none() => {
-            it.message.namespace().as_str() == name || it.findings.datasources.iter().any(|id| id == name)
+            it.message.namespace().as_str() == name || it.findings.datasources.iter().any(|id| id.as_str() == name)
         }
         _ => !is_split,
     };
@@ -45,7 +49,7 @@ pub(super) fn chosen<'a>(run: &'a DryRun, part: Option<&str>, file: &Path) -> Re
     }
 }
 
-pub(super) async fn print_delivery(out: &Output, folder: &Folder, run: &DryRun, pair: &Pair) -> Result<()> {
+pub(super) async fn print_delivery(out: &Output, folder: &OfflineFolder, run: &DryRun, pair: &Pair) -> Result<()> {
     let config = &folder.compiled.config;
     let (_, interface) = config.interface(pair).ok_or_else(|| Misuse(format!("there is no interface {pair}")))?;
     if !run.deliveries.iter().any(|delivery| delivery.target.pair == *pair) {
@@ -53,9 +57,7 @@ pub(super) async fn print_delivery(out: &Output, folder: &Folder, run: &DryRun, 
     }
     let rendered = run.body(folder, pair, interface).await?.map_err(|reason| anyhow!(reason))?;
     let body = rendered.text();
-    out.json(
-        &serde_json::json!({ "content_type": rendered.content_type, "file_name": rendered.file_name, "body": body }),
-    );
+    out.json(&BodyLine { content_type: &rendered.content_type, file_name: Some(&rendered.file_name), body: &body });
     if !out.is_json {
         out.bytes(&rendered.body);
     }

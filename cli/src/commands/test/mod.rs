@@ -5,23 +5,21 @@ mod outcome;
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
-use gridpost_config::{Purpose, TestCase, decode_text};
-use serde_json::{Value, json};
+use gridpost_config::{Purpose, TestCase};
+use gridpost_domain::decode_text;
+use serde_json::Value;
 
 pub use self::outcome::files_of;
 use self::outcome::{Files, OUTCOME, is_ours};
 use super::check;
 use crate::arguments::FolderArguments;
-use crate::offline::Folder;
+use crate::exit::{Exit, Misuse};
+use crate::lines::{CaseLine, FileDifference};
+use crate::offline::OfflineFolder;
 use crate::output::{Output, diff};
-use crate::{Misuse, Verdict};
 
-pub async fn run(
-    out: &Output,
-    FolderArguments { dir, environment }: &FolderArguments,
-    update: bool,
-) -> Result<Verdict> {
-    let folder = Folder::from(check::load(out, dir, environment.name.as_deref(), Purpose::Route)?);
+pub async fn run(out: &Output, FolderArguments { dir, environment }: &FolderArguments, update: bool) -> Result<Exit> {
+    let folder = OfflineFolder::from(check::load(out, dir, environment.name.as_deref(), Purpose::Route)?);
     let cases =
         TestCase::read_all(dir, &folder.compiled.config).map_err(|findings| check::refuse(out, dir, &findings))?;
     if cases.is_empty() {
@@ -30,7 +28,8 @@ pub async fn run(
     }
     let mut differing = 0;
     for case in &cases {
-        let (expected, actual) = (expected_of(case)?, files_of(&folder, case).await?);
+        let expected = expected_of(case)?;
+        let actual = files_of(&folder, case).await?;
         let differences = differences(&case.name, &expected, &actual);
         let result = match (differences.is_empty(), update) {
             (true, _) => "passed",
@@ -38,8 +37,8 @@ pub async fn run(
             (false, false) => "failed",
         };
         differing += usize::from(!differences.is_empty());
-        let as_json = differences.iter().map(|(file, diff)| json!({ "file": file, "diff": diff }));
-        out.json(&json!({ "case": case.name, "result": result, "differences": as_json.collect::<Value>() }));
+        let files = differences.iter().map(|(file, diff)| FileDifference { file, diff });
+        out.json(&CaseLine { case: &case.name, result, differences: files.collect() });
         out.say(format!("{}: {result}", case.name));
         for (name, diff) in &differences {
             if !update {
@@ -59,7 +58,7 @@ pub async fn run(
             format!("{differing} of {} case(s) failed. If the change is meant, run this with --update.", cases.len())
         }
     });
-    Ok(Verdict::good_if(update || differing == 0))
+    Ok(Exit::good_if(update || differing == 0))
 }
 
 fn expected_of(case: &TestCase) -> Result<Files> {
@@ -70,7 +69,7 @@ fn expected_of(case: &TestCase) -> Result<Files> {
             let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
             let text = decode_text(&bytes);
             // A formatter may have laid it out anew. In a body that would be a change.
-            let outcome = serde_json::from_str::<Value>(&text).ok().filter(|_| name == OUTCOME);
+            let outcome = if name == OUTCOME { serde_json::from_str::<Value>(&text).ok() } else { None };
             files.insert(name, outcome.map_or(text.into_owned(), |outcome| format!("{outcome:#}")));
         }
     }
@@ -86,7 +85,8 @@ fn differences(case: &str, expected: &Files, actual: &Files) -> Vec<(String, Str
             Some(_) => format!("tests/{case}/{name} ({side})"),
             None => format!("no such file ({side})"),
         };
-        let (old_label, new_label) = (label(&old, "expected"), label(&new, "now"));
+        let old_label = label(&old, "expected");
+        let new_label = label(&new, "now");
         (old != new).then(|| {
             // XML that is all on one line would show as changed as a whole.
             let spread = |text: &Option<String>| text.as_deref().unwrap_or_default().replace("><", ">\n<");

@@ -5,11 +5,14 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use gridpost_config::{Format, TestCase};
-use gridpost_domain::{PlannedDelivery, sha256_hex};
-use gridpost_pipeline::decide::Overrides;
-use serde_json::{Value, json};
+use gridpost_domain::{
+    Code, DatasourceId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, Qos, QueueName, sha256_hex,
+};
+use gridpost_ledger::Overrides;
+use serde::Serialize;
+use serde_json::Value;
 
-use crate::offline::{Arrival, DryRun, Folder, Stamp, read_message};
+use crate::offline::{DryRun, OfflineFolder, RunOutcome, Stamp, WayIn, read_message};
 
 pub(super) const OUTCOME: &str = "outcome.json";
 const ACKNOWLEDGEMENT: &str = "acknowledgement.xml";
@@ -24,69 +27,121 @@ pub(super) fn is_ours(name: &str) -> bool {
         || [OUTCOME, ACKNOWLEDGEMENT].contains(&name)
 }
 
-pub async fn files_of(folder: &Folder, case: &TestCase) -> Result<Files> {
+pub async fn files_of(folder: &OfflineFolder, case: &TestCase) -> Result<Files> {
     let config = &folder.compiled.config;
-    let arrival = Arrival::of(config, case.namespace.as_ref(), None, case.schedule.as_ref());
-    let arrival = arrival.with_context(|| format!("tests/{}/case.toml", case.name))?;
+    let way_in = WayIn::of(config, case.namespace.as_ref(), None, case.schedule.as_ref());
+    let way_in = way_in.with_context(|| format!("tests/{}/case.toml", case.name))?;
     // Not the input's own hash, which an editor or git changes with its line endings.
     let stamp = Stamp { at: case.received_at, sha256: sha256_hex(b"gridpost test") };
     let payload = Rc::new(read_message(&case.folder.join(TestCase::INPUT))?);
-    let run = folder.dry_run(arrival, &Overrides::default(), payload, stamp).await?;
+    let run = folder.dry_run(way_in, &Overrides::default(), payload, stamp).await?;
     let mut files = Files::new();
     let outcome = describe(folder, &run, "", &mut files).await?;
-    files.insert(OUTCOME.to_owned(), format!("{outcome:#}\n"));
-    if let Some(document) = run.acknowledgement(config).ok().filter(|_| run.outcome != "error") {
+    files.insert(OUTCOME.to_owned(), serde_json::to_string_pretty(&outcome)? + "\n");
+    if run.outcome != RunOutcome::Error
+        && let Ok(document) = run.acknowledgement(config)
+    {
         files.insert(ACKNOWLEDGEMENT.to_owned(), document + "\n");
     }
     Ok(files)
 }
 
+/// The keys of `outcome.json`.
+#[derive(Serialize)]
+struct CaseOutcome<'a> {
+    outcome: RunOutcome,
+    code: Option<Code>,
+    reason_codes: Vec<String>,
+    message_type: Option<&'a MessageTypeName>,
+    namespace_id: &'a NamespaceId,
+    datasources: &'a [DatasourceId],
+    deliveries: Vec<CaseDelivery<'a>>,
+    parts: Vec<CaseOutcome<'a>>,
+}
+
+#[derive(Serialize)]
+struct CaseDelivery<'a> {
+    to: String,
+    qos: Qos,
+    queue_name: Option<&'a QueueName>,
+    #[serde(flatten)]
+    body: CaseBody,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum CaseBody {
+    /// It cannot be run from here.
+    Function {
+        function: String,
+    },
+    Failed {
+        error: String,
+    },
+    Written {
+        content_type: String,
+        /// The name of the file that has it.
+        body: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        file_name: Option<String>,
+    },
+}
+
 /// Adds the bodies to `files`.
-async fn describe(folder: &Folder, run: &DryRun, prefix: &str, files: &mut Files) -> Result<Value> {
+async fn describe<'a>(
+    folder: &OfflineFolder,
+    run: &'a DryRun,
+    prefix: &str,
+    files: &mut Files,
+) -> Result<CaseOutcome<'a>> {
     let problem = run.problem.clone().or_else(|| run.plan.as_ref()?.rejection());
-    let (mut deliveries, mut parts) = (Vec::new(), Vec::new());
+    let mut deliveries = Vec::new();
     for PlannedDelivery { target, qos, queue_name, .. } in &run.deliveries {
-        let pair = &target.pair;
-        let mut delivery = json!({ "to": pair.to_string(), "qos": qos, "queue_name": queue_name });
-        let (_, interface) = folder.compiled.config.interface(pair).context("a route names no interface")?;
-        if let Format::Function(function) = &interface.format {
-            delivery["function"] = json!(function.arn);
-            deliveries.push(delivery);
-            continue;
-        }
-        match run.body(folder, pair, interface).await? {
-            Err(reason) => delivery["error"] = json!(reason),
-            Ok(rendered) => {
-                let ending = ["xml", "json", "csv"].into_iter().find(|it| rendered.content_type.contains(it));
-                let mut name = format!("{prefix}to.{}.{}.{}", pair.receiver, pair.interface, ending.unwrap_or("txt"));
-                // `a.b/c` and `a/b.c` would share one.
-                while files.contains_key(&name) {
-                    name = name.replacen("to.", "to..", 1);
-                }
-                let text = match interface.format {
-                    Format::Json => format!("{:#}\n", serde_json::from_str::<Value>(&rendered.text())?),
-                    _ => rendered.text().into_owned(),
-                };
-                (delivery["content_type"], delivery["body"]) = (json!(rendered.content_type), json!(name));
-                if interface.file_name.is_some() {
-                    delivery["file_name"] = json!(rendered.file_name);
-                }
-                files.insert(name, text);
-            }
-        }
-        deliveries.push(delivery);
+        let body = write_body(folder, run, &target.pair, prefix, files).await?;
+        deliveries.push(CaseDelivery { to: target.pair.to_string(), qos: *qos, queue_name: queue_name.as_ref(), body });
     }
+    let mut parts = Vec::new();
     for (index, part) in run.parts.iter().enumerate() {
         parts.push(Box::pin(describe(folder, part, &format!("{prefix}part-{}.", index + 1), files)).await?);
     }
-    Ok(json!({
-        "outcome": run.outcome,
-        "code": problem.as_ref().map(|problem| problem.code),
-        "reason_codes": Vec::from_iter(problem.iter().flat_map(|it| &it.reasons).map(|reason| &reason.code)),
-        "message_type": run.is_typed.then_some(&run.message.message_type),
-        "namespace_id": run.message.namespace(),
-        "datasources": run.findings.datasources,
-        "deliveries": deliveries,
-        "parts": parts,
-    }))
+    Ok(CaseOutcome {
+        outcome: run.outcome,
+        code: problem.as_ref().map(|problem| problem.code),
+        reason_codes: problem.into_iter().flat_map(|problem| problem.reasons).map(|reason| reason.code).collect(),
+        message_type: run.is_typed.then_some(run.message.message_type()),
+        namespace_id: run.message.namespace(),
+        datasources: &run.findings.datasources,
+        deliveries,
+        parts,
+    })
+}
+
+async fn write_body(
+    folder: &OfflineFolder,
+    run: &DryRun,
+    pair: &Pair,
+    prefix: &str,
+    files: &mut Files,
+) -> Result<CaseBody> {
+    let (_, interface) = folder.compiled.config.interface(pair).context("a route names no interface")?;
+    if let Format::Function(function) = &interface.format {
+        return Ok(CaseBody::Function { function: function.arn.clone() });
+    }
+    let rendered = match run.body(folder, pair, interface).await? {
+        Ok(rendered) => rendered,
+        Err(error) => return Ok(CaseBody::Failed { error }),
+    };
+    let ending = ["xml", "json", "csv"].into_iter().find(|ending| rendered.content_type.contains(ending));
+    let mut name = format!("{prefix}to.{}.{}.{}", pair.receiver, pair.interface, ending.unwrap_or("txt"));
+    // `a.b/c` and `a/b.c` would share one.
+    while files.contains_key(&name) {
+        name = name.replacen("to.", "to..", 1);
+    }
+    let text = match interface.format {
+        Format::Json => format!("{:#}\n", serde_json::from_str::<Value>(&rendered.text())?),
+        _ => rendered.text().into_owned(),
+    };
+    files.insert(name.clone(), text);
+    let file_name = interface.file_name.is_some().then_some(rendered.file_name);
+    Ok(CaseBody::Written { content_type: rendered.content_type, body: name, file_name })
 }

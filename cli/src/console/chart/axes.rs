@@ -20,7 +20,8 @@ pub(super) struct ValueAxis {
 
 impl ValueAxis {
     pub fn spanning(low: f64, high: f64, smallest_step: f64) -> Self {
-        let (low, high) = (low.min(0.0), high.max(0.0));
+        let low = low.min(0.0);
+        let high = high.max(0.0);
         let least =
             if high > low { (high / MOST_VALUE_STEPS - low / MOST_VALUE_STEPS).max(smallest_step) } else { 1.0 };
         let magnitude = 10f64.powf(least.log10().floor());
@@ -58,7 +59,8 @@ impl TimeAxis {
 
     /// At round times in UTC. Midnight gives its date.
     pub fn ticks(&self) -> Value {
-        let (first, last) = (self.start.as_second(), self.end.as_second());
+        let first = self.start.as_second();
+        let last = self.end.as_second();
         let least = (last - first) / 60 / MOST_TIME_STEPS;
         let step = 60 * TIME_STEPS.into_iter().find(|step| *step >= least).unwrap_or((least / DAY + 1) * DAY);
         let seconds = ((first + step - 1).div_euclid(step)..=last.div_euclid(step)).map(|number| number * step);

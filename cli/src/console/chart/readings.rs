@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use gridpost_xml::Reading;
+use gridpost_market::Reading;
 use serde_json::{Value, json};
 
 use super::axes::{TimeAxis, ValueAxis, rounded};
@@ -35,7 +35,8 @@ fn panel(readings: &[Reading]) -> Value {
         TimeAxis { start: readings[0].start, end: readings.iter().map(|it| it.end).fold(readings[0].end, Ord::max) };
     let numbers = readings.iter().filter_map(number_of);
     let values = ValueAxis::spanning(numbers.clone().fold(0.0, f64::min), numbers.fold(0.0, f64::max), 0.001);
-    let (mut path, mut pen) = (String::new(), None);
+    let mut path = String::new();
+    let mut pen = None;
     for (reading, number) in readings.iter().filter_map(|reading| Some((reading, number_of(reading)?))) {
         // A gap in the readings stays a gap.
         let step = if pen == Some(reading.start) { "V".to_owned() } else { format!("M{} ", time.x(reading.start)) };
@@ -43,7 +44,8 @@ fn panel(readings: &[Reading]) -> Value {
         pen = Some(reading.end);
     }
     let slot = |group: &[Reading]| {
-        let (start, end) = (group[0].start, group[group.len() - 1].end);
+        let start = group[0].start;
+        let end = group[group.len() - 1].end;
         let mut known = Vec::from_iter(group.iter().filter_map(|it| Some((number_of(it)?, it.quantity.as_ref()?))));
         known.sort_by(|left, right| left.0.total_cmp(&right.0));
         let value = match known.first().zip(known.last()) {
@@ -55,9 +57,16 @@ fn panel(readings: &[Reading]) -> Value {
     };
     let row =
         |it: &Reading| json!({ "start": it.start, "end": it.end, "quantity": it.quantity, "quality": it.quality });
-    let name = [&labels.series, &labels.datasource, &labels.product, &labels.business_type, &labels.direction];
+    let name = [
+        labels.series.as_deref(),
+        labels.datasource.as_deref(),
+        labels.product.as_deref(),
+        labels.business_type.as_deref(),
+        labels.direction.as_deref(),
+    ];
+    let name = name.into_iter().chain(labels.fields.values().map(Option::as_deref));
     json!({
-        "name": Vec::from_iter(name.into_iter().chain(labels.fields.values()).flatten().map(String::as_str)).join(" · "),
+        "name": Vec::from_iter(name.flatten()).join(" · "),
         "unit": labels.unit,
         "start": time.start,
         "end": time.end,

@@ -1,8 +1,7 @@
 use std::time::Duration;
 
-use gridpost_pipeline::ledger::Summary;
-use gridpost_pipeline::operator::Kind;
-use gridpost_pipeline::until;
+use gridpost_ledger::{Summary, until};
+use gridpost_operator::Kind;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -7,10 +7,10 @@ use serde::Deserialize;
 use url::Url;
 
 use super::context::Context;
-use super::credentials::{IdentityKeys, Role, Secret, Source};
+use super::credentials::{CertificateKeys, CredentialSource, Role, Secret};
 use super::settings::{self, HeaderText};
 use super::shape::{Named, entries};
-use crate::report::Place;
+use crate::report::Location;
 use crate::{Auth, Endpoint, OauthClient};
 
 const RESERVED_HEADERS: [&str; 6] =
@@ -25,7 +25,7 @@ pub(super) struct EndpointKeys {
     /// printable ASCII text in quotes
     headers: Named<String, HeaderText>,
     auth: Option<AuthKeys>,
-    ca_cert_path: Option<Source>,
+    ca_cert_path: Option<CredentialSource>,
     webhook_secret: Option<Secret>,
 }
 
@@ -34,8 +34,8 @@ pub(super) struct EndpointKeys {
 pub(super) struct AuthKeys {
     /// the name of an environment variable
     key_password_env: Option<String>,
-    client_key_path: Option<Source>,
-    client_cert_path: Option<Source>,
+    client_key_path: Option<CredentialSource>,
+    client_cert_path: Option<CredentialSource>,
     #[serde(flatten)]
     kind: AuthKind,
 }
@@ -81,7 +81,7 @@ struct OauthKeys {
 pub(super) fn read_endpoint(
     context: &Context<'_>,
     keys: EndpointKeys,
-    entry: &Place<'_>,
+    entry: &Location<'_>,
     secret_prefix: &str,
 ) -> Option<Endpoint> {
     let url = settings::url(keys.url, entry.key("url"), keys.allow_plaintext);
@@ -93,10 +93,12 @@ pub(super) fn read_endpoint(
         }
         headers.extend(value.map(|value| (name, value.0)));
     }
-    let (mut auth, mut client_identity) = (None, None);
+    let mut auth = None;
+    let mut client_identity = None;
     if let Some(AuthKeys { key_password_env, client_key_path, client_cert_path, kind }) = keys.auth {
-        let (place, paths) = (entry.key("auth"), (client_cert_path, client_key_path));
-        let names = IdentityKeys { role: Role::Client, paths, password_variable: key_password_env.as_deref() };
+        let place = entry.key("auth");
+        let paths = (client_cert_path, client_key_path);
+        let names = CertificateKeys { role: Role::Client, paths, password_variable: key_password_env.as_deref() };
         client_identity = context.identity(&names, &place, secret_prefix);
         if let (AuthKind::ClientCertificate, None) = (&kind, &client_identity) {
             place.demand("client_cert_path", "the certificate's path");
@@ -104,7 +106,7 @@ pub(super) fn read_endpoint(
         auth = read_auth(context, kind, &place, secret_prefix, keys.allow_plaintext);
     }
     let ca = keys.ca_cert_path.and_then(|path| context.trust(&path, &entry.key("ca_cert_path")));
-    let webhook_secret = context.secret(keys.webhook_secret, (entry, "webhook_secret"), secret_prefix);
+    let webhook_secret = context.secret(keys.webhook_secret, entry, "webhook_secret", secret_prefix);
     Some(Endpoint { url: url?, headers, ca, client_identity, auth, webhook_secret })
 }
 
@@ -112,8 +114,9 @@ pub(super) fn read_endpoint(
 pub(super) fn read_token_auth(
     context: &Context<'_>,
     keys: AuthKeys,
-    place: &Place<'_>,
-    (secret_prefix, allow_plaintext): (&str, Option<bool>),
+    place: &Location<'_>,
+    secret_prefix: &str,
+    allow_plaintext: Option<bool>,
 ) -> Option<Auth> {
     if keys.client_cert_path.is_some() || matches!(keys.kind, AuthKind::ClientCertificate) {
         return place
@@ -125,11 +128,11 @@ pub(super) fn read_token_auth(
 fn read_auth(
     context: &Context<'_>,
     kind: AuthKind,
-    place: &Place<'_>,
+    place: &Location<'_>,
     secret_prefix: &str,
     allow_plaintext: Option<bool>,
 ) -> Option<Auth> {
-    let secret = |given, key| context.secret(given, (place, key), secret_prefix);
+    let secret = |given, key| context.secret(given, place, key, secret_prefix);
     match kind {
         AuthKind::Basic { username, password } => {
             Some(Auth::Basic { password: secret(password, "password")?, username: username? })
@@ -154,7 +157,7 @@ fn read_auth(
     }
 }
 
-fn check_header_name(name: &str, place: &Place<'_>) {
+fn check_header_name(name: &str, place: &Location<'_>) {
     let lower = name.to_ascii_lowercase();
     if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
         place.error(format!("{name:?} is not a header's name"), "use letters, digits and `-`");

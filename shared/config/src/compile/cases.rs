@@ -63,7 +63,8 @@ impl TestCase {
         }
         let received_at = datasources::read_time(&received_at.unwrap_or_default(), &config.time_zone());
         let received_at = received_at.map_err(|reason| file.key("received_at").error(reason, "correct it")).ok()?;
-        let (folder, received_at) = (folder.root().join(path), received_at.unwrap_or(RECEIVED_AT));
+        let folder = folder.root().join(path);
+        let received_at = received_at.unwrap_or(RECEIVED_AT);
         Some(Self { name, folder, namespace, schedule, received_at })
     }
 }

@@ -9,11 +9,12 @@ use url::Url;
 
 use super::auth::{EndpointKeys, read_endpoint};
 use super::context::{Context, Declared};
-use super::credentials::{IdentityKeys, Role, Secret, Source};
+use super::credentials::{CertificateKeys, CredentialSource, Role, Secret};
 use super::sending::{HubKeys, read_target};
-use super::settings::{self, HeaderText};
-use crate::report::Place;
-use crate::{AwsAccess, BucketTarget, Channel, Connection, QueueTarget, SftpTarget, Upload};
+use super::settings;
+use super::settings::HeaderText;
+use crate::report::Location;
+use crate::{AwsAccess, BucketTarget, Channel, Connection, QueueTarget, SftpTarget, SoapTarget, Upload};
 
 const QUEUE_URL: &str = "the queue's URL, such as \"https://sqs.eu-west-1.amazonaws.com/123456789012/inbox.fifo\"";
 const HOST_KEY: &str = "the server's public key, as `ssh-keyscan` prints it, or its \"SHA256:…\" fingerprint";
@@ -33,11 +34,11 @@ pub(super) enum ChannelKeys {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct SoapKeys {
     action: Option<HeaderText>,
-    soap_version: Option<soap::Version>,
+    soap_version: Option<soap::SoapVersion>,
     /// the name of an environment variable
     key_password_env: Option<String>,
-    signing_key_path: Option<Source>,
-    signing_cert_path: Option<Source>,
+    signing_key_path: Option<CredentialSource>,
+    signing_cert_path: Option<CredentialSource>,
     #[serde(flatten)]
     endpoint: EndpointKeys,
 }
@@ -94,7 +95,7 @@ pub(super) fn read_channel(
     context: &Context<'_>,
     connections: &Declared<ConnectionId, Connection>,
     keys: ChannelKeys,
-    entry: &Place<'_>,
+    entry: &Location<'_>,
     secret_prefix: &str,
 ) -> Option<Channel> {
     match keys {
@@ -107,23 +108,23 @@ pub(super) fn read_channel(
     }
 }
 
-fn read_soap(context: &Context<'_>, keys: SoapKeys, entry: &Place<'_>, secret_prefix: &str) -> Option<Channel> {
-    let (paths, password_variable) =
-        ((keys.signing_cert_path, keys.signing_key_path), keys.key_password_env.as_deref());
-    Some(Channel::Soap {
+fn read_soap(context: &Context<'_>, keys: SoapKeys, entry: &Location<'_>, secret_prefix: &str) -> Option<Channel> {
+    let paths = (keys.signing_cert_path, keys.signing_key_path);
+    let password_variable = keys.key_password_env.as_deref();
+    Some(Channel::Soap(SoapTarget {
         signing_identity: context.identity(
-            &IdentityKeys { role: Role::Signing, paths, password_variable },
+            &CertificateKeys { role: Role::Signing, paths, password_variable },
             entry,
             secret_prefix,
         ),
         endpoint: read_endpoint(context, keys.endpoint, entry, secret_prefix)?,
         action: keys.action.map(|it| it.0).unwrap_or_default(),
         soap_version: keys.soap_version.unwrap_or_default(),
-    })
+    }))
 }
 
 /// Text that ends up in an IAM policy, where `*`, `?` and `$` would widen the grant.
-fn policy_text(given: Option<String>, place: Place<'_>, wanted: &str, fits: fn(&str) -> bool) -> Option<String> {
+fn policy_text(given: Option<String>, place: Location<'_>, wanted: &str, fits: fn(&str) -> bool) -> Option<String> {
     let text = given?;
     if !fits(&text) || text.contains(['*', '?', '$']) || text.contains(char::is_control) {
         return place.refuse(format!("{text:?} cannot be used here"), format!("set it to {wanted}"));
@@ -131,7 +132,7 @@ fn policy_text(given: Option<String>, place: Place<'_>, wanted: &str, fits: fn(&
     Some(text)
 }
 
-fn read_access(AwsAccess { region, role_arn, external_id, kms_key_arn }: AwsAccess, entry: &Place<'_>) -> AwsAccess {
+fn read_access(AwsAccess { region, role_arn, external_id, kms_key_arn }: AwsAccess, entry: &Location<'_>) -> AwsAccess {
     let is_role = |arn: &str| arn.starts_with("arn:") && arn.contains(":role/");
     AwsAccess {
         region: policy_text(region, entry.key("region"), "a region such as \"eu-west-1\"", |name| name.contains('-')),
@@ -143,7 +144,7 @@ fn read_access(AwsAccess { region, role_arn, external_id, kms_key_arn }: AwsAcce
     }
 }
 
-fn read_bucket(keys: BucketKeys, entry: &Place<'_>, access: AwsAccess) -> Option<BucketTarget> {
+fn read_bucket(keys: BucketKeys, entry: &Location<'_>, access: AwsAccess) -> Option<BucketTarget> {
     let is_bucket = |name: &str| {
         (3..=63).contains(&name.len())
             && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
@@ -155,7 +156,7 @@ fn read_bucket(keys: BucketKeys, entry: &Place<'_>, access: AwsAccess) -> Option
     Some(BucketTarget { bucket: bucket?, prefix: prefix.unwrap_or_default(), access })
 }
 
-fn read_queue(keys: SqsKeys, entry: &Place<'_>) -> Option<QueueTarget> {
+fn read_queue(keys: SqsKeys, entry: &Location<'_>) -> Option<QueueTarget> {
     let mut access = read_access(keys.access, entry);
     let queue_url = settings::url(keys.queue_url, entry.key("queue_url"), None);
     let region_in_url = queue_url.as_ref().and_then(|url| url.domain()?.strip_prefix("sqs.")?.split('.').next());
@@ -169,14 +170,15 @@ fn read_queue(keys: SqsKeys, entry: &Place<'_>) -> Option<QueueTarget> {
     let is_part = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
     match queue_url.path().split('/').collect::<Vec<_>>()[..] {
         ["", account, name] if is_part(account) && is_part(name) => {
-            let (account, name) = (account.to_owned(), name.to_owned());
+            let account = account.to_owned();
+            let name = name.to_owned();
             Some(QueueTarget { queue_url, account, name, access, large_bodies })
         }
         _ => entry.key("queue_url").refuse("this is not the URL of a queue", format!("set it to {QUEUE_URL}")),
     }
 }
 
-fn read_sftp(context: &Context<'_>, keys: SftpKeys, entry: &Place<'_>, secret_prefix: &str) -> Option<SftpTarget> {
+fn read_sftp(context: &Context<'_>, keys: SftpKeys, entry: &Location<'_>, secret_prefix: &str) -> Option<SftpTarget> {
     let host_keys = keys.host_key.and_then(|value| {
         let keys = if let Value::Array(keys) = value { keys } else { vec![value] };
         let is_key = |word: &&str| word.starts_with("AAAA") || word.starts_with("SHA256:");
@@ -189,8 +191,8 @@ fn read_sftp(context: &Context<'_>, keys: SftpKeys, entry: &Place<'_>, secret_pr
         entry.demand("password", "\"env:<VARIABLE>\" or \"secretsmanager:<name>\", or set `private_key` that way");
     }
     Some(SftpTarget {
-        password: context.secret(keys.password, (entry, "password"), secret_prefix),
-        private_key: context.secret(keys.private_key, (entry, "private_key"), secret_prefix),
+        password: context.secret(keys.password, entry, "password", secret_prefix),
+        private_key: context.secret(keys.private_key, entry, "private_key", secret_prefix),
         host: keys.host?,
         port: keys.port.unwrap_or(22),
         username: keys.username?,

@@ -1,8 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use gridpost_domain::{MessageTypeName, OnNoDatasource, OnUnknownDatasource, Qos, QueueName};
-use gridpost_xml::acknowledgement::{Format, Style};
-use gridpost_xml::{A03, ElementName, Reading, SeriesFormat, XPaths, XmlNamespaces};
+use gridpost_domain::{ElementName, MessageTypeName, OnNoDatasource, OnUnknownDatasource, Qos, QueueName};
+use gridpost_market::acknowledgement::{AckFormat, Style};
+use gridpost_market::{A03, Reading, SeriesFormat};
+use gridpost_xml::{XPaths, XmlNamespaces};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
@@ -11,11 +12,11 @@ use super::context::{Context, Declared, intact};
 use super::paths::{Documents, review_version, xpath};
 use super::questions::{ExpectKeys, read_expect, read_search, time_of_day};
 use super::rules::{IdentityKeys, RuleKeys, read_identity, read_rules, review_rules};
-use super::schemas;
 use super::sending::{AnswerKeys, read_answers, review_answers};
-use super::settings::{self, HeaderText, MarketCode};
+use super::settings::{HeaderText, MarketCode};
 use super::shape::{List, Named, entries, items};
-use crate::report::Place;
+use super::{schemas, settings};
+use crate::report::Location;
 use crate::{
     AckSettings, ConfigSet, DEFAULT_TIME_ZONE, MessageType, QueueNameRule, Severity, Split, SplitBy, TypeVersion,
 };
@@ -99,7 +100,7 @@ struct QueueNameKeys {
 #[derive(Deserialize, JsonSchema)]
 struct AckKeys {
     #[schemars(required)]
-    format: Option<Format>,
+    format: Option<AckFormat>,
     /// "prefix:Element"
     root: Option<String>,
     market_role: Option<MarketCode>,
@@ -137,7 +138,7 @@ pub(super) fn read_all(context: &Context<'_>) -> Declared<String, DeclaredSet> {
     context.folder.list("config_sets", "json").into_iter().map(read_file).collect()
 }
 
-fn read(context: &Context<'_>, (keys, file): (ConfigSetFile, Place<'_>)) -> DeclaredSet {
+fn read(context: &Context<'_>, (keys, file): (ConfigSetFile, Location<'_>)) -> DeclaredSet {
     let xml_namespaces = intact(keys.xml_namespaces.unwrap_or_default());
     let mut message_types: Declared<MessageTypeName, MessageType> = Declared::new();
     let mut types_without_time_zone = BTreeSet::new();
@@ -163,10 +164,11 @@ fn read(context: &Context<'_>, (keys, file): (ConfigSetFile, Place<'_>)) -> Decl
 fn read_type(
     context: &Context<'_>,
     keys: TypeKeys,
-    entry: &Place<'_>,
+    entry: &Location<'_>,
     prefixes: &XmlNamespaces,
 ) -> Option<MessageType> {
-    let (qos, has_queue_name) = (keys.qos.unwrap_or(Qos::ExactlyOnce), keys.first.queue_name.is_some());
+    let qos = keys.qos.unwrap_or(Qos::ExactlyOnce);
+    let has_queue_name = keys.first.queue_name.is_some();
     if qos == Qos::ExactlyOnceInOrder && !has_queue_name {
         entry.demand("queue_name", "{\"xpath\": …} or {\"fixed\": …}: EOIO keeps order within a queue name");
     } else if qos != Qos::ExactlyOnceInOrder && has_queue_name {
@@ -203,7 +205,7 @@ fn read_type(
 fn read_version(
     context: &Context<'_>,
     keys: VersionKeys,
-    section: &Place<'_>,
+    section: &Location<'_>,
     set_prefixes: &XmlNamespaces,
     base: Option<&TypeVersion>,
 ) -> Option<TypeVersion> {
@@ -274,8 +276,9 @@ fn read_version(
     Some(version)
 }
 
-fn element_name(text: &str, place: &Place<'_>, prefixes: &XmlNamespaces) -> Option<ElementName> {
-    let name = match text.split_once(':').filter(|_| !text.starts_with('{')) {
+fn element_name(text: &str, place: &Location<'_>, prefixes: &XmlNamespaces) -> Option<ElementName> {
+    let prefixed = if text.starts_with('{') { None } else { text.split_once(':') };
+    let name = match prefixed {
         None => ElementName::from_braces(text),
         Some((prefix, local)) => match prefixes.get(prefix) {
             Some(uri) => ElementName { xml_namespace: uri.clone(), local: local.to_owned() },
@@ -290,7 +293,7 @@ fn element_name(text: &str, place: &Place<'_>, prefixes: &XmlNamespaces) -> Opti
     Some(name)
 }
 
-fn read_schema(context: &Context<'_>, path: &str, section: &Place<'_>, root: Option<&ElementName>) -> String {
+fn read_schema(context: &Context<'_>, path: &str, section: &Location<'_>, root: Option<&ElementName>) -> String {
     let path = schemas::read(context, path, &section.key("schema"));
     let schemas = context.schemas.borrow();
     if let Some((schema, root)) = schemas[&path].as_ref().zip(root)
@@ -304,7 +307,7 @@ fn read_schema(context: &Context<'_>, path: &str, section: &Place<'_>, root: Opt
 
 fn read_queue_name(
     QueueNameKeys { fixed, xpath: path }: QueueNameKeys,
-    rule: &Place<'_>,
+    rule: &Location<'_>,
     xpaths: &XPaths,
 ) -> Option<QueueNameRule> {
     if (path.is_some() || rule.is_faulty("xpath")) == (fixed.is_some() || rule.is_faulty("fixed")) {
@@ -313,11 +316,12 @@ fn read_queue_name(
     xpath(path, &rule.key("xpath"), xpaths).map(QueueNameRule::Xpath).or(fixed.map(QueueNameRule::Fixed))
 }
 
-fn read_ack(keys: AckKeys, section: &Place<'_>, prefixes: &XmlNamespaces, xpaths: &XPaths) -> Option<AckSettings> {
+fn read_ack(keys: AckKeys, section: &Location<'_>, prefixes: &XmlNamespaces, xpaths: &XPaths) -> Option<AckSettings> {
     let root = keys.root.and_then(|text| element_name(&text, &section.key("root"), prefixes));
     let url = settings::url(keys.url, section.key("url"), keys.allow_plaintext);
     let reference = xpath(keys.reference, &section.key("reference"), xpaths);
-    let (format, market_role) = (keys.format?, keys.market_role.map(|it| it.0));
+    let format = keys.format?;
+    let market_role = keys.market_role.map(|it| it.0);
     let mut codes = format.default_codes();
     if let Some(custom) = keys.codes {
         codes.accepted = custom.accepted.map_or(codes.accepted, |it| it.0);

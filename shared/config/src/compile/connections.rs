@@ -1,4 +1,5 @@
 use gridpost_domain::{ConnectionId, Ean13, digest_parts};
+use gridpost_template::HubRequest;
 use gridpost_xml::soap::{self, ListShape};
 use gridpost_xml::{Document, Payload};
 use schemars::JsonSchema;
@@ -7,12 +8,12 @@ use url::Url;
 
 use super::auth::{AuthKeys, read_token_auth};
 use super::context::{Context, Declared};
-use super::credentials::Source;
-use super::settings::{self, HeaderText, RetryKeys, Span, ean};
+use super::credentials::CredentialSource;
+use super::settings;
+use super::settings::{HeaderText, RetryKeys, Span, ean};
 use super::shape::{List, items};
-use crate::report::Place;
-use crate::template::HubRequest;
-use crate::{Connection, Dialect, Protocol};
+use crate::report::Location;
+use crate::{Connection, DatahubSettings, Dialect, Protocol, ProtocolName, SoapSettings};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ConnectionFile {
@@ -22,7 +23,7 @@ pub(super) struct ConnectionFile {
     enabled: Option<bool>,
     inbound_source: Option<HeaderText>,
     #[schemars(required)]
-    protocol: Option<Protocol>,
+    protocol: Option<ProtocolName>,
     allow_plaintext: Option<bool>,
     /// the hub's https:// address
     #[schemars(required)]
@@ -31,9 +32,9 @@ pub(super) struct ConnectionFile {
     get_url: Option<Url>,
     /// an https:// address
     ack_url: Option<Url>,
-    ca_cert_path: Option<Source>,
+    ca_cert_path: Option<CredentialSource>,
     /// the path of a certificate
-    trusted_signer_paths: List<Source>,
+    trusted_signer_paths: List<CredentialSource>,
     #[schemars(range(min = 1, max = 100_000))]
     max_lists_per_minute: Option<u32>,
     #[schemars(range(min = 1, max = 256))]
@@ -41,7 +42,7 @@ pub(super) struct ConnectionFile {
     batch_acknowledgements: Option<bool>,
     timeout: Option<Span>,
     retry: Option<RetryKeys>,
-    soap_version: Option<soap::Version>,
+    soap_version: Option<soap::SoapVersion>,
     overrides: Option<OverrideKeys>,
     /// one of DataHub's queues, such as "measuredata"
     categories: List<String>,
@@ -87,7 +88,7 @@ pub(super) fn read_all(context: &Context<'_>) -> Declared<ConnectionId, Connecti
     context.folder.list("connections", "json").into_iter().map(read_file).collect()
 }
 
-fn read(context: &Context<'_>, id: &ConnectionId, keys: ConnectionFile, file: &Place<'_>) -> Option<Connection> {
+fn read(context: &Context<'_>, id: &ConnectionId, keys: ConnectionFile, file: &Location<'_>) -> Option<Connection> {
     review_keys(&keys, file);
     let receiver_ean = ean(keys.receiver_ean, file.key("receiver_ean"));
     let [url, get_url, ack_url] = [(keys.url, "url"), (keys.get_url, "get_url"), (keys.ack_url, "ack_url")]
@@ -95,42 +96,50 @@ fn read(context: &Context<'_>, id: &ConnectionId, keys: ConnectionFile, file: &P
     let ca = keys.ca_cert_path.and_then(|path| context.trust(&path, &file.key("ca_cert_path")));
     let signers = items(keys.trusted_signer_paths, file.key("trusted_signer_paths"));
     let trusted_signers = signers.filter_map(|(path, place)| context.trust(&path, &place)).collect();
-    let (timeout, retry) = (settings::timeout(keys.timeout, file), settings::retry(keys.retry, file));
-    let mut dialect = keys.protocol.unwrap_or(Protocol::ListGet).default_dialect();
+    let timeout = settings::timeout(keys.timeout, file);
+    let retry = settings::retry(keys.retry, file);
+    let mut dialect = keys.protocol.unwrap_or(ProtocolName::ListGet).default_dialect();
     dialect.soap_version = keys.soap_version.unwrap_or_default();
     dialect.soap_version.content_type().clone_into(&mut dialect.http_content_type);
     if let Some(overrides) = keys.overrides {
         dialect = override_dialect(context, dialect, overrides, &file.key("overrides"));
     }
-    let (url, protocol) = (url?, keys.protocol?);
+    let url = url?;
+    let protocol_name = keys.protocol?;
     // Named after its hub, so that it can never be sent to the address that it replaces.
     let secret_prefix = format!("hub/connections/{id}-{}", &digest_parts(&[url.as_str()])[..8]);
-    let auth = keys
-        .auth
-        .and_then(|it| read_token_auth(context, it, &file.key("auth"), (&secret_prefix, keys.allow_plaintext)));
-    Some(Connection {
-        receiver_ean: receiver_ean?,
-        enabled: keys.enabled.unwrap_or(true),
-        inbound_source: keys.inbound_source.filter(|it| !it.0.is_empty()).map_or_else(|| id.to_string(), |it| it.0),
-        protocol,
+    let auth =
+        keys.auth.and_then(|it| read_token_auth(context, it, &file.key("auth"), &secret_prefix, keys.allow_plaintext));
+    let receiver_ean = receiver_ean?;
+    let categories = read_categories(keys.categories, file);
+    let soap = SoapSettings {
         get_url: get_url.unwrap_or_else(|| url.clone()),
         ack_url: ack_url.unwrap_or_else(|| url.clone()),
+        trusted_signers,
+        dialect: Box::new(dialect),
+    };
+    let protocol = match protocol_name {
+        ProtocolName::ListGet => Protocol::ListGet(soap),
+        ProtocolName::MmcHub => Protocol::MmcHub(soap),
+        ProtocolName::Datahub => Protocol::Datahub(DatahubSettings { categories, auth: auth? }),
+    };
+    Some(Connection {
+        receiver_ean,
+        enabled: keys.enabled.unwrap_or(true),
+        inbound_source: keys.inbound_source.filter(|it| !it.0.is_empty()).map_or_else(|| id.to_string(), |it| it.0),
         url,
         ca,
-        trusted_signers,
         max_lists_per_minute: keys.max_lists_per_minute.unwrap_or(if protocol.is_soap() { 2 } else { 60 }),
         max_parallel_gets: keys.max_parallel_gets.unwrap_or(2),
         batch_acknowledgements: keys.batch_acknowledgements.unwrap_or(true),
         timeout,
         retry,
-        dialect,
-        categories: read_categories(keys.categories, file),
-        auth,
+        protocol,
     })
 }
 
 /// Each protocol has keys of its own.
-fn review_keys(keys: &ConnectionFile, file: &Place<'_>) {
+fn review_keys(keys: &ConnectionFile, file: &Location<'_>) {
     let Some(protocol) = keys.protocol else { return };
     let of_datahub =
         [("categories", keys.categories.as_ref().is_some_and(|it| !it.is_empty())), ("auth", keys.auth.is_some())];
@@ -143,7 +152,7 @@ fn review_keys(keys: &ConnectionFile, file: &Place<'_>) {
         ("overrides", keys.overrides.is_some()),
     ];
     let (required, foreign): (&[_], &[_]) =
-        if protocol.is_soap() { (&[], &of_datahub) } else { (&of_datahub, &of_soap) };
+        if protocol == ProtocolName::Datahub { (&of_datahub, &of_soap) } else { (&[], &of_datahub) };
     for (key, _) in required.iter().filter(|(_, is_given)| !is_given) {
         file.demand(
             key,
@@ -155,7 +164,7 @@ fn review_keys(keys: &ConnectionFile, file: &Place<'_>) {
     }
 }
 
-fn read_categories(list: List<String>, file: &Place<'_>) -> Vec<String> {
+fn read_categories(list: List<String>, file: &Location<'_>) -> Vec<String> {
     let mut categories: Vec<String> = Vec::new();
     for (name, place) in items(list, file.key("categories")) {
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
@@ -168,7 +177,7 @@ fn read_categories(list: List<String>, file: &Place<'_>) -> Vec<String> {
     categories
 }
 
-fn override_dialect(context: &Context<'_>, default: Dialect, keys: OverrideKeys, place: &Place<'_>) -> Dialect {
+fn override_dialect(context: &Context<'_>, default: Dialect, keys: OverrideKeys, place: &Location<'_>) -> Dialect {
     let template = |path: Option<String>, key| request_template(context, &path?, &place.key(key));
     Dialect {
         soap_version: default.soap_version,
@@ -194,7 +203,7 @@ fn override_dialect(context: &Context<'_>, default: Dialect, keys: OverrideKeys,
 }
 
 /// Reads a template and tries it, so that a mistake shows now and not at the hub.
-fn request_template(context: &Context<'_>, path: &str, place: &Place<'_>) -> Option<String> {
+fn request_template(context: &Context<'_>, path: &str, place: &Location<'_>) -> Option<String> {
     let source = context.folder.text(path, place)?;
     let sample = HubRequest { content_types: vec!["type"], document: "<document/>", ..HubRequest::default() };
     let body = sample.render(path, &source).map_err(|error| place.error(error, "correct the template")).ok()?;

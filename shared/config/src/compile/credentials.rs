@@ -1,13 +1,13 @@
 //! Certificates, keys and other secrets: where they come from, and the managed secrets that `apply` makes of them.
 
+use gridpost_keys::{CertificateFacts, Identity, KeyError};
 use jiff::SignedDuration;
 use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 
 use super::context::{Context, Purpose};
-use crate::keys::{self, CertificateFacts, Identity, KeyError};
-use crate::report::Place;
+use crate::report::Location;
 use crate::{IdentityRef, SecretRef, Severity, Trust};
 
 const SECRET_PREFIX: &str = "secretsmanager:";
@@ -16,7 +16,7 @@ const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// a path in the folder, or "secretsmanager:<name or ARN>"
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Source(String);
+pub(super) struct CredentialSource(String);
 
 /// "env:<VARIABLE>" or "secretsmanager:<name or ARN>"
 #[derive(Deserialize, JsonSchema)]
@@ -24,9 +24,9 @@ pub(super) struct Source(String);
 pub(super) struct Secret(#[schemars(with = "String")] serde_json::Value);
 
 /// One certificate and its key, as the keys `<role>_cert_path` and `<role>_key_path` name them.
-pub(super) struct IdentityKeys<'a> {
+pub(super) struct CertificateKeys<'a> {
     pub role: Role,
-    pub paths: (Option<Source>, Option<Source>),
+    pub paths: (Option<CredentialSource>, Option<CredentialSource>),
     pub password_variable: Option<&'a str>,
 }
 
@@ -38,13 +38,19 @@ pub(super) enum Role {
 }
 
 impl Context<'_> {
-    pub fn identity(&self, names: &IdentityKeys<'_>, owner: &Place<'_>, secret_prefix: &str) -> Option<IdentityRef> {
-        let (role, (certificate_path, key_path)) = (names.role, &names.paths);
+    pub fn identity(
+        &self,
+        names: &CertificateKeys<'_>,
+        owner: &Location<'_>,
+        secret_prefix: &str,
+    ) -> Option<IdentityRef> {
+        let role = names.role;
+        let (certificate_path, key_path) = &names.paths;
         if certificate_path.is_none() && key_path.is_some() {
             owner.demand(&format!("{role}_cert_path"), PATH);
         }
-        let (certificate_place, key_place) =
-            (owner.key(&format!("{role}_cert_path")), owner.key(&format!("{role}_key_path")));
+        let certificate_place = owner.key(&format!("{role}_cert_path"));
+        let key_place = owner.key(&format!("{role}_key_path"));
         let secret_name = format!("{secret_prefix}/{}", if role == Role::Client { "tls" } else { "signing" });
         let certificate_path = &certificate_path.as_ref()?.0;
         let key_path = key_path.as_ref().map_or(certificate_path, |it| &it.0);
@@ -58,7 +64,7 @@ impl Context<'_> {
             return Some(identity);
         }
         let password = names.password_variable.and_then(|name| self.variable(name, &owner.key("key_password_env")));
-        let read = |reference: &SecretRef, path: &str, place: &Place<'_>| match reference {
+        let read = |reference: &SecretRef, path: &str, place: &Location<'_>| match reference {
             SecretRef::Managed(_) => self.folder.credential(path, place).map(Some),
             SecretRef::External(_) => Some(None),
         };
@@ -88,8 +94,8 @@ impl Context<'_> {
         certificate: Option<Vec<u8>>,
         key: Option<Vec<u8>>,
         password: Option<&str>,
-        names: &IdentityKeys<'_>,
-        place: &Place<'_>,
+        names: &CertificateKeys<'_>,
+        place: &Location<'_>,
     ) -> Result<Option<SecretString>, KeyError> {
         Ok(match (certificate, key) {
             (Some(certificate), Some(key)) => {
@@ -101,39 +107,41 @@ impl Context<'_> {
                 Some(identity.to_pem())
             }
             (Some(certificate), None) => {
-                let chain = keys::read_chain(&certificate, password)?;
+                let chain = gridpost_keys::read_chain(&certificate, password)?;
                 self.check_validity(&CertificateFacts::read(&chain[0])?, place, Severity::Error);
-                Some(keys::certificates_to_pem(&chain).into())
+                Some(gridpost_keys::certificates_to_pem(&chain).into())
             }
-            (None, Some(key)) => Some(keys::key_to_pem(&key, password)?),
+            (None, Some(key)) => Some(gridpost_keys::key_to_pem(&key, password)?),
             (None, None) => None,
         })
     }
 
-    pub fn trust(&self, Source(path): &Source, place: &Place<'_>) -> Option<Trust> {
+    pub fn trust(&self, CredentialSource(path): &CredentialSource, place: &Location<'_>) -> Option<Trust> {
         if let Some(secret) = external(path, place) {
             return Some(Trust::Secret(secret));
         }
         if self.options.purpose == Purpose::Route {
             return None;
         }
-        let chain = keys::read_chain(&self.folder.credential(path, place)?, None);
+        let chain = gridpost_keys::read_chain(&self.folder.credential(path, place)?, None);
         let chain =
             chain.map_err(|error| place.error(format!("{path}: {error}"), "name a PEM or DER certificate")).ok()?;
         // A bundle may keep an old certificate beside its successor.
         let newest = chain.iter().flat_map(|der| CertificateFacts::read(der)).max_by_key(|facts| facts.not_after)?;
         self.check_validity(&newest, place, Severity::Warning);
-        Some(Trust::Pem(keys::certificates_to_pem(&chain)))
+        Some(Trust::Pem(gridpost_keys::certificates_to_pem(&chain)))
     }
 
     /// A receiver's secret. Its value is never repeated in a finding, in case someone wrote the secret itself.
     pub fn secret(
         &self,
         given: Option<Secret>,
-        (owner, key): (&Place<'_>, &str),
+        owner: &Location<'_>,
+        key: &str,
         name_prefix: &str,
     ) -> Option<SecretRef> {
-        let (Secret(value), place) = (given?, owner.key(key));
+        let Secret(value) = given?;
+        let place = owner.key(key);
         let text = value.as_str().unwrap_or_default().trim();
         let Some(variable) = text.strip_prefix("env:") else {
             let remedy = "set it to \"env:<VARIABLE>\" or \"secretsmanager:<name or ARN>\"";
@@ -149,7 +157,7 @@ impl Context<'_> {
         SecretRef::Managed(name)
     }
 
-    fn variable(&self, name: &str, place: &Place<'_>) -> Option<String> {
+    fn variable(&self, name: &str, place: &Location<'_>) -> Option<String> {
         let value = (self.options.environment)(name).filter(|value| !value.is_empty());
         let severity = match self.options.purpose {
             Purpose::Route => return None,
@@ -166,7 +174,7 @@ impl Context<'_> {
         value
     }
 
-    fn check_validity(&self, certificate: &CertificateFacts, place: &Place<'_>, when_expired: Severity) {
+    fn check_validity(&self, certificate: &CertificateFacts, place: &Location<'_>, when_expired: Severity) {
         let CertificateFacts { subject, not_before, not_after, .. } = certificate;
         let now = self.options.now;
         if *not_after < now {
@@ -179,7 +187,7 @@ impl Context<'_> {
     }
 }
 
-fn external(text: &str, place: &Place<'_>) -> Option<SecretRef> {
+fn external(text: &str, place: &Location<'_>) -> Option<SecretRef> {
     let name = text.strip_prefix(SECRET_PREFIX)?.trim();
     // The name goes into an IAM policy, where `*` would grant more than was named.
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "/_+=.@-:!".contains(c)) {
@@ -188,7 +196,7 @@ fn external(text: &str, place: &Place<'_>) -> Option<SecretRef> {
     Some(SecretRef::External(name.to_owned()))
 }
 
-fn remedy(error: &KeyError, names: &IdentityKeys<'_>) -> String {
+fn remedy(error: &KeyError, names: &CertificateKeys<'_>) -> String {
     match error {
         KeyError::NoCertificate => "name a PEM, DER, .p12 or .pfx file that holds the certificate".to_owned(),
         KeyError::NoKey => format!("set `{}_key_path` to the file with the private key", names.role),

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gridpost_domain::{Interval, NamespaceId, Tenure};
+use gridpost_domain::{DatasourceId, Interval, NamespaceId, Tenure};
 
 use super::context::{Context, Declared};
-use super::service;
-use crate::datasources::{Entry, MAX_FINDINGS, SAY_WHAT_ENDS_MEAN, read_entries, tenures_of};
-use crate::report::{Place, nearest, suggest};
+use super::folder::SERVICE_FILE;
+use crate::datasources::{Entry, SAY_WHAT_ENDS_MEAN, read_entries, tenures_of};
+use crate::report::{Location, MAX_FINDINGS, nearest, suggest};
 use crate::{Config, Namespace};
 
 const DIRECTORY: &str = "datasources";
 
-type Ids = BTreeMap<NamespaceId, BTreeSet<String>>;
-type Dates = BTreeMap<NamespaceId, BTreeMap<String, Tenure>>;
+type Ids = BTreeMap<NamespaceId, BTreeSet<DatasourceId>>;
+type Dates = BTreeMap<NamespaceId, BTreeMap<DatasourceId, Tenure>>;
 
 /// The path of each namespace's file.
 pub(super) fn find(
@@ -27,7 +27,9 @@ pub(super) fn find(
             context.folder.place(&path).error(format!("namespace `{id}` is not in `ewx_namespaces`"), remedy);
             continue;
         };
-        namespace.iter_mut().for_each(|namespace| namespace.has_datasource_file = true);
+        if let Some(namespace) = namespace {
+            namespace.has_datasource_file = true;
+        }
         if let Some(twin) = files.insert(id, path.clone()) {
             context.folder.place(&path).error(format!("{twin} is for the same namespace"), "remove one of them");
         }
@@ -60,12 +62,13 @@ pub(super) fn read_all(
     if has_dates && let Some(doubt) = config.doubt_about_time_zone() {
         context
             .folder
-            .place(service::FILE)
+            .place(SERVICE_FILE)
             .key("time_zone")
             .error(doubt, "set it to the zone of the datasources' dates");
     }
     review_points(context, config, files, &entries);
-    let (mut ids, mut dates) = (Ids::new(), Dates::new());
+    let mut ids = Ids::new();
+    let mut dates = Dates::new();
     for (namespace, own) in entries {
         dates.insert(namespace.clone(), tenures_of(&own).filter(|(_, tenure)| !tenure.is_always()).collect());
         ids.insert(namespace, own.into_iter().map(|entry| entry.id).collect());
@@ -73,7 +76,7 @@ pub(super) fn read_all(
     (ids, dates)
 }
 
-fn review_count(namespace: &NamespaceId, count: usize, is_said_to_have_none: bool, place: &Place<'_>) {
+fn review_count(namespace: &NamespaceId, count: usize, is_said_to_have_none: bool, place: &Location<'_>) {
     if count > 0 && is_said_to_have_none {
         place.error(
             format!("it has ids, and service.toml says that {namespace} has none"),
@@ -107,7 +110,8 @@ fn review_points(
     all.sort_by_key(|(entry, _)| &entry.id);
     let rivals: BTreeMap<_, _> = entries.keys().map(|namespace| (namespace, config.rivals_of(namespace))).collect();
     let row_of = |entry: &Entry, namespace| context.folder.place(&files[namespace]).key(&format!("row {}", entry.row));
-    let (calendar, mut gaps) = (config.calendar(), 0);
+    let calendar = config.calendar();
+    let mut gaps = 0;
     let mut counts: BTreeMap<(&NamespaceId, &NamespaceId), usize> = BTreeMap::new();
     for claims in all.chunk_by(|left, right| left.0.id == right.0.id).filter(|claims| claims.len() > 1) {
         let intervals = Vec::from_iter(claims.iter().map(|(entry, _)| entry.valid));
@@ -121,7 +125,8 @@ fn review_points(
         for (index, (entry, namespace)) in claims.iter().enumerate() {
             for (earlier, other) in claims[..index].iter().filter(|(_, other)| other != namespace) {
                 let Some(overlap) = entry.valid.overlap(earlier.valid) else { continue };
-                let (count, id) = (counts.entry((*namespace, *other)).or_default(), &entry.id);
+                let count = counts.entry((*namespace, *other)).or_default();
+                let id = &entry.id;
                 *count += 1;
                 if rivals[namespace].contains(other) && *count <= MAX_FINDINGS {
                     row_of(entry, namespace).error(

@@ -5,15 +5,19 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use gridpost_domain::decode_text;
 use gridpost_domain::limits::MAX_LIBRARY_FILE_BYTES;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
+use x509_parser::prelude::{FromDer, X509Certificate};
 
 use super::environment::Environment;
-use super::{json, shape, source};
-use crate::report::{Place, Report};
-use crate::{Severity, text};
+use super::{environment, json, shape};
+use crate::Severity;
+use crate::report::{Location, Report, suggest};
 
+pub(super) const SERVICE_FILE: &str = "service.toml";
 pub(super) struct Folder<'a> {
     root: PathBuf,
     report: &'a Report,
@@ -30,7 +34,7 @@ impl<'a> Folder<'a> {
         &self.root
     }
 
-    pub fn place(&self, path: &str) -> Place<'a> {
+    pub fn place(&self, path: &str) -> Location<'a> {
         self.report.file(path)
     }
 
@@ -72,7 +76,8 @@ impl<'a> Folder<'a> {
         extension: &str,
         severity: Severity,
     ) -> Vec<(Name, String)> {
-        let (names, mut found) = (self.names_in(directory), Vec::new());
+        let names = self.names_in(directory);
+        let mut found = Vec::new();
         let stem_of = |name: &'_ String| {
             let (stem, ending) = name.rsplit_once('.')?;
             ending.eq_ignore_ascii_case(extension).then(|| stem.to_owned())
@@ -94,14 +99,14 @@ impl<'a> Folder<'a> {
     }
 
     /// Reads a file, or reports at `named_at` why not.
-    pub fn bytes(&self, path: &str, named_at: &Place<'_>) -> Option<Vec<u8>> {
+    pub fn bytes(&self, path: &str, named_at: &Location<'_>) -> Option<Vec<u8>> {
         self.read(path, named_at).inspect(|bytes| self.note_read(path, bytes))
     }
 
     /// As `bytes`, for a file that may hold a key.
-    pub fn credential(&self, path: &str, named_at: &Place<'_>) -> Option<Vec<u8>> {
+    pub fn credential(&self, path: &str, named_at: &Location<'_>) -> Option<Vec<u8>> {
         let bytes = self.read(path, named_at)?;
-        if source::is_public(&bytes) {
+        if is_public(&bytes) {
             self.note_read(path, &bytes);
         }
         Some(bytes)
@@ -115,7 +120,7 @@ impl<'a> Folder<'a> {
         self.files_read.take()
     }
 
-    fn read(&self, path: &str, named_at: &Place<'_>) -> Option<Vec<u8>> {
+    fn read(&self, path: &str, named_at: &Location<'_>) -> Option<Vec<u8>> {
         match std::fs::read(self.root.join(path.replace('\\', "/"))) {
             Ok(bytes) => Some(bytes),
             Err(error) => named_at.refuse(
@@ -126,7 +131,7 @@ impl<'a> Folder<'a> {
     }
 
     /// As `bytes`, for a file that becomes part of the configuration itself.
-    pub fn library_file(&self, path: &str, named_at: &Place<'_>) -> Option<Vec<u8>> {
+    pub fn library_file(&self, path: &str, named_at: &Location<'_>) -> Option<Vec<u8>> {
         if std::fs::metadata(self.root.join(path)).is_ok_and(|file| file.len() > MAX_LIBRARY_FILE_BYTES as u64) {
             let problem = format!("{path} is larger than the limit of {} MiB", MAX_LIBRARY_FILE_BYTES >> 20);
             return named_at.refuse(problem, "divide it, or map with a function");
@@ -148,11 +153,11 @@ impl<'a> Folder<'a> {
         files
     }
 
-    pub fn text(&self, path: &str, named_at: &Place<'_>) -> Option<String> {
-        Some(text::decode(&self.bytes(path, named_at)?).replace("\r\n", "\n"))
+    pub fn text(&self, path: &str, named_at: &Location<'_>) -> Option<String> {
+        Some(decode_text(&self.bytes(path, named_at)?).replace("\r\n", "\n"))
     }
 
-    pub fn json<T: DeserializeOwned + JsonSchema>(&self, path: &str) -> Option<(T, Place<'a>)> {
+    pub fn json<T: DeserializeOwned + JsonSchema>(&self, path: &str) -> Option<(T, Location<'a>)> {
         Some((shape::read(self.json_value(path)?, &self.place(path))?, self.place(path)))
     }
 
@@ -162,7 +167,8 @@ impl<'a> Folder<'a> {
         match json::parse(&text) {
             Ok(value) => Some(self.filled_in(value, &place)),
             Err(error) => {
-                let (place, line) = (place.key(&format!("line {}", error.line())), unquoted(&text, error.line()));
+                let place = place.key(&format!("line {}", error.line()));
+                let line = unquoted(&text, error.line());
                 if ["//", "/*", "#"].iter().any(|opening| line.contains(opening)) {
                     return place
                         .refuse("JSON has no comments", "remove the comment, or make it a \"description\" key");
@@ -173,12 +179,12 @@ impl<'a> Folder<'a> {
         }
     }
 
-    pub fn toml<T: DeserializeOwned + JsonSchema>(&self, path: &str) -> Option<(T, Place<'a>)> {
+    pub fn toml<T: DeserializeOwned + JsonSchema>(&self, path: &str) -> Option<(T, Location<'a>)> {
         let place = self.place(path);
         Some((shape::read(self.filled_in(self.toml_as_written(path)?, &place), &place)?, place))
     }
 
-    fn filled_in(&self, mut value: serde_json::Value, place: &Place<'_>) -> serde_json::Value {
+    fn filled_in(&self, mut value: serde_json::Value, place: &Location<'_>) -> serde_json::Value {
         self.environment.fill_in(&mut value, place);
         value
     }
@@ -191,7 +197,8 @@ impl<'a> Folder<'a> {
             Err(error) => {
                 let offset = error.span().map_or(0, |span| span.start);
                 let number = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-                let (place, line) = (place.key(&format!("line {number}")), unquoted(&text, number));
+                let place = place.key(&format!("line {number}"));
+                let line = unquoted(&text, number);
                 let remedy = "correct it; text goes in straight double quotes, and paths use /";
                 let before_comment = line.split('#').next().unwrap_or_default();
                 refuse_line(&place, before_comment, format!("not valid TOML: {}", error.message()), remedy)
@@ -207,7 +214,7 @@ fn unquoted(text: &str, number: usize) -> String {
 }
 
 /// A parser's own words are no help with a character that cannot be seen.
-fn refuse_line<T>(place: &Place<'_>, line: &str, problem: String, remedy: &str) -> Option<T> {
+fn refuse_line<T>(place: &Location<'_>, line: &str, problem: String, remedy: &str) -> Option<T> {
     let is_unseen = |c: &char| !c.is_ascii() && c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{feff}');
     let Some(unseen) = line.chars().find(is_unseen) else { return place.refuse(problem, remedy) };
     let name = if unseen == '\u{a0}' { "a no-break space" } else { "an invisible character" };
@@ -215,4 +222,44 @@ fn refuse_line<T>(place: &Place<'_>, line: &str, problem: String, remedy: &str) 
         format!("this line holds {name} (U+{:04X})", u32::from(unseen)),
         "type its spaces anew, as plain spaces",
     )
+}
+
+impl Folder<'_> {
+    /// Picks the values that the files read after this are filled in with. `None` after an error.
+    pub fn pick_environment(&mut self, name: Option<&str>) -> Option<()> {
+        let files: BTreeMap<String, String> = self.list(environment::DIRECTORY, "toml").into_iter().collect();
+        self.environment.names = files.keys().cloned().collect();
+        let Some(name) = name else { return Some(()) };
+        let Some(path) = files.get(name) else {
+            let remedy =
+                suggest(name, files.keys().map(String::as_str), &format!("add {}/{name}.toml", environment::DIRECTORY));
+            return self.place(environment::DIRECTORY).refuse(format!("there is no environment `{name}`"), remedy);
+        };
+        for (key, value) in self.toml_as_written(path)?.as_object().into_iter().flatten() {
+            let text = match value {
+                Value::String(text) => text.clone(),
+                Value::Number(number) if !number.is_f64() => number.to_string(),
+                _ => {
+                    return self
+                        .place(path)
+                        .key(key)
+                        .refuse("this is not text", "write it as name = \"value\", in no block");
+                }
+            };
+            self.environment.values.insert(key.clone(), text);
+        }
+        self.environment.path = Some(path.clone());
+        Some(())
+    }
+}
+
+/// Nothing but certificates. A bundle with its key, or a PKCS#12 file, is not.
+fn is_public(bytes: &[u8]) -> bool {
+    let text = decode_text(bytes);
+    match pem::parse_many(text.as_bytes()) {
+        // The parser passes over a block that is damaged.
+        _ if text.contains("PRIVATE KEY") => false,
+        Ok(blocks) if !blocks.is_empty() => blocks.iter().all(|block| block.tag() == "CERTIFICATE"),
+        _ => X509Certificate::from_der(bytes).is_ok_and(|(rest, _)| rest.is_empty()),
+    }
 }

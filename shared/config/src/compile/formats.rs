@@ -1,5 +1,6 @@
 //! What an interface's body and file name are made of.
 
+use gridpost_template::{Escaping, Template};
 use gridpost_xml::{Document, Payload};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -7,8 +8,7 @@ use serde::Deserialize;
 use super::context::{Context, intact};
 use super::schemas;
 use super::shape::Named;
-use crate::report::Place;
-use crate::template::{Escaping, Template};
+use crate::report::Location;
 use crate::{Format, MappingFunction};
 
 const XSLT: &str = "http://www.w3.org/1999/XSL/Transform";
@@ -39,7 +39,7 @@ enum FormatName {
     Function,
 }
 
-pub(super) fn read_format(context: &Context<'_>, mut keys: FormatKeys, entry: &Place<'_>) -> Option<Format> {
+pub(super) fn read_format(context: &Context<'_>, mut keys: FormatKeys, entry: &Location<'_>) -> Option<Format> {
     let format = match keys.format.unwrap_or(FormatName::Xml) {
         FormatName::Xml => Some(Format::Xml),
         FormatName::Json => Some(Format::Json),
@@ -65,7 +65,7 @@ pub(super) fn read_format(context: &Context<'_>, mut keys: FormatKeys, entry: &P
     format
 }
 
-fn read_csv(delimiter: Option<char>, decimal_separator: Option<char>, entry: &Place<'_>) -> Option<Format> {
+fn read_csv(delimiter: Option<char>, decimal_separator: Option<char>, entry: &Location<'_>) -> Option<Format> {
     let delimiter = match delimiter.unwrap_or(',') {
         delimiter @ (',' | ';' | '\t') => Some(delimiter as u8),
         _ => entry.key("delimiter").refuse("this delimiter is not supported", "use \",\", \";\" or \"\\t\""),
@@ -78,7 +78,7 @@ fn read_csv(delimiter: Option<char>, decimal_separator: Option<char>, entry: &Pl
 }
 
 /// It goes into a policy, so it may hold no wildcard.
-fn read_function_arn(arn: Option<String>, entry: &Place<'_>) -> Option<String> {
+fn read_function_arn(arn: Option<String>, entry: &Location<'_>) -> Option<String> {
     const WANTED: &str = "an ARN such as \"arn:aws:lambda:eu-west-1:123456789012:function:to-idoc\"";
     let Some(arn) = arn else {
         entry.demand("function_arn", WANTED);
@@ -103,7 +103,7 @@ pub(super) fn read_output_schema(
     context: &Context<'_>,
     path: &str,
     format: &Format,
-    place: &Place<'_>,
+    place: &Location<'_>,
 ) -> Option<String> {
     if !matches!(format, Format::Function(_) | Format::Template { escaping: Escaping::Xml, .. }) {
         return place.refuse(
@@ -118,7 +118,7 @@ fn read_template(
     context: &Context<'_>,
     path: Option<String>,
     output: Option<Escaping>,
-    entry: &Place<'_>,
+    entry: &Location<'_>,
 ) -> Option<Format> {
     let Some(path) = path else {
         entry.demand("template", "the path of a template");
@@ -149,12 +149,12 @@ fn is_stylesheet(source: &str) -> bool {
 }
 
 /// `may_replace` says whether its channel can write over a file that is there.
-pub(super) fn read_file_name(source: &str, may_replace: bool, place: &Place<'_>) -> Option<String> {
+pub(super) fn read_file_name(source: &str, may_replace: bool, place: &Location<'_>) -> Option<String> {
     if let Err(error) = Template::parse("file_name", source, Escaping::Text) {
         return place.refuse(error, "correct the template");
     }
-    let (problem, remedy) =
-        ("without the message's id, two messages may get one name", "put {{ message_id }} in the name");
+    let problem = "without the message's id, two messages may get one name";
+    let remedy = "put {{ message_id }} in the name";
     match (source.contains("message_id"), may_replace) {
         (true, _) => {}
         (false, true) => place.error(format!("{problem}, and a direct upload may then replace the first"), remedy),

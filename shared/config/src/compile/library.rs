@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gridpost_domain::ReceiverId;
+use gridpost_domain::{ReceiverId, decode_text};
+use gridpost_template::{Escaping, Library, Reference, Template, references};
 use jiff::tz::TimeZone;
 use minijinja::ErrorKind;
 
 use super::context::{Context, intact};
 use super::lookups;
-use crate::report::{Place, suggest};
-use crate::template::{Escaping, Library, Reference, Template, references};
-use crate::{Format, Receiver, text};
+use crate::report::{Location, suggest};
+use crate::{Format, Receiver};
 
 const OWN_FILTERS: [&str; 6] = ["local", "lookup", "sum", "xml", "xpath", "xpath_all"];
 
@@ -27,13 +27,14 @@ pub(super) fn read(context: &Context<'_>, receivers: &BTreeMap<ReceiverId, Recei
         }
     }
     let names_file = |source| references(source).iter().any(|(_, it)| matches!(it, Reference::File(_)));
-    let files = match unreviewed.iter().any(|(_, source)| names_file(source)) {
-        true => context.folder.files_below("templates"),
-        false => Vec::new(),
+    let files = if unreviewed.iter().any(|(_, source)| names_file(source)) {
+        context.folder.files_below("templates")
+    } else {
+        Vec::new()
     };
     let read_file = |path: String| {
         let bytes = context.folder.library_file(&path, &context.folder.place(&path))?;
-        Some((path.strip_prefix("templates/")?.to_owned(), text::decode(&bytes).replace("\r\n", "\n")))
+        Some((path.strip_prefix("templates/")?.to_owned(), decode_text(&bytes).replace("\r\n", "\n")))
     };
     let tables = lookups::read_all(context);
     let table_names = Vec::from_iter(tables.keys().cloned());
@@ -55,7 +56,7 @@ pub(super) fn read(context: &Context<'_>, receivers: &BTreeMap<ReceiverId, Recei
 /// Returns the files that it names.
 fn review<'l>(
     source: &str,
-    place: &Place<'_>,
+    place: &Location<'_>,
     library: &'l Library,
     tables: &[String],
 ) -> Vec<(&'l String, &'l String)> {
@@ -66,7 +67,8 @@ fn review<'l>(
             return Vec::new();
         }
     };
-    let (mut state, mut files) = (template.environment().empty_state(), Vec::new());
+    let mut state = template.environment().empty_state();
+    let mut files = Vec::new();
     for (line, reference) in references(source) {
         let (problem, remedy) = match reference {
             Reference::Filter(name)

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use gridpost_domain::shorten;
+use gridpost_template::ValueTable;
 
 use super::context::{Context, Declared};
-use crate::datasources::MAX_FINDINGS;
-use crate::report::Place;
-use crate::sheet::{self, CLOSE_IT, Fault, OPEN_QUOTE, Row, SAMPLE_ROWS, is_error_value, is_rounded, is_scientific};
-use crate::template::Table;
+use crate::report::{Location, MAX_FINDINGS};
+use crate::sheet;
+use crate::sheet::{CLOSE_IT, Fault, OPEN_QUOTE, Row, SAMPLE_ROWS, is_error_value, is_rounded, is_scientific};
 
 /// A first row with one of these for a key is a header. Any other may be a pair, and is kept as one.
 const KEY_HEADINGS: [&str; 10] = ["key", "code", "from", "source", "name", "id", "unit", "sleutel", "van", "eenheid"];
 const REMARK_HEADINGS: [&str; 7] = ["remark", "comment", "note", "opmerking", "toelichting", "bemerkung", "kommentar"];
 const TWO_COLUMNS: &str = "give it a header and two columns: the key, and its value";
 
-pub(super) fn read_all(context: &Context<'_>) -> Declared<String, Table> {
+pub(super) fn read_all(context: &Context<'_>) -> Declared<String, ValueTable> {
     let read_file = |(name, path): (String, String)| {
         let place = context.folder.place(&path);
         let text = context.folder.library_file(&path, &place).and_then(|bytes| sheet::text_of(&bytes, &place));
@@ -46,7 +46,8 @@ struct Layout {
 
 impl Layout {
     fn pair<'r>(&self, row: &'r Row) -> Result<(&'r str, &'r str), Fault> {
-        let (key, value) = (row.cell(self.key), row.cell(self.value));
+        let key = row.cell(self.key);
+        let value = row.cell(self.value);
         let filled = filled_columns(row);
         let is_row = |line: &str| line.matches(self.delimiter).count() >= self.value;
         if row.has_open_quote || row.further_lines().any(is_row) {
@@ -71,7 +72,7 @@ impl Layout {
     }
 }
 
-fn read(text: &str, place: &Place<'_>) -> Option<Table> {
+fn read(text: &str, place: &Location<'_>) -> Option<ValueTable> {
     let rows = |delimiter: u8| sheet::rows(text, delimiter, clean);
     let count = |delimiter: &u8| rows(*delimiter).take(SAMPLE_ROWS).filter(|row| filled_columns(row).len() > 1).count();
     let delimiter = sheet::best_delimiter(count);
@@ -108,12 +109,16 @@ fn read(text: &str, place: &Place<'_>) -> Option<Table> {
         }
     }
     // Where there is no header, what looks like a title may be a key whose value is empty.
-    for row in titles.iter().filter(|_| !is_header) {
-        if let Ok((key, value)) = layout.pair(row) {
-            table.entry(key.to_owned()).or_insert((value.to_owned(), row.number));
+    if !is_header {
+        for row in titles {
+            if let Ok((key, value)) = layout.pair(row) {
+                table.entry(key.to_owned()).or_insert((value.to_owned(), row.number));
+            }
         }
     }
-    faults.iter().take(MAX_FINDINGS).for_each(|(place, (problem, remedy))| place.error(problem, remedy));
+    for (place, (problem, remedy)) in faults.iter().take(MAX_FINDINGS) {
+        place.error(problem, remedy);
+    }
     if faults.len() > MAX_FINDINGS {
         place.error(format!("{} more rows have such faults", faults.len() - MAX_FINDINGS), "mend them the same way");
     }

@@ -33,16 +33,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use gridpost_domain::{NamespaceId, Tenure, sha256_hex};
+use gridpost_domain::{DatasourceId, NamespaceId, Tenure, sha256_hex};
 use secrecy::SecretString;
 
 pub use self::cases::TestCase;
 use self::context::{Context, intact};
 pub use self::context::{Options, Purpose};
-use self::environment::Environment;
 use self::folder::Folder;
 use self::service::Service;
-pub use self::source::Source;
+pub use self::source::FolderSource;
 use crate::report::Report;
 use crate::{Config, Finding, Severity};
 
@@ -54,11 +53,11 @@ pub struct Compiled {
     /// The values of the managed secrets.
     pub secrets: BTreeMap<String, SecretString>,
     /// For the namespaces whose datasources the folder gives.
-    pub datasources: BTreeMap<NamespaceId, BTreeSet<String>>,
+    pub datasources: BTreeMap<NamespaceId, BTreeSet<DatasourceId>>,
     /// Those of them that have dates. The others count for all time.
-    pub dates: BTreeMap<NamespaceId, BTreeMap<String, Tenure>>,
+    pub dates: BTreeMap<NamespaceId, BTreeMap<DatasourceId, Tenure>>,
     pub warnings: Vec<Finding>,
-    pub source: Source,
+    pub source: FolderSource,
 }
 
 /// The JSON Schema of each kind of file, for editors.
@@ -74,12 +73,9 @@ pub fn json_schemas() -> [(&'static str, serde_json::Value); 6] {
 }
 
 /// Fails with every finding, errors first, if any of them is an error.
-pub fn compile(root: &Path, options: &Options<'_>) -> Result<Compiled, Vec<Finding>> {
-    compile_in(None, root, options)
-}
-
-/// As [`compile`], with the values of `environments/<environment>.toml`.
-pub fn compile_in(environment: Option<&str>, root: &Path, options: &Options<'_>) -> Result<Compiled, Vec<Finding>> {
+///
+/// `environment` picks the values of `environments/<environment>.toml`.
+pub fn compile(environment: Option<&str>, root: &Path, options: &Options<'_>) -> Result<Compiled, Vec<Finding>> {
     let report = Report::default();
     let compiled = read_folder(environment, root, options, &report);
     let findings = report.into_findings();
@@ -97,7 +93,7 @@ fn read_folder(environment: Option<&str>, root: &Path, options: &Options<'_>, re
         return place.refuse("there is no such folder", "name the folder with service.toml, or run `gridpost init`");
     }
     let mut folder = Folder::new(root, report);
-    folder.environment = Environment::read(&folder, environment)?;
+    folder.pick_environment(environment)?;
     let context = Context { folder, options, secrets: RefCell::default(), schemas: RefCell::default() };
     let mut config_sets = config_sets::read_all(&context);
     let connections = connections::read_all(&context);
@@ -112,7 +108,8 @@ fn read_folder(environment: Option<&str>, root: &Path, options: &Options<'_>, re
     let receivers = receivers.into_iter().filter_map(|(id, receiver)| Some((id, receiver?.model))).collect();
     let library = library::read(&context, &receivers);
 
-    let (mut files, mut schemas) = (BTreeMap::new(), BTreeMap::new());
+    let mut files = BTreeMap::new();
+    let mut schemas = BTreeMap::new();
     for (entry, schema) in
         intact(context.schemas.borrow().iter().map(|(entry, it)| (entry.clone(), it.as_ref())).collect())
     {
@@ -138,8 +135,9 @@ fn read_folder(environment: Option<&str>, root: &Path, options: &Options<'_>, re
     sending::review(&context, &config);
     paths::review_templates(&context, &config);
     let (datasources, dates) = datasources::read_all(&context, &config, &datasource_files, &without_datasources);
-    let (environment, stack) = (environment.map(str::to_owned), context.folder.environment.stack());
-    let source = Source { files: source::files(&context), environment, stack };
+    let environment = environment.map(str::to_owned);
+    let stack = context.folder.environment.stack();
+    let source = FolderSource { files: source::files(&context), environment, stack };
     let secrets = context.secrets.into_inner();
     Some(Compiled { config, files, secrets, datasources, dates, warnings: Vec::new(), source })
 }

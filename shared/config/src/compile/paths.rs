@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use gridpost_xml::{Doubt, SeriesShape, Vocabulary, XPaths, XmlNamespaces};
+use gridpost_market::SeriesShape;
+use gridpost_xml::{Doubt, Vocabulary, XPaths, XmlNamespaces};
 
 use super::context::Context;
-use crate::report::{Place, nearest, suggest};
+use crate::report::{Location, nearest, suggest};
 use crate::{Config, Format, QueueNameRule, Severity, TypeVersion};
 
 const AS_DIGITS: &str = "compare digits, as in translate(substring(m:date, 1, 10), '-', '') > 20270101";
@@ -37,14 +38,14 @@ impl<'v> Documents<'v> {
     }
 
     /// For a path. One branch of a union may be meant for another version.
-    pub fn review(&self, expression: &str, place: &Place<'_>) {
+    pub fn review(&self, expression: &str, place: &Location<'_>) {
         let review = XPaths::review(expression, &self.kinds);
         let names_must_match = review.selects_nothing_declared && !self.may_lack_names;
         report(review.doubts, names_must_match, expression, "", place);
     }
 
     /// For a condition, in which a name that matches nothing changes the answer unseen.
-    pub fn review_condition(&self, expression: &str, place: &Place<'_>) {
+    pub fn review_condition(&self, expression: &str, place: &Location<'_>) {
         report(XPaths::review(expression, &self.kinds).doubts, !self.may_lack_names, expression, "", place);
     }
 
@@ -53,16 +54,16 @@ impl<'v> Documents<'v> {
     }
 
     /// For an expression that has to select something in every version. `harm` completes "so …".
-    pub fn require_match(&self, expression: &str, place: &Place<'_>, harm: &str) {
+    pub fn require_match(&self, expression: &str, place: &Location<'_>, harm: &str) {
         let review = XPaths::review(expression, &self.kinds);
         let harm = if review.selects_nothing_declared { format!(", so {harm}") } else { String::new() };
         report(review.doubts, review.selects_nothing_declared, expression, &harm, place);
     }
 
-    pub fn review_value_element(&self, value_element: &str, place: &Place<'_>) {
+    pub fn review_value_element(&self, value_element: &str, place: &Location<'_>) {
         let name = value_element.split('/').next().unwrap_or_default();
         for known in self.kinds.iter().filter_map(|(_, it)| it.within_points()) {
-            if known.contains(name) || name == "quantity" && known.contains(gridpost_xml::ENERGY_QUANTITY) {
+            if known.contains(name) || name == "quantity" && known.contains(gridpost_market::ENERGY_QUANTITY) {
                 continue;
             }
             let problem = format!("a Point has no `{name}` by the schema, so each reading's `quantity` would be null");
@@ -72,13 +73,13 @@ impl<'v> Documents<'v> {
     }
 }
 
-fn report(doubts: Vec<Doubt>, names_must_match: bool, expression: &str, harm: &str, place: &Place<'_>) {
+fn report(doubts: Vec<Doubt>, names_must_match: bool, expression: &str, harm: &str, place: &Location<'_>) {
     let for_a_name = if names_must_match { Severity::Error } else { Severity::Warning };
     for doubt in doubts {
         match doubt {
             Doubt::Unmatched { step, alternatives, is_certain } => {
                 // A wildcard could hold any name, but hardly one that is a slip away from a declared one.
-                let is_slip = namesake(&step, &alternatives).is_some()
+                let is_slip = with_same_local_name(&step, &alternatives).is_some()
                     || local(&step).len() > 3 && nearest(&step, alternatives.iter().map(String::as_str)).is_some();
                 let problem = format!("`{step}` in `{expression}` can match nothing by the schema{harm}");
                 let severity = if is_certain || is_slip { for_a_name } else { Severity::Warning };
@@ -105,11 +106,12 @@ fn report(doubts: Vec<Doubt>, names_must_match: bool, expression: &str, harm: &s
     }
 }
 
-pub(super) fn xpath(expression: Option<String>, place: &Place<'_>, xpaths: &XPaths) -> Option<String> {
+pub(super) fn xpath(expression: Option<String>, place: &Location<'_>, xpaths: &XPaths) -> Option<String> {
     if let Err(error) = xpaths.check(expression.as_ref()?) {
-        let remedy = match error.is_about_a_prefix() {
-            true => "add it to the config set's `xml_namespaces`, or correct the expression",
-            false => "correct the expression",
+        let remedy = if error.is_about_a_prefix() {
+            "add it to the config set's `xml_namespaces`, or correct the expression"
+        } else {
+            "correct the expression"
         };
         place.error(error, remedy);
     }
@@ -117,7 +119,7 @@ pub(super) fn xpath(expression: Option<String>, place: &Place<'_>, xpaths: &XPat
 }
 
 /// Inherited paths too, since another version's schema may lack what they name.
-pub(super) fn review_version(documents: &Documents<'_>, version: &TypeVersion, place: &Place<'_>) {
+pub(super) fn review_version(documents: &Documents<'_>, version: &TypeVersion, place: &Location<'_>) {
     if let Some(expression) = &version.datasource {
         documents.require_match(expression, &place.key("datasource"), "nobody would check whose a document is");
     }
@@ -180,7 +182,7 @@ pub(super) fn review_templates(context: &Context<'_>, config: &Config) {
 }
 
 /// Only the expressions that stand in it as plain text.
-fn review_template(context: &Context<'_>, versions: &[&TypeVersion], source: &str, place: &Place<'_>) {
+fn review_template(context: &Context<'_>, versions: &[&TypeVersion], source: &str, place: &Location<'_>) {
     let documents = Documents::of(context, versions.iter().copied()).starting(Vocabulary::from_anywhere);
     for expression in source.split("xpath").skip(1).filter_map(first_argument) {
         match versions.iter().find_map(|it| XPaths::new(&it.xml_namespaces).check(expression).err()) {
@@ -202,12 +204,12 @@ fn local(name: &str) -> &str {
 }
 
 /// The one that differs only in its prefix.
-fn namesake<'a>(step: &str, alternatives: &'a [String]) -> Option<&'a String> {
+fn with_same_local_name<'a>(step: &str, alternatives: &'a [String]) -> Option<&'a String> {
     alternatives.iter().find(|name| local(name) == local(step))
 }
 
 fn remedy_for(step: &str, alternatives: &[String]) -> String {
-    match namesake(step, alternatives) {
+    match with_same_local_name(step, alternatives) {
         Some(name) if name.contains('{') => {
             format!("the schema has {name}; give that URI a prefix in `xml_namespaces`")
         }

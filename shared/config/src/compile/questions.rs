@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::shape::{List, items};
-use crate::report::{Place, suggest};
+use crate::report::{Location, suggest};
 use crate::{Expected, TypeVersion};
 
 const DATASOURCE: &str = "datasource";
@@ -22,7 +22,7 @@ pub(super) struct ExpectKeys {
 }
 
 /// `version` has all else that it inherits.
-pub(super) fn read_search(names: List<String>, version: &TypeVersion, section: &Place<'_>) -> BTreeSet<String> {
+pub(super) fn read_search(names: List<String>, version: &TypeVersion, section: &Location<'_>) -> BTreeSet<String> {
     let mut search = BTreeSet::new();
     for (name, place) in items(names, section.key("search")) {
         match (name == DATASOURCE, version.fields.contains_key(&name)) {
@@ -33,13 +33,15 @@ pub(super) fn read_search(names: List<String>, version: &TypeVersion, section: &
                 place.error(format!("there is no field `{name}`"), suggest(&name, known, "add it to `fields`"));
             }
             _ if name.contains('=') => place.error("`--field` cannot name a field that has a `=`", "rename the field"),
-            _ => drop(search.insert(name)),
+            _ => {
+                search.insert(name);
+            }
         }
     }
     search
 }
 
-pub(super) fn read_expect(keys: ExpectKeys, first: &TypeVersion, entry: &Place<'_>) -> Option<Expected> {
+pub(super) fn read_expect(keys: ExpectKeys, first: &TypeVersion, entry: &Location<'_>) -> Option<Expected> {
     if first.datasource.is_none() {
         entry.demand(DATASOURCE, "an XPath: `expect` goes by the point of each series");
     }
@@ -54,7 +56,7 @@ pub(super) fn read_expect(keys: ExpectKeys, first: &TypeVersion, entry: &Place<'
     Some(Expected { daily_by: time_of_day(&keys.daily_by?, &entry.key("expect.daily_by"))?, alarm_below })
 }
 
-pub(super) fn time_of_day(text: &str, place: &Place<'_>) -> Option<Time> {
+pub(super) fn time_of_day(text: &str, place: &Location<'_>) -> Option<Time> {
     Time::strptime("%H:%M", text).or_else(|_| Time::strptime("%H:%M:%S", text)).ok().or_else(|| {
         place.refuse(format!("{text:?} is not a time of day"), "write it as \"09:00\"; it is in the type's `time_zone`")
     })

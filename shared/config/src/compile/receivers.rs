@@ -1,14 +1,15 @@
 use gridpost_domain::{ConnectionId, InterfaceId, NamespaceId, ReceiverId, digest_parts};
+use gridpost_template::Escaping;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::channels::{ChannelKeys, S3Keys, SftpKeys, read_channel};
 use super::context::{Context, Declared};
 use super::formats::{FormatKeys, read_file_name, read_format, read_output_schema};
-use super::settings::{self, HeaderText, RetryKeys, Span};
-use super::shape::{self, List, Named, entries};
-use crate::report::Place;
-use crate::template::Escaping;
+use super::settings::{HeaderText, RetryKeys, Span};
+use super::shape::{List, Named, entries};
+use super::{settings, shape};
+use crate::report::Location;
 use crate::{Connection, Format, Interface, Receiver, Upload};
 
 #[derive(Deserialize, JsonSchema)]
@@ -50,7 +51,8 @@ pub(super) fn read_all(context: &Context<'_>, connections: &Connections) -> Decl
 }
 
 fn read(context: &Context<'_>, connections: &Connections, id: &ReceiverId, path: &str) -> Option<DeclaredReceiver> {
-    let (as_written, file) = (context.folder.json_value(path)?, context.folder.place(path));
+    let as_written = context.folder.json_value(path)?;
+    let file = context.folder.place(path);
     let keys: ReceiverFile = shape::read(as_written.clone(), &file)?;
     let mut model = Receiver {
         enabled: keys.enabled.unwrap_or(true),
@@ -76,10 +78,11 @@ fn read_interface(
     context: &Context<'_>,
     connections: &Connections,
     keys: InterfaceKeys,
-    entry: &Place<'_>,
+    entry: &Location<'_>,
     secret_prefix: &str,
 ) -> Option<Interface> {
-    let (format, timeout) = (read_format(context, keys.format, entry), settings::timeout(keys.timeout, entry));
+    let format = read_format(context, keys.format, entry);
+    let timeout = settings::timeout(keys.timeout, entry);
     let file_name = match &keys.channel {
         ChannelKeys::S3(S3Keys { file_name, .. }) | ChannelKeys::Sftp(SftpKeys { file_name, .. }) => file_name.clone(),
         ChannelKeys::Http(_) | ChannelKeys::Soap(_) | ChannelKeys::Sqs(_) | ChannelKeys::Hub(_) => None,
@@ -91,7 +94,8 @@ fn read_interface(
         ChannelKeys::Hub(_) => Some("a hub takes XML"),
         _ => None,
     };
-    let (channel, format) = (read_channel(context, connections, keys.channel, entry, secret_prefix), format?);
+    let channel = read_channel(context, connections, keys.channel, entry, secret_prefix);
+    let format = format?;
     if let Some(problem) = needs_xml
         && !matches!(format, Format::Xml | Format::Function(_) | Format::Template { escaping: Escaping::Xml, .. })
     {

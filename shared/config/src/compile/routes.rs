@@ -12,7 +12,7 @@ use super::context::{Context, Declared};
 use super::paths::{Documents, xpath};
 use super::receivers::DeclaredReceiver;
 use super::shape::{self, List, items};
-use crate::report::{Place, suggest};
+use crate::report::{Location, suggest};
 use crate::{Channel, Format, Namespace, Route};
 
 #[derive(Deserialize, JsonSchema)]
@@ -43,7 +43,7 @@ struct PairKeys {
     interface: Option<InterfaceId>,
 }
 
-struct Scope<'a> {
+struct RouteScope<'a> {
     context: &'a Context<'a>,
     namespace: &'a NamespaceId,
     config_set: Option<&'a DeclaredSet>,
@@ -77,7 +77,7 @@ pub(super) fn read_all(
         };
         let Some((keys, file)) = context.folder.json::<RoutesFile>(path) else { continue };
         let config_set = namespace.as_ref().and_then(|namespace| config_sets.get(&namespace.config_set)?.as_ref());
-        let scope = Scope { context, namespace: id, config_set, receivers };
+        let scope = RouteScope { context, namespace: id, config_set, receivers };
         let on_no_receiver =
             keys.on_no_receiver.and_then(|policy| scope.read_policy(policy, &file.key("on_no_receiver")));
         let routes: Vec<Route> = items(keys.routes, file.key("routes")).filter_map(|it| scope.read_route(it)).collect();
@@ -89,8 +89,8 @@ pub(super) fn read_all(
     }
 }
 
-impl Scope<'_> {
-    fn read_policy(&self, policy: Value, place: &Place<'_>) -> Option<OnNoReceiver> {
+impl RouteScope<'_> {
+    fn read_policy(&self, policy: Value, place: &Location<'_>) -> Option<OnNoReceiver> {
         match policy {
             value if value == "error" => Some(OnNoReceiver::Error),
             value if value == "ignore" => Some(OnNoReceiver::Ignore),
@@ -102,8 +102,10 @@ impl Scope<'_> {
         }
     }
 
-    fn read_route(&self, (keys, entry): (RouteKeys, Place<'_>)) -> Option<Route> {
-        let (message_type, pair, set) = (keys.message_type, self.read_pair(keys.pair, &entry), self.config_set?);
+    fn read_route(&self, (keys, entry): (RouteKeys, Location<'_>)) -> Option<Route> {
+        let message_type = keys.message_type;
+        let pair = self.read_pair(keys.pair, &entry);
+        let set = self.config_set?;
         let settings =
             message_type.as_ref().and_then(|name| find_type(set, name, self.namespace, &entry.key("message_type")));
         let prefixes = settings.and_then(|settings| settings.versions.first()).map(|version| &version.xml_namespaces);
@@ -111,7 +113,8 @@ impl Scope<'_> {
         if let Some((settings, when)) = settings.zip(when.as_ref()) {
             Documents::of(self.context, &settings.versions).review_condition(when, &entry.key("when"));
         }
-        let (message_type, pair) = (message_type?, pair?);
+        let message_type = message_type?;
+        let pair = pair?;
         let interface = self.receivers.get(&pair.receiver)?.as_ref()?.model.interfaces.get(&pair.interface)?;
         let has_readings = settings?.versions.iter().all(|version| version.time_series.is_some());
         if matches!(interface.format, Format::Csv { .. }) && !has_readings {
@@ -132,14 +135,15 @@ impl Scope<'_> {
         Some(Route { message_type, pair, when })
     }
 
-    fn read_pair(&self, PairKeys { receiver, interface }: PairKeys, entry: &Place<'_>) -> Option<Pair> {
+    fn read_pair(&self, PairKeys { receiver, interface }: PairKeys, entry: &Location<'_>) -> Option<Pair> {
         let receiver = receiver?;
         let Some(declared) = self.receivers.get(&receiver) else {
             let known = self.receivers.keys().map(ReceiverId::as_str);
             let remedy = suggest(receiver.as_str(), known, &format!("add receivers/{receiver}.json"));
             return entry.key("receiver").refuse(format!("there is no receiver `{receiver}`"), remedy);
         };
-        let (declared, interface) = (declared.as_ref()?, interface?);
+        let declared = declared.as_ref()?;
+        let interface = interface?;
         if !declared.model.allows(self.namespace) {
             let problem = format!("receiver `{receiver}` does not allow namespace `{}`", self.namespace);
             entry.key("receiver").error(problem, "remove this, or add the namespace to its `allowed_namespaces`");
@@ -154,7 +158,7 @@ impl Scope<'_> {
         Some(Pair { receiver, interface })
     }
 
-    fn check_pair_counts(&self, routes: &[Route], place: &Place<'_>) {
+    fn check_pair_counts(&self, routes: &[Route], place: &Location<'_>) {
         for (name, settings) in self.config_set.iter().flat_map(|set| &set.message_types) {
             let certain = routes.iter().filter(|route| route.message_type == *name && route.when.is_none());
             let count = certain.map(|route| &route.pair).collect::<BTreeSet<_>>().len();
@@ -173,7 +177,7 @@ pub(super) fn find_type<'s>(
     set: &'s DeclaredSet,
     name: &MessageTypeName,
     namespace: &NamespaceId,
-    place: &Place<'_>,
+    place: &Location<'_>,
 ) -> Option<&'s crate::MessageType> {
     let Some(settings) = set.message_types.get(name) else {
         let remedy = suggest(name.as_str(), set.message_types.keys().map(MessageTypeName::as_str), "add it there");

@@ -1,15 +1,15 @@
 //! A message type's `rules` and `identity`.
 
 use gridpost_domain::limits::MAX_RULES;
+use gridpost_market::rules::{Check, Rule};
 use gridpost_xml::XPaths;
-use gridpost_xml::rules::{Check, Rule};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::paths::{Documents, xpath};
 use super::settings::MarketCode;
 use super::shape::{List, items};
-use crate::report::Place;
+use crate::report::Location;
 use crate::{IdentityPaths, TypeVersion};
 
 const MAX_TEXT_CHARS: usize = 100;
@@ -54,7 +54,7 @@ pub(super) struct IdentityKeys {
 }
 
 /// None at all if one is broken, since the others would be reviewed under the wrong numbers.
-pub(super) fn read_rules(list: Vec<Option<RuleKeys>>, place: &Place<'_>, xpaths: &XPaths) -> Vec<Rule> {
+pub(super) fn read_rules(list: Vec<Option<RuleKeys>>, place: &Location<'_>, xpaths: &XPaths) -> Vec<Rule> {
     let count = list.len();
     if count > MAX_RULES {
         place.error(format!("there are {count} rules"), format!("keep at most {MAX_RULES}"));
@@ -63,7 +63,7 @@ pub(super) fn read_rules(list: Vec<Option<RuleKeys>>, place: &Place<'_>, xpaths:
     if rules.len() == count { rules } else { Vec::new() }
 }
 
-fn read_rule(mut keys: RuleKeys, entry: &Place<'_>, xpaths: &XPaths) -> Option<Rule> {
+fn read_rule(mut keys: RuleKeys, entry: &Location<'_>, xpaths: &XPaths) -> Option<Rule> {
     let check = read_check(&mut keys, entry, xpaths)?;
     let RuleKeys { value, allowed, for_each, assert, code, text, .. } = keys;
     let unused = [
@@ -83,7 +83,7 @@ fn read_rule(mut keys: RuleKeys, entry: &Place<'_>, xpaths: &XPaths) -> Option<R
 }
 
 /// Takes the keys that it uses.
-fn read_check(keys: &mut RuleKeys, entry: &Place<'_>, xpaths: &XPaths) -> Option<Check> {
+fn read_check(keys: &mut RuleKeys, entry: &Location<'_>, xpaths: &XPaths) -> Option<Check> {
     let mut allowed = |example: &str| {
         let given = Vec::from_iter(items(keys.allowed.take(), entry.key("allowed")));
         if given.is_empty() {
@@ -129,21 +129,22 @@ fn read_check(keys: &mut RuleKeys, entry: &Place<'_>, xpaths: &XPaths) -> Option
     })
 }
 
-fn resolution((text, place): (String, Place<'_>)) -> Option<String> {
-    match text.starts_with('P') && text.parse::<jiff::Span>().is_ok_and(|span| span.is_positive()) {
-        true => Some(text),
-        false => place.refuse(format!("{text:?} is not a resolution"), "write it as \"PT15M\", \"PT1H\" or \"P1D\""),
+fn resolution((text, place): (String, Location<'_>)) -> Option<String> {
+    if text.starts_with('P') && text.parse::<jiff::Span>().is_ok_and(|span| span.is_positive()) {
+        Some(text)
+    } else {
+        place.refuse(format!("{text:?} is not a resolution"), "write it as \"PT15M\", \"PT1H\" or \"P1D\"")
     }
 }
 
-pub(super) fn read_identity(keys: IdentityKeys, section: &Place<'_>, xpaths: &XPaths) -> Option<IdentityPaths> {
+pub(super) fn read_identity(keys: IdentityKeys, section: &Location<'_>, xpaths: &XPaths) -> Option<IdentityPaths> {
     let key = items(keys.key, section.key("key")).filter_map(|(expression, at)| xpath(Some(expression), &at, xpaths));
     let paths = IdentityPaths { key: key.collect(), version: xpath(keys.version, &section.key("version"), xpaths) };
     (!paths.key.is_empty()).then_some(paths)
 }
 
 /// Inherited ones too, since another version may lack what they need.
-pub(super) fn review_rules(documents: &Documents<'_>, version: &TypeVersion, section: &Place<'_>) {
+pub(super) fn review_rules(documents: &Documents<'_>, version: &TypeVersion, section: &Location<'_>) {
     for (index, Rule { check, code, .. }) in version.rules.iter().enumerate() {
         let entry = section.key("rules").index(index);
         match check {

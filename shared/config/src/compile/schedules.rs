@@ -1,18 +1,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use gridpost_domain::{ConnectionId, MessageTypeName, NamespaceId};
+use gridpost_domain::{ConnectionId, Fallback, MessageTypeName, NamespaceId};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::config_sets::DeclaredSet;
 use super::context::{Context, Declared};
+use super::folder::SERVICE_FILE;
 use super::routes::find_type;
-use super::service;
 use super::settings::Span;
 use super::shape::{List, items};
-use crate::report::{Place, suggest};
-use crate::{Connection, Fallback, MessageType, Namespace, Schedule, ScheduledNamespace, Severity};
+use crate::report::{Location, suggest};
+use crate::{Connection, MessageType, Namespace, Schedule, ScheduledNamespace, Severity};
 
 const FILE: &str = "schedules/schedule_config.json";
 const TICK: Duration = Duration::from_secs(60);
@@ -51,7 +51,7 @@ struct PolledKeys {
     fallback_namespace_id: Option<NamespaceId>,
 }
 
-struct Scope<'a> {
+struct ScheduleScope<'a> {
     context: &'a Context<'a>,
     namespaces: &'a Declared<NamespaceId, Namespace>,
     connections: &'a Declared<ConnectionId, Connection>,
@@ -75,7 +75,7 @@ pub(super) fn read(
         return Vec::new();
     }
     let Some((keys, file)) = context.folder.json::<SchedulesFile>(FILE) else { return Vec::new() };
-    let scope = Scope { context, namespaces, connections, config_sets };
+    let scope = ScheduleScope { context, namespaces, connections, config_sets };
     let mut schedules: Vec<Schedule> = Vec::new();
     for (keys, entry) in items(keys.schedules, file.key("schedules")) {
         let Some(schedule) = scope.read_entry(keys, &entry) else { continue };
@@ -89,9 +89,10 @@ pub(super) fn read(
     schedules
 }
 
-impl Scope<'_> {
-    fn read_entry(&self, keys: ScheduleKeys, entry: &Place<'_>) -> Option<Schedule> {
-        let (id, connection_id) = (keys.id, keys.connection_id);
+impl ScheduleScope<'_> {
+    fn read_entry(&self, keys: ScheduleKeys, entry: &Location<'_>) -> Option<Schedule> {
+        let id = keys.id;
+        let connection_id = keys.connection_id;
         if let Some(name) = connection_id.as_ref().filter(|name| !self.connections.contains_key(*name)) {
             let known = self.connections.keys().map(ConnectionId::as_str);
             let remedy = suggest(name.as_str(), known, &format!("add connections/{name}.json"));
@@ -112,9 +113,9 @@ impl Scope<'_> {
 
     fn read_polled(
         &self,
-        (keys, entry): (PolledKeys, Place<'_>),
+        (keys, entry): (PolledKeys, Location<'_>),
         connection: Option<&Connection>,
-        types: &[(MessageTypeName, Place<'_>)],
+        types: &[(MessageTypeName, Location<'_>)],
     ) -> Option<ScheduledNamespace> {
         let id = self.known_namespace(keys.namespace_id, entry.key("namespace_id"));
         let verify = keys.verify_fallback.unwrap_or(false);
@@ -163,7 +164,7 @@ impl Scope<'_> {
     }
 
     fn check_fit(&self, id: &NamespaceId, namespace: &Namespace, connection: &Connection, acknowledges: bool) {
-        let block = self.context.folder.place(service::FILE).key("namespaces").key(id.as_str());
+        let block = self.context.folder.place(SERVICE_FILE).key("namespaces").key(id.as_str());
         if namespace.client_identity.is_none() && connection.enabled && connection.url.scheme() == "https" {
             let problem = format!("namespace `{id}` is polled, and has no client certificate");
             block.key("client_cert_path").error(problem, "set `client_cert_path` and `client_key_path`");
@@ -181,7 +182,7 @@ impl Scope<'_> {
         }
     }
 
-    fn known_namespace(&self, id: Option<NamespaceId>, place: Place<'_>) -> Option<NamespaceId> {
+    fn known_namespace(&self, id: Option<NamespaceId>, place: Location<'_>) -> Option<NamespaceId> {
         let id = id?;
         if !self.namespaces.contains_key(&id) {
             let remedy =
@@ -192,7 +193,7 @@ impl Scope<'_> {
     }
 
     /// A message's id is made from its connection's, so two connections would each deliver and acknowledge it.
-    fn refuse_double_polling(&self, schedules: &[Schedule], place: &Place<'_>) {
+    fn refuse_double_polling(&self, schedules: &[Schedule], place: &Location<'_>) {
         let mut by_mailbox: BTreeMap<_, Vec<(&Schedule, &Connection)>> = BTreeMap::new();
         for schedule in schedules {
             if let Some(connection) =
@@ -208,16 +209,17 @@ impl Scope<'_> {
         for polls in by_mailbox.values() {
             for (index, (first, connection)) in polls.iter().enumerate() {
                 for (second, other) in polls[index + 1..].iter().filter(|(it, _)| it.connection != first.connection) {
-                    let name = match connection.protocol.is_soap() {
-                        true => self.type_in_both(first, second).map(MessageTypeName::as_str),
-                        false => {
-                            connection.categories.iter().find(|it| other.categories.contains(it)).map(String::as_str)
+                    let name = match (connection.protocol.datahub(), other.protocol.datahub()) {
+                        (None, _) => self.type_in_both(first, second).map(MessageTypeName::as_str),
+                        (Some(own), Some(others)) => {
+                            own.categories.iter().find(|name| others.categories.contains(name)).map(String::as_str)
                         }
+                        (Some(_), None) => None,
                     };
                     let Some(name) = name else { continue };
                     // A template of one's own may ask for a part of the mailbox.
-                    let asks_alike = connection.protocol != other.protocol
-                        || connection.dialect.list_template == other.dialect.list_template;
+                    let asks_alike = connection.protocol.name() != other.protocol.name()
+                        || list_template_of(connection) == list_template_of(other);
                     place.add(
                         if asks_alike { Severity::Error } else { Severity::Warning },
                         format!(
@@ -250,7 +252,7 @@ impl Scope<'_> {
     }
 
     /// Whichever lists a message first owns it. So only a `datasource` keeps it from the wrong one.
-    fn review_shared_connections(&self, schedules: &[Schedule], place: &Place<'_>) {
+    fn review_shared_connections(&self, schedules: &[Schedule], place: &Location<'_>) {
         let mut pollers: BTreeMap<&ConnectionId, BTreeMap<&NamespaceId, Vec<&MessageTypeName>>> = BTreeMap::new();
         for schedule in schedules {
             for polled in &schedule.namespaces {
@@ -279,4 +281,8 @@ impl Scope<'_> {
     fn set_of(&self, namespace: &NamespaceId) -> Option<&DeclaredSet> {
         self.config_sets.get(&self.namespaces.get(namespace)?.as_ref()?.config_set)?.as_ref()
     }
+}
+
+fn list_template_of(connection: &Connection) -> Option<&str> {
+    Some(&connection.protocol.soap()?.dialect.list_template)
 }

@@ -1,10 +1,10 @@
 use gridpost_xml::Schema;
 
 use super::context::Context;
-use crate::report::Place;
+use crate::report::Location;
 
 /// Compiles an XSD into the context, once, and returns the path under which it lies there.
-pub(super) fn read(context: &Context<'_>, path: &str, place: &Place<'_>) -> String {
+pub(super) fn read(context: &Context<'_>, path: &str, place: &Location<'_>) -> String {
     let path = path.replace('\\', "/").trim_start_matches("./").to_owned();
     context.schemas.borrow_mut().entry(path.clone()).or_insert_with(|| {
         context.folder.bytes(&path, place)?;

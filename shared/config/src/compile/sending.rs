@@ -7,11 +7,12 @@ use serde::Deserialize;
 use url::Url;
 
 use super::context::{Context, Declared};
+use super::folder::SERVICE_FILE;
 use super::paths::{Documents, xpath};
-use super::service;
-use super::settings::{self, HeaderText, Span};
-use crate::report::{Place, suggest};
-use crate::{AnswerPaths, Channel, Config, Connection, HubTarget, Namespace, Protocol, Severity, TypeVersion};
+use super::settings;
+use super::settings::{HeaderText, Span};
+use crate::report::{Location, suggest};
+use crate::{AnswerPaths, Channel, Config, Connection, HubTarget, Namespace, ProtocolName, Severity, TypeVersion};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct HubKeys {
@@ -58,10 +59,11 @@ pub(super) struct AnswerKeys {
 
 pub(super) fn read_target(
     keys: HubKeys,
-    entry: &Place<'_>,
+    entry: &Location<'_>,
     connections: &Declared<ConnectionId, Connection>,
 ) -> Option<HubTarget> {
-    let (url, id) = (settings::url(keys.url, entry.key("url"), keys.allow_plaintext), keys.connection?);
+    let url = settings::url(keys.url, entry.key("url"), keys.allow_plaintext);
+    let id = keys.connection?;
     let Some(connection) = connections.get(&id) else {
         let remedy =
             suggest(id.as_str(), connections.keys().map(ConnectionId::as_str), &format!("add connections/{id}.json"));
@@ -71,13 +73,13 @@ pub(super) fn read_target(
     let addressing =
         [("hub_content_type", keys.hub_content_type.is_some()), ("receiver_id", keys.receiver_id.is_some())];
     for (key, is_given) in addressing {
-        match (connection.protocol == Protocol::MmcHub, is_given) {
+        match (connection.protocol.name() == ProtocolName::MmcHub, is_given) {
             (true, false) => entry.demand(key, "what the hub's guide gives for this service"),
             (false, true) => entry.key(key).warning("only `mmc-hub` has a header for this", "remove it"),
             _ => {}
         }
     }
-    let is_no_ean = |id: &&String| connection.protocol == Protocol::MmcHub && id.parse::<Ean13>().is_err();
+    let is_no_ean = |id: &&String| connection.protocol.name() == ProtocolName::MmcHub && id.parse::<Ean13>().is_err();
     if let Some(id) = keys.receiver_id.as_ref().filter(is_no_ean) {
         let problem = format!("{id:?} is not 13 digits, which is all that the hub's header allows");
         entry.key("receiver_id").error(problem, "set it to that party's EAN; an EIC can stand only in the document");
@@ -105,7 +107,7 @@ pub(super) fn read_target(
     })
 }
 
-pub(super) fn read_answers(keys: AnswerKeys, section: &Place<'_>, xpaths: &XPaths) -> Option<AnswerPaths> {
+pub(super) fn read_answers(keys: AnswerKeys, section: &Location<'_>, xpaths: &XPaths) -> Option<AnswerPaths> {
     let reasons = xpath(keys.reasons, &section.key("reasons"), xpaths);
     if reasons.as_ref().is_some_and(|expression| !xpaths.gives_nodes(expression)) {
         section.key("reasons").error("it gives a value, and no nodes", "set it to the path of the reasons");
@@ -119,7 +121,7 @@ pub(super) fn read_answers(keys: AnswerKeys, section: &Place<'_>, xpaths: &XPath
     })
 }
 
-pub(super) fn review_answers(documents: &Documents<'_>, version: &TypeVersion, section: &Place<'_>) {
+pub(super) fn review_answers(documents: &Documents<'_>, version: &TypeVersion, section: &Location<'_>) {
     let Some(AnswerPaths { when, reference, accepted_when, reasons }) = &version.answers else { return };
     if let Some(when) = when {
         documents.review_condition(when, &section.key("answers.when"));
@@ -145,9 +147,11 @@ pub(super) fn review(context: &Context<'_>, config: &Config) {
         let Channel::Hub(target) = &interface.channel else { continue };
         let Some(connection) = config.connections.get(&target.connection) else { continue };
         for (id, namespace) in config.namespaces.iter().filter(|(_, namespace)| namespace.sends_to(&pair)) {
-            review_sender(context, (id, namespace), connection, target);
+            review_sender(context, id, namespace, connection, target);
         }
-        if let Some(terms) = target.answer.as_ref().filter(|_| !polls_answers(config, &target.connection)) {
+        if !polls_answers(config, &target.connection)
+            && let Some(terms) = target.answer.as_ref()
+        {
             // Where silence counts as a yes, every refusal would.
             let severity = if terms.accepts_silence { Severity::Error } else { Severity::Warning };
             let file = context.folder.place(&format!("receivers/{}.json", pair.receiver));
@@ -171,11 +175,12 @@ fn polls_answers(config: &Config, connection: &ConnectionId) -> bool {
 
 fn review_sender(
     context: &Context<'_>,
-    (id, namespace): (&NamespaceId, &Namespace),
+    id: &NamespaceId,
+    namespace: &Namespace,
     connection: &Connection,
     target: &HubTarget,
 ) {
-    let block = context.folder.place(service::FILE).key("namespaces").key(id.as_str());
+    let block = context.folder.place(SERVICE_FILE).key("namespaces").key(id.as_str());
     let lacks = |what: &str| format!("namespace `{id}` sends to the hub of `{}`, and has no {what}", target.connection);
     let is_missing = |key: &str, is_absent: bool| is_absent && !block.is_faulty(key);
     if connection.protocol.is_soap()
@@ -186,10 +191,11 @@ fn review_sender(
             .key("client_cert_path")
             .error(lacks("client certificate"), "set `client_cert_path` and `client_key_path`");
     }
-    if connection.protocol == Protocol::MmcHub && is_missing("source_ean", namespace.source_ean.is_none()) {
+    if connection.protocol.name() == ProtocolName::MmcHub && is_missing("source_ean", namespace.source_ean.is_none()) {
         block.key("source_ean").error(lacks("`source_ean`"), "set it to its 13-digit EAN");
     }
-    if connection.protocol == Protocol::MmcHub && is_missing("signing_cert_path", namespace.signing_identity.is_none())
+    if connection.protocol.name() == ProtocolName::MmcHub
+        && is_missing("signing_cert_path", namespace.signing_identity.is_none())
     {
         block
             .key("signing_cert_path")

@@ -1,19 +1,18 @@
 use std::collections::BTreeSet;
 
-use gridpost_domain::{Ean13, NamespaceId, OnNoReceiver};
+use gridpost_domain::{Ean13, InboundToOutbound, NamespaceId, OnNoReceiver, Tuning};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::config_sets::DeclaredSet;
 use super::context::{Context, Declared};
-use super::credentials::{IdentityKeys, Role, Source};
+use super::credentials::{CertificateKeys, CredentialSource, Role};
+use super::folder::SERVICE_FILE;
 use super::settings::{ean, time_zone};
 use super::shape::{List, Named, entries, items};
-use crate::report::{Place, suggest};
-use crate::{InboundToOutbound, Namespace, Tuning};
-
-pub(super) const FILE: &str = "service.toml";
+use crate::Namespace;
+use crate::report::{Location, suggest};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ServiceFile {
@@ -34,10 +33,10 @@ struct NamespaceKeys {
     config_set: Option<String>,
     /// the 13-digit EAN that acknowledgements come from, in quotes
     source_ean: Option<Ean13>,
-    client_cert_path: Option<Source>,
-    client_key_path: Option<Source>,
-    signing_cert_path: Option<Source>,
-    signing_key_path: Option<Source>,
+    client_cert_path: Option<CredentialSource>,
+    client_key_path: Option<CredentialSource>,
+    signing_cert_path: Option<CredentialSource>,
+    signing_key_path: Option<CredentialSource>,
     /// the name of an environment variable
     key_password_env: Option<String>,
     /// the name of an environment variable
@@ -67,9 +66,10 @@ pub(super) struct Service {
 }
 
 pub(super) fn read(context: &Context<'_>, config_sets: &Declared<String, DeclaredSet>) -> Option<Service> {
-    let (keys, file): (ServiceFile, _) = context.folder.toml(FILE)?;
+    let (keys, file): (ServiceFile, _) = context.folder.toml(SERVICE_FILE)?;
     let listed = Vec::from_iter(items(keys.ewx_namespaces, file.key("ewx_namespaces")));
-    let (mut namespaces, mut without_datasources) = (Declared::new(), BTreeSet::new());
+    let mut namespaces = Declared::new();
+    let mut without_datasources = BTreeSet::new();
     for (id, block, place) in entries(keys.namespaces, file.key("namespaces")) {
         if !listed.iter().any(|(name, _)| *name == id) {
             place.error(format!("namespace `{id}` is not in `ewx_namespaces`"), "list it there, or remove this block");
@@ -80,7 +80,7 @@ pub(super) fn read(context: &Context<'_>, config_sets: &Declared<String, Declare
         if block.as_ref().is_some_and(|block| block.has_datasources == Some(false)) {
             without_datasources.insert(id.clone());
         }
-        let namespace = block.and_then(|block| read_namespace(context, &id, (block, &place), config_sets));
+        let namespace = block.and_then(|block| read_namespace(context, &id, block, &place, config_sets));
         namespaces.insert(id, namespace);
     }
     for (index, (id, place)) in listed.iter().enumerate() {
@@ -95,14 +95,16 @@ pub(super) fn read(context: &Context<'_>, config_sets: &Declared<String, Declare
         });
     }
     let tuning = keys.tuning.map(|it| read_tuning(it, &file.key("tuning"))).unwrap_or_default();
-    let (time_zone, valid_to_is_included) = (time_zone(keys.time_zone, &file), keys.valid_to_is_included);
+    let time_zone = time_zone(keys.time_zone, &file);
+    let valid_to_is_included = keys.valid_to_is_included;
     Some(Service { namespaces, without_datasources, tuning, time_zone, valid_to_is_included })
 }
 
 fn read_namespace(
     context: &Context<'_>,
     id: &NamespaceId,
-    (keys, block): (NamespaceKeys, &Place<'_>),
+    keys: NamespaceKeys,
+    block: &Location<'_>,
     config_sets: &Declared<String, DeclaredSet>,
 ) -> Option<Namespace> {
     if let Some(name) = keys.config_set.as_ref().filter(|name| !config_sets.contains_key(*name)) {
@@ -111,7 +113,7 @@ fn read_namespace(
     }
     let source_ean = ean(keys.source_ean, block.key("source_ean"));
     let identity = |role, paths, password_variable| {
-        context.identity(&IdentityKeys { role, paths, password_variable }, block, &format!("hub/{id}"))
+        context.identity(&CertificateKeys { role, paths, password_variable }, block, &format!("hub/{id}"))
     };
     let password = keys.key_password_env.as_deref();
     let client_identity = identity(Role::Client, (keys.client_cert_path, keys.client_key_path), password);
@@ -137,7 +139,7 @@ fn read_namespace(
     })
 }
 
-fn read_tuning(keys: TuningKeys, block: &Place<'_>) -> Tuning {
+fn read_tuning(keys: TuningKeys, block: &Location<'_>) -> Tuning {
     let default = Tuning::default();
     let inbound_to_outbound = keys.eo_inbound_to_outbound.and_then(|value| match value.to_string().trim_matches('"') {
         "1" => Some(InboundToOutbound::Always),

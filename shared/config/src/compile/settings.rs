@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Host, Url};
 
-use crate::report::Place;
+use crate::report::Location;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// What is left of a function's default time when its last attempt starts.
@@ -65,19 +65,20 @@ pub(super) struct RetryKeys {
     max_delay: Option<Span>,
 }
 
-pub(super) fn retry(keys: Option<RetryKeys>, owner: &Place<'_>) -> RetryPolicy {
+pub(super) fn retry(keys: Option<RetryKeys>, owner: &Location<'_>) -> RetryPolicy {
     let default = RetryPolicy::default();
     let Some(RetryKeys { max_attempts, first_delay, max_delay }) = keys else { return default };
-    let (first, max) = (first_delay.map(|it| it.0), max_delay.map(|it| it.0));
+    let first = first_delay.map(|it| it.0);
+    let max = max_delay.map(|it| it.0);
     if first.zip(max).is_some_and(|(first, max)| first > max) {
         owner.key("retry.first_delay").error("it is longer than `max_delay`", "shorten it, or lengthen `max_delay`");
     }
-    let (max_attempts, first_delay) =
-        (max_attempts.unwrap_or(default.max_attempts), first.unwrap_or(default.first_delay));
+    let max_attempts = max_attempts.unwrap_or(default.max_attempts);
+    let first_delay = first.unwrap_or(default.first_delay);
     RetryPolicy { max_attempts, first_delay, max_delay: max.unwrap_or(default.max_delay.max(first_delay)) }
 }
 
-pub(super) fn timeout(given: Option<Span>, owner: &Place<'_>) -> Duration {
+pub(super) fn timeout(given: Option<Span>, owner: &Location<'_>) -> Duration {
     let timeout = given.map_or(DEFAULT_TIMEOUT, |it| it.0);
     if timeout > LONGEST_UNCUT_TIMEOUT {
         owner.key("timeout").warning(
@@ -88,14 +89,14 @@ pub(super) fn timeout(given: Option<Span>, owner: &Place<'_>) -> Duration {
     timeout
 }
 
-pub(super) fn ean(given: Option<Ean13>, place: Place<'_>) -> Option<Ean13> {
+pub(super) fn ean(given: Option<Ean13>, place: Location<'_>) -> Option<Ean13> {
     if let Some(ean) = given.as_ref().filter(|ean| !ean.has_valid_check_digit()) {
         place.warning(format!("{ean} has a wrong check digit"), "compare it with the party's registration");
     }
     given
 }
 
-pub(super) fn url(given: Option<Url>, place: Place<'_>, allow_plaintext: Option<bool>) -> Option<Url> {
+pub(super) fn url(given: Option<Url>, place: Location<'_>, allow_plaintext: Option<bool>) -> Option<Url> {
     let url = given?;
     let is_loopback = match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
@@ -118,7 +119,7 @@ pub(super) fn url(given: Option<Url>, place: Place<'_>, allow_plaintext: Option<
 }
 
 /// The key `time_zone` of this block, if it names one.
-pub(super) fn time_zone(name: Option<String>, block: &Place<'_>) -> Option<String> {
+pub(super) fn time_zone(name: Option<String>, block: &Location<'_>) -> Option<String> {
     let name = name?;
     if jiff::tz::TimeZone::get(&name).is_err() {
         let problem = format!("unknown time zone {name:?}");

@@ -11,7 +11,7 @@ use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::report::{Place, suggest};
+use crate::report::{Location, suggest};
 
 /// Keys for people and editors, allowed anywhere.
 const IGNORED_KEYS: [&str; 2] = ["description", "$schema"];
@@ -23,14 +23,14 @@ pub(super) type Named<Name, T> = Option<BTreeMap<Name, Option<T>>>;
 /// Parses a file that holds nothing but this value, at its place.
 type Trial<'a> = &'a dyn Fn(Value) -> serde_json::Result<()>;
 
-pub(super) fn items<'r, T>(list: List<T>, place: Place<'r>) -> impl Iterator<Item = (T, Place<'r>)> {
+pub(super) fn items<'r, T>(list: List<T>, place: Location<'r>) -> impl Iterator<Item = (T, Location<'r>)> {
     list.into_iter().flatten().enumerate().filter_map(move |(index, item)| Some((item?, place.index(index))))
 }
 
 pub(super) fn entries<'r, Name: ToString, T>(
     named: Named<Name, T>,
-    place: Place<'r>,
-) -> impl Iterator<Item = (Name, Option<T>, Place<'r>)> {
+    place: Location<'r>,
+) -> impl Iterator<Item = (Name, Option<T>, Location<'r>)> {
     named.into_iter().flatten().map(move |(name, value)| {
         let place = place.key(&name.to_string());
         (name, value, place)
@@ -54,14 +54,14 @@ pub(super) fn published<T: JsonSchema>() -> Value {
     settings().with_transform(RecursiveTransform(close)).into_generator().into_root_schema_for::<T>().into()
 }
 
-pub(super) fn read<T: DeserializeOwned + JsonSchema>(value: Value, place: &Place<'_>) -> Option<T> {
+pub(super) fn read<T: DeserializeOwned + JsonSchema>(value: Value, place: &Location<'_>) -> Option<T> {
     let schema = settings().into_generator().into_root_schema_for::<T>();
-    let sifted = sift(value, (schema.as_value(), ""), place, &|alone| serde_json::from_value::<T>(alone).map(drop))?;
+    let sifted = sift(value, schema.as_value(), "", place, &|alone| serde_json::from_value::<T>(alone).map(drop))?;
     serde_json::from_value(sifted).map_err(|error| place.error(error, "correct the file")).ok()
 }
 
 /// What is right of a value. A list's or an object's `about` describes each thing in it.
-fn sift(value: Value, (schema, about): (&Value, &str), place: &Place<'_>, trial: Trial<'_>) -> Option<Value> {
+fn sift(value: Value, schema: &Value, about: &str, place: &Location<'_>, trial: Trial<'_>) -> Option<Value> {
     // An optional object that has variants is "any of" that object and null.
     let schema = Some(&schema["anyOf"][0]).filter(|it| it["properties"].is_object()).unwrap_or(schema);
     let remedy = || format!("set it to {}", wanted(schema, about));
@@ -77,15 +77,16 @@ fn sift(value: Value, (schema, about): (&Value, &str), place: &Place<'_>, trial:
         }
         Value::Object(given) if schema["additionalProperties"].is_object() => {
             let sift_entry = |(name, value): (String, Value)| {
-                let (place, trial) = (place.key(&name), |value| trial(json!({ &name: value })));
+                let place = place.key(&name);
+                let trial = |value| trial(json!({ &name: value }));
                 trial(Value::Null).map_err(|error| place.error(error, "rename it")).ok()?;
-                Some((name.clone(), sift(value, (&schema["additionalProperties"], about), &place, &trial)))
+                Some((name.clone(), sift(value, &schema["additionalProperties"], about, &place, &trial)))
             };
             return Some(given.into_iter().filter_map(sift_entry).collect());
         }
         Value::Array(given) if schema["items"].is_object() => {
             let sift_item =
-                |(index, item)| sift(item, (&schema["items"], about), &place.index(index), &|it| trial(json!([it])));
+                |(index, item)| sift(item, &schema["items"], about, &place.index(index), &|it| trial(json!([it])));
             return Some(given.into_iter().enumerate().map(sift_item).collect());
         }
         // Padding that came along with a pasted value is never meant.
@@ -101,12 +102,13 @@ fn sift(value: Value, (schema, about): (&Value, &str), place: &Place<'_>, trial:
     }
 }
 
-fn sift_keys(mut given: Map<String, Value>, schema: &Value, place: &Place<'_>, trial: Trial<'_>) -> Option<Value> {
+fn sift_keys(mut given: Map<String, Value>, schema: &Value, place: &Location<'_>, trial: Trial<'_>) -> Option<Value> {
     let (variant, tag) = variant_of(&given, schema, place)?;
     let known = || [schema, variant].into_iter().filter_map(|it| it["properties"].as_object()).flatten();
     let mut kept = tag.clone();
     for (key, shape) in known() {
-        let (at, about) = (place.key(key), shape["description"].as_str().unwrap_or_default());
+        let at = place.key(key);
+        let about = shape["description"].as_str().unwrap_or_default();
         let value = given.shift_remove(key).filter(|value| !value.is_null());
         let is_required =
             [schema, variant].iter().filter_map(|it| it["required"].as_array()).any(|it| it.contains(&json!(key)));
@@ -114,7 +116,7 @@ fn sift_keys(mut given: Map<String, Value>, schema: &Value, place: &Place<'_>, t
         if shape["minItems"] == 1 && value.as_ref().is_none_or(|value| *value == json!([])) {
             at.error(format!("`{key}` is missing or empty"), "list at least one");
         } else if let Some(value) = value {
-            kept.extend(sift(value, (shape, about), &at, &trial).map(|value| (key.clone(), value)));
+            kept.extend(sift(value, shape, about, &at, &trial).map(|value| (key.clone(), value)));
         } else if is_required {
             at.error(format!("`{key}` is missing"), format!("set it to {}", wanted(shape, about)));
         }
@@ -131,7 +133,7 @@ fn sift_keys(mut given: Map<String, Value>, schema: &Value, place: &Place<'_>, t
 fn variant_of<'s>(
     given: &Map<String, Value>,
     schema: &'s Value,
-    place: &Place<'_>,
+    place: &Location<'_>,
 ) -> Option<(&'s Value, Map<String, Value>)> {
     let tag_of = |variant: &'s Value| {
         variant["properties"].as_object()?.iter().find_map(|(key, it)| Some((key, it["const"].as_str()?, variant)))

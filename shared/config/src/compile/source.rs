@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use gridpost_domain::decode_text;
 use gridpost_domain::limits::MAX_LIBRARY_FILE_BYTES;
 use secrecy::ExposeSecret;
-use x509_parser::prelude::{FromDer, X509Certificate};
 
 use super::context::Context;
-use crate::text;
 
 /// What a folder was compiled from.
 #[derive(Debug, Clone, Default)]
-pub struct Source {
+pub struct FolderSource {
     /// By path.
     pub files: BTreeMap<String, Arc<[u8]>>,
     pub environment: Option<String>,
@@ -29,25 +28,16 @@ const COMPANIONS: [(&str, &[&str]); 5] = [
     ("tests", &[".toml", ".xml", ".json", ".csv", ".txt"]),
 ];
 
-/// Nothing but certificates. A bundle with its key, or a PKCS#12 file, is not.
-pub(super) fn is_public(bytes: &[u8]) -> bool {
-    let text = text::decode(bytes);
-    match pem::parse_many(text.as_bytes()) {
-        // The parser passes over a block that is damaged.
-        _ if text.contains("PRIVATE KEY") => false,
-        Ok(blocks) if !blocks.is_empty() => blocks.iter().all(|block| block.tag() == "CERTIFICATE"),
-        _ => X509Certificate::from_der(bytes).is_ok_and(|(rest, _)| rest.is_empty()),
-    }
-}
-
 pub(super) fn files(context: &Context<'_>) -> BTreeMap<String, Arc<[u8]>> {
-    let (folder, secrets) = (&context.folder, context.secrets.borrow());
+    let folder = &context.folder;
+    let secrets = context.secrets.borrow();
     let mut files = folder.take_files_read();
     for schema in context.schemas.borrow().values().flatten() {
         files.extend(schema.files().clone());
     }
     let is_harmless = |bytes: &Vec<u8>| {
-        let (text, mut values) = (text::decode(bytes), secrets.values().map(ExposeSecret::expose_secret));
+        let text = decode_text(bytes);
+        let mut values = secrets.values().map(ExposeSecret::expose_secret);
         !text.contains("PRIVATE KEY") && !values.any(|secret| !secret.is_empty() && text.contains(secret))
     };
     let companions = COMPANIONS.iter().flat_map(|(directory, endings)| {

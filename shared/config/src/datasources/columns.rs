@@ -1,13 +1,12 @@
 //! Reads one row of a datasource file.
 
-use gridpost_domain::{Interval, NamespaceId, shorten};
+use gridpost_domain::{DatasourceId, Interval, NamespaceId, shorten};
 use jiff::Timestamp;
 
-use super::Entry;
-use super::dates::{AS_ISO, Calendar, Order, is_blank, looks_like_date, may_be_date};
+use super::dates::{AS_ISO, DateConventions, Order, is_blank, looks_like_date, may_be_date};
 use super::ids::{fault_in, is_metering_point, looks_like_id, rounding_in};
 use super::layout::simplified;
-use crate::report::Place;
+use crate::report::Location;
 use crate::sheet::{CLOSE_IT, Fault, OPEN_QUOTE, Row, is_null};
 
 /// 1 January 1971. An earlier end is some system's way of writing no date, such as 1900-01-01 or 1970-01-01.
@@ -19,12 +18,12 @@ pub(super) struct Columns<'a> {
     valid_to: Option<usize>,
     namespace: Option<usize>,
     order: Order,
-    calendar: &'a Calendar,
+    calendar: &'a DateConventions,
 }
 
 impl<'a> Columns<'a> {
     /// `sample` holds the header, if there is one.
-    pub fn find(id: usize, sample: &[Row], calendar: &'a Calendar, place: &Place<'_>) -> Self {
+    pub fn find(id: usize, sample: &[Row], calendar: &'a DateConventions, place: &Location<'_>) -> Self {
         let column = |headings: &[&str]| {
             let is_it = |cell: &String| headings.iter().any(|heading| simplified(cell) == simplified(heading));
             let cells = sample.iter().flat_map(|row| row.cells.iter().enumerate());
@@ -70,7 +69,9 @@ impl<'a> Columns<'a> {
             return Err((OPEN_QUOTE.to_owned(), CLOSE_IT));
         }
         let cell = |column: Option<usize>| column.map_or("", |column| row.cell(column));
-        let (id, from, to) = (row.cell(self.id), cell(self.valid_from), cell(self.valid_to));
+        let id = row.cell(self.id);
+        let from = cell(self.valid_from);
+        let to = cell(self.valid_to);
         if id.is_empty() || is_null(id) {
             return if row.cells.iter().any(|cell| is_metering_point(cell)) {
                 Err(("its id is in another column".to_owned(), "move it"))
@@ -87,7 +88,7 @@ impl<'a> Columns<'a> {
             "" => None,
             name => Some(name.parse::<NamespaceId>().map_err(|error| (error.to_string(), "correct it"))?),
         };
-        Ok(Some(Entry { namespace, id: id.to_owned(), valid: self.interval(from, to)?, row: row.number }))
+        Ok(Some(Entry { namespace, id: id.into(), valid: self.interval(from, to)?, row: row.number }))
     }
 
     fn interval(&self, from: &str, to: &str) -> Result<Interval, Fault> {
@@ -121,5 +122,19 @@ impl<'a> Columns<'a> {
             cells.clone().any(is_metering_point)
                 || cells.nth(self.id).is_some_and(|cell| looks_like_id(cell) && cell.len() == own_length)
         })
+    }
+}
+
+pub(crate) struct Entry {
+    /// As its row names it, and once the file is read, whose it is.
+    pub namespace: Option<NamespaceId>,
+    pub id: DatasourceId,
+    pub valid: Interval,
+    pub row: u64,
+}
+
+impl Entry {
+    pub fn key(&self) -> (&Option<NamespaceId>, &str, Interval) {
+        (&self.namespace, &self.id, self.valid)
     }
 }

@@ -31,7 +31,7 @@ const LONGEST_MONTH_NAME: usize = "september".len();
 
 /// How the dates of datasources are meant.
 #[derive(Debug, Clone)]
-pub struct Calendar {
+pub struct DateConventions {
     pub time_zone: TimeZone,
     /// Whether `valid_to` is the last day that counts. `None` where nobody has said, and then it is not.
     pub includes_last_day: Option<bool>,
@@ -55,7 +55,10 @@ enum Moment {
 impl Order {
     pub fn learn(&mut self, cell: &str, row: u64) {
         let date = date_and_time(cell).0;
-        match year_last(date).filter(|_| !is_dotted(date)) {
+        if is_dotted(date) {
+            return;
+        }
+        match year_last(date) {
             Some((13..=31, 1..=12, _)) => self.day_first.get_or_insert(row),
             Some((1..=12, 13..=31, _)) => self.month_first.get_or_insert(row),
             _ => return,
@@ -63,12 +66,12 @@ impl Order {
     }
 
     /// `None` is open.
-    pub fn read_start(&self, cell: &str, calendar: &Calendar) -> Result<Option<Timestamp>, String> {
+    pub fn read_start(&self, cell: &str, calendar: &DateConventions) -> Result<Option<Timestamp>, String> {
         Ok(self.read(cell, &calendar.time_zone)?.map(after_last_second))
     }
 
     /// The first moment that no longer counts. `None` is open.
-    pub fn read_end(&self, cell: &str, calendar: &Calendar) -> Result<Option<Timestamp>, String> {
+    pub fn read_end(&self, cell: &str, calendar: &DateConventions) -> Result<Option<Timestamp>, String> {
         match self.moment(cell, &calendar.time_zone)? {
             Moment::Day(last) if calendar.includes_last_day == Some(true) => {
                 let next = last.tomorrow().map_err(|_| out_of_range(cell))?;
@@ -256,6 +259,7 @@ fn numbers_in(text: &str) -> Option<Vec<&str>> {
     parts.iter().all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit())).then_some(parts)
 }
 
+/// The two numbers before the year, of which either may be the month, and the year.
 fn year_last(text: &str) -> Option<(i8, i8, i16)> {
     match numbers_in(text)?[..] {
         [first, second, year] if year.len() == 4 => {
@@ -281,6 +285,9 @@ fn named_or_year_first(text: &str) -> Option<Date> {
         [day, month, year] if month_named(month).is_some() => (year, month, day),
         _ => return None,
     };
+    if year.len() != 4 {
+        return None;
+    }
     let month = month_named(month).or_else(|| month.parse().ok())?;
-    Date::new(year.parse().ok()?, month, day.parse().ok()?).ok().filter(|_| year.len() == 4)
+    Date::new(year.parse().ok()?, month, day.parse().ok()?).ok()
 }

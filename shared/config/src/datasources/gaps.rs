@@ -3,12 +3,12 @@
 use gridpost_domain::Interval;
 use jiff::Timestamp;
 
-use super::Calendar;
+use super::DateConventions;
 
 pub const SAY_WHAT_ENDS_MEAN: &str = "if `valid_to` is the last day that counts, as in SAP, set \
     `valid_to_is_included = true` in service.toml; if nobody has the point on that day, set it to false";
 
-impl Calendar {
+impl DateConventions {
     /// Among one point's intervals: the index of one that ends exactly a day before the next begins.
     pub fn end_in_doubt(&self, intervals: &[Interval]) -> Option<usize> {
         if self.includes_last_day.is_some() || intervals.len() < 2 {

@@ -28,14 +28,19 @@ pub(super) fn delimiter_of(text: &str) -> u8 {
     sheet::best_delimiter(score)
 }
 
-/// How many rows precede the ids, and their column.
-pub(super) fn locate(sample: &[Row]) -> Option<(usize, usize)> {
+#[derive(Clone, Copy)]
+pub(super) struct IdColumn {
+    pub rows_above: usize,
+    pub column: usize,
+}
+
+pub(super) fn locate(sample: &[Row]) -> Option<IdColumn> {
     for heading in HEADINGS {
         for (index, row) in sample.iter().enumerate() {
             if let Some(column) = row.cells.iter().position(|cell| simplified(cell) == heading) {
                 let ids_above =
                     sample[..index].iter().flat_map(|row| row.cells.get(column)).any(|cell| is_metering_point(cell));
-                return Some((if ids_above { 0 } else { index + 1 }, column));
+                return Some(IdColumn { rows_above: if ids_above { 0 } else { index + 1 }, column });
             }
         }
     }
@@ -45,14 +50,18 @@ pub(super) fn locate(sample: &[Row]) -> Option<(usize, usize)> {
         let columns_of =
             |row: &Row| (0..row.cells.len()).filter(|&column| is_id(&row.cells[column])).collect::<Vec<_>>();
         let columns: BTreeSet<usize> = sample.iter().flat_map(columns_of).collect();
-        let column = *columns.first().filter(|_| columns.len() == 1)?;
+        if columns.len() > 1 {
+            return None;
+        }
+        let column = *columns.first()?;
         // A damaged first id is not a title.
         let is_data = |row: &Row| {
             row.cells
                 .get(column)
                 .is_some_and(|cell| cell.starts_with(|c: char| c.is_ascii_digit()) && looks_like_id(cell))
         };
-        return Some((sample.iter().position(is_data).map_or(first, |index| index.min(first)), column));
+        let rows_above = sample.iter().position(is_data).map_or(first, |index| index.min(first));
+        return Some(IdColumn { rows_above, column });
     }
     None
 }

@@ -13,64 +13,58 @@ mod unused;
 use std::collections::BTreeMap;
 
 use gridpost_domain::limits::MAX_INTERVALS;
-use gridpost_domain::{Interval, NamespaceId, Tenure};
+use gridpost_domain::{DatasourceId, NamespaceId, Tenure};
 
 use self::columns::Columns;
-pub use self::dates::{Calendar, read_date, read_time};
+pub(crate) use self::columns::Entry;
+pub use self::dates::{DateConventions, read_date, read_time};
 pub use self::gaps::SAY_WHAT_ENDS_MEAN;
 use self::ids::is_metering_point;
 pub use self::ids::{MAX_ID_BYTES, fault_in, rounding_in};
-use self::layout::{delimiter_of, is_heading, locate};
+use self::layout::{IdColumn, delimiter_of, is_heading, locate};
 use self::unused::UnusedColumns;
-use crate::Finding;
-use crate::report::{Place, Report};
-use crate::sheet::{self, CLOSE_IT, Fault, OPEN_QUOTE, Row, SAMPLE_ROWS};
-
-pub(crate) const MAX_FINDINGS: usize = 25;
-
-pub(crate) struct Entry {
-    /// As its row names it, and once the file is read, whose it is.
-    pub namespace: Option<NamespaceId>,
-    pub id: String,
-    pub valid: Interval,
-    pub row: u64,
-}
+use crate::report::{Location, MAX_FINDINGS, Report};
+use crate::sheet::{CLOSE_IT, Fault, OPEN_QUOTE, Row, SAMPLE_ROWS};
+use crate::{Finding, sheet};
 
 /// What a file holds. Where it has errors, that is only what could be read.
-pub struct Listing {
-    pub tenures: BTreeMap<NamespaceId, BTreeMap<String, Tenure>>,
+pub struct DatasourceSheet {
+    pub tenures: BTreeMap<NamespaceId, BTreeMap<DatasourceId, Tenure>>,
     pub findings: Vec<Finding>,
 }
 
 /// With a `namespace`, every row must be that one's. Without, the file's column `namespace` says whose each row is.
-pub fn read(file: &str, bytes: &[u8], namespace: Option<&NamespaceId>, calendar: &Calendar) -> Listing {
+pub fn read(file: &str, bytes: &[u8], namespace: Option<&NamespaceId>, calendar: &DateConventions) -> DatasourceSheet {
     let report = Report::default();
     let entries = read_entries(&report.file(file), bytes, namespace, calendar);
     let mut tenures = BTreeMap::new();
     for own in entries.chunk_by(|left, right| left.namespace == right.namespace) {
         tenures.extend(own[0].namespace.clone().map(|namespace| (namespace, tenures_of(own).collect())));
     }
-    Listing { tenures, findings: report.into_findings() }
+    DatasourceSheet { tenures, findings: report.into_findings() }
 }
 
 /// For the entries of one namespace.
-pub(crate) fn tenures_of(entries: &[Entry]) -> impl Iterator<Item = (String, Tenure)> {
+pub(crate) fn tenures_of(entries: &[Entry]) -> impl Iterator<Item = (DatasourceId, Tenure)> {
     entries.chunk_by(|left, right| left.id == right.id).map(|own| {
         let mut tenure = Tenure::NEVER;
-        own.iter().for_each(|entry| tenure.put(entry.valid));
+        for entry in own {
+            tenure.put(entry.valid);
+        }
         (own[0].id.clone(), tenure)
     })
 }
 
 /// By namespace, id and time, each once.
 pub(crate) fn read_entries(
-    place: &Place<'_>,
+    place: &Location<'_>,
     bytes: &[u8],
     namespace: Option<&NamespaceId>,
-    calendar: &Calendar,
+    calendar: &DateConventions,
 ) -> Vec<Entry> {
     let Some(text) = sheet::text_of(bytes, place) else { return Vec::new() };
-    let (printed, delimiter) = (printed::rows(&text), delimiter_of(&text));
+    let printed = printed::rows(&text);
+    let delimiter = delimiter_of(&text);
     let rows = || -> Box<dyn Iterator<Item = Row>> {
         match &printed {
             Some(rows) => Box::new(rows.iter().cloned()),
@@ -78,14 +72,18 @@ pub(crate) fn read_entries(
         }
     };
     let sample: Vec<Row> = rows().take(SAMPLE_ROWS).collect();
-    let Some((skipped, id_column)) = find_ids(&sample, place) else { return Vec::new() };
+    let Some(IdColumn { rows_above: skipped, column: id_column }) = find_ids(&sample, place) else { return Vec::new() };
     let data = || rows().skip(skipped).filter(|row| row.has_open_quote || !is_heading(row.cell(id_column)));
     let mut columns = Columns::find(id_column, &sample, calendar, place);
     if columns.has_dates() {
-        data().for_each(|row| columns.learn_order(&row));
+        for row in data() {
+            columns.learn_order(&row);
+        }
     }
 
-    let (mut entries, mut faults, mut unused) = (Vec::new(), Vec::new(), UnusedColumns::default());
+    let mut entries = Vec::new();
+    let mut faults = Vec::new();
+    let mut unused = UnusedColumns::default();
     for row in data() {
         match columns.read(&row).and_then(|entry| entry.map(|entry| assigned(entry, namespace)).transpose()) {
             Ok(None) => continue,
@@ -93,7 +91,9 @@ pub(crate) fn read_entries(
             Err(fault) => faults.push((row.number, fault)),
         }
         if !columns.has_both_dates() {
-            (0..row.cells.len()).filter(|column| !columns.is_read(*column)).for_each(|it| unused.note(&row, it));
+            for it in (0..row.cells.len()).filter(|column| !columns.is_read(*column)) {
+                unused.note(&row, it);
+            }
         }
     }
     unused.refuse_dates(sample[..skipped].last(), place);
@@ -111,19 +111,12 @@ pub(crate) fn read_entries(
     entries
 }
 
-impl Entry {
-    fn key(&self) -> (&Option<NamespaceId>, &str, Interval) {
-        (&self.namespace, &self.id, self.valid)
-    }
-}
-
-/// How many rows precede the ids, and their column.
-fn find_ids(sample: &[Row], place: &Place<'_>) -> Option<(usize, usize)> {
+fn find_ids(sample: &[Row], place: &Location<'_>) -> Option<IdColumn> {
     if sample.is_empty() {
         return place.refuse("the file is empty, as after an export that failed", "export it again");
     }
     let found = locate(sample);
-    let above_ids = &sample[..found.map_or(sample.len(), |(skipped, _)| skipped)];
+    let above_ids = &sample[..found.map_or(sample.len(), |ids| ids.rows_above)];
     if let Some(row) = above_ids.iter().find(|row| row.has_open_quote) {
         return place.key(&format!("row {}", row.number)).refuse(OPEN_QUOTE, CLOSE_IT);
     }
@@ -150,7 +143,8 @@ fn assigned(entry: Entry, wanted: Option<&NamespaceId>) -> Result<Entry, Fault> 
 /// For a file that ends in the middle of an id. The entries are in the file's order.
 fn cut_short(entries: &[Entry], text: &str) -> Option<(u64, Fault)> {
     let (last, others) = entries.split_last()?;
-    let is_stump = text.ends_with(&last.id) && last.id.bytes().all(|byte| byte.is_ascii_digit()) && last.id.len() < 18;
+    let is_stump =
+        text.ends_with(last.id.as_str()) && last.id.bytes().all(|byte| byte.is_ascii_digit()) && last.id.len() < 18;
     if !is_stump || others.is_empty() || !others.iter().all(|entry| is_metering_point(&entry.id)) {
         return None;
     }
@@ -170,7 +164,7 @@ fn fault_among(entries: &[Entry]) -> Option<(u64, Fault)> {
     })
 }
 
-fn report(faults: &[(u64, Fault)], place: &Place<'_>) {
+fn report(faults: &[(u64, Fault)], place: &Location<'_>) {
     for (row, (problem, remedy)) in faults.iter().take(MAX_FINDINGS) {
         place.key(&format!("row {row}")).error(problem, remedy);
     }

@@ -40,6 +40,7 @@ fn read_words(line: &str) -> Option<Line> {
     if id.contains([',', ';', '|']) {
         return None;
     }
-    let (valid_from, valid_to) = (from.map(str::to_owned), to.map(str::to_owned));
+    let valid_from = from.map(str::to_owned);
+    let valid_to = to.map(str::to_owned);
     Some(Line { datasource_id: id.to_owned(), valid_from, valid_to, ..Line::default() })
 }

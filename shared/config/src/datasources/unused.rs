@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use gridpost_domain::shorten;
 
-use super::MAX_FINDINGS;
 use super::dates::{is_blank, looks_like_date, may_be_date};
-use crate::report::Place;
+use crate::report::{Location, MAX_FINDINGS};
 use crate::sheet::Row;
 
 #[derive(Default)]
@@ -40,7 +39,7 @@ impl UnusedColumns {
         }
     }
 
-    pub fn refuse_dates(&self, header: Option<&Row>, place: &Place<'_>) {
+    pub fn refuse_dates(&self, header: Option<&Row>, place: &Location<'_>) {
         let of_dates = self.0.iter().filter(|(_, column)| column.has_certain_date || !column.has_other_numbers);
         for (index, column) in of_dates.take(MAX_FINDINGS) {
             let Some((cell, row)) = &column.example else { continue };

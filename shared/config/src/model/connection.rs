@@ -10,44 +10,184 @@ use super::{Auth, Trust};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Protocol {
+#[schemars(rename = "Protocol")]
+pub enum ProtocolName {
     ListGet,
     MmcHub,
     Datahub,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(into = "StoredConnection", try_from = "StoredConnection")]
 pub struct Connection {
     pub receiver_ean: Ean13,
     pub enabled: bool,
     pub inbound_source: String,
     pub protocol: Protocol,
     pub url: Url,
-    pub get_url: Url,
-    pub ack_url: Url,
     pub ca: Option<Trust>,
-    pub trusted_signers: Vec<Trust>,
     pub max_lists_per_minute: u32,
     pub max_parallel_gets: u32,
     pub timeout: Duration,
     pub retry: RetryPolicy,
-    pub dialect: Dialect,
-    /// DataHub's queues.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub categories: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub auth: Option<Auth>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub batch_acknowledgements: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Protocol {
+    /// Each list asks for one type.
+    ListGet(SoapSettings),
+    /// Each request has an addressing header.
+    MmcHub(SoapSettings),
+    Datahub(DatahubSettings),
+}
+
+/// Such a hub knows us by a namespace's certificate, and takes acknowledgements.
+#[derive(Debug, Clone, PartialEq)]
+pub struct SoapSettings {
+    pub get_url: Url,
+    pub ack_url: Url,
+    pub trusted_signers: Vec<Trust>,
+    pub dialect: Box<Dialect>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct DatahubSettings {
+    /// Its queues.
+    pub categories: Vec<String>,
+    pub auth: Auth,
+}
+
+/// A published configuration has the keys of every protocol side by side.
+#[derive(Serialize, Deserialize)]
+struct StoredConnection {
+    receiver_ean: Ean13,
+    enabled: bool,
+    inbound_source: String,
+    protocol: ProtocolName,
+    url: Url,
+    get_url: Url,
+    ack_url: Url,
+    ca: Option<Trust>,
+    trusted_signers: Vec<Trust>,
+    max_lists_per_minute: u32,
+    max_parallel_gets: u32,
+    timeout: Duration,
+    retry: RetryPolicy,
+    dialect: Box<Dialect>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    categories: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    auth: Option<Auth>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    batch_acknowledgements: bool,
+}
+
+impl From<Connection> for StoredConnection {
+    fn from(connection: Connection) -> Self {
+        let datahub = connection.protocol.datahub();
+        let soap = connection.protocol.soap().cloned().unwrap_or_else(|| SoapSettings {
+            get_url: connection.url.clone(),
+            ack_url: connection.url.clone(),
+            trusted_signers: Vec::new(),
+            dialect: Box::new(ProtocolName::Datahub.default_dialect()),
+        });
+        Self {
+            receiver_ean: connection.receiver_ean,
+            enabled: connection.enabled,
+            inbound_source: connection.inbound_source,
+            protocol: connection.protocol.name(),
+            url: connection.url,
+            get_url: soap.get_url,
+            ack_url: soap.ack_url,
+            ca: connection.ca,
+            trusted_signers: soap.trusted_signers,
+            max_lists_per_minute: connection.max_lists_per_minute,
+            max_parallel_gets: connection.max_parallel_gets,
+            timeout: connection.timeout,
+            retry: connection.retry,
+            dialect: soap.dialect,
+            categories: datahub.map(|datahub| datahub.categories.clone()).unwrap_or_default(),
+            auth: datahub.map(|datahub| datahub.auth.clone()),
+            batch_acknowledgements: connection.batch_acknowledgements,
+        }
+    }
+}
+
+impl TryFrom<StoredConnection> for Connection {
+    type Error = &'static str;
+
+    fn try_from(stored: StoredConnection) -> Result<Self, Self::Error> {
+        let soap = SoapSettings {
+            get_url: stored.get_url,
+            ack_url: stored.ack_url,
+            trusted_signers: stored.trusted_signers,
+            dialect: stored.dialect,
+        };
+        let protocol = match stored.protocol {
+            ProtocolName::ListGet => Protocol::ListGet(soap),
+            ProtocolName::MmcHub => Protocol::MmcHub(soap),
+            ProtocolName::Datahub => {
+                let auth = stored.auth.ok_or("a connection to DataHub has no `auth`")?;
+                Protocol::Datahub(DatahubSettings { categories: stored.categories, auth })
+            }
+        };
+        Ok(Self {
+            receiver_ean: stored.receiver_ean,
+            enabled: stored.enabled,
+            inbound_source: stored.inbound_source,
+            protocol,
+            url: stored.url,
+            ca: stored.ca,
+            max_lists_per_minute: stored.max_lists_per_minute,
+            max_parallel_gets: stored.max_parallel_gets,
+            timeout: stored.timeout,
+            retry: stored.retry,
+            batch_acknowledgements: stored.batch_acknowledgements,
+        })
+    }
+}
+
+impl Protocol {
+    pub fn name(&self) -> ProtocolName {
+        match self {
+            Self::ListGet(_) => ProtocolName::ListGet,
+            Self::MmcHub(_) => ProtocolName::MmcHub,
+            Self::Datahub(_) => ProtocolName::Datahub,
+        }
+    }
+
+    pub fn soap(&self) -> Option<&SoapSettings> {
+        match self {
+            Self::ListGet(soap) | Self::MmcHub(soap) => Some(soap),
+            Self::Datahub(_) => None,
+        }
+    }
+
+    pub fn datahub(&self) -> Option<&DatahubSettings> {
+        match self {
+            Self::Datahub(datahub) => Some(datahub),
+            Self::ListGet(_) | Self::MmcHub(_) => None,
+        }
+    }
+
+    pub fn is_soap(&self) -> bool {
+        self.soap().is_some()
+    }
 }
 
 impl Connection {
     /// DataHub has queues for each role of a party, and a client for each.
     pub(crate) fn datahub_client(&self) -> Option<&str> {
-        match &self.auth {
-            Some(Auth::Oauth2(client)) if self.protocol == Protocol::Datahub => Some(&client.client_id),
+        match &self.protocol.datahub()?.auth {
+            Auth::Oauth2(client) => Some(&client.client_id),
             _ => None,
         }
+    }
+
+    /// Those whose signature a message must have. With none, it needs none.
+    pub fn trusted_signers(&self) -> &[Trust] {
+        self.protocol.soap().map_or(&[], |soap| &soap.trusted_signers)
     }
 
     /// The hub counts its limits per party, however many connections we make of that.
@@ -60,7 +200,7 @@ impl Connection {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Dialect {
     #[serde(default)]
-    pub soap_version: soap::Version,
+    pub soap_version: soap::SoapVersion,
     pub http_content_type: String,
     pub list_action: String,
     pub get_action: String,
@@ -92,16 +232,11 @@ const MMC_GET: &str = concat!(
     "<technicalMessageId>{{ id }}</technicalMessageId></getMessageRequest>"
 );
 
-impl Protocol {
-    /// Such a hub knows us by a namespace's certificate, and takes acknowledgements.
-    pub fn is_soap(self) -> bool {
-        self != Self::Datahub
-    }
-
+impl ProtocolName {
     pub fn default_dialect(self) -> Dialect {
         let list_get = Dialect {
-            soap_version: soap::Version::V1_1,
-            http_content_type: soap::Version::V1_1.content_type().to_owned(),
+            soap_version: soap::SoapVersion::V1_1,
+            http_content_type: soap::SoapVersion::V1_1.content_type().to_owned(),
             list_action: String::new(),
             get_action: String::new(),
             ack_action: String::new(),

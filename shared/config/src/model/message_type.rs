@@ -1,9 +1,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use gridpost_domain::{Calendar, MessageTypeName, OnNoDatasource, OnUnknownDatasource, Qos, QueueName};
-use gridpost_xml::acknowledgement::Style;
-use gridpost_xml::rules::Rule;
-use gridpost_xml::{ElementName, SeriesFormat, SeriesShape, XmlNamespaces};
+use gridpost_domain::{Calendar, ElementName, MessageTypeName, OnNoDatasource, OnUnknownDatasource, Qos, QueueName};
+use gridpost_market::acknowledgement::Style;
+use gridpost_market::rules::Rule;
+use gridpost_market::{SeriesFormat, SeriesShape};
+use gridpost_xml::XmlNamespaces;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;

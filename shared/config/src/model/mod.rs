@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gridpost_domain::{
-    Code, ConnectionId, Ean13, ElementName, MessageTypeName, NamespaceId, OnNoReceiver, Pair, Problem, Qos, ReceiverId,
-    RetryPolicy, Rules, Terms,
+    Code, ConnectionId, Ean13, ElementName, Fallback, LedgerConfig, MessageTypeName, NamespaceId, OnNoReceiver, Pair,
+    Problem, Qos, ReceiverAccess, ReceiverId, RetryPolicy, Terms, Tuning,
 };
-pub use gridpost_domain::{Fallback, InboundToOutbound, Tuning};
+use gridpost_template::Library;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -19,8 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use self::connection::*;
 pub use self::message_type::*;
 pub use self::receiver::*;
-use crate::datasources::Calendar;
-use crate::template::Library;
+use crate::datasources::DateConventions;
 
 pub(crate) const DEFAULT_TIME_ZONE: &str = "Europe/Amsterdam";
 
@@ -52,8 +51,8 @@ impl Config {
         TimeZone::get(self.time_zone.as_deref().unwrap_or(DEFAULT_TIME_ZONE)).unwrap_or(TimeZone::UTC)
     }
 
-    pub fn calendar(&self) -> Calendar {
-        Calendar { time_zone: self.time_zone(), includes_last_day: self.valid_to_is_included }
+    pub fn calendar(&self) -> DateConventions {
+        DateConventions { time_zone: self.time_zone(), includes_last_day: self.valid_to_is_included }
     }
 
     /// Why a date with no offset could mean two moments, if it could.
@@ -128,8 +127,8 @@ pub(crate) fn have_same_clocks(one: &str, other: &str) -> bool {
     offsets(one) == offsets(other)
 }
 
-impl Rules for Config {
-    type Ack = AckSettings;
+impl LedgerConfig for Config {
+    type AckSettings = AckSettings;
 
     fn tuning(&self) -> &Tuning {
         &self.tuning
@@ -145,8 +144,12 @@ impl Rules for Config {
         Ok(Terms { retry: receiver.retry, is_paused: !receiver.enabled })
     }
 
-    fn allows(&self, receiver: &ReceiverId, namespace: &NamespaceId) -> Option<bool> {
-        Some(self.receivers.get(receiver)?.allows(namespace))
+    fn access(&self, receiver: &ReceiverId, namespace: &NamespaceId) -> ReceiverAccess {
+        match self.receivers.get(receiver) {
+            Some(receiver) if receiver.allows(namespace) => ReceiverAccess::Allowed,
+            Some(_) => ReceiverAccess::Denied,
+            None => ReceiverAccess::NoSuchReceiver,
+        }
     }
 
     fn hub_retry(&self, connection: &ConnectionId) -> Option<RetryPolicy> {

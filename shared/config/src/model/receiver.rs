@@ -2,13 +2,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gridpost_domain::{AnswerTerms, ConnectionId, InterfaceId, NamespaceId, RetryPolicy};
+use gridpost_template::Escaping;
 use gridpost_xml::soap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{IdentityRef, SecretRef, Trust};
-use crate::template::Escaping;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Receiver {
@@ -57,6 +57,10 @@ pub enum Format {
 }
 
 impl Interface {
+    pub fn needs_payload(&self) -> bool {
+        matches!(self.format, Format::Xml | Format::Template { .. } | Format::Function(_))
+    }
+
     pub fn needs_record(&self) -> bool {
         self.format != Format::Xml || self.file_name.is_some()
     }
@@ -80,17 +84,20 @@ impl MappingFunction {
 #[strum(serialize_all = "snake_case")]
 pub enum Channel {
     Http(Endpoint),
-    Soap {
-        endpoint: Endpoint,
-        action: String,
-        signing_identity: Option<IdentityRef>,
-        #[serde(default)]
-        soap_version: soap::Version,
-    },
+    Soap(SoapTarget),
     S3(BucketTarget),
     Sqs(QueueTarget),
     Sftp(SftpTarget),
     Hub(HubTarget),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SoapTarget {
+    pub endpoint: Endpoint,
+    pub action: String,
+    pub signing_identity: Option<IdentityRef>,
+    #[serde(default)]
+    pub soap_version: soap::SoapVersion,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -194,7 +201,7 @@ impl Channel {
     pub fn secrets(&self) -> Vec<&SecretRef> {
         match self {
             Self::Http(endpoint) => endpoint.secrets(),
-            Self::Soap { endpoint, signing_identity, .. } => {
+            Self::Soap(SoapTarget { endpoint, signing_identity, .. }) => {
                 endpoint.secrets().into_iter().chain(signing_identity.iter().flat_map(IdentityRef::secrets)).collect()
             }
             Self::Sftp(target) => target.password.iter().chain(&target.private_key).collect(),

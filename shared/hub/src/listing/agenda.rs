@@ -33,7 +33,8 @@ impl Agenda {
         // The one that holds the others goes first, and then those that have failed least.
         let head = repeats.iter().find(|entry| entry.is_ordered).map(|entry| entry.message_id);
         repeats.sort_by_key(|entry| (Some(entry.message_id) != head, entry.misses));
-        (self.fresh, self.repeats) = (fresh.into(), repeats.into());
+        self.fresh = fresh.into();
+        self.repeats = repeats.into();
     }
 
     pub fn next(&mut self, prefers_repeats: bool) -> Option<FetchEntry> {
@@ -53,7 +54,9 @@ impl Agenda {
     pub fn note(&mut self, entry: &FetchEntry, miss: Option<Miss>) {
         self.is_troubled |= miss.is_some();
         match miss {
-            None => drop(self.failures_in_a_row.remove(&streak_of(entry))),
+            None => {
+                self.failures_in_a_row.remove(&streak_of(entry));
+            }
             Some(Miss::OfMessage) if entry.misses == 0 => {}
             Some(_) => *self.failures_in_a_row.entry(streak_of(entry)).or_default() += 1,
         }

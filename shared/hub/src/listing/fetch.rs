@@ -5,12 +5,11 @@ use std::cell::Cell;
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
 use gridpost_domain::cause_chain;
-use gridpost_ledger::{FetchEntry, Message, Progress, Result, commands};
+use gridpost_ledger::{FetchEntry, FetchProgress, Message, Result, commands};
 use tokio::sync::Notify;
 
 use super::fetch_list::{entries_of, expired_on, pages_of, tidy};
 use super::fetcher::Fetcher;
-use super::get::progress_of;
 use super::turn::Turn;
 
 const PARALLEL_PAGES: usize = 8;
@@ -27,22 +26,23 @@ pub(super) enum Pass {
 
 impl Fetcher<'_> {
     pub async fn fetch_pending(&mut self, pass: Pass) -> Result<()> {
-        if self.visit.request.dry_run {
+        if self.poll.request.dry_run {
             return Ok(());
         }
-        let store = &self.visit.invocation.store;
-        let pages = pages_of(store, self.connection_id).await?;
+        let store = &self.poll.invocation.store;
+        let pages = pages_of(store, self.hub.id).await?;
         self.entries = entries_of(&pages);
         for page in &pages {
-            let expired = expired_on(self.visit.invocation, page).await?;
-            self.learned.borrow_mut().extend(expired.into_iter().map(|id| (id, Progress::Left)));
+            let expired = expired_on(self.poll.invocation, page).await?;
+            self.learned.borrow_mut().extend(expired.into_iter().map(|id| (id, FetchProgress::Left)));
         }
         self.turn = Turn::among(&self.entries);
         self.plan(pass).await?;
 
-        let (progressed, is_over) = (Notify::new(), Cell::new(false));
+        let progressed = Notify::new();
+        let is_over = Cell::new(false);
         let get_all = async {
-            join_all((0..self.visit.width).map(|_| self.work_through_agenda(&progressed))).await;
+            join_all((0..self.poll.width).map(|_| self.work_through_agenda(&progressed))).await;
             is_over.set(true);
             progressed.notify_one();
         };
@@ -73,9 +73,9 @@ impl Fetcher<'_> {
         if pass == Pass::Last && !repeats.is_empty() {
             // Most of them are not due, or wait for an operator, and are far quicker to read together.
             let keys: Vec<_> = repeats.iter().map(|entry| Message::key_of(entry.message_id)).collect();
-            for (entry, message) in repeats.iter().zip(self.visit.invocation.store.get_many::<Message>(&keys).await?) {
-                if message.as_ref().is_none_or(|message| !self.is_ready(message)) {
-                    self.learn(entry, progress_of(message.as_ref()));
+            for (entry, message) in repeats.iter().zip(self.poll.invocation.store.get_many::<Message>(&keys).await?) {
+                if message.as_ref().is_none_or(|message| self.ready_work(message).is_none()) {
+                    self.learn(entry, FetchProgress::of(message.as_ref()));
                 }
             }
         }
@@ -84,17 +84,17 @@ impl Fetcher<'_> {
     }
 
     async fn work_through_agenda(&self, progressed: &Notify) {
-        let next = || self.agenda.borrow_mut().next(!self.visit.invocation.is_within(FRESH_FIRST_PERCENT));
+        let next = || self.agenda.borrow_mut().next(!self.poll.invocation.is_within(FRESH_FIRST_PERCENT));
         while let Some(entry) = next() {
             if !self.may_start(&entry) {
                 continue;
             }
             match self.attempt(&entry).await {
-                Ok(Progress::NotFetched | Progress::Missed { times: 0, .. }) if self.is_stopped(&entry) => {}
+                Ok(FetchProgress::NotFetched | FetchProgress::Missed { times: 0, .. }) if self.is_stopped(&entry) => {}
                 Ok(progress) => self.learn(&entry, progress),
                 Err(error) => {
                     self.complain(&entry, cause_chain(&error));
-                    self.learn(&entry, Progress::NotFetched);
+                    self.learn(&entry, FetchProgress::NotFetched);
                 }
             }
             progressed.notify_one();
@@ -105,8 +105,8 @@ impl Fetcher<'_> {
     async fn admit_in_order<'e>(&self, entries: &'e [FetchEntry]) -> &'e [FetchEntry] {
         for (index, entry) in entries.iter().enumerate() {
             let is_out_of_the_way = match self.progress(entry) {
-                Some(Progress::Left) => true,
-                Some(Progress::Fetched) => self.admit(entry).await,
+                Some(FetchProgress::Left) => true,
+                Some(FetchProgress::Fetched) => self.admit(entry).await,
                 _ => !entry.is_ordered,
             };
             if !is_out_of_the_way {
@@ -119,14 +119,18 @@ impl Fetcher<'_> {
 
     /// Returns whether the message has left the list.
     async fn admit(&self, entry: &FetchEntry) -> bool {
-        let invocation = self.visit.invocation;
+        let invocation = self.poll.invocation;
         if !invocation.is_within(ADMITTING_PERCENT) {
             return false;
         }
-        match invocation.store.apply(|draft| commands::admit(draft, invocation.config(), entry.message_id)).await {
-            Ok(()) => self.learn(entry, Progress::Left),
+        match invocation
+            .store
+            .apply(|transaction| commands::release_fetched(transaction, invocation.config(), entry.message_id))
+            .await
+        {
+            Ok(()) => self.learn(entry, FetchProgress::Left),
             Err(error) => self.complain(entry, cause_chain(&error)),
         }
-        self.progress(entry) == Some(Progress::Left)
+        self.progress(entry) == Some(FetchProgress::Left)
     }
 }

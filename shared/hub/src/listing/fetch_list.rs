@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt};
 use gridpost_domain::{ConnectionId, MessageId};
-use gridpost_ledger::{FetchEntry, FetchPage, Key, Message, Progress, Result, Stage, commands, keys};
+use gridpost_ledger::{FetchEntry, FetchPage, FetchProgress, Key, Message, Result, Step, commands, keys};
 use gridpost_runtime::{Invocation, Store};
 use jiff::Timestamp;
 
@@ -20,11 +20,11 @@ pub(super) fn entries_of(pages: &[FetchPage]) -> Vec<FetchEntry> {
     pages.iter().flat_map(|page| &page.entries).filter(|entry| seen.insert(entry.message_id)).cloned().collect()
 }
 
-pub(crate) async fn tidy(store: &Store, page: &FetchPage, learned: &BTreeMap<MessageId, Progress>) -> Result<()> {
+pub(crate) async fn tidy(store: &Store, page: &FetchPage, learned: &BTreeMap<MessageId, FetchProgress>) -> Result<()> {
     if page.listed_at().is_none() && page.entries_after(learned) == page.entries {
         return Ok(());
     }
-    store.apply(|draft| commands::tidy(draft, page, learned)).await
+    store.apply(|transaction| commands::tidy(transaction, page, learned)).await
 }
 
 /// Whether a message that the ledger had at this time may have left it since.
@@ -43,14 +43,17 @@ pub(super) async fn expired_among(
         let is_expired = was_fetched && invocation.store.get::<Message>(Message::key_of(id)).await?.is_none();
         Ok(is_expired.then_some(id))
     };
-    let verdicts = futures::stream::iter(ids).map(if_expired).buffered(PARALLEL_READS);
-    verdicts.try_filter_map(|id| std::future::ready(Ok(id))).try_collect().await
+    let expired = futures::stream::iter(ids).map(if_expired).buffered(PARALLEL_READS);
+    expired.try_filter_map(|id| std::future::ready(Ok(id))).try_collect().await
 }
 
 /// A page outlives its messages only if its poll died, and nothing ran for a long time after.
 pub(super) async fn expired_on(invocation: &Invocation<'_>, page: &FetchPage) -> Result<BTreeSet<MessageId>> {
     let is_in_doubt = page.listed_at().is_some_and(|at| is_long_ago(invocation, at));
-    expired_among(invocation, page.entries.iter().filter(|_| is_in_doubt).map(|entry| entry.message_id)).await
+    if !is_in_doubt {
+        return Ok(BTreeSet::new());
+    }
+    expired_among(invocation, page.entries.iter().map(|entry| entry.message_id)).await
 }
 
 /// The messages of a connection that wait to be fetched or to move on, in list order.
@@ -59,5 +62,5 @@ pub async fn waiting_to_be_fetched(store: &Store, connection: &ConnectionId) -> 
     let keys: Vec<Key> = entries.iter().map(|entry| Message::key_of(entry.message_id)).collect();
     let messages = store.get_many::<Message>(&keys).await?.into_iter().zip(&entries);
     let messages = messages.filter_map(|(stored, entry)| stored.or_else(|| entry.as_listed()));
-    Ok(messages.filter(|message| message.stage == Stage::Fetch).collect())
+    Ok(messages.filter(|message| message.step() == Step::Fetch).collect())
 }

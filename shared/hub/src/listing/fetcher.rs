@@ -3,21 +3,20 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use gridpost_config::Connection;
-use gridpost_domain::{ConnectionId, MessageId};
-use gridpost_ledger::{FetchEntry, Progress};
+use gridpost_domain::MessageId;
+use gridpost_ledger::{FetchEntry, FetchProgress};
 
 use super::agenda::Agenda;
 use super::turn::Turn;
-use crate::visit::{STARTING_PERCENT, Visit};
+use crate::mailbox_poll::{MailboxPoll, STARTING_PERCENT};
+use crate::sessions::SoapConnection;
 
 pub(super) struct Fetcher<'a> {
-    pub visit: &'a Visit<'a>,
-    pub connection_id: &'a ConnectionId,
-    pub connection: &'a Connection,
+    pub poll: &'a MailboxPoll<'a>,
+    pub hub: SoapConnection<'a>,
     pub agenda: RefCell<Agenda>,
     /// Of each message that this poll has tried or admitted.
-    pub learned: RefCell<BTreeMap<MessageId, Progress>>,
+    pub learned: RefCell<BTreeMap<MessageId, FetchProgress>>,
     pub entries: Vec<FetchEntry>,
     pub turn: Turn,
     /// The messages with an unreadable reply, and whether an earlier poll got that.
@@ -25,18 +24,25 @@ pub(super) struct Fetcher<'a> {
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(visit: &'a Visit<'a>, connection_id: &'a ConnectionId, connection: &'a Connection) -> Self {
-        let (agenda, learned, entries, turn, unread) = Default::default();
-        Self { visit, connection_id, connection, agenda, learned, entries, turn, unread }
+    pub fn new(poll: &'a MailboxPoll<'a>, hub: SoapConnection<'a>) -> Self {
+        Self {
+            poll,
+            hub,
+            agenda: RefCell::default(),
+            learned: RefCell::default(),
+            entries: Vec::new(),
+            turn: Turn::default(),
+            unread: RefCell::default(),
+        }
     }
 
-    pub fn progress(&self, entry: &FetchEntry) -> Option<Progress> {
-        self.learned.borrow().get(&entry.message_id).copied().or(entry.is_fetched.then_some(Progress::Fetched))
+    pub fn progress(&self, entry: &FetchEntry) -> Option<FetchProgress> {
+        self.learned.borrow().get(&entry.message_id).copied().or(entry.is_fetched.then_some(FetchProgress::Fetched))
     }
 
-    pub fn learn(&self, entry: &FetchEntry, progress: Progress) {
+    pub fn learn(&self, entry: &FetchEntry, progress: FetchProgress) {
         self.learned.borrow_mut().insert(entry.message_id, progress);
-        if matches!(progress, Progress::Fetched | Progress::Left) {
+        if matches!(progress, FetchProgress::Fetched | FetchProgress::Left) {
             self.unread.borrow_mut().remove(&entry.message_id);
         }
     }
@@ -48,7 +54,8 @@ impl<'a> Fetcher<'a> {
     /// A hub that removes what it gives must not be emptied in a form that we cannot read. One that still lists a
     /// message after such a reply has shown that it does not.
     fn stopped_by(&self) -> Option<MessageId> {
-        let (unread, listed) = (self.unread.borrow(), self.visit.listed.borrow());
+        let unread = self.unread.borrow();
+        let listed = self.poll.listed.borrow();
         let is_harmless = unread.iter().any(|(id, is_earlier)| *is_earlier && listed.contains(id));
         let stops =
             |(id, is_earlier): &(&MessageId, &bool)| if **is_earlier { !listed.contains(id) } else { !is_harmless };
@@ -60,17 +67,17 @@ impl<'a> Fetcher<'a> {
     }
 
     pub fn may_start(&self, entry: &FetchEntry) -> bool {
-        self.visit.invocation.is_within(STARTING_PERCENT) && !self.is_stopped(entry)
+        self.poll.invocation.is_within(STARTING_PERCENT) && !self.is_stopped(entry)
     }
 
     pub fn complain(&self, entry: &FetchEntry, error: String) {
-        self.visit.report.error(self.connection_id, &entry.namespace, error);
+        self.poll.report.error(self.hub.id, &entry.namespace, error);
     }
 
     pub fn report_pending(&self) {
         let mut stopped = BTreeSet::new();
-        for entry in self.entries.iter().filter(|entry| self.progress(entry) != Some(Progress::Left)) {
-            self.visit.report.update(self.connection_id, &entry.namespace, |line| line.pending += 1);
+        for entry in self.entries.iter().filter(|entry| self.progress(entry) != Some(FetchProgress::Left)) {
+            self.poll.report.update(self.hub.id, &entry.namespace, |line| line.pending += 1);
             if self.progress(entry).is_none()
                 && let Some(id) = self.stopped_by()
                 && stopped.insert(&entry.namespace)

@@ -1,33 +1,43 @@
 use std::collections::BTreeSet;
 
 use gridpost_domain::{MessageId, PolledNamespace, shorten};
-use gridpost_ledger::commands::IDS_PER_PAGE;
-use gridpost_ledger::{HubOrigin, Message, Origin, Result, commands};
+use gridpost_ledger::commands::{self, IDS_PER_PAGE};
+use gridpost_ledger::{HubOrigin, Message, Origin, Result, Source};
 use gridpost_xml::soap::Listed;
 
 use super::fetch_list::{expired_among, is_long_ago, pages_of};
 use super::still_listed::StillListed;
-use crate::mailbox::Mailbox;
+use crate::mailbox::{ListTimes, Mailbox};
+use crate::mailbox_poll::MailboxPoll;
+use crate::sessions::SoapConnection;
 use crate::task::ListTask;
-use crate::visit::Visit;
 
 const MAX_HUB_ID_BYTES: usize = 1024;
 /// Recording stops here to leave time for fetching. Listing consumes nothing, so the rest is listed again.
 const RECORDING_PERCENT: i32 = 45;
 const FRUITLESS_LISTS_TO_WARN: u32 = 3;
 
-impl Visit<'_> {
-    pub(super) async fn list(&self, task: &ListTask<'_>, mailbox: &Mailbox) -> Result<()> {
-        let (connection_id, namespace) = (task.connection_id(), task.namespace());
-        let Ok(session) = self.session(connection_id, task.connection, namespace).await else { return Ok(()) };
+/// How far the recording of a list got.
+struct Recording {
+    new: usize,
+    /// Those that the ledger had.
+    known: Vec<MessageId>,
+    is_all_recorded: bool,
+}
+
+impl MailboxPoll<'_> {
+    pub(super) async fn list(&self, hub: SoapConnection<'_>, task: &ListTask<'_>, mailbox: &Mailbox) -> Result<()> {
+        let connection_id = task.connection_id();
+        let namespace = task.namespace();
+        let Ok(session) = self.sessions.soap(hub, namespace).await else { return Ok(()) };
         let latest_arrival = self.invocation.lease_end();
         if !self.begin_list(task, latest_arrival).await? {
             return Ok(());
         }
         let timeout = self.invocation.call_timeout(task.connection.timeout);
         let asked_at = self.invocation.now();
-        let reply = session.list(&task.types_with_content_types(), timeout).await;
-        let times = (latest_arrival, self.invocation.now());
+        let reply = session.list(&task.wanted_types(), timeout).await;
+        let times = ListTimes { latest_arrival, replied_at: self.invocation.now() };
         let listing = match reply {
             Ok(listing) => listing,
             Err(error) => {
@@ -50,11 +60,11 @@ impl Visit<'_> {
         let count_before = wanted.len();
         // After a long gap in polling, a message that the hub still lists may have left the ledger.
         if history.last_complete.or(history.first_wanted).is_some_and(|last| is_long_ago(self.invocation, last)) {
-            let expired = expired_among(self.invocation, wanted.iter().map(|message| message.id)).await?;
-            wanted.retain(|message| !expired.contains(&message.id));
+            let expired = expired_among(self.invocation, wanted.iter().map(|message| message.id())).await?;
+            wanted.retain(|message| !expired.contains(&message.id()));
         }
         let are_all_alive = wanted.len() == count_before;
-        let (new, known, is_all_recorded) = self.record(task, wanted).await?;
+        let Recording { new, known, is_all_recorded } = self.record(task, wanted).await?;
         let has_note = note.update(&BTreeSet::from_iter(ids), known).await?;
         let is_complete = is_all_recorded && are_all_alive;
         let fruitless = if new == 0 && !listing.is_empty() { history.fruitless + 1 } else { 0 };
@@ -68,13 +78,16 @@ impl Visit<'_> {
             self.report.note(task, note);
         }
         self.end_list(task, times, |history| {
-            history.last_success = Some(times.1);
-            history.last_scheduled_success = history
-                .last_success
-                .filter(|_| !self.request.force && is_all_recorded)
-                .or(history.last_scheduled_success);
-            history.last_complete = history.last_success.filter(|_| is_complete).or(history.last_complete);
-            history.last_emptied = is_all_recorded.then_some(asked_at).or(history.last_emptied);
+            history.last_success = Some(times.replied_at);
+            if is_all_recorded {
+                history.last_emptied = Some(asked_at);
+            }
+            if is_all_recorded && !self.request.force {
+                history.last_scheduled_success = history.last_success;
+            }
+            if is_complete {
+                history.last_complete = history.last_success;
+            }
             history.last_error = None;
             history.fruitless = fruitless;
             history.has_note = has_note;
@@ -123,37 +136,36 @@ impl Visit<'_> {
                 sender: bounded(&entry.sender),
             });
             // The namespace comes from the request that listed the message, never from the message.
-            let (id, polled) =
-                (MessageId::from_hub(task.connection_id(), &entry.hub_id), PolledNamespace(task.namespace().clone()));
-            wanted.push(Message {
-                fallback: task.polled.fallback.clone(),
-                qos: task.provisional_qos(entry, message_type),
-                config_version,
-                ..Message::new(id, origin, polled, message_type.clone(), self.invocation.now())
-            });
+            let polled = PolledNamespace(task.namespace().clone());
+            let source =
+                Source { origin, polled, fallback: task.polled.fallback.clone(), received_at: self.invocation.now() };
+            let id = MessageId::from_hub(task.connection_id(), &entry.hub_id);
+            let qos = task.provisional_qos(entry, message_type);
+            wanted.push(Message::listed(id, source, message_type.clone(), qos, config_version));
         }
         wanted
     }
 
-    /// Returns how many were new, those that the ledger had, and whether it got through.
-    async fn record(&self, task: &ListTask<'_>, mut wanted: Vec<Message>) -> Result<(usize, Vec<MessageId>, bool)> {
-        let (store, mut new, mut known) = (&self.invocation.store, 0, Vec::new());
+    async fn record(&self, task: &ListTask<'_>, mut wanted: Vec<Message>) -> Result<Recording> {
+        let mut known = Vec::new();
+        let mut new = 0;
+        let store = &self.invocation.store;
         if !wanted.is_empty() {
             // Pages first: an entry goes only after its message has an item.
             let pages = pages_of(store, task.connection_id()).await?;
             let paged: BTreeSet<_> = pages.iter().flat_map(|page| &page.entries).map(|it| it.message_id).collect();
-            wanted.retain(|message| !paged.contains(&message.id));
+            wanted.retain(|message| !paged.contains(&message.id()));
         }
         for batch in wanted.chunks(IDS_PER_PAGE) {
             if new > 0 && !self.invocation.is_within(RECORDING_PERCENT) {
                 self.report.note(task, "the rest of the list is left for the next poll");
-                return Ok((new, known, false));
+                return Ok(Recording { new, known, is_all_recorded: false });
             }
-            let had = store.apply(|draft| commands::list(draft, task.connection_id(), batch)).await?;
-            self.recorded.borrow_mut().extend(batch.iter().map(|it| it.id).filter(|id| !had.contains(id)));
+            let had = store.apply(|transaction| commands::list(transaction, task.connection_id(), batch)).await?.known;
+            self.recorded.borrow_mut().extend(batch.iter().map(|it| it.id()).filter(|id| !had.contains(id)));
             new += batch.len() - had.len();
             known.extend(had);
         }
-        Ok((new, known, true))
+        Ok(Recording { new, known, is_all_recorded: true })
     }
 }

@@ -14,43 +14,40 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use futures::future::join_all;
-use gridpost_config::Connection;
-use gridpost_domain::ConnectionId;
 use gridpost_ledger::{Result, until};
-use jiff::Timestamp;
 use tokio::sync::{Mutex, Notify};
 
 use self::fetch::Pass;
 pub use self::fetch_list::waiting_to_be_fetched;
 pub(crate) use self::fetch_list::{is_long_ago, pages_of, tidy};
 use self::fetcher::Fetcher;
-use crate::mailbox::Mailbox;
-use crate::task::ListTask;
-use crate::visit::Visit;
+use crate::mailbox::{ListTurn, Mailbox};
+use crate::mailbox_poll::MailboxPoll;
+use crate::sessions::SoapConnection;
 
 /// How long a namespace lets the one before it on its connection go first.
 const HEAD_START: Duration = Duration::from_secs(3);
 
 /// Lists in schedule order, and fetches at once and after each list, so that a silent one holds up nothing.
 pub(crate) async fn collect(
-    visit: &Visit<'_>,
-    (id, connection): (&ConnectionId, &Connection),
-    turns: &[&(&ListTask<'_>, Timestamp)],
+    poll: &MailboxPoll<'_>,
+    hub: SoapConnection<'_>,
+    turns: &[ListTurn<'_>],
     mailbox: &Mailbox,
 ) -> Result<()> {
-    let fetcher = Mutex::new(Fetcher::new(visit, id, connection));
+    let fetcher = Mutex::new(Fetcher::new(poll, hub));
     let lists_to_come = Cell::new(turns.len());
     let fetch = async || {
         let mut fetcher = fetcher.lock().await;
         fetcher.fetch_pending(if lists_to_come.get() == 0 { Pass::Last } else { Pass::Early }).await
     };
     let lists_done: Vec<Notify> = turns.iter().map(|_| Notify::new()).collect();
-    let list_and_fetch = async |(index, (task, not_before)): (usize, &&(&ListTask<'_>, Timestamp))| {
-        tokio::time::sleep(until(visit.invocation.now(), *not_before)).await;
+    let list_and_fetch = async |(index, ListTurn { task, not_before }): (usize, &ListTurn<'_>)| {
+        tokio::time::sleep(until(poll.invocation.now(), *not_before)).await;
         if let Some(predecessor) = lists_done[..index].last() {
             let _ = tokio::time::timeout(HEAD_START, predecessor.notified()).await;
         }
-        let listed = visit.list(task, mailbox).await;
+        let listed = poll.list(hub, task, mailbox).await;
         lists_done[index].notify_one();
         lists_to_come.set(lists_to_come.get() - 1);
         fetch().await.and(listed)

@@ -7,12 +7,12 @@ use gridpost_domain::{Code, Problem, sha256_hex};
 use gridpost_ledger::{Classification, Message, Overrides, PayloadFacts, Result, keys};
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::{Invocation, as_payload};
-use gridpost_xml::soap::{Reply, classify_reply};
+use gridpost_xml::soap::{ReplyKind, classify_reply};
 
 const STORING_PERCENT: i32 = 90;
 
 #[derive(Clone)]
-pub(super) enum Finding {
+pub(super) enum ReplyContent {
     /// Valid or not, it can take its place in line.
     Message(Classification),
     /// A document with no type or no queue name, which takes an operator.
@@ -27,7 +27,7 @@ pub(super) enum Finding {
 pub(super) struct StoredReply {
     pub number: u32,
     pub facts: PayloadFacts,
-    pub finding: Finding,
+    pub finding: ReplyContent,
 }
 
 pub(super) struct Replies<'a> {
@@ -68,16 +68,17 @@ impl Replies<'_> {
 
     /// Returns what lies there, which is another reply if a poll that outlived its lease came first.
     async fn store_next(&self, reply: &Blob) -> Result<Blob> {
-        let (services, key) = (self.invocation.services, self.next_key());
+        let services = self.invocation.services;
+        let key = self.next_key();
         if services.data.create(&key, reply.clone()).await? { Ok(reply.clone()) } else { services.stored(&key).await }
     }
 
     fn next_key(&self) -> String {
-        keys::reply(self.message.id, self.stored.len() as u32)
+        keys::reply(self.message.id(), self.stored.len() as u32)
     }
 
     pub fn usable(&self) -> Option<&StoredReply> {
-        self.stored.iter().find(|reply| matches!(reply.finding, Finding::Message(_)))
+        self.stored.iter().find(|reply| matches!(reply.finding, ReplyContent::Message(_)))
     }
 
     /// The one that counts as the payload. Short of a usable one, that is the likeliest to hold the document.
@@ -86,39 +87,42 @@ impl Replies<'_> {
     }
 
     pub fn has_unreadable(&self) -> bool {
-        self.stored.iter().any(|reply| matches!(reply.finding, Finding::Unreadable(_)))
+        self.stored.iter().any(|reply| matches!(reply.finding, ReplyContent::Unreadable(_)))
     }
 
     fn judge(&mut self, reply: &Blob) {
-        let (sha256, wrapper) = (sha256_hex(&reply.bytes), self.wrapper.map(str::to_owned));
-        let facts = PayloadFacts { id: self.message.id, sha256, size: reply.bytes.len(), wrapper };
+        let sha256 = sha256_hex(&reply.bytes);
+        let wrapper = self.wrapper.map(str::to_owned);
+        let facts = PayloadFacts { id: self.message.id(), sha256, size: reply.bytes.len(), wrapper };
         self.stored.push(StoredReply { number: self.stored.len() as u32, facts, finding: self.finding_in(reply) });
     }
 
-    fn finding_in(&self, reply: &Blob) -> Finding {
-        let (payload, message) = (as_payload(reply, self.wrapper), self.message);
+    fn finding_in(&self, reply: &Blob) -> ReplyContent {
+        let payload = as_payload(reply, self.wrapper);
+        let message = self.message;
         let kind = classify_reply(payload);
         match kind {
-            Reply::Fault(_) | Reply::CutOff => return Finding::NoMessage(kind.describe()),
-            Reply::HtmlPage | Reply::EmptyBody => return Finding::Unreadable(kind.describe()),
-            Reply::Content | Reply::NotSoap => {}
+            ReplyKind::Fault(_) | ReplyKind::CutOff => return ReplyContent::NoMessage(kind.describe()),
+            ReplyKind::HtmlPage | ReplyKind::EmptyBody => return ReplyContent::Unreadable(kind.describe()),
+            ReplyKind::Content | ReplyKind::NotSoap => {}
         }
-        let Some(set) = self.invocation.config().config_set_of(&message.polled.0) else {
-            let detail = format!("namespace {} is not in the configuration", message.polled.0);
-            return Finding::Unplaced(Problem::new(Code::UnknownNamespace, detail));
+        let Some(set) = self.invocation.config().config_set_of(&message.polled().0) else {
+            let detail = format!("namespace {} is not in the configuration", message.polled().0);
+            return ReplyContent::Unplaced(Problem::new(Code::UnknownNamespace, detail));
         };
-        let (content_type, none) = (message.hub().and_then(|hub| hub.content_type.as_deref()), Overrides::default());
-        let problem = match identify(set, payload, content_type, Some(&message.message_type), &none) {
-            Ok(classification) => return Finding::Message(classification),
+        let content_type = message.hub().and_then(|hub| hub.content_type.as_deref());
+        let none = Overrides::default();
+        let problem = match identify(set, payload, content_type, Some(message.message_type()), &none) {
+            Ok(classification) => return ReplyContent::Message(classification),
             Err(problem) => problem,
         };
         match problem.code {
-            Code::UnknownMessageType | Code::BadConfiguration => Finding::Unplaced(problem),
-            Code::NotWellFormed if kind == Reply::NotSoap => Finding::Unreadable(kind.describe()),
+            Code::UnknownMessageType | Code::BadConfiguration => ReplyContent::Unplaced(problem),
+            Code::NotWellFormed if kind == ReplyKind::NotSoap => ReplyContent::Unreadable(kind.describe()),
             // `process` rejects it, so its place matters to nobody.
-            _ => match set.named_type(&message.message_type, None).map(|it| classification_of(it, None, &none)) {
-                Some(Ok(as_listed)) => Finding::Message(as_listed),
-                _ => Finding::Message(Classification::unknown(&none)),
+            _ => match set.named_type(message.message_type(), None).map(|it| classification_of(it, None, &none)) {
+                Some(Ok(as_listed)) => ReplyContent::Message(as_listed),
+                _ => ReplyContent::Message(Classification::unknown(&none)),
             },
         }
     }

@@ -1,34 +1,49 @@
-//! The ordered messages that were listed before a fetched one have all moved on, and it is its turn.
+//! A document has come whole, from a hub or a submitter, and its payload is stored.
 
-use gridpost_domain::{MessageId, Rules};
+use gridpost_domain::LedgerConfig;
 
-use crate::draft::{Applied, Draft};
-use crate::inbound;
-use crate::message::{Message, Stage};
+use crate::inbound::line_up;
+use crate::item::Entity;
+use crate::message::Message;
+use crate::transaction::{Applied, Transaction};
 
-pub fn admit(draft: &mut Draft, rules: &impl Rules, id: MessageId) -> Applied<()> {
-    let message: Option<Message> = draft.get_to_change(Message::key_of(id))?;
-    // It may have failed since it was fetched, while its connection was away.
-    if let Some(mut message) = message.filter(|message| message.stage == Stage::Fetch) {
-        inbound::admit(draft, rules, &mut message)?;
-        draft.save(&message);
+/// Each has the message as the ledger has it now.
+#[derive(Debug)]
+pub enum Admitted {
+    New(Message),
+    /// The ledger had one with this id, and nothing has changed.
+    Known(Message),
+}
+
+pub fn admit(transaction: &mut Transaction, config: &impl LedgerConfig, new: &Message) -> Applied<Admitted> {
+    if let Some(known) = transaction.get(new.key())? {
+        return Ok(Admitted::Known(known));
     }
-    Ok(())
+    let mut message = new.clone();
+    line_up(transaction, config, &mut message)?;
+    transaction.save(&message);
+    Ok(Admitted::New(message))
 }
 
 #[cfg(test)]
 mod tests {
+    use gridpost_domain::State;
+
     use super::*;
-    use crate::Queue;
     use crate::testing::*;
 
     #[test]
-    fn a_message_is_admitted_once() {
-        let mut table = Table::default();
-        let id = table.listed("m", EO);
-        table.apply(|draft, book| admit(draft, book, id));
-        assert_eq!((table.message(id).stage, table.rung()), (Stage::Process, vec![Queue::Inbound]));
-        table.apply(|draft, book| admit(draft, book, id));
-        assert!(table.effects.writes.is_empty());
+    fn a_repeat_changes_nothing() {
+        let mut ledger = TestLedger::default();
+        ledger.admitted("m", EOIO);
+        let repeat = ledger.apply(|transaction, config| admit(transaction, config, &new_message("m", EOIO)));
+        assert!(matches!(repeat, Admitted::Known(_)) && ledger.effects.writes.is_empty());
+    }
+
+    #[test]
+    fn a_successor_waits_unrung() {
+        let mut ledger = TestLedger::default();
+        let [_, second] = ["first", "second"].map(|hub_id| ledger.admitted(hub_id, EOIO));
+        assert_eq!((ledger.standing(second), ledger.rung()), ((State::Holding, None), vec![]));
     }
 }

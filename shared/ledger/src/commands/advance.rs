@@ -1,82 +1,78 @@
 //! The record is stored. This makes the next branches and, with the last of them, owes the acknowledgement.
 
-use gridpost_domain::{InboundToOutbound, PlannedDelivery, Qos, Rules};
+use gridpost_domain::{InboundToOutbound, LedgerConfig, PlannedDelivery, Qos};
 
-use super::claim::Claimed;
-use crate::acknowledgement::owe;
-use crate::draft::{Applied, Draft};
+use super::claim::{Claimed, Held};
+use crate::acknowledgement::Receipt;
 use crate::event::Happened;
-use crate::message::{Message, Via};
+use crate::message::Message;
 use crate::moves::{finish, send_out};
-use crate::phase::{Ending, Phase, Route, Task};
+use crate::owing::owe;
+use crate::phase::{Ending, Outbound, Phase, Task, Via};
+use crate::transaction::{Applied, Transaction};
 
 /// A branch is up to three writes (itself, its lane and an entry), and a transaction holds a hundred.
 const BRANCHES_PER_TRANSACTION: usize = 30;
 
-/// Returns whether there is more to do.
-pub fn advance(draft: &mut Draft, rules: &impl Rules, claimed: &Claimed) -> Applied<bool> {
-    let Some((mut message, Task::CarryOut(place, mut decision), work)) = claimed.held(draft)? else { return Ok(false) };
-    let deliveries = message.plan(&decision);
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Advanced {
+    /// More branches are to be made, by applying it again.
+    Partly,
+    Fully,
+    ClaimLost,
+}
+
+pub fn advance(transaction: &mut Transaction, config: &impl LedgerConfig, claimed: &Claimed) -> Applied<Advanced> {
+    let Some(Held { mut message, task: Task::CarryOut(place, mut routing), work }) = claimed.held(transaction)? else {
+        return Ok(Advanced::ClaimLost);
+    };
+    let deliveries = message.deliveries(&routing);
     if deliveries.len() > 1 {
-        for (index, delivery) in
-            deliveries.iter().enumerate().skip(decision.branches_made).take(BRANCHES_PER_TRANSACTION)
-        {
-            make_branch(draft, rules, &message, delivery, index)?;
-            decision.branches_made = index + 1;
+        let unmade = deliveries.iter().enumerate().skip(routing.branches_made);
+        for (index, delivery) in unmade.take(BRANCHES_PER_TRANSACTION) {
+            make_branch(transaction, config, &message, index, delivery)?;
+            routing.branches_made = index + 1;
         }
-        if decision.branches_made < deliveries.len() {
-            message.enter(Phase::Active(Task::CarryOut(place, decision), work));
-            draft.save(&message);
-            return Ok(true);
+        if routing.branches_made < deliveries.len() {
+            message.phase = Phase::Active(Task::CarryOut(place, routing), work);
+            transaction.save(&message);
+            return Ok(Advanced::Partly);
         }
     }
 
     if let Some(record_key) = message.record_key() {
-        message.note(draft.now, Happened::Persisted { record_key });
+        message.note(transaction.now, Happened::Persisted { record_key });
     }
-    message.note(draft.now, Happened::Routed { deliveries: deliveries.clone() });
-    owe(draft, rules, &mut message, Some(&decision.root), None);
+    message.note(transaction.now, Happened::Routed { deliveries: deliveries.clone() });
+    owe(transaction, config, &mut message, Some(&routing.root), Receipt::default());
     match deliveries.as_slice() {
-        [] => finish(draft, &mut message, Ending::Stored)?,
+        [] => finish(transaction, &mut message, Ending::Stored)?,
         [only] => {
-            let via = match (message.qos, rules.tuning().inbound_to_outbound) {
+            let via = match (message.qos(), config.tuning().inbound_to_outbound) {
                 (Qos::BestEffort, _) | (Qos::ExactlyOnce, InboundToOutbound::Never) => Via::Process,
                 (Qos::ExactlyOnce, InboundToOutbound::AfterFailure) => Via::ProcessThenReceiverQueue,
                 _ => Via::ReceiverQueue,
             };
-            send_out(draft, &mut message, place, Route::to(rules, &only.target.pair, via))?;
+            send_out(transaction, &mut message, place, Outbound::to(config, &only.target.pair, via))?;
         }
-        _ => finish(draft, &mut message, Ending::Branched)?,
+        _ => finish(transaction, &mut message, Ending::Branched)?,
     }
-    draft.save(&message);
-    Ok(false)
+    transaction.save(&message);
+    Ok(Advanced::Fully)
 }
 
 fn make_branch(
-    draft: &mut Draft,
-    rules: &impl Rules,
+    transaction: &mut Transaction,
+    config: &impl LedgerConfig,
     parent: &Message,
-    delivery: &PlannedDelivery,
     index: usize,
+    delivery: &PlannedDelivery,
 ) -> Applied<()> {
-    let mut branch = Message {
-        parent: Some(parent.id),
-        replay: parent.replay.clone(),
-        ordinal: parent.ordinal + 1 + index as u64,
-        resolved: parent.resolved.clone(),
-        settled: parent.settled.clone().filter(|_| parent.is_forced),
-        is_forced: parent.is_forced,
-        first_received_at: parent.first_received_at,
-        checked: parent.checked,
-        lacks_record: parent.lacks_record,
-        qos: delivery.qos,
-        queue_name: delivery.queue_name.clone(),
-        ..parent.offspring(delivery.message_id, parent.received_at)
-    };
+    let mut branch = parent.branch(index, delivery);
     branch.release_audit();
-    branch.note(draft.now, Happened::Routed { deliveries: vec![delivery.clone()] });
-    send_out(draft, &mut branch, None, Route::to(rules, &delivery.target.pair, Via::ReceiverQueue))?;
-    draft.save(&branch);
+    branch.note(transaction.now, Happened::Routed { deliveries: vec![delivery.clone()] });
+    send_out(transaction, &mut branch, None, Outbound::to(config, &delivery.target.pair, Via::ReceiverQueue))?;
+    transaction.save(&branch);
     Ok(())
 }
 
@@ -90,25 +86,29 @@ mod tests {
 
     #[test]
     fn the_acknowledgement_comes_with_the_last_branches() {
-        let (mut table, names) = (Table::default(), Vec::from_iter((0..31).map(|number| format!("r{number}"))));
-        let claimed = table.accepted("m", EOIO, &Vec::from_iter(names.iter().map(String::as_str)));
+        let mut ledger = TestLedger::default();
+        let names = Vec::from_iter((0..31).map(|number| format!("r{number}")));
+        let claimed = ledger.accepted("m", EOIO, &Vec::from_iter(names.iter().map(String::as_str)));
         let mut step = || {
-            let is_more = table.apply(|draft, book| advance(draft, book, &claimed));
-            (is_more, table.rung().len(), table.ack(claimed.message.id).is_some())
+            let advanced = ledger.apply(|transaction, config| advance(transaction, config, &claimed));
+            (advanced, ledger.rung().len(), ledger.ack(claimed.message.id).is_some())
         };
-        assert_eq!([step(), step(), step()], [(true, 30, false), (false, 2, true), (false, 0, true)]);
-        assert_eq!(table.standing(claimed.message.id).0, State::Branched);
+        assert_eq!(
+            [step(), step(), step()],
+            [(Advanced::Partly, 30, false), (Advanced::Fully, 2, true), (Advanced::ClaimLost, 0, true)]
+        );
+        assert_eq!(ledger.standing(claimed.message.id).0, State::Branched);
     }
 
     #[test]
     fn one_pair_keeps_the_message_and_the_tuning_says_who_sends_it() {
         let billing = Queue::Receiver("billing".parse().unwrap());
         for (mode, queue) in [(InboundToOutbound::Always, billing), (InboundToOutbound::Never, Queue::Inbound)] {
-            let mut table = Table::default();
-            table.book.tuning.inbound_to_outbound = mode;
-            let id = table.routed("m", EO);
-            assert_eq!(table.message(id).place.is_some(), queue == Queue::Inbound);
-            assert_eq!(table.rung(), [Queue::Acknowledgements, queue]);
+            let mut ledger = TestLedger::default();
+            ledger.config.tuning.inbound_to_outbound = mode;
+            let id = ledger.routed("m", EO);
+            assert_eq!(ledger.message(id).place().is_some(), queue == Queue::Inbound);
+            assert_eq!(ledger.rung(), [Queue::Acknowledgements, queue]);
         }
     }
 }

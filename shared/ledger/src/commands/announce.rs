@@ -2,40 +2,56 @@
 
 use gridpost_domain::{AnswerTerms, ConnectionId, MessageId};
 
-use super::claim::Claimed;
-use super::report::report_delivery;
-use crate::breaker::{Peer, Setback};
-use crate::draft::{Applied, Draft};
+use super::claim::{Claimed, Held};
 use crate::event::Happened;
-use crate::sent::{Clue, Expectation};
+use crate::expectation::{CorrelationKey, Expectation};
+use crate::transaction::{Applied, Transaction};
 
 pub struct Announcement<'a> {
     pub connection: &'a ConnectionId,
     pub request_key: &'a str,
     pub sha256: &'a str,
-    pub clues: &'a [Clue<'a>],
+    pub keys: &'a [CorrelationKey<'a>],
     pub revision: Option<&'a str>,
     pub terms: Option<AnswerTerms>,
 }
 
-/// Returns whether the hub may already have it, or `None` if this claim no longer holds the message.
-pub fn announce(draft: &mut Draft, claimed: &Claimed, announcement: &Announcement<'_>) -> Applied<Option<bool>> {
-    let &Announcement { connection, request_key, sha256, clues, revision, terms } = announcement;
-    let Some((mut message, ..)) = claimed.held(draft)? else { return Ok(None) };
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Announced {
+    ForTheFirstTime,
+    /// The hub may have the document already.
+    Again,
+    ClaimLost,
+}
+
+pub fn announce(
+    transaction: &mut Transaction,
+    claimed: &Claimed,
+    announcement: &Announcement<'_>,
+) -> Applied<Announced> {
+    let &Announcement { connection, request_key, sha256, keys, revision, terms } = announcement;
+    let Some(Held { mut message, work, .. }) = claimed.held(transaction)? else { return Ok(Announced::ClaimLost) };
     // No call is made without this, so a worker that died earlier than here has sent nothing.
     let was_announced = claimed.message.sent.is_some();
     let mut sent = message.sent.take().unwrap_or_default();
-    sent.is_repeated |= sent.was_taken || was_announced && message.job.may_have_arrived_before();
+    sent.is_repeated |= sent.was_taken || was_announced && work.tally.may_have_arrived_before();
     sent.terms = terms;
     if sent.request_key != request_key {
         request_key.clone_into(&mut sent.request_key);
-        let (connection_id, request_key, sha256) = (connection.clone(), request_key.to_owned(), sha256.to_owned());
-        message.note(draft.now, Happened::Sending { connection_id, request_key, sha256 });
+        let sending = Happened::Sending {
+            connection_id: connection.clone(),
+            request_key: request_key.to_owned(),
+            sha256: sha256.to_owned(),
+        };
+        message.note(transaction.now, sending);
     }
-    clues.iter().try_for_each(|clue| Expectation::add(draft, connection, *clue, message.id, revision))?;
-    let is_repeated = message.sent.insert(sent).is_repeated;
-    draft.save(&message);
-    Ok(Some(is_repeated))
+    for key in keys {
+        Expectation::add(transaction, connection, *key, message.id, revision)?;
+    }
+    let announced = if sent.is_repeated { Announced::Again } else { Announced::ForTheFirstTime };
+    message.sent = Some(sent);
+    transaction.save(&message);
+    Ok(announced)
 }
 
 /// A transaction holds a hundred items.
@@ -43,25 +59,25 @@ pub const SERIES_PER_TRANSACTION: usize = 90;
 
 /// Comes before [`announce`], because a hub may quote only a series.
 pub fn announce_series(
-    draft: &mut Draft,
+    transaction: &mut Transaction,
     id: MessageId,
     announcement: &Announcement<'_>,
     series: &[String],
 ) -> Applied<()> {
     let &Announcement { connection, revision, .. } = announcement;
-    draft.prefetch(series.iter().map(|name| Expectation::key_of(connection, Clue::Series(name))))?;
-    series.iter().try_for_each(|name| Expectation::add(draft, connection, Clue::Series(name), id, revision))
+    transaction.prefetch(series.iter().map(|name| Expectation::key_of(connection, CorrelationKey::Series(name))))?;
+    for name in series {
+        Expectation::add(transaction, connection, CorrelationKey::Series(name), id, revision)?;
+    }
+    Ok(())
 }
 
-/// As [`report_delivery`], with the id that the hub gave the document. An answer may quote that in place of ours.
-pub fn report_sending(
-    draft: &mut Draft,
-    claimed: &Claimed,
-    (connection, correlation_id): (&ConnectionId, Option<&str>),
-    outcome: Result<&str, &Setback>,
-) -> Applied<Option<Peer>> {
-    if let Some(id) = correlation_id {
-        Expectation::add(draft, connection, Clue::Correlation(id), claimed.message.id, None)?;
-    }
-    report_delivery(draft, claimed, outcome)
+/// The hub has given the document an id of its own, which an answer may quote in place of ours.
+pub fn note_correlation_id(
+    transaction: &mut Transaction,
+    id: MessageId,
+    connection: &ConnectionId,
+    correlation_id: &str,
+) -> Applied<()> {
+    Expectation::add(transaction, connection, CorrelationKey::Correlation(correlation_id), id, None)
 }

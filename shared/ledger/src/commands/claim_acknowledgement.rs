@@ -1,61 +1,72 @@
 //! A worker wants to make an attempt to acknowledge.
 
-use gridpost_domain::{Code, Problem, Rules};
+use gridpost_domain::{Code, LedgerConfig, Problem};
 
-use super::claim::{Bid, Claimed, call_to, hub_policy};
-use crate::acknowledgement::AckJob;
+use super::claim::{ClaimRequest, Claimed, allowance_of_own_claim, call_to};
+use crate::ack_job::{AckJob, AckPhase};
 use crate::breaker::{Passage, Peer};
-use crate::draft::{Applied, Draft};
 use crate::event::Step;
 use crate::item::Entity;
 use crate::message::Message;
-use crate::work::Park;
+use crate::owing::{self, owed_by};
+use crate::transaction::{Applied, Transaction};
+use crate::work::{Allowance, Park};
+
+pub struct ClaimedAck {
+    pub job: AckJob,
+    pub claim: Claimed,
+}
 
 /// `batch` names the object in which the request is stored already.
 pub fn claim_acknowledgement(
-    draft: &mut Draft,
-    rules: &impl Rules,
-    bid: &Bid,
-    (seen, batch): (&AckJob, Option<&str>),
-) -> Applied<Option<(AckJob, Claimed)>> {
+    transaction: &mut Transaction,
+    config: &impl LedgerConfig,
+    request: &ClaimRequest,
+    seen: &AckJob,
+    batch: Option<&str>,
+) -> Applied<Option<ClaimedAck>> {
     let key = Message::key_of(seen.message_id);
-    let is_likely_lodged = seen.problem.is_none() && seen.job.attempts == 0;
-    let stored: Option<Message> = if is_likely_lodged { draft.get_to_change(key)? } else { draft.get(key)? };
-    let (mut message, ack) = match &stored {
-        Some(message) => (message.clone(), AckJob::owed_by(draft, message)?),
-        None => {
-            // Its message has been deleted by hand. Left in place, it would be due for ever.
-            draft.delete(seen.key());
-            return Ok(None);
-        }
-    };
-    let Some(mut ack) = ack else { return Ok(None) };
-    let (policy, token) = (hub_policy(rules, &message), bid.lease.token);
-    let claimed = |message, is_probe| Claimed::new(is_probe, message, token, policy.unwrap_or_default());
-    if ack.job.is_held_by(token) {
-        let is_probe = ack.job.spent == seen.job.spent;
-        return Ok(Some((ack, claimed(message, is_probe))));
-    }
-    let Some(mut work) = ack.work().filter(|_| bid.suits(&ack.job, ack.config_version, draft.now)) else {
+    let is_likely_inline = seen.problem().is_none() && seen.tally().attempts == 0;
+    let stored: Option<Message> =
+        if is_likely_inline { transaction.get_to_change(key)? } else { transaction.get(key)? };
+    let Some(stored) = stored else {
+        // Its message has been deleted by hand. Left in place, it would be due for ever.
+        transaction.delete(seen.key());
         return Ok(None);
     };
-    ack.connection = message.hub().map(|hub| hub.connection.clone());
-    let passage = match ack.connection.clone().zip(policy) {
-        Some((connection, policy)) => call_to(Peer::Hub(connection), &message, &ack.job, policy).passage(draft)?,
+    let Some(mut job) = owed_by(transaction, &stored)? else { return Ok(None) };
+    let AckPhase::Active(mut work) = job.phase.clone() else { return Ok(None) };
+    let configured_policy = config.hub_retry(&job.connection);
+    let policy = configured_policy.unwrap_or_default();
+    if work.is_held_by(request.lease.token) {
+        let allowance = allowance_of_own_claim(seen.tally(), work.tally, policy);
+        return Ok(Some(ClaimedAck { job, claim: Claimed::new(stored, request, allowance, policy) }));
+    }
+    if !request.suits(&work, job.config_version, transaction.now) {
+        return Ok(None);
+    }
+
+    let passage = match configured_policy {
+        Some(policy) => call_to(Peer::Hub(job.connection.clone()), &stored, work.tally, policy).passage(transaction)?,
+        // Its connection has been removed, which the attempt will say.
         None => Passage::Open,
     };
-    let allowance = matches!(passage, Passage::Open).then_some(policy.unwrap_or_default().max_attempts);
-    if let Passage::Barred = passage {
+    let allowance = if passage == Passage::Open { Allowance::Attempts(policy.max_attempts) } else { Allowance::Probe };
+    let mut message = stored.clone();
+    if passage == Passage::Barred {
         let problem = Problem::new(Code::AckFailed, "its hub counts as down");
-        ack.park(Park { tally: work.tally, problem, not_before: draft.now });
+        job.phase = AckPhase::Parked(Park { tally: work.tally, problem, not_before: transaction.now });
     } else {
-        work.claim(bid.lease, allowance, Step::Acknowledge);
-        ack.carry_on(draft.now, &mut message, work);
+        work.claim(request.lease, allowance, Step::Acknowledge);
+        job.phase = AckPhase::Active(work);
         message.ack_batch = batch.map(str::to_owned).or(message.ack_batch);
     }
-    ack.keep(draft, &mut message);
-    if stored.as_ref() != Some(&message) {
-        draft.save(&message);
+    owing::store(transaction, &mut message, &job);
+    if message != stored {
+        transaction.save(&message);
     }
-    Ok(ack.job.is_held_by(token).then(|| (ack, claimed(message, allowance.is_none()))))
+    if !job.work().is_some_and(|work| work.is_held_by(request.lease.token)) {
+        return Ok(None);
+    }
+    Ok(Some(ClaimedAck { job, claim: Claimed::new(message, request, allowance, policy) }))
 }

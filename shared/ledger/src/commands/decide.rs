@@ -1,220 +1,347 @@
-//! `process` has come to a verdict. It is stored once, before anything is done about it.
+//! `process` has come to a decision. It is stored once, before anything is done about it.
 
 use std::time::Duration;
 
-use gridpost_domain::{Code, ElementName, NamespaceId, Problem, ResolvedNamespace, Rules, Target};
+use gridpost_domain::{Code, ElementName, LedgerConfig, Problem, State, Target};
 
-use super::claim::Claimed;
-use crate::acknowledgement::{Receipt, is_unheard, owe, owe_receipt};
-use crate::answer::HubAnswer;
-use crate::arrival::Arrival;
-use crate::classification::Classification;
-use crate::draft::{Applied, Draft};
-use crate::error::StorageError;
+use super::claim::{Claimed, Held};
+use crate::acknowledgement::Receipt;
+use crate::answer::{AnswerPayload, HubAnswer, MatchedAnswer};
+use crate::classification::SearchKeys;
+use crate::document::ListedDatasources;
 use crate::event::Happened;
-use crate::identity::{Identity, Precedent, register};
-use crate::inbound::{Prospect, take_turn};
-use crate::message::{Decision, Division, Message};
+use crate::findings::{Findings, Placement};
+use crate::identity::{BusinessKey, Precedent, register};
+use crate::inbound::{Prospect, Standing, move_on};
+use crate::item::Entity;
+use crate::message::Message;
 use crate::moves::{carry_on, finish};
-use crate::phase::{Ending, Phase, Task};
-use crate::search::SearchKeys;
-use crate::work::{Reason, Status, Tally, Work, until};
+use crate::owing::{owe, would_be_unheard};
+use crate::phase::{Ending, Phase, Routing, Splitting, Task};
+use crate::transaction::{Applied, Transaction};
+use crate::work::{Reason, Work, until};
 
 /// How long an answer waits for the call that will make its id known.
 const ANSWER_PATIENCE: Duration = Duration::from_secs(5 * 60);
-const ANSWER_PAUSES: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(60));
+const SHORTEST_ANSWER_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_ANSWER_PAUSE: Duration = Duration::from_secs(60);
 
-/// What was learned on the way, however far it got.
-#[derive(Debug, Default)]
-pub struct Findings {
-    pub root: Option<ElementName>,
-    /// Set where the message came in under a type that does not claim its root.
-    pub reclassified: Option<Classification>,
-    pub datasources: Vec<String>,
-    /// With the reason, in words.
-    pub resolved: Option<(ResolvedNamespace, String)>,
-    /// It is not resolved, and holds what the polled tenant may not see.
-    pub is_shared: bool,
-    /// It is unknown only because its points' dates do not cover it.
-    pub has_lapsed: bool,
+#[derive(Debug)]
+pub enum Decision {
+    Accept(Acceptance),
+    /// Its parts are each decided in their turn.
+    Split(SplitOrder),
+    /// Final, and the sender's to mend.
+    Reject(Problem),
+    /// Ours or the operator's to mend.
+    Fail(Problem),
+}
+
+#[derive(Debug, Clone)]
+pub struct Acceptance {
+    pub root: ElementName,
+    /// None means "store and acknowledge only".
+    pub targets: Vec<Target>,
+    /// Only where its type has an `identity`.
+    pub business_keys: Vec<BusinessKey>,
+    /// Neither its type nor its receivers want a record.
+    pub skips_record: bool,
     /// The edition of the owners that it was held against.
     pub owners_edition: u64,
-    pub validated_against: Option<String>,
-    /// Its type has `split`, and it is not known to stay whole.
-    pub may_split: bool,
-    /// Only of a document that is accepted or split, and whose type has an `identity`.
-    pub identities: Vec<Identity>,
-    pub is_answer: bool,
-    /// For a hub's answer: what it says of each message that it settles, with that one's namespace.
-    pub answers: Vec<(NamespaceId, HubAnswer)>,
-    pub keys: SearchKeys,
-    /// Only of a document that is accepted, and whose type has `expect`.
-    pub arrivals: Vec<Arrival>,
-    /// It is accepted, and neither its type nor its receivers want a record.
-    pub skips_record: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct SplitOrder {
+    pub root: ElementName,
+    /// Where the bucket has the plan.
+    pub plan_key: String,
+    pub parts: usize,
+    /// Set if any part is rejected.
+    pub rejection: Option<Problem>,
+    pub business_keys: Vec<BusinessKey>,
+}
+
+#[derive(Debug)]
+pub enum Decided {
+    /// It is accepted or to be split, and this claim still holds it.
+    ToCarryOut(Box<Message>),
+    /// As decided, or because another version of its document came first.
+    Rejected,
+    Duplicate,
+    Failed,
+    /// It is to be decided again: after the messages before it, or once the call that it answers has ended.
+    Deferred,
+    ClaimLost,
 }
 
 impl Findings {
-    pub(crate) fn is_resolved_to(&self, namespace: &NamespaceId) -> bool {
-        self.resolved.as_ref().is_some_and(|(resolved, _)| resolved.0 == *namespace)
+    /// The answers that [`decide`] leaves alone. It settles only the one that the message itself is linked to.
+    pub fn other_answers(&self, decision: &Decision) -> impl Iterator<Item = &MatchedAnswer> {
+        let own = self.own_answer(decision);
+        self.answers.iter().filter(move |matched| own.is_none_or(|own| !std::ptr::eq(own, *matched)))
     }
 
-    /// The one that the verdict's own transaction settles, and that the message is linked to.
-    pub fn main_answer(&self, verdict: &Verdict<'_>) -> Option<usize> {
-        let own = self.answers.iter().position(|(sender, _)| self.is_resolved_to(sender));
-        own.filter(|_| matches!(verdict, Verdict::Accepted(_)))
+    fn own_answer(&self, decision: &Decision) -> Option<&MatchedAnswer> {
+        let Decision::Accept(_) = decision else { return None };
+        self.answers.iter().find(|matched| self.placement.is_resolved_to(&matched.sender))
     }
 }
 
-pub enum Verdict<'a> {
-    Accepted(&'a [Target]),
-    Split { plan_key: &'a str, parts: usize, rejection: Option<&'a Problem> },
-    Rejected(&'a Problem),
-    Error(&'a Problem),
+/// An answer settles what we sent, whatever becomes of its `carrier`. One document may hold any number of them.
+pub fn settle(
+    transaction: &mut Transaction,
+    carrier: &Message,
+    placement: &Placement,
+    matched: &MatchedAnswer,
+) -> Applied<()> {
+    let MatchedAnswer { sender, answer } = matched;
+    let payload = if placement.is_resolved_to(sender) { AnswerPayload::Shown } else { AnswerPayload::Withheld };
+    match answer.subject(transaction, carrier)? {
+        Some(subject) if subject.namespace() == sender => answer.settle(transaction, carrier, subject, payload),
+        _ => Ok(()),
+    }
 }
 
-/// Returns the message if it is accepted or to be split, and still held by this claim, and so has more to do.
+/// `config_version` is that of `config`.
 pub fn decide(
-    draft: &mut Draft,
-    (rules, config_version): (&impl Rules, u64),
+    transaction: &mut Transaction,
+    config: &impl LedgerConfig,
+    config_version: u64,
     claimed: &Claimed,
-    (findings, verdict): (&Findings, &Verdict<'_>),
-) -> Applied<Option<Message>> {
-    let Some((mut message, task, work)) = claimed.held(draft)? else { return Ok(None) };
-    let Task::Decide(_) = task else { return Ok(Some(message)) };
-    // Looked up again, since another answer may have settled it meanwhile.
-    let answer = findings.main_answer(verdict).map(|index| &findings.answers[index].1);
-    let subject = answer.map(|answer| answer.subject(draft, &message)).transpose()?.flatten();
-    let subject =
-        subject.filter(|it| it.resolved.as_ref() == findings.resolved.as_ref().map(|(namespace, _)| namespace));
-    if let Some(work) = pause(draft, &message, work.tally, verdict, answer.is_some() && subject.is_none()) {
-        message.enter(Phase::Active(task, work));
-        draft.save(&message);
-        return Ok(None);
-    }
-    take_facts(&mut message, findings, config_version);
-    let is_its_turn = match verdict {
-        Verdict::Accepted(_) => take_turn(draft, rules, &mut message, Prospect::Accepted)?,
-        Verdict::Error(_) if findings.has_lapsed => take_turn(draft, rules, &mut message, Prospect::Lapsed)?,
-        Verdict::Error(_) if !findings.may_split => take_turn(draft, rules, &mut message, Prospect::Failing)?,
-        Verdict::Error(_) | Verdict::Split { .. } | Verdict::Rejected(_) => true,
+    findings: &Findings,
+    decision: &Decision,
+) -> Applied<Decided> {
+    let Some(Held { mut message, task, work }) = claimed.held(transaction)? else {
+        // That may be this command's own commit, whose reply was lost.
+        let stored: Option<Message> = transaction.get(claimed.message.key())?;
+        let is_rejected = stored.is_some_and(|stored| stored.state() == State::Rejected);
+        return Ok(if is_rejected { Decided::Rejected } else { Decided::ClaimLost });
     };
-    if !is_its_turn {
-        draft.save(&message);
-        return Ok(None);
+    let Task::Decide(_) = task else { return Ok(Decided::ToCarryOut(Box::new(message))) };
+
+    let answering = look_up_subject_again(transaction, &message, findings, decision)?;
+    if let Some(problem) = reason_to_pause(transaction, &message, decision, &answering) {
+        let waited = until(message.received_at(), transaction.now);
+        let at = transaction.now + (waited / 2).clamp(SHORTEST_ANSWER_PAUSE, LONGEST_ANSWER_PAUSE);
+        let paused = Work::due_at(work.tally, transaction.now, at, Reason::FailedAttempt(problem));
+        message.phase = Phase::Active(task, paused);
+        transaction.save(&message);
+        return Ok(Decided::Deferred);
     }
-    note_findings(draft, &mut message, findings, config_version);
-    let place = message.place.clone();
-    let root = || findings.root.clone().ok_or_else(|| StorageError::unreadable("the verdict", "it has no root"));
-    let receipt = match *verdict {
-        Verdict::Split { plan_key, rejection, .. } => Receipt::for_parts(rejection, plan_key),
-        _ => Receipt::default(),
+    take_findings(&mut message, findings, decision, config_version);
+    if let Some(prospect) = prospect_of(findings, decision)
+        && move_on(transaction, config, &mut message, prospect)? == Standing::Behind
+    {
+        transaction.save(&message);
+        return Ok(Decided::Deferred);
+    }
+    note_findings(transaction, &mut message, findings, config_version);
+
+    let mut deciding = Deciding { transaction, config, message, work, root: findings.root.as_ref() };
+    let decided = match decision {
+        Decision::Accept(acceptance) => deciding.accept(acceptance, answering)?,
+        Decision::Split(order) => deciding.split(order)?,
+        Decision::Reject(problem) => deciding.reject(problem.clone())?,
+        Decision::Fail(problem) => deciding.fail(problem.clone())?,
     };
-    match (&register(draft, &mut message, &findings.identities, &receipt)?, verdict) {
-        (Some(Precedent::Copy { of, receipt }), _) => {
-            message.duplicate_of = Some(*of);
-            message.note(draft.now, Happened::Duplicate { duplicate_of: *of });
-            owe_receipt(draft, rules, &mut message, findings.root.as_ref(), receipt.clone());
-            let problem = Problem::new(Code::Duplicate, format!("it is a copy of message {of}, and is not delivered"));
-            finish(draft, &mut message, Ending::Duplicate(problem))?;
+    deciding.transaction.save(&deciding.message);
+    Ok(decided)
+}
+
+/// Whether the message is an answer that its own acceptance settles something with.
+enum Answering<'a> {
+    Nothing,
+    Subject(&'a HubAnswer, Box<Message>),
+    /// Another answer has settled that message since the decision was made.
+    LostMatch,
+}
+
+fn look_up_subject_again<'a>(
+    transaction: &Transaction,
+    message: &Message,
+    findings: &'a Findings,
+    decision: &Decision,
+) -> Applied<Answering<'a>> {
+    let Some(MatchedAnswer { answer, .. }) = findings.own_answer(decision) else { return Ok(Answering::Nothing) };
+    Ok(match answer.subject(transaction, message)? {
+        Some(subject) if subject.resolved() == findings.placement.namespace() => {
+            Answering::Subject(answer, Box::new(subject))
         }
-        (Some(Precedent::Refusal(problem)), _) | (None, &Verdict::Rejected(problem)) => {
-            message.note(draft.now, Happened::Rejected(problem.clone()));
-            owe(draft, rules, &mut message, findings.root.as_ref(), Some(problem));
-            message.is_unheard = is_unheard(rules, &message, findings.root.as_ref());
-            finish(draft, &mut message, Ending::Rejected(problem.clone()))?;
-        }
-        (None, &Verdict::Accepted(targets)) => {
-            if let Some((answer, subject)) = answer.zip(subject) {
-                message.answer_to = Some(subject.id);
-                message.note(draft.now, Happened::Matched { answer_to: subject.id });
-                answer.settle(draft, &message, subject, true)?;
-            }
-            message.checked = Some(findings.owners_edition);
-            let decision = Decision { config_version, root: root()?, targets: targets.to_vec(), branches_made: 0 };
-            message.enter(Phase::Active(Task::CarryOut(place, decision), work));
-        }
-        (None, &Verdict::Split { plan_key, parts, rejection }) => {
-            let (plan_key, rejection) = (plan_key.to_owned(), rejection.cloned());
-            let division = Division { config_version, root: root()?, plan_key, parts, parts_made: 0, rejection };
-            message.enter(Phase::Active(Task::Split(place, division), work));
-        }
-        (None, &Verdict::Error(problem)) => {
-            let failed = Work { status: Status::Failed(problem.clone()), ..work };
-            carry_on(draft, &mut message, Task::Decide(place), failed)?;
-        }
-    }
-    draft.save(&message);
-    Ok(message.is_routed().then_some(message))
+        _ => Answering::LostMatch,
+    })
 }
 
 /// For an answer that matches nothing yet.
-fn pause(draft: &Draft, message: &Message, tally: Tally, verdict: &Verdict<'_>, has_lost_match: bool) -> Option<Work> {
-    let waited = until(message.received_at, draft.now);
+fn reason_to_pause(
+    transaction: &Transaction,
+    message: &Message,
+    decision: &Decision,
+    answering: &Answering<'_>,
+) -> Option<Problem> {
+    let waited = until(message.received_at(), transaction.now);
     let is_patient = waited < ANSWER_PATIENCE && message.hub().is_some();
-    let problem = match *verdict {
-        Verdict::Error(problem) if problem.code == Code::UnmatchedAnswer && is_patient => problem.clone(),
-        _ if has_lost_match => Problem::new(Code::UnmatchedAnswer, "its match has changed"),
-        _ => return None,
-    };
-    let at = draft.now + (waited / 2).clamp(ANSWER_PAUSES.0, ANSWER_PAUSES.1);
-    Some(Work::due_at(tally, draft.now, at, Reason::Setback(problem)))
+    match (decision, answering) {
+        (Decision::Fail(problem), _) if problem.code == Code::UnmatchedAnswer && is_patient => Some(problem.clone()),
+        (_, Answering::LostMatch) => Some(Problem::new(Code::UnmatchedAnswer, "its match has changed")),
+        _ => None,
+    }
 }
 
-fn take_facts(message: &mut Message, findings: &Findings, config_version: u64) {
+/// `None` for a decision that counts wherever the message stands.
+fn prospect_of(findings: &Findings, decision: &Decision) -> Option<Prospect> {
+    let has_lapsed = matches!(findings.placement, Placement::Unresolved { has_lapsed: true, .. });
+    match decision {
+        Decision::Accept(_) => Some(Prospect::Accepted),
+        Decision::Fail(_) if has_lapsed => Some(Prospect::Lapsed),
+        Decision::Fail(_) if !findings.may_split => Some(Prospect::Failing),
+        Decision::Fail(_) | Decision::Split(_) | Decision::Reject(_) => None,
+    }
+}
+
+fn take_findings(message: &mut Message, findings: &Findings, decision: &Decision, config_version: u64) {
     if let Some(classification) = &findings.reclassified {
-        classification.apply_to(message);
+        message.document.classify(classification);
     }
-    // A verdict that stops at the signature has read none.
+    // A decision that stops at the signature has read none.
     if findings.keys != SearchKeys::default() {
-        findings.keys.apply_to(message);
+        message.document.set_keys(&findings.keys);
     }
-    message.list_datasources(&findings.datasources);
-    message.resolved = findings.resolved.as_ref().map(|(namespace, _)| namespace.clone());
-    message.is_shared = findings.is_shared;
+    message.document.datasources = ListedDatasources::of(&findings.datasources);
+    message.document.lacks_record = matches!(decision, Decision::Accept(acceptance) if acceptance.skips_record);
+    message.tenancy.resolved = findings.placement.namespace().cloned();
+    message.tenancy.is_shared = findings.placement.is_shared();
     message.config_version = config_version;
-    message.lacks_record = findings.skips_record;
 }
 
-fn note_findings(draft: &Draft, message: &mut Message, findings: &Findings, config_version: u64) {
+fn note_findings(transaction: &Transaction, message: &mut Message, findings: &Findings, config_version: u64) {
     message.release_audit();
-    if let Some((_, reason)) = &findings.resolved {
-        message.note(draft.now, Happened::NamespaceResolved { reason: reason.clone() });
+    if let Placement::Resolved { reason, .. } = &findings.placement {
+        message.note(transaction.now, Happened::NamespaceResolved { reason: reason.clone() });
     }
     if let Some(schema) = findings.validated_against.clone() {
-        message.note(draft.now, Happened::Validated { schema, config_version });
+        message.note(transaction.now, Happened::Validated { schema, config_version });
+    }
+}
+
+/// A message whose turn it is, with the work of the claim that decides it.
+struct Deciding<'a, C> {
+    transaction: &'a mut Transaction,
+    config: &'a C,
+    message: Message,
+    work: Work,
+    root: Option<&'a ElementName>,
+}
+
+impl<C: LedgerConfig> Deciding<'_, C> {
+    fn accept(&mut self, acceptance: &Acceptance, answering: Answering<'_>) -> Applied<Decided> {
+        let receipt = Receipt::default();
+        if let Some(precedent) = register(self.transaction, &mut self.message, &acceptance.business_keys, &receipt)? {
+            return self.yield_to(precedent);
+        }
+        if let Answering::Subject(answer, subject) = answering {
+            self.message.links.answer_to = Some(subject.id);
+            self.message.note(self.transaction.now, Happened::Matched { answer_to: subject.id });
+            answer.settle(self.transaction, &self.message, *subject, AnswerPayload::Shown)?;
+        }
+        self.message.tenancy.checked_under = Some(acceptance.owners_edition);
+        let routing = Routing {
+            config_version: self.message.config_version,
+            root: acceptance.root.clone(),
+            targets: acceptance.targets.clone(),
+            branches_made: 0,
+        };
+        Ok(self.go_on_to(Task::CarryOut(self.message.place().cloned(), routing)))
+    }
+
+    fn split(&mut self, order: &SplitOrder) -> Applied<Decided> {
+        let receipt = Receipt::for_parts(order.rejection.as_ref(), &order.plan_key);
+        if let Some(precedent) = register(self.transaction, &mut self.message, &order.business_keys, &receipt)? {
+            return self.yield_to(precedent);
+        }
+        let splitting = Splitting {
+            config_version: self.message.config_version,
+            root: order.root.clone(),
+            plan_key: order.plan_key.clone(),
+            parts: order.parts,
+            parts_made: 0,
+            rejection: order.rejection.clone(),
+        };
+        Ok(self.go_on_to(Task::Split(self.message.place().cloned(), splitting)))
+    }
+
+    fn go_on_to(&mut self, task: Task) -> Decided {
+        self.message.phase = Phase::Active(task, self.work.clone());
+        Decided::ToCarryOut(Box::new(self.message.clone()))
+    }
+
+    fn yield_to(&mut self, precedent: Precedent) -> Applied<Decided> {
+        let (of, receipt) = match precedent {
+            Precedent::Copy { of, receipt } => (of, receipt),
+            Precedent::Refusal(problem) => return self.reject(problem),
+        };
+        self.message.note(self.transaction.now, Happened::Duplicate { duplicate_of: of });
+        owe(self.transaction, self.config, &mut self.message, self.root, receipt);
+        let problem = Problem::new(Code::Duplicate, format!("it is a copy of message {of}, and is not delivered"));
+        finish(self.transaction, &mut self.message, Ending::Duplicate { of, problem })?;
+        Ok(Decided::Duplicate)
+    }
+
+    fn reject(&mut self, problem: Problem) -> Applied<Decided> {
+        self.message.note(self.transaction.now, Happened::Rejected(problem.clone()));
+        owe(self.transaction, self.config, &mut self.message, self.root, Receipt::negative(problem.clone()));
+        let is_unheard = would_be_unheard(self.config, &self.message, self.root);
+        finish(self.transaction, &mut self.message, Ending::Rejected { problem, is_unheard })?;
+        Ok(Decided::Rejected)
+    }
+
+    fn fail(&mut self, problem: Problem) -> Applied<Decided> {
+        let task = Task::Decide(self.message.place().cloned());
+        carry_on(self.transaction, &mut self.message, task, Work::failed(self.work.tally, problem))?;
+        Ok(Decided::Failed)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use gridpost_domain::State;
-
     use super::*;
     use crate::testing::*;
 
     #[test]
-    fn a_rejection_is_answered_and_frees_the_lane_and_an_error_does_neither() {
-        let invalid = problem(Code::SchemaInvalid);
-        for (verdict, state, is_answered, next_state) in [
-            (Verdict::Rejected(&invalid), State::Rejected, true, State::Queued),
-            (Verdict::Error(&invalid), State::Failed, false, State::Holding),
-        ] {
-            let mut table = Table::default();
-            let (id, next) = (table.admitted("m", EOIO), table.admitted("next", EOIO));
-            let claimed = table.claim(id).unwrap();
-            assert!(table.decide(&claimed, verdict).is_none());
-            assert_eq!((table.standing(id).0, table.standing(next).0), (state, next_state));
-            assert_eq!(table.ack(id).and_then(|ack| ack.rejection), is_answered.then(|| invalid.clone()));
-        }
+    fn a_rejection_is_acknowledged_and_frees_the_lane() {
+        let mut ledger = TestLedger::default();
+        let [id, next] = ["m", "next"].map(|hub_id| ledger.admitted(hub_id, EOIO));
+        let claimed = ledger.claim(id).unwrap();
+        assert!(matches!(ledger.decide(&claimed, Decision::Reject(problem(Code::SchemaInvalid))), Decided::Rejected));
+        assert_eq!([id, next].map(|id| ledger.standing(id).0), [State::Rejected, State::Queued]);
+        assert_eq!(ledger.ack(id).unwrap().receipt.rejection, Some(problem(Code::SchemaInvalid)));
     }
 
     #[test]
-    fn a_stored_verdict_stands() {
-        let mut table = Table::default();
-        let claimed = table.accepted("m", EO, &["billing"]);
-        let message = table.decide(&claimed, Verdict::Rejected(&problem(Code::SchemaInvalid))).unwrap();
-        assert!(message.is_routed() && table.effects.writes.is_empty());
-        assert_eq!(message.audited_under.unwrap().as_str(), "b");
+    fn a_failure_is_not_acknowledged_and_holds_the_lane() {
+        let mut ledger = TestLedger::default();
+        let [id, next] = ["m", "next"].map(|hub_id| ledger.admitted(hub_id, EOIO));
+        let claimed = ledger.claim(id).unwrap();
+        assert!(matches!(ledger.decide(&claimed, Decision::Fail(problem(Code::NoReceiver))), Decided::Failed));
+        assert_eq!([id, next].map(|id| ledger.standing(id).0), [State::Failed, State::Holding]);
+        assert_eq!(ledger.ack(id), None);
+    }
+
+    #[test]
+    fn a_rejection_that_meets_its_own_commit_still_says_so() {
+        let mut ledger = TestLedger::default();
+        let id = ledger.admitted("m", EO);
+        let claimed = ledger.claim(id).unwrap();
+        ledger.decide(&claimed, Decision::Reject(problem(Code::SchemaInvalid)));
+        assert!(matches!(ledger.decide(&claimed, accept(&[])), Decided::Rejected) && ledger.effects.writes.is_empty());
+    }
+
+    #[test]
+    fn a_stored_decision_stands() {
+        let mut ledger = TestLedger::default();
+        let claimed = ledger.accepted("m", EO, &["billing"]);
+        let decided = ledger.decide(&claimed, Decision::Reject(problem(Code::SchemaInvalid)));
+        let Decided::ToCarryOut(message) = decided else { panic!("{decided:?}") };
+        assert!(message.phase.is_routed() && ledger.effects.writes.is_empty());
+        assert_eq!(message.audited_under().unwrap().as_str(), "b");
     }
 }

@@ -1,21 +1,23 @@
 //! A get has ended, and its replies are stored.
 
-use gridpost_domain::{Problem, Qos, Rules};
+use gridpost_domain::{LedgerConfig, Problem};
 
-use super::claim::Claimed;
-use crate::breaker::Setback;
+use super::claim::{Claimed, Held};
+use crate::breaker::FailedAttempt;
 use crate::classification::Classification;
-use crate::draft::{Applied, Draft};
+use crate::document::{PayloadFacts, PayloadForm};
 use crate::event::Step;
-use crate::inbound::admit;
-use crate::message::{Message, PayloadFacts};
+use crate::fetch_list::FetchProgress;
+use crate::inbound::line_up;
+use crate::message::Message;
 use crate::moves::carry_on;
 use crate::phase::Phase;
-use crate::work::{Status, Work};
+use crate::transaction::{Applied, Transaction};
+use crate::work::Work;
 
 /// The stored reply that counts as the payload.
-pub struct Reply<'a> {
-    pub number: u32,
+pub struct FetchedPayload<'a> {
+    pub reply_number: u32,
     pub facts: &'a PayloadFacts,
     pub classification: Option<&'a Classification>,
 }
@@ -27,83 +29,90 @@ pub enum Got {
     /// A document with no type or no queue name, which takes an operator.
     Unplaced(Problem),
     /// Always tried again: a refusal may be about our certificate, and not about this message.
-    Nothing(Setback),
+    Nothing(FailedAttempt),
     /// The get was not made after all.
     Withdrawn,
 }
 
-/// Returns the message, unless the claim has lost it.
 pub fn fetched(
-    draft: &mut Draft,
-    rules: &impl Rules,
+    transaction: &mut Transaction,
+    config: &impl LedgerConfig,
     claimed: &Claimed,
-    (reply, got): (Option<&Reply<'_>>, &Got),
-) -> Applied<Option<Message>> {
-    let Some((mut message, task, mut work)) = claimed.held(draft)? else { return Ok(None) };
-    if let Some(Reply { number, facts, classification }) = reply {
-        classification.inspect(|classification| classification.apply_to(&mut message));
-        if message.payload.replace((*facts).clone()).as_ref() != Some(facts) {
-            message.reply = *number;
-            message.note_reception(draft.now);
-        }
+    payload: Option<&FetchedPayload<'_>>,
+    got: &Got,
+) -> Applied<FetchProgress> {
+    let Some(Held { mut message, task, mut work }) = claimed.held(transaction)? else {
+        return Ok(FetchProgress::NotFetched);
+    };
+    if let Some(payload) = payload {
+        take_payload(transaction, &mut message, payload);
     }
     match got {
-        Got::Message if message.qos == Qos::ExactlyOnceInOrder => message.enter(Phase::Fetched(work.tally)),
-        Got::Message | Got::MessageInTurn => admit(draft, rules, &mut message)?,
-        Got::Unplaced(problem) => {
-            carry_on(draft, &mut message, task, Work { status: Status::Failed(problem.clone()), ..work })?;
-        }
-        Got::Nothing(Setback { problem, was_sent, retry_after, .. }) => {
+        Got::Message if message.is_ordered() => message.phase = Phase::Fetched(work.tally),
+        Got::Message | Got::MessageInTurn => line_up(transaction, config, &mut message)?,
+        Got::Unplaced(problem) => carry_on(transaction, &mut message, task, Work::failed(work.tally, problem.clone()))?,
+        Got::Nothing(FailedAttempt { problem, was_sent, retry_after, .. }) => {
             if !was_sent {
-                work.tally.refund(false);
+                work.tally.refund(claimed.allowance);
             }
-            let event =
-                work.retry_or_give_up((draft.now, draft.random), Step::Fetch, problem, &claimed.policy, *retry_after);
-            message.note(draft.now, event);
-            carry_on(draft, &mut message, task, work)?;
+            let event = work.retry_or_give_up(transaction, Step::Fetch, problem, &claimed.policy, *retry_after);
+            message.note(transaction.now, event);
+            carry_on(transaction, &mut message, task, work)?;
         }
         Got::Withdrawn => {
-            work.tally.refund(false);
-            work.release(draft.now);
-            message.enter(Phase::Active(task, work));
+            work.tally.refund(claimed.allowance);
+            work.release(transaction.now);
+            message.phase = Phase::Active(task, work);
         }
     }
-    draft.save(&message);
-    Ok(Some(message))
+    transaction.save(&message);
+    Ok(FetchProgress::of(Some(&message)))
+}
+
+fn take_payload(transaction: &Transaction, message: &mut Message, payload: &FetchedPayload<'_>) {
+    if let Some(classification) = payload.classification {
+        message.document.classify(classification);
+    }
+    if message.payload() != Some(payload.facts) {
+        message.document.payload = Some(payload.facts.clone());
+        message.document.form = PayloadForm::Received { reply_number: payload.reply_number };
+        message.note_reception(transaction.now);
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use gridpost_domain::{Code, State};
+    use gridpost_domain::{Code, Qos, State};
 
     use super::*;
+    use crate::FailureKind;
     use crate::testing::*;
-    use crate::{Fault, Stage};
 
-    fn after(qos: Qos, got: Got) -> (Stage, State, u32) {
-        let mut table = Table::default();
-        let id = table.listed("m", qos);
-        let (claimed, facts) = (table.claim(id).unwrap(), new_message("m", qos).payload.unwrap());
-        let reply = Reply { number: 1, facts: &facts, classification: None };
-        let message = table.apply(|draft, book| fetched(draft, book, &claimed, (Some(&reply), &got))).unwrap();
+    fn after(qos: Qos, got: Got) -> (Step, State, u32) {
+        let mut ledger = TestLedger::default();
+        let id = ledger.listed("m", qos);
+        let claimed = ledger.claim(id).unwrap();
+        let payload = FetchedPayload { reply_number: 1, facts: &PayloadFacts::of(id, b"<a/>"), classification: None };
+        ledger.apply(|transaction, config| fetched(transaction, config, &claimed, Some(&payload), &got));
+        let message = ledger.message(id);
         assert_eq!(message.payload_key(), format!("payloads/{id}.1.xml"));
-        (message.stage, message.state, message.job.spent)
+        (message.step(), message.state(), message.phase.tally().spent)
     }
 
     #[test]
     fn only_an_ordered_message_waits_for_its_turn() {
-        assert_eq!(after(EO, Got::Message), (Stage::Process, State::Queued, 0));
-        assert_eq!(after(EOIO, Got::Message), (Stage::Fetch, State::Holding, 1));
-        assert_eq!(after(EOIO, Got::MessageInTurn), (Stage::Process, State::Queued, 0));
+        assert_eq!(after(EO, Got::Message), (Step::Process, State::Queued, 0));
+        assert_eq!(after(EOIO, Got::Message), (Step::Fetch, State::Holding, 1));
+        assert_eq!(after(EOIO, Got::MessageInTurn), (Step::Process, State::Queued, 0));
     }
 
     #[test]
     fn a_get_that_brings_no_usable_message_leaves_it_listed() {
         assert_eq!(
-            after(EO, Got::Nothing(setback(Code::FetchFailed, Fault::Refusal))),
-            (Stage::Fetch, State::Waiting, 1)
+            after(EO, Got::Nothing(failed_attempt(Code::FetchFailed, FailureKind::Refusal))),
+            (Step::Fetch, State::Waiting, 1)
         );
-        assert_eq!(after(EO, Got::Unplaced(problem(Code::UnknownMessageType))), (Stage::Fetch, State::Failed, 1));
-        assert_eq!(after(EO, Got::Withdrawn), (Stage::Fetch, State::Queued, 0));
+        assert_eq!(after(EO, Got::Unplaced(problem(Code::UnknownMessageType))), (Step::Fetch, State::Failed, 1));
+        assert_eq!(after(EO, Got::Withdrawn), (Step::Fetch, State::Queued, 0));
     }
 }

@@ -1,8 +1,8 @@
 //! A worker leaves a message, at no cost to it, for an attempt that is better equipped.
 
-use super::claim::Claimed;
-use crate::draft::{Applied, Draft};
+use super::claim::{Claimed, Held};
 use crate::phase::Phase;
+use crate::transaction::{Applied, Transaction};
 
 #[derive(Clone, Copy)]
 pub enum Want {
@@ -11,17 +11,17 @@ pub enum Want {
     Time,
 }
 
-pub fn give_back(draft: &mut Draft, claimed: &Claimed, want: Want) -> Applied<()> {
-    let Some((mut message, task, mut work)) = claimed.held(draft)? else { return Ok(()) };
+pub fn give_back(transaction: &mut Transaction, claimed: &Claimed, want: Want) -> Applied<()> {
+    let Some(Held { mut message, task, mut work }) = claimed.held(transaction)? else { return Ok(()) };
     match want {
-        Want::Memory { record_size } => message.record_size = record_size,
+        Want::Memory { record_size } => message.document.record_size = record_size,
         Want::Configuration { version } => message.config_version = version,
         Want::Time => {}
     }
-    work.tally.refund(false);
-    work.release(draft.now);
-    message.enter(Phase::Active(task, work));
-    draft.save(&message);
+    work.tally.refund(claimed.allowance);
+    work.release(transaction.now);
+    message.phase = Phase::Active(task, work);
+    transaction.save(&message);
     Ok(())
 }
 
@@ -32,13 +32,13 @@ mod tests {
 
     #[test]
     fn it_costs_no_attempt_and_keeps_older_workers_away() {
-        let mut table = Table::default();
-        let id = table.admitted("m", EO);
-        let claimed = table.claim(id).unwrap();
-        table.apply(|draft, _| give_back(draft, &claimed, Want::Memory { record_size: 9 }));
-        let claimed = table.claim(id).unwrap();
-        assert_eq!((claimed.message.job.attempts, claimed.message.record_size), (1, 9));
-        table.apply(|draft, _| give_back(draft, &claimed, Want::Configuration { version: 2 }));
-        assert!(table.claim(id).is_none());
+        let mut ledger = TestLedger::default();
+        let id = ledger.admitted("m", EO);
+        let claimed = ledger.claim(id).unwrap();
+        ledger.apply(|transaction, _| give_back(transaction, &claimed, Want::Memory { record_size: 9 }));
+        let claimed = ledger.claim(id).unwrap();
+        assert_eq!((claimed.message.phase.tally().attempts, claimed.message.record_size()), (1, 9));
+        ledger.apply(|transaction, _| give_back(transaction, &claimed, Want::Configuration { version: 2 }));
+        assert!(ledger.claim(id).is_none());
     }
 }

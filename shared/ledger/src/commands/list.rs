@@ -3,32 +3,39 @@
 use gridpost_domain::limits::MAX_PAIRS;
 use gridpost_domain::{ConnectionId, MessageId};
 
-use crate::draft::{Applied, Draft};
 use crate::fetch_list::{Counter, FetchEntry, FetchPage};
 use crate::item::Entity;
 use crate::message::Message;
+use crate::transaction::{Applied, Transaction};
 
 /// With the longest ids they fit in one item, and `tidy` gives them all their items in one transaction.
 pub const IDS_PER_PAGE: usize = 50;
 
-/// For messages that are on no page. Returns those that have an item already.
-pub fn list(draft: &mut Draft, connection: &ConnectionId, listed: &[Message]) -> Applied<Vec<MessageId>> {
-    draft.prefetch(listed.iter().map(Entity::key))?;
-    let (mut known, mut unknown) = (Vec::new(), Vec::new());
+#[derive(Debug, PartialEq, Eq)]
+pub struct Recorded {
+    /// Those that had an item already, and so were left out.
+    pub known: Vec<MessageId>,
+}
+
+/// For messages that are on no page.
+pub fn list(transaction: &mut Transaction, connection: &ConnectionId, listed: &[Message]) -> Applied<Recorded> {
+    transaction.prefetch(listed.iter().map(Entity::key))?;
+    let mut known = Vec::new();
+    let mut unknown = Vec::new();
     for message in listed {
-        match draft.get(message.key())? {
+        match transaction.get(message.key())? {
             Some(stored) => {
                 known.push(message.id);
-                keep_while_listed(draft, stored);
+                keep_while_listed(transaction, stored);
             }
             None => unknown.push(message),
         }
     }
     if unknown.is_empty() {
-        return Ok(known);
+        return Ok(Recorded { known });
     }
     let first = Counter { connection: connection.clone(), last_position: 0 };
-    let mut counter: Counter = draft.get(first.key())?.unwrap_or(first);
+    let mut counter: Counter = transaction.get(first.key())?.unwrap_or(first);
     let mut page =
         FetchPage { connection: connection.clone(), first_position: counter.last_position + 1, entries: Vec::new() };
     for message in unknown {
@@ -36,15 +43,15 @@ pub fn list(draft: &mut Draft, connection: &ConnectionId, listed: &[Message]) ->
         // Leaves room for its branches to be listed right after it.
         page.entries.push(FetchEntry::of(message, counter.last_position * (MAX_PAIRS as u64 + 1)));
     }
-    draft.put(&counter);
-    draft.put(&page);
-    Ok(known)
+    transaction.put(&counter);
+    transaction.put(&page);
+    Ok(Recorded { known })
 }
 
-fn keep_while_listed(draft: &mut Draft, mut message: Message) {
-    if message.keep_until.is_some_and(|keep_until| keep_until < draft.now + draft.retention / 2) {
-        message.keep_until = Some(draft.now + draft.retention);
-        draft.save(&message);
+fn keep_while_listed(transaction: &mut Transaction, mut message: Message) {
+    if message.keep_until.is_some_and(|keep_until| keep_until < transaction.now + transaction.retention / 2) {
+        message.keep_until = Some(transaction.end_of_retention());
+        transaction.save(&message);
     }
 }
 
@@ -56,24 +63,24 @@ mod tests {
 
     #[test]
     fn only_what_is_new_joins_the_list_in_the_order_listed() {
-        let (mut table, listed) =
-            (Table::default(), [("b", EOIO), ("known", EO), ("a", EO)].map(|(id, qos)| new_message(id, qos)));
-        let known = table.admitted("known", EO);
-        assert_eq!(table.apply(|draft, _| list(draft, &connection(), &listed)), [known]);
-        let entries = Vec::from_iter(table.page().unwrap().entries.iter().map(|it| (it.message_id, it.is_ordered)));
+        let mut ledger = TestLedger::default();
+        let listed = [("b", EOIO), ("known", EO), ("a", EO)].map(|(id, qos)| new_message(id, qos));
+        let known = ledger.admitted("known", EO);
+        assert_eq!(ledger.apply(|transaction, _| list(transaction, &connection(), &listed)).known, [known]);
+        let entries = Vec::from_iter(ledger.page().unwrap().entries.iter().map(|it| (it.message_id, it.is_ordered)));
         assert_eq!(entries, [(listed[0].id, true), (listed[2].id, false)]);
-        assert!(matches!(table.message(known).phase().unwrap(), Phase::Active(Task::Decide(_), _)));
+        assert!(matches!(ledger.message(known).phase(), Phase::Active(Task::Decide(_), _)));
     }
 
     #[test]
     fn a_finished_message_stays_for_as_long_as_it_is_listed() {
-        let mut table = Table::default();
-        let id = table.routed("m", EO);
-        table.deliver(id, None);
-        table.listed("m", EO);
-        assert!(table.effects.writes.is_empty());
-        table.now += RETENTION * 3 / 4;
-        table.listed("m", EO);
-        assert_eq!(table.message(id).keep_until, Some(table.now + RETENTION));
+        let mut ledger = TestLedger::default();
+        let id = ledger.routed("m", EO);
+        ledger.deliver(id, None);
+        ledger.listed("m", EO);
+        assert!(ledger.effects.writes.is_empty());
+        ledger.now += RETENTION * 3 / 4;
+        ledger.listed("m", EO);
+        assert_eq!(ledger.message(id).keep_until, Some(ledger.now + RETENTION));
     }
 }

@@ -15,6 +15,12 @@ pub enum Mended {
     NotFound,
 }
 
+impl Mended {
+    pub(super) fn refused(reason: &str) -> Self {
+        Self::Refused(reason.to_owned())
+    }
+}
+
 /// Says where a message stands, and who put it there if an operator did.
 pub(super) fn standing(message: &Message) -> String {
     let by = message.history.iter().rev().take(3).find_map(|event| match &event.happened {
@@ -22,5 +28,5 @@ pub(super) fn standing(message: &Message) -> String {
         Happened::Cancelled { operator, .. } => Some(format!(" (by {operator})")),
         _ => None,
     });
-    format!("it is {}{}", message.state, by.unwrap_or_default())
+    format!("it is {}{}", message.state(), by.unwrap_or_default())
 }

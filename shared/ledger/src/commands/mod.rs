@@ -4,20 +4,19 @@
 
 // By a poll, or a submitter.
 mod admit;
-mod claim;
 mod fetched;
 mod list;
-mod submit;
+mod release_fetched;
 mod tidy;
 
 // By a worker.
 mod advance;
 mod announce;
+mod claim;
 mod claim_acknowledgement;
 mod decide;
 mod give_back;
 mod report;
-mod settle;
 mod split;
 
 // By `sweep`.
@@ -29,28 +28,29 @@ mod wake;
 // By an operator.
 mod cancel;
 mod mended;
+mod migrate;
 mod replay;
 mod retry;
 
-pub use admit::admit;
-pub use advance::advance;
-pub use announce::{Announcement, SERIES_PER_TRANSACTION, announce, announce_series, report_sending};
+pub use admit::{Admitted, admit};
+pub use advance::{Advanced, advance};
+pub use announce::{Announced, Announcement, SERIES_PER_TRANSACTION, announce, announce_series, note_correlation_id};
 pub use cancel::{Cancellation, can_be_rejected, cancel, cancel_acknowledgement, dismiss};
-pub use claim::{Bid, Claimed, claim, claim_listed, presume};
-pub use claim_acknowledgement::claim_acknowledgement;
-pub use decide::{Findings, Verdict, decide};
-pub use fetched::{Got, Reply, fetched};
+pub use claim::{ClaimRequest, Claimed, claim, claim_listed, presume};
+pub use claim_acknowledgement::{ClaimedAck, claim_acknowledgement};
+pub use decide::{Acceptance, Decided, Decision, SplitOrder, decide, settle};
+pub use fetched::{FetchedPayload, Got, fetched};
 pub use give_back::{Want, give_back};
-pub use list::{IDS_PER_PAGE, list};
+pub use list::{IDS_PER_PAGE, Recorded, list};
 pub use mended::Mended;
-pub use orphan::{orphan, removed_connection};
+pub use migrate::migrate_acknowledgement;
+pub use orphan::{Orphaned, orphan, removed_connection};
+pub use release_fetched::release_fetched;
 pub use replay::{ReplayOrder, Replayed, objection_to_replaying, replay};
-pub use report::{report_acknowledgement, report_delivery, report_trouble};
+pub use report::{Reported, SentAck, report_acknowledgement, report_delivery, report_trouble};
 pub use retry::{Retry, retry};
-pub use ring_again::ring_again;
-pub use settle::settle;
-pub use split::{NewPart, PARTS_PER_TRANSACTION, add_parts, finish_split};
-pub use submit::submit;
+pub use ring_again::{Swept, ring_again};
+pub use split::{PARTS_PER_TRANSACTION, PartsAdded, add_parts, finish_split};
 pub use tidy::tidy;
 pub use time_out::{Hearing, time_out};
-pub use wake::{wake, wake_acknowledgement};
+pub use wake::{Woken, wake, wake_acknowledgement};

@@ -1,11 +1,12 @@
 //! An operator sends a finished original again, as a new message.
 
-use gridpost_domain::{MessageId, Pair, Rules, State};
+use gridpost_domain::{LedgerConfig, MessageId, Pair, ReceiverAccess, State};
 
-use crate::draft::{Applied, Draft};
 use crate::event::Happened;
-use crate::inbound::admit;
-use crate::message::{Message, Replay};
+use crate::inbound::line_up;
+use crate::message::Message;
+use crate::moves::mark_heard;
+use crate::transaction::{Applied, Transaction};
 
 pub struct ReplayOrder<'a> {
     pub id: MessageId,
@@ -23,58 +24,44 @@ pub enum Replayed {
 }
 
 /// Why a message cannot be replayed, if it cannot.
-pub fn objection_to_replaying(rules: &impl Rules, message: &Message, to: Option<&Pair>) -> Option<String> {
-    if !message.state.is_final() {
-        Some(format!("it is {}, not finished", message.state))
-    } else if message.payload.is_none() {
+pub fn objection_to_replaying(config: &impl LedgerConfig, message: &Message, to: Option<&Pair>) -> Option<String> {
+    if !message.state().is_final() {
+        Some(format!("it is {}, not finished", message.state()))
+    } else if message.payload().is_none() {
         Some("it was never fetched".to_owned())
-    } else if to.is_some() && message.state == State::Split {
+    } else if to.is_some() && message.state() == State::Split {
         Some("it is split, and one receiver would get every owner's series; replay its parts".to_owned())
-    } else if to.and_then(|pair| rules.allows(&pair.receiver, message.namespace())) == Some(false) {
+    } else if to.is_some_and(|pair| config.access(&pair.receiver, message.namespace()) == ReceiverAccess::Denied) {
         Some(format!("the receiver does not allow namespace {}", message.namespace()))
     } else {
         None
     }
 }
 
-pub fn replay(draft: &mut Draft, rules: &impl Rules, order: &ReplayOrder<'_>) -> Applied<Replayed> {
+pub fn replay(transaction: &mut Transaction, config: &impl LedgerConfig, order: &ReplayOrder<'_>) -> Applied<Replayed> {
     let &ReplayOrder { id, to, run, operator, config_version } = order;
     let replay_id = id.replay(&format!("{run} {}", to.map(Pair::to_string).unwrap_or_default()));
-    draft.prefetch([Message::key_of(id), Message::key_of(replay_id)])?;
-    if draft.get::<Message>(Message::key_of(replay_id))?.is_some() {
+    transaction.prefetch([Message::key_of(id), Message::key_of(replay_id)])?;
+    if transaction.get::<Message>(Message::key_of(replay_id))?.is_some() {
         return Ok(Replayed::As(replay_id));
     }
-    let Some(mut original) = draft.get::<Message>(Message::key_of(id))? else {
+    let Some(mut original) = transaction.get::<Message>(Message::key_of(id))? else {
         return Ok(Replayed::Refused("it has left the ledger".to_owned()));
     };
-    if let Some(reason) = objection_to_replaying(rules, &original, to) {
+    if let Some(reason) = objection_to_replaying(config, &original, to) {
         return Ok(Replayed::Refused(reason));
     }
-    let was_trusted = original.resolved.is_some() || original.state == State::Split;
-    let namespace = original.resolved.as_ref().map(|resolved| resolved.0.clone());
-    let forced = original.choice().filter(|choice| choice.is_forced).and(original.resolved.clone());
-    let mut replay = Message {
-        replay: Some(Replay { of: id, to: to.cloned(), was_trusted, namespace }),
-        first_received_at: Some(original.first_reception()),
-        ordinal: original.ordinal,
-        is_forced: forced.is_some(),
-        settled: forced,
-        resolved: original.resolved.clone(),
-        config_version,
-        ..original.offspring(replay_id, draft.now)
-    };
+    let mut replay = original.replayed_as(replay_id, to, config_version, transaction.now);
     let replayed =
         Happened::Replayed { operator: operator.to_owned(), original_message_id: id, replay_message_id: replay_id };
-    original.note(draft.now, replayed.clone());
+    original.note(transaction.now, replayed.clone());
     // The replay needs attention in its place, if it fares no better.
-    if std::mem::take(&mut original.is_unheard) {
-        original.keep_until = Some(draft.now + draft.retention);
-    }
-    replay.note(draft.now, replayed);
-    replay.note_reception(draft.now);
-    admit(draft, rules, &mut replay)?;
-    draft.save(&original);
-    draft.save(&replay);
+    mark_heard(transaction, &mut original);
+    replay.note(transaction.now, replayed);
+    replay.note_reception(transaction.now);
+    line_up(transaction, config, &mut replay)?;
+    transaction.save(&original);
+    transaction.save(&replay);
     Ok(Replayed::As(replay_id))
 }
 
@@ -85,17 +72,17 @@ mod tests {
 
     #[test]
     fn a_finished_message_is_replayed_once_a_run_and_stays_with_its_tenant() {
-        let mut table = Table::default();
-        let id = table.routed("m", EO);
-        let replay_to = |table: &mut Table, receiver| {
+        let mut ledger = TestLedger::default();
+        let id = ledger.routed("m", EO);
+        let replay_to = |ledger: &mut TestLedger, receiver| {
             let order = ReplayOrder { id, to: Some(&pair(receiver)), run: "1", operator: "ann", config_version: 1 };
-            table.apply(|draft, book| replay(draft, book, &order))
+            ledger.apply(|transaction, config| replay(transaction, config, &order))
         };
-        assert_eq!(replay_to(&mut table, "billing"), Replayed::Refused("it is queued, not finished".into()));
-        table.deliver(id, None);
-        assert!(matches!(replay_to(&mut table, "anothers"), Replayed::Refused(_)));
-        let Replayed::As(copy) = replay_to(&mut table, "billing") else { panic!("it was refused") };
-        assert_eq!(table.message(copy).replayed_from(), Some(table.message(id).namespace()));
-        assert_eq!((replay_to(&mut table, "billing"), table.effects.writes.len()), (Replayed::As(copy), 0));
+        assert_eq!(replay_to(&mut ledger, "billing"), Replayed::Refused("it is queued, not finished".into()));
+        ledger.deliver(id, None);
+        assert!(matches!(replay_to(&mut ledger, "anothers"), Replayed::Refused(_)));
+        let Replayed::As(copy) = replay_to(&mut ledger, "billing") else { panic!("it was refused") };
+        assert_eq!(ledger.message(copy).replayed_from(), Some(ledger.message(id).namespace()));
+        assert_eq!((replay_to(&mut ledger, "billing"), ledger.effects.writes.len()), (Replayed::As(copy), 0));
     }
 }

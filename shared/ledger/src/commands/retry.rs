@@ -1,16 +1,18 @@
 //! An operator gives a stuck message, and a stuck acknowledgement, a new allowance from now.
 
-use gridpost_domain::{AckState, Code, MessageId, State};
+use gridpost_domain::{Code, MessageId, State};
 use jiff::Timestamp;
 
 use super::mended::{Mended, UNDER_WAY, standing};
-use crate::acknowledgement::AckJob;
+use crate::ack_job::{AckJob, AckPhase};
 use crate::breaker::{Breaker, Peer};
-use crate::draft::{Applied, Draft};
 use crate::event::{Happened, Step};
-use crate::message::{Choice, Message, Via};
+use crate::message::Message;
 use crate::moves::send_out;
-use crate::phase::{Phase, Route, Task};
+use crate::owing;
+use crate::phase::{Outbound, Phase, Task, Via};
+use crate::tenancy::Choice;
+use crate::transaction::{Applied, Transaction};
 use crate::work::Work;
 
 pub struct Retry<'a> {
@@ -18,149 +20,149 @@ pub struct Retry<'a> {
     pub operator: &'a str,
     /// The operator has just mended something, and no worker with an older configuration may take the message.
     pub config_version: u64,
-    pub choice: Option<Choice<'a>>,
+    pub choice: Option<&'a Choice>,
 }
 
-impl Choice<'_> {
+impl Choice {
     /// Whether the choice can be made now, and is to be held against the datasources' owners first.
     pub fn is_in_doubt(&self, message: &Message, now: Timestamp) -> bool {
-        is_open_to_choice(message) && !message.job.is_running(now) && !self.is_forced && !message.datasources.is_empty()
+        let can_be_made = is_open_to_choice(message) && !message.phase.is_running(now);
+        can_be_made && !self.is_forced && !message.datasources().is_empty()
     }
 }
 
-pub fn retry(draft: &mut Draft, &Retry { id, operator, config_version, choice }: &Retry<'_>) -> Applied<Mended> {
-    let Some(mut message) = draft.get::<Message>(Message::key_of(id))? else { return Ok(Mended::NotFound) };
-    let (now, mut done) = (draft.now, Vec::new());
-    let is_settled = match choice {
-        Some(choice) if is_open_to_choice(&message) || lifts_the_last_check(&message, choice) => {
-            if message.job.is_running(now) {
-                return Ok(Mended::Refused(UNDER_WAY.to_owned()));
+pub fn retry(transaction: &mut Transaction, retry: &Retry<'_>) -> Applied<Mended> {
+    let &Retry { id, operator, config_version, choice } = retry;
+    let Some(mut message) = transaction.get::<Message>(Message::key_of(id))? else { return Ok(Mended::NotFound) };
+    let now = transaction.now;
+    let mut is_newly_chosen = false;
+    if let Some(choice) = choice {
+        if is_open_to_choice(&message) || lifts_the_last_check(&message, choice) {
+            if message.phase.is_running(now) {
+                return Ok(Mended::refused(UNDER_WAY));
             }
-            settle(&mut message, choice, now)?
-        }
-        Some(choice) if choice.namespace != message.namespace() => {
+            if message.choice() != Some(choice) {
+                choose(&mut message, choice, now);
+                is_newly_chosen = true;
+            }
+        } else if choice.namespace != *message.namespace() {
             return Ok(Mended::Refused(format!("its namespace is settled as {}", message.namespace())));
         }
-        _ => false,
-    };
-    let settled_namespace_id = || choice.map(|choice| choice.namespace.clone());
+    }
+
+    let chosen = choice.map(|choice| choice.namespace.clone());
     let retried =
-        |step| Happened::Retried { operator: operator.to_owned(), step, settled_namespace_id: settled_namespace_id() };
-    let is_stuck = matches!(message.state, State::Failed | State::Waiting) && !message.job.is_running(now);
-    if is_stuck || is_settled {
+        |step| Happened::Retried { operator: operator.to_owned(), step, settled_namespace_id: chosen.clone() };
+    let mut done = Vec::new();
+    let is_stuck = matches!(message.state(), State::Failed | State::Waiting) && !message.phase.is_running(now);
+    if is_stuck || is_newly_chosen {
         message.note(now, retried(message.step()));
         message.config_version = config_version;
         done.push(if is_stuck { "queued again" } else { "its namespace is settled" });
     }
     if is_stuck {
-        renew(draft, &mut message)?;
+        renew(transaction, &mut message)?;
     }
-    if renew_acknowledgement(draft, id, config_version)? {
-        message.ack = Some(AckState::Pending);
+    if let Some(job) = transaction.get::<AckJob>(AckJob::key_of(id))?
+        && job.problem().is_some()
+        && !job.is_running(now)
+    {
+        renew_acknowledgement(transaction, &mut message, AckJob { config_version, ..job })?;
         message.note(now, retried(Step::Acknowledge));
         done.push("acknowledgement queued again");
     }
     if done.is_empty() {
         return Ok(Mended::Unchanged(format!("nothing to retry: {}", standing(&message))));
     }
-    draft.save(&message);
+    transaction.save(&message);
     Ok(Mended::Done(done.join("; ")))
 }
 
 fn is_open_to_choice(message: &Message) -> bool {
-    !message.is_routed() && !message.state.is_final()
+    !message.phase.is_routed() && !message.state().is_final()
 }
 
 /// For a delivery that the last check has stopped, after the message was routed.
-fn lifts_the_last_check(message: &Message, choice: Choice<'_>) -> bool {
-    let is_stopped = message.problem.as_ref().is_some_and(|problem| problem.code == Code::ForeignDatasource);
-    is_stopped && message.is_routed() && choice.is_forced && choice.namespace == message.namespace()
+fn lifts_the_last_check(message: &Message, choice: &Choice) -> bool {
+    let is_stopped = message.problem().is_some_and(|problem| problem.code == Code::ForeignDatasource);
+    is_stopped && message.phase.is_routed() && choice.is_forced && choice.namespace == *message.namespace()
 }
 
-/// Returns whether that changes anything.
-fn settle(message: &mut Message, choice: Choice<'_>, now: Timestamp) -> Applied<bool> {
-    if message.choice() == Some(choice) {
-        return Ok(false);
-    }
-    message.choose(choice);
-    if let Phase::Active(task, mut work) = message.phase()? {
-        // A worker that has outlived its lease would still store a verdict that knows nothing of this.
+fn choose(message: &mut Message, choice: &Choice, now: Timestamp) {
+    message.tenancy.choice = Some(choice.clone());
+    if let Phase::Active(_, work) = &mut message.phase {
+        // A worker that has outlived its lease would still store a decision that knows nothing of this.
         work.release(now);
-        message.enter(Phase::Active(task, work));
     }
-    Ok(true)
 }
 
-fn renew(draft: &mut Draft, message: &mut Message) -> Applied<()> {
-    let (task, tally) = match message.phase()? {
-        Phase::Active(task, work) => (task, work.tally),
-        Phase::Parked(place, route, park) => (Task::Send(place, route), park.tally),
+fn renew(transaction: &mut Transaction, message: &mut Message) -> Applied<()> {
+    let tally = message.phase.tally().renewed();
+    let task = match message.phase.clone() {
+        Phase::Active(task, _) => task,
+        Phase::Parked(place, outbound, _) => Task::Send(place, outbound),
         // It has given up its place, so it goes after whatever waits there now.
-        Phase::Unanswered(_, _, tally) => {
-            let Some(pair) = message.pair.clone() else { return Ok(()) };
-            send_out(draft, message, None, Route { pair, via: Via::Hub })?;
-            if let Phase::Active(task, work) = message.phase()? {
-                message.enter(Phase::Active(task, Work { tally: tally.renewed(), ..work }));
+        Phase::Unanswered(wait, _) => {
+            send_out(transaction, message, None, Outbound { pair: wait.pair, via: Via::Hub })?;
+            if let Phase::Active(_, work) = &mut message.phase {
+                work.tally = tally;
             }
             return Ok(());
         }
-        Phase::Fetched(_) | Phase::Behind(..) | Phase::Awaiting(..) | Phase::Done(..) => return Ok(()),
+        Phase::Fetched(_) | Phase::Behind(..) | Phase::Awaiting(_) | Phase::Done(_) => return Ok(()),
     };
-    message.enter(Phase::Active(task, Work::due(tally.renewed(), draft.now)));
-    draft.ring(message.ringing());
-    message.pair.clone().map_or(Ok(()), |pair| Breaker::allow_probe(draft, &Peer::Interface(pair)))
+    message.phase = Phase::Active(task, Work::due(tally, transaction.now));
+    transaction.ring(message.ringing());
+    if let Some(pair) = message.pair() {
+        Breaker::allow_probe(transaction, &Peer::Interface(pair.clone()))?;
+    }
+    Ok(())
 }
 
-/// Returns whether there was one to retry.
-fn renew_acknowledgement(draft: &mut Draft, id: MessageId, config_version: u64) -> Applied<bool> {
-    let ack: Option<AckJob> = draft.get(AckJob::key_of(id))?;
-    let Some(mut ack) = ack.filter(|ack| ack.problem.is_some() && !ack.job.is_running(draft.now)) else {
-        return Ok(false);
-    };
-    ack.set_work(Work::due(ack.job.tally().renewed(), draft.now));
-    ack.config_version = config_version;
-    draft.ring(ack.ringing());
-    draft.put(&ack);
-    ack.connection.map_or(Ok(()), |connection| Breaker::allow_probe(draft, &Peer::Hub(connection)))?;
-    Ok(true)
+fn renew_acknowledgement(transaction: &mut Transaction, message: &mut Message, mut job: AckJob) -> Applied<()> {
+    job.phase = AckPhase::Active(Work::due(job.tally().renewed(), transaction.now));
+    transaction.ring(job.ringing());
+    owing::store(transaction, message, &job);
+    Breaker::allow_probe(transaction, &Peer::Hub(job.connection))
 }
 
 #[cfg(test)]
 mod tests {
-    use gridpost_domain::NamespaceId;
-
     use super::*;
-    use crate::Fault;
+    use crate::FailureKind;
     use crate::testing::*;
 
-    fn retry_in(table: &mut Table, id: MessageId, namespace: Option<&str>) -> Mended {
-        let namespace: Option<NamespaceId> = namespace.map(|name| name.parse().unwrap());
-        let choice = namespace.as_ref().map(|namespace| Choice { namespace, is_forced: false });
-        table.apply(|draft, _| retry(draft, &Retry { id, operator: "ann", config_version: 1, choice }))
+    fn retry_in(ledger: &mut TestLedger, id: MessageId, namespace: Option<&str>) -> Mended {
+        let choice = namespace.map(|name| Choice { namespace: name.parse().unwrap(), is_forced: false });
+        let choice = choice.as_ref();
+        ledger.apply(|transaction, _| retry(transaction, &Retry { id, operator: "ann", config_version: 1, choice }))
     }
 
     #[test]
     fn it_renews_the_allowance_of_both_and_keeps_the_count() {
-        let mut table = Table::default();
-        let id = table.routed("m", EO);
-        table.deliver(id, Some(Fault::Refusal));
-        table.acknowledge(id, Some(Fault::Refusal));
-        assert_eq!(retry_in(&mut table, id, None), Mended::Done("queued again; acknowledgement queued again".into()));
-        assert!(matches!(retry_in(&mut table, id, None), Mended::Unchanged(_)));
-        for job in [table.claim(id).unwrap().message.job, table.claim_acknowledgement(id).unwrap().0.job] {
+        let mut ledger = TestLedger::default();
+        let id = ledger.routed("m", EO);
+        ledger.deliver(id, Some(FailureKind::Refusal));
+        ledger.acknowledge(id, Some(FailureKind::Refusal));
+        assert_eq!(retry_in(&mut ledger, id, None), Mended::Done("queued again; acknowledgement queued again".into()));
+        assert!(matches!(retry_in(&mut ledger, id, None), Mended::Unchanged(_)));
+        for job in
+            [ledger.claim(id).unwrap().message.phase.tally(), ledger.claim_acknowledgement(id).unwrap().job.tally()]
+        {
             assert_eq!((job.attempts, job.spent), (2, 1));
         }
     }
 
     #[test]
     fn a_choice_of_namespace_shuts_out_a_late_worker_and_comes_too_late_after_routing() {
-        let mut table = Table::default();
-        let (id, routed) = (table.admitted("m", EO), table.routed("routed", EO));
-        let late = table.claim(id).unwrap();
-        assert_eq!(retry_in(&mut table, id, Some("c")), Mended::Refused(UNDER_WAY.into()));
-        table.now += LEASE;
-        assert_eq!(retry_in(&mut table, id, Some("c")), Mended::Done("its namespace is settled".into()));
-        assert!(table.apply(|draft, _| late.held(draft)).is_none());
-        assert_eq!(retry_in(&mut table, routed, Some("c")), Mended::Refused("its namespace is settled as b".into()));
+        let mut ledger = TestLedger::default();
+        let id = ledger.admitted("m", EO);
+        let routed = ledger.routed("routed", EO);
+        let late = ledger.claim(id).unwrap();
+        assert_eq!(retry_in(&mut ledger, id, Some("c")), Mended::Refused(UNDER_WAY.into()));
+        ledger.now += LEASE;
+        assert_eq!(retry_in(&mut ledger, id, Some("c")), Mended::Done("its namespace is settled".into()));
+        assert!(ledger.apply(|transaction, _| late.held(transaction)).is_none());
+        assert_eq!(retry_in(&mut ledger, routed, Some("c")), Mended::Refused("its namespace is settled as b".into()));
     }
 }

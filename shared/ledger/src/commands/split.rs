@@ -1,93 +1,73 @@
 //! The parts' payloads are stored. These make the parts and, after the last of them, owe the acknowledgement.
 
-use gridpost_domain::limits::MAX_PAIRS;
-use gridpost_domain::{NamespaceId, Problem, QueueName, ResolvedNamespace, Rules};
+use gridpost_domain::LedgerConfig;
 
-use super::claim::Claimed;
-use crate::acknowledgement::{Receipt, is_unheard, owe_receipt};
-use crate::draft::{Applied, Draft};
+use super::claim::{Claimed, Held};
+use crate::acknowledgement::Receipt;
 use crate::event::Happened;
-use crate::inbound::{admit_part, prefetch};
-use crate::message::{Message, PayloadFacts};
+use crate::inbound::{line_up_part, prefetch};
+use crate::message::Message;
 use crate::moves::finish;
+use crate::new_message::NewPart;
+use crate::owing::{owe, would_be_unheard};
 use crate::phase::{Ending, Phase, Task};
-use crate::search::SearchKeys;
+use crate::transaction::{Applied, Transaction};
 
 /// A part is up to three writes (itself, its lane and an entry), and a transaction holds a hundred.
 pub const PARTS_PER_TRANSACTION: usize = 30;
 
-pub struct NewPart {
-    pub index: usize,
-    pub sha256: String,
-    pub size: usize,
-    pub queue_name: Option<QueueName>,
-    pub owner: Option<NamespaceId>,
-    pub datasources: Vec<String>,
-    pub rejection: Option<Problem>,
-    pub keys: SearchKeys,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PartsAdded {
+    /// Now or before.
+    Added,
+    ClaimLost,
 }
 
-impl NewPart {
-    pub fn of(&self, original: &Message) -> Message {
-        let id = original.id.part(self.index);
-        // The next message's ordinal is only as far away as branches need.
-        let rank = if original.part_of.is_none() { 1 + self.index.min(MAX_PAIRS - 1) } else { 0 };
-        let mut part = Message {
-            part_of: Some(original.id),
-            replay: original.replay.clone(),
-            first_received_at: original.first_received_at,
-            ordinal: original.ordinal + rank as u64,
-            resolved: self.owner.clone().map(ResolvedNamespace),
-            queue_name: self.queue_name.clone(),
-            payload: Some(PayloadFacts { id, sha256: self.sha256.clone(), size: self.size, wrapper: None }),
-            is_excerpt: true,
-            has_passed_rules: self.rejection.is_none(),
-            supersedes: original.supersedes.filter(|_| self.rejection.is_none()),
-            reply: 0,
-            record_size: 0,
-            ..original.offspring(id, original.received_at)
-        };
-        part.list_datasources(&self.datasources);
-        self.keys.apply_to(&mut part);
-        part
+pub fn add_parts(
+    transaction: &mut Transaction,
+    config: &impl LedgerConfig,
+    claimed: &Claimed,
+    new_parts: &[NewPart],
+) -> Applied<PartsAdded> {
+    let Some(Held { message: mut original, task: Task::Split(place, mut splitting), work }) =
+        claimed.held(transaction)?
+    else {
+        return Ok(PartsAdded::ClaimLost);
+    };
+    if new_parts.first().is_none_or(|first| first.index != splitting.parts_made) {
+        return Ok(PartsAdded::Added);
     }
-}
-
-/// Returns whether this claim still holds the original.
-pub fn add_parts(draft: &mut Draft, rules: &impl Rules, claimed: &Claimed, parts: &[NewPart]) -> Applied<bool> {
-    let Some((mut original, Task::Split(place, mut division), work)) = claimed.held(draft)? else { return Ok(false) };
-    if parts.first().is_none_or(|first| first.index != division.parts_made) {
-        return Ok(true);
-    }
-    let messages = Vec::from_iter(parts.iter().map(|new| new.of(&original)));
-    prefetch(draft, rules, &messages)?;
-    for (new, mut part) in parts.iter().zip(messages) {
-        part.note_reception(draft.now);
+    let parts: Vec<Message> = new_parts.iter().map(|new| original.part(new)).collect();
+    prefetch(transaction, config, &parts)?;
+    for (new, mut part) in new_parts.iter().zip(parts) {
+        part.note_reception(transaction.now);
         match &new.rejection {
-            None => admit_part(draft, rules, &original, (new.index, &mut part))?,
+            None => line_up_part(transaction, config, &original, new.index, &mut part)?,
             // The acknowledgement says so, and no later look-up may say otherwise.
             Some(problem) => {
-                part.note(draft.now, Happened::Rejected(problem.clone()));
-                part.is_unheard = is_unheard(rules, &original, Some(&division.root));
-                finish(draft, &mut part, Ending::Rejected(problem.clone()))?;
+                part.note(transaction.now, Happened::Rejected(problem.clone()));
+                let is_unheard = would_be_unheard(config, &original, Some(&splitting.root));
+                finish(transaction, &mut part, Ending::Rejected { problem: problem.clone(), is_unheard })?;
             }
         }
-        draft.save(&part);
+        transaction.save(&part);
     }
-    division.parts_made += parts.len();
-    original.enter(Phase::Active(Task::Split(place, division), work));
-    draft.save(&original);
-    Ok(true)
+    splitting.parts_made += new_parts.len();
+    original.phase = Phase::Active(Task::Split(place, splitting), work);
+    transaction.save(&original);
+    Ok(PartsAdded::Added)
 }
 
-pub fn finish_split(draft: &mut Draft, rules: &impl Rules, claimed: &Claimed) -> Applied<()> {
-    let Some((mut original, Task::Split(_, division), _)) = claimed.held(draft)? else { return Ok(()) };
-    if division.parts_made == division.parts {
-        original.note(draft.now, Happened::split(original.id, &division));
-        let receipt = Receipt::for_parts(division.rejection.as_ref(), &division.plan_key);
-        owe_receipt(draft, rules, &mut original, Some(&division.root), receipt);
-        finish(draft, &mut original, Ending::Split)?;
-        draft.save(&original);
+pub fn finish_split(transaction: &mut Transaction, config: &impl LedgerConfig, claimed: &Claimed) -> Applied<()> {
+    let Some(Held { message: mut original, task: Task::Split(_, splitting), .. }) = claimed.held(transaction)? else {
+        return Ok(());
+    };
+    if splitting.parts_made == splitting.parts {
+        original.note(transaction.now, splitting.event(original.id));
+        let receipt = Receipt::for_parts(splitting.rejection.as_ref(), &splitting.plan_key);
+        owe(transaction, config, &mut original, Some(&splitting.root), receipt);
+        finish(transaction, &mut original, Ending::Split)?;
+        transaction.save(&original);
     }
     Ok(())
 }
@@ -97,12 +77,13 @@ mod tests {
     use gridpost_domain::{Code, State};
 
     use super::*;
-    use crate::commands::Verdict;
+    use crate::commands::{Decided, Decision, SplitOrder};
+    use crate::new_message::NewPart;
     use crate::testing::*;
 
     fn new_part(index: usize) -> NewPart {
-        let (queue_name, rejection) =
-            (Some("meter".parse().unwrap()), (index == 2).then(|| problem(Code::UnknownDatasource)));
+        let queue_name = Some("meter".parse().unwrap());
+        let rejection = (index == 2).then(|| problem(Code::UnknownDatasource));
         let (datasources, keys) = Default::default();
         NewPart { index, sha256: String::new(), size: 1, queue_name, owner: None, datasources, rejection, keys }
     }
@@ -110,24 +91,34 @@ mod tests {
     #[test]
     fn parts_are_made_once_stay_before_later_messages_and_come_before_the_acknowledgement() {
         for has_gate in [false, true] {
-            let mut table = Table::default();
-            table.book.splits = has_gate;
-            let (id, later) = (table.admitted("m", EOIO), table.admitted("later", EOIO));
-            let claimed = table.claim(id).unwrap();
-            table.decide(&claimed, Verdict::Split { plan_key: "plan", parts: 3, rejection: None });
+            let mut ledger = TestLedger::default();
+            ledger.config.splits = has_gate;
+            let id = ledger.admitted("m", EOIO);
+            let later = ledger.admitted("later", EOIO);
+            let claimed = ledger.claim(id).unwrap();
+            ledger.decide(
+                &claimed,
+                Decision::Split(SplitOrder {
+                    root: root(),
+                    plan_key: "plan".into(),
+                    parts: 3,
+                    rejection: None,
+                    business_keys: Vec::new(),
+                }),
+            );
             for batch in [0..2, 0..2, 2..3] {
-                table.apply(|draft, book| finish_split(draft, book, &claimed));
-                assert!(table.ack(id).is_none());
+                ledger.apply(|transaction, config| finish_split(transaction, config, &claimed));
+                assert!(ledger.ack(id).is_none());
                 let parts = Vec::from_iter(batch.map(new_part));
-                table.apply(|draft, book| add_parts(draft, book, &claimed, &parts));
+                ledger.apply(|transaction, config| add_parts(transaction, config, &claimed, &parts));
             }
-            table.apply(|draft, book| finish_split(draft, book, &claimed));
-            if let Some(claimed) = table.claim(later) {
-                assert!(table.decide(&claimed, Verdict::Accepted(&[])).is_none());
+            ledger.apply(|transaction, config| finish_split(transaction, config, &claimed));
+            if let Some(claimed) = ledger.claim(later) {
+                assert!(matches!(ledger.decide(&claimed, accept(&[])), Decided::Deferred));
             }
-            let states = [id, id.part(0), id.part(1), id.part(2), later].map(|id| table.standing(id).0);
+            let states = [id, id.part(0), id.part(1), id.part(2), later].map(|id| ledger.standing(id).0);
             assert_eq!(states, [State::Split, State::Queued, State::Holding, State::Rejected, State::Holding]);
-            assert!(table.ack(id).is_some() && table.ack(id.part(2)).is_none());
+            assert!(ledger.ack(id).is_some() && ledger.ack(id.part(2)).is_none());
         }
     }
 }

@@ -1,13 +1,13 @@
 //! The index says that a hub's time for its answer may be over.
 
-use gridpost_domain::{AnswerState, Code, MessageId, Problem};
+use gridpost_domain::{Code, HubVerdict, MessageId, Problem};
 use jiff::Timestamp;
 
-use crate::draft::{Applied, Draft};
 use crate::event::{Happened, Step};
 use crate::message::Message;
 use crate::moves::finish;
 use crate::phase::{Ending, Phase};
+use crate::transaction::{Applied, Transaction};
 
 /// How well a connection has been listened to.
 #[derive(Debug, Default)]
@@ -18,38 +18,47 @@ pub struct Hearing {
     pub unread: Vec<Timestamp>,
 }
 
-/// Returns whether the wait has ended.
-pub fn time_out(draft: &mut Draft, id: MessageId, hearing: &Hearing) -> Applied<bool> {
-    let Some(mut message) = draft.get::<Message>(Message::key_of(id))? else { return Ok(false) };
-    let Phase::Awaiting(until, tally) = message.phase()? else { return Ok(false) };
-    if until > draft.now {
-        return Ok(false);
+pub fn time_out(transaction: &mut Transaction, id: MessageId, hearing: &Hearing) -> Applied<()> {
+    let Some(mut message) = transaction.get::<Message>(Message::key_of(id))? else { return Ok(()) };
+    let Phase::Awaiting(wait) = message.phase.clone() else { return Ok(()) };
+    if wait.until > transaction.now {
+        return Ok(());
     }
-    match message.sent.as_mut().filter(|sent| sent.terms.is_some_and(|terms| terms.accepts_silence)) {
-        Some(sent) => {
-            if hearing.polled_until < Some(until) {
-                return Ok(false);
-            }
-            let is_first_look = sent.polled_at.is_none();
-            let listened = message.received_at..=*sent.polled_at.get_or_insert(draft.now);
-            if hearing.unread.iter().any(|received_at| listened.contains(received_at)) {
-                if is_first_look {
-                    draft.save(&message);
-                }
-                return Ok(false);
-            }
-            sent.answer = Some(AnswerState::Accepted);
-            message.note(draft.now, Happened::AcceptedBySilence);
-            finish(draft, &mut message, Ending::Delivered)?;
-        }
-        None => {
-            let problem =
-                Problem::new(Code::NoAnswer, format!("the hub took it, and no verdict had come by {until:.0}"));
-            draft.effects.failures.push(problem.code);
-            message.note(draft.now, Happened::failed(Step::Deliver, &problem));
-            message.enter(Phase::Unanswered(until, problem, tally));
-        }
+    if message.sent().and_then(|sent| sent.terms).is_some_and(|terms| terms.accepts_silence) {
+        return accept_silence(transaction, message, wait.until, hearing);
     }
-    draft.save(&message);
-    Ok(true)
+    let problem =
+        Problem::new(Code::NoAnswer, format!("the hub took it, and no verdict had come by {:.0}", wait.until));
+    transaction.effects.failures.push(problem.code);
+    message.note(transaction.now, Happened::failed(Step::Deliver, &problem));
+    message.phase = Phase::Unanswered(wait, problem);
+    transaction.save(&message);
+    Ok(())
+}
+
+/// Silence is a yes only where a no would have been heard. Until that is known, the wait goes on.
+fn accept_silence(
+    transaction: &mut Transaction,
+    mut message: Message,
+    until: Timestamp,
+    hearing: &Hearing,
+) -> Applied<()> {
+    if hearing.polled_until < Some(until) {
+        return Ok(());
+    }
+    let received_at = message.received_at();
+    let sent = message.sent.get_or_insert_default();
+    let is_first_look = sent.polled_at.is_none();
+    let listened = received_at..=*sent.polled_at.get_or_insert(transaction.now);
+    if hearing.unread.iter().any(|received_at| listened.contains(received_at)) {
+        if is_first_look {
+            transaction.save(&message);
+        }
+        return Ok(());
+    }
+    sent.answer = Some(HubVerdict::Accepted);
+    message.note(transaction.now, Happened::AcceptedBySilence);
+    finish(transaction, &mut message, Ending::Delivered)?;
+    transaction.save(&message);
+    Ok(())
 }

@@ -1,32 +1,41 @@
-//! The peer that some work was parked for may be back. Each returns the work's ring, if it was still parked.
+//! The peer that some work was parked for may be back.
 
 use gridpost_domain::MessageId;
 
-use crate::acknowledgement::AckJob;
-use crate::draft::{Applied, Draft};
+use crate::ack_job::{AckJob, AckPhase};
 use crate::message::Message;
 use crate::phase::{Phase, Task};
 use crate::ring::Ring;
-use crate::work::{Park, Reason, Work};
+use crate::transaction::{Applied, Transaction};
+use crate::work::{Reason, Work};
 
-pub fn wake(draft: &mut Draft, id: MessageId) -> Applied<Option<Ring>> {
-    let Some(mut message) = draft.get::<Message>(Message::key_of(id))? else { return Ok(None) };
-    let Phase::Parked(place, route, Park { tally, not_before, .. }) = message.phase()? else { return Ok(None) };
-    let reason = if not_before > draft.now { Reason::Resting } else { Reason::Fresh };
-    let work = Work::due_at(tally, draft.now, not_before.max(draft.now), reason);
-    message.enter(Phase::Active(Task::Send(place, route), work));
-    draft.ring(message.ringing());
-    draft.save(&message);
-    Ok(Some(message.ring()))
+#[derive(Debug, PartialEq, Eq)]
+pub enum Woken {
+    Rung(Ring),
+    NotParked,
 }
 
-pub fn wake_acknowledgement(draft: &mut Draft, id: MessageId) -> Applied<Option<Ring>> {
-    let Some(mut ack) = draft.get::<AckJob>(AckJob::key_of(id))?.filter(|ack| ack.is_parked) else { return Ok(None) };
-    let reason = ack.problem.clone().map_or(Reason::Fresh, Reason::Setback);
-    ack.set_work(Work::due_at(ack.job.tally(), draft.now, ack.job.due.unwrap_or_default().max(draft.now), reason));
-    draft.ring(ack.ringing());
-    draft.put(&ack);
-    Ok(Some(Ring::Acknowledgement(id)))
+pub fn wake(transaction: &mut Transaction, id: MessageId) -> Applied<Woken> {
+    let Some(mut message) = transaction.get::<Message>(Message::key_of(id))? else { return Ok(Woken::NotParked) };
+    let Phase::Parked(place, outbound, park) = message.phase.clone() else { return Ok(Woken::NotParked) };
+    let now = transaction.now;
+    let reason = if park.not_before > now { Reason::Resting } else { Reason::Fresh };
+    let work = Work::due_at(park.tally, now, park.not_before.max(now), reason);
+    message.phase = Phase::Active(Task::Send(place, outbound), work);
+    transaction.ring(message.ringing());
+    transaction.save(&message);
+    Ok(Woken::Rung(message.ring()))
+}
+
+pub fn wake_acknowledgement(transaction: &mut Transaction, id: MessageId) -> Applied<Woken> {
+    let Some(mut job) = transaction.get::<AckJob>(AckJob::key_of(id))? else { return Ok(Woken::NotParked) };
+    let AckPhase::Parked(park) = job.phase.clone() else { return Ok(Woken::NotParked) };
+    let now = transaction.now;
+    let work = Work::due_at(park.tally, now, park.not_before.max(now), Reason::FailedAttempt(park.problem));
+    job.phase = AckPhase::Active(work);
+    transaction.ring(job.ringing());
+    transaction.put(&job);
+    Ok(Woken::Rung(Ring::Acknowledgement(id)))
 }
 
 #[cfg(test)]
@@ -36,26 +45,33 @@ mod tests {
     use super::*;
     use crate::commands::report_delivery;
     use crate::testing::*;
-    use crate::{Fault, Setback};
+    use crate::{FailedAttempt, FailureKind};
 
     #[test]
     fn a_woken_message_keeps_to_the_time_that_its_receiver_asked_for() {
-        let mut table = Table::default();
-        let id = table.outage(Table::deliver);
-        table.now += LEASE;
-        let probe = table.claim(id).unwrap();
-        let busy = Setback { retry_after: Some(LEASE), ..setback(Code::DeliveryFailed, Fault::Temporary) };
-        table.apply(|draft, _| report_delivery(draft, &probe, Err(&busy)));
-        assert_eq!([(); 2].map(|()| table.apply(|draft, _| wake(draft, id))), [Some(Ring::Message(id)), None]);
-        assert_eq!((table.standing(id), table.message(id).job.due), ((State::Waiting, None), Some(table.now + LEASE)));
+        let mut ledger = TestLedger::default();
+        let id = ledger.outage(TestLedger::deliver);
+        ledger.now += LEASE;
+        let probe = ledger.claim(id).unwrap();
+        let busy =
+            FailedAttempt { retry_after: Some(LEASE), ..failed_attempt(Code::DeliveryFailed, FailureKind::Temporary) };
+        ledger.apply(|transaction, _| report_delivery(transaction, &probe, Err(&busy)));
+        assert_eq!(
+            [(); 2].map(|()| ledger.apply(|transaction, _| wake(transaction, id))),
+            [Woken::Rung(Ring::Message(id)), Woken::NotParked]
+        );
+        assert_eq!(
+            (ledger.standing(id), ledger.message(id).phase.work().unwrap().next_attempt_at()),
+            ((State::Waiting, None), Some(ledger.now + LEASE))
+        );
     }
 
     #[test]
     fn an_acknowledgement_is_woken_once() {
-        let mut table = Table::default();
-        let id = table.outage(Table::acknowledge);
-        assert!(table.claim_acknowledgement(id).is_none());
-        let woken = [(); 2].map(|()| table.apply(|draft, _| wake_acknowledgement(draft, id)));
-        assert_eq!(woken, [Some(Ring::Acknowledgement(id)), None]);
+        let mut ledger = TestLedger::default();
+        let id = ledger.outage(TestLedger::acknowledge);
+        assert!(ledger.claim_acknowledgement(id).is_none());
+        let woken = [(); 2].map(|()| ledger.apply(|transaction, _| wake_acknowledgement(transaction, id)));
+        assert_eq!(woken, [Woken::Rung(Ring::Acknowledgement(id)), Woken::NotParked]);
     }
 }

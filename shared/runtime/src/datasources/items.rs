@@ -1,8 +1,8 @@
 //! A datasource is stored twice, in one transaction: with its namespace, for listing, and with its other owners, so
 //! that one read says whose it is.
 
-use gridpost_domain::{NamespaceId, Tenure, shard_of};
-use gridpost_ledger::{Applied, Draft, Entity, Key};
+use gridpost_domain::{DatasourceId, NamespaceId, Tenure, shard_of};
+use gridpost_ledger::{Applied, Entity, Key, Transaction};
 use serde::{Deserialize, Serialize};
 
 pub(super) const SHARDS: u32 = 16;
@@ -10,7 +10,7 @@ pub(super) const SHARDS: u32 = 16;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Datasource {
     pub namespace: NamespaceId,
-    pub id: String,
+    pub id: DatasourceId,
     pub from_version: u64,
     pub until_version: Option<u64>,
     #[serde(default, skip_serializing_if = "Tenure::is_always")]
@@ -22,12 +22,12 @@ pub(super) struct Datasource {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Holders {
-    id: String,
+    id: DatasourceId,
     pub all: Vec<Datasource>,
 }
 
 impl Datasource {
-    pub fn new(namespace: &NamespaceId, id: &str, from_version: u64, valid: Tenure) -> Self {
+    pub fn new(namespace: &NamespaceId, id: &DatasourceId, from_version: u64, valid: Tenure) -> Self {
         Self {
             namespace: namespace.clone(),
             id: id.to_owned(),
@@ -42,8 +42,8 @@ impl Datasource {
         format!("datasources#{namespace}#{shard}")
     }
 
-    pub fn key_of(namespace: &NamespaceId, id: &str) -> Key {
-        Key { partition: Self::partition(namespace, shard_of(id, SHARDS)), sort: id.to_owned() }
+    pub fn key_of(namespace: &NamespaceId, id: &DatasourceId) -> Key {
+        Key { partition: Self::partition(namespace, shard_of(id, SHARDS)), sort: id.to_string() }
     }
 
     /// `None` if it does not count in that version.
@@ -55,7 +55,7 @@ impl Datasource {
 }
 
 impl Holders {
-    pub fn key_of(id: &str) -> Key {
+    pub fn key_of(id: &DatasourceId) -> Key {
         Key::single(format!("owners#{id}"))
     }
 }
@@ -75,7 +75,7 @@ impl Entity for Holders {
 /// What a namespace is to have of an id.
 #[derive(Clone)]
 pub(super) struct Edit {
-    pub id: String,
+    pub id: DatasourceId,
     pub wanted: Option<Datasource>,
     /// For one that a file has dropped. It stays among the holders, where it no longer counts, so that `apply` can
     /// tell when the point turns up in another file.
@@ -94,27 +94,28 @@ impl Edit {
     }
 
     /// For every version. With no time left, the namespace no longer has it.
-    pub fn at_once(namespace: &NamespaceId, id: &str, valid: Tenure) -> Self {
+    pub fn at_once(namespace: &NamespaceId, id: &DatasourceId, valid: Tenure) -> Self {
         let wanted = (!valid.is_never()).then(|| Datasource::new(namespace, id, 0, valid));
         Self { id: id.to_owned(), wanted, is_remembered: false }
     }
 }
 
 /// Writes only what is not so yet.
-pub(super) fn edit(draft: &mut Draft, namespace: &NamespaceId, edits: &[Edit]) -> Applied<()> {
-    draft.prefetch(edits.iter().flat_map(|it| [Datasource::key_of(namespace, &it.id), Holders::key_of(&it.id)]))?;
+pub(super) fn edit(transaction: &mut Transaction, namespace: &NamespaceId, edits: &[Edit]) -> Applied<()> {
+    transaction
+        .prefetch(edits.iter().flat_map(|it| [Datasource::key_of(namespace, &it.id), Holders::key_of(&it.id)]))?;
     for Edit { id, wanted, is_remembered } in edits {
         let key = Datasource::key_of(namespace, id);
         match wanted {
-            _ if draft.get::<Datasource>(key.clone())? == *wanted => {}
-            Some(wanted) => draft.put(wanted),
-            None => draft.delete(key),
+            _ if transaction.get::<Datasource>(key.clone())? == *wanted => {}
+            Some(wanted) => transaction.put(wanted),
+            None => transaction.delete(key),
         }
-        let mut holders = draft.get(Holders::key_of(id))?.unwrap_or(Holders { id: id.clone(), all: Vec::new() });
+        let mut holders = transaction.get(Holders::key_of(id))?.unwrap_or(Holders { id: id.clone(), all: Vec::new() });
         if !is_remembered && holders.all.iter().find(|it| it.namespace == *namespace) != wanted.as_ref() {
             holders.all.retain(|it| it.namespace != *namespace);
             holders.all.extend(wanted.clone());
-            if holders.all.is_empty() { draft.delete(holders.key()) } else { draft.put(&holders) }
+            if holders.all.is_empty() { transaction.delete(holders.key()) } else { transaction.put(&holders) }
         }
     }
     Ok(())

@@ -9,13 +9,13 @@ mod owners;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::datasources::MAX_ID_BYTES;
-use gridpost_domain::{MessageId, NamespaceId, Tenure};
-use gridpost_ledger::{Applied, DatasourceDates, Draft, Event, Handover, Happened, Result};
+use gridpost_domain::{DatasourceId, MessageId, NamespaceId, Tenure};
+use gridpost_ledger::{Applied, DatasourceDates, Event, Handover, Happened, Result, Transaction};
 
 use self::items::{Datasource, Edit, SHARDS, edit};
-pub use self::owners::{Edition, Holdings, Switch};
+pub use self::owners::{Holdings, OwnerIndex, Switch};
 use crate::pace::Pace;
-use crate::settings::Pointer;
+use crate::pointer::Pointer;
 use crate::store::Store;
 
 /// A transaction holds a hundred writes. An edit takes two, the apply lock one, and the audit one.
@@ -26,13 +26,13 @@ const INTERVALS_PER_COMMIT: usize = 2000;
 /// The writes that bring a namespace's datasources to a wanted set in the next version.
 #[derive(Default)]
 pub struct Changes {
-    pub added: Vec<String>,
-    pub removed: Vec<String>,
+    pub added: Vec<DatasourceId>,
+    pub removed: Vec<DatasourceId>,
     /// Those that stay, with other dates.
-    pub redated: Vec<String>,
+    pub redated: Vec<DatasourceId>,
     /// How many it has now.
     pub held: usize,
-    dates_of_added: BTreeMap<String, Tenure>,
+    dates_of_added: BTreeMap<DatasourceId, Tenure>,
     edits: Vec<Edit>,
 }
 
@@ -47,16 +47,16 @@ impl Changes {
 #[derive(Clone, Copy)]
 pub struct Wanted<'a> {
     /// `None` leaves them as they are, and only undoes what an unfinished `apply` left behind.
-    pub ids: Option<&'a BTreeSet<String>>,
+    pub ids: Option<&'a BTreeSet<DatasourceId>>,
     /// For those that do not count for all time.
-    pub dates: &'a BTreeMap<String, Tenure>,
+    pub dates: &'a BTreeMap<DatasourceId, Tenure>,
     /// The current version lacks the namespace, so whatever is stored under its name does not count.
     pub is_new: bool,
 }
 
 impl Wanted<'_> {
     /// `now` is what the namespace has of that id in the current version.
-    pub fn tenure_of(&self, id: &str, now: Option<&Tenure>) -> Option<Tenure> {
+    pub fn tenure_of(&self, id: &DatasourceId, now: Option<&Tenure>) -> Option<Tenure> {
         match self.ids {
             Some(ids) => ids.contains(id).then(|| self.dates.get(id).cloned().unwrap_or_default()),
             None => now.cloned(),
@@ -70,18 +70,13 @@ pub struct Datasources<'a> {
 }
 
 impl Datasources<'_> {
-    /// How many of these distinct ids the namespace has, at any time.
-    pub async fn count_known(&self, ids: &[String], version: u64) -> Result<usize> {
-        Ok(self.held(ids, version).await?.len())
-    }
-
     /// Those of them that it has, in their order.
-    pub async fn held(&self, ids: &[String], version: u64) -> Result<Vec<(String, Tenure)>> {
+    pub async fn held(&self, ids: &[DatasourceId], version: u64) -> Result<Vec<(DatasourceId, Tenure)>> {
         let keys = ids.iter().filter(|id| id.len() <= MAX_ID_BYTES).map(|id| Datasource::key_of(self.namespace, id));
         Ok(counting_in(version, self.store.get_many(&Vec::from_iter(keys)).await?.into_iter().flatten()).collect())
     }
 
-    pub async fn list(&self, version: u64) -> Result<BTreeMap<String, Tenure>> {
+    pub async fn list(&self, version: u64) -> Result<BTreeMap<DatasourceId, Tenure>> {
         let mut all = BTreeMap::new();
         for shard in 0..SHARDS {
             all.extend(counting_in(version, self.shard(shard).await?));
@@ -90,18 +85,24 @@ impl Datasources<'_> {
     }
 
     /// Gives each these dates at once, in steps that each leave an audit item. It can be repeated.
-    pub async fn set(&self, all: BTreeMap<String, Tenure>, operator: &str, progress: &dyn Fn(usize)) -> Result<()> {
+    pub async fn set(
+        &self,
+        all: BTreeMap<DatasourceId, Tenure>,
+        operator: &str,
+        progress: &dyn Fn(usize),
+    ) -> Result<()> {
         let mut all = all.into_iter().map(|(datasource_id, valid)| DatasourceDates { datasource_id, valid }).peekable();
         let mut pace = Pace::default();
         // Before too, in case this is cut short.
         pace.patiently(async || self.store.apply(Pointer::note_new_owners).await).await?;
         while all.peek().is_some() {
-            let (mut batch, mut intervals) = (Vec::new(), 0);
+            let mut batch = Vec::new();
+            let mut intervals = 0;
             while let Some(next) = all.next_if(|_| batch.len() < EDITS_PER_COMMIT && intervals < INTERVALS_PER_COMMIT) {
                 intervals += next.valid.intervals().len();
                 batch.push(next);
             }
-            let write = |draft: &mut Draft| self.set_in(draft, &batch, operator);
+            let write = |transaction: &mut Transaction| self.set_in(transaction, &batch, operator);
             pace.write(async || self.store.apply(&write).await).await?;
             progress(batch.len());
         }
@@ -109,22 +110,22 @@ impl Datasources<'_> {
     }
 
     /// Returns how many items that writes.
-    fn set_in(&self, draft: &mut Draft, batch: &[DatasourceDates], operator: &str) -> Applied<usize> {
+    fn set_in(&self, transaction: &mut Transaction, batch: &[DatasourceDates], operator: &str) -> Applied<usize> {
         let edits = batch.iter().map(|it| Edit::at_once(self.namespace, &it.datasource_id, it.valid.clone()));
-        edit(draft, self.namespace, &Vec::from_iter(edits))?;
-        if !draft.effects.writes.is_empty() {
+        edit(transaction, self.namespace, &Vec::from_iter(edits))?;
+        if !transaction.effects.writes.is_empty() {
             let happened = Happened::DatasourcesChanged { operator: operator.to_owned(), datasources: batch.to_vec() };
-            draft.put(&Handover {
-                id: MessageId::from_change(self.namespace, &batch[0].datasource_id, draft.now),
+            transaction.put(&Handover {
+                id: MessageId::from_change(self.namespace, &batch[0].datasource_id, transaction.now),
                 namespace: self.namespace.clone(),
-                event: Event { number: 1, at: draft.now, happened },
+                event: Event { number: 1, at: transaction.now, happened },
             });
         }
-        Ok(draft.effects.writes.len())
+        Ok(transaction.effects.writes.len())
     }
 
-    /// Enters what format 1 stored in the index of owners.
-    pub async fn index(&self) -> Result<()> {
+    /// That enters each in the index of owners too.
+    pub async fn write_again(&self) -> Result<()> {
         for shard in 0..SHARDS {
             self.write(self.shard(shard).await?.into_iter().map(Edit::put), &|_| {}).await?;
         }
@@ -132,11 +133,13 @@ impl Datasources<'_> {
     }
 
     pub async fn plan(&self, wanted: Wanted<'_>, current_version: u64) -> Result<Changes> {
-        let (next_version, mut changes) = (current_version + 1, Changes::default());
-        let mut absent: BTreeSet<&String> = wanted.ids.into_iter().flatten().collect();
+        let next_version = current_version + 1;
+        let mut changes = Changes::default();
+        let mut absent: BTreeSet<&DatasourceId> = wanted.ids.into_iter().flatten().collect();
         for shard in 0..SHARDS {
             for stored in self.shard(shard).await? {
-                let (id, now) = (&stored.id, stored.tenure_in(current_version).filter(|_| !wanted.is_new));
+                let id = &stored.id;
+                let now = if !wanted.is_new { stored.tenure_in(current_version) } else { None };
                 let next = wanted.tenure_of(id, now);
                 let Some(valid) = now.cloned() else {
                     changes.edits.extend(next.is_none().then(|| Edit::clear_away(&stored, current_version)));
@@ -177,13 +180,18 @@ impl Datasources<'_> {
             if batch.is_empty() {
                 return Ok(());
             }
-            let write = |draft: &mut Draft| edit(draft, self.namespace, &batch).map(|()| draft.effects.writes.len());
+            let write = |transaction: &mut Transaction| {
+                edit(transaction, self.namespace, &batch).map(|()| transaction.effects.writes.len())
+            };
             pace.write(async || self.store.apply(&write).await).await?;
             progress(batch.len());
         }
     }
 }
 
-fn counting_in(version: u64, stored: impl IntoIterator<Item = Datasource>) -> impl Iterator<Item = (String, Tenure)> {
+fn counting_in(
+    version: u64,
+    stored: impl IntoIterator<Item = Datasource>,
+) -> impl Iterator<Item = (DatasourceId, Tenure)> {
     stored.into_iter().filter_map(move |it| it.tenure_in(version).cloned().map(|tenure| (it.id, tenure)))
 }

@@ -1,10 +1,10 @@
+//! How a call to a hub, a receiver or a function ends.
+
 use std::time::Duration;
 
-use async_trait::async_trait;
 use bytes::Bytes;
-use gridpost_config::{Channel, Interface, MappingFunction};
-use gridpost_domain::{Code, MessageId, Problem, cause_chain};
-use gridpost_ledger::{Fault, Setback, StorageError};
+use gridpost_domain::{Code, Problem, cause_chain};
+use gridpost_ledger::{FailedAttempt, FailureKind, StorageError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Failure {
@@ -39,12 +39,12 @@ pub struct CallError {
     /// The whole chain of causes, as it goes into the ledger.
     pub detail: String,
     pub retry_after: Option<Duration>,
-    pub answer: Option<Box<Answer>>,
+    pub reply: Option<Box<Reply>>,
 }
 
 impl CallError {
     pub fn new(failure: Failure, detail: impl Into<String>) -> Self {
-        Self { failure, about: About::Message, detail: detail.into(), retry_after: None, answer: None }
+        Self { failure, about: About::Message, detail: detail.into(), retry_after: None, reply: None }
     }
 
     pub fn denial(detail: impl Into<String>) -> Self {
@@ -52,22 +52,22 @@ impl CallError {
     }
 
     fn status(&self) -> Option<u16> {
-        self.answer.as_ref()?.status
+        self.reply.as_ref()?.status
     }
 
     /// What it means to the ledger. `was_sent` says whether it came to a call.
-    pub fn setback(&self, code: Code, was_sent: bool) -> Setback {
-        let fault = match (self.failure, self.about) {
-            (Failure::Permanent, About::Access) => Fault::Denial,
-            (Failure::Permanent, _) => Fault::Refusal,
-            (Failure::UnknownOutcome, _) if self.answer.is_none() => Fault::Silence,
-            _ => Fault::Temporary,
+    pub fn failed_attempt(&self, code: Code, was_sent: bool) -> FailedAttempt {
+        let kind = match (self.failure, self.about) {
+            (Failure::Permanent, About::Access) => FailureKind::Denial,
+            (Failure::Permanent, _) => FailureKind::Refusal,
+            (Failure::UnknownOutcome, _) if self.reply.is_none() => FailureKind::Silence,
+            _ => FailureKind::Temporary,
         };
         // A gateway that gives up does not know what became of the call either.
         let may_have_arrived = self.failure == Failure::UnknownOutcome || matches!(self.status(), Some(502 | 504));
-        Setback {
+        FailedAttempt {
             problem: Problem::new(code, &self.detail),
-            fault,
+            kind,
             was_sent,
             may_have_arrived,
             retry_after: self.retry_after,
@@ -79,24 +79,21 @@ impl CallError {
         let is_busy = earlier_call_may_have_arrived && self.status() == Some(409);
         Self { failure: if is_busy { Failure::Temporary } else { self.failure }, ..self }
     }
-
-    pub fn wrong_courier(channel: &Channel) -> Self {
-        Self::new(Failure::Permanent, format!("this courier does not serve the channel {}", channel.name()))
-    }
 }
 
 impl From<StorageError> for CallError {
     fn from(error: StorageError) -> Self {
-        match error.is_missing() {
-            true => Self { about: About::MissingObject, ..Self::new(Failure::Permanent, cause_chain(&error)) },
-            false => Self::new(Failure::NotAttempted, cause_chain(&error)),
+        if error.is_missing() {
+            Self { about: About::MissingObject, ..Self::new(Failure::Permanent, cause_chain(&error)) }
+        } else {
+            Self::new(Failure::NotAttempted, cause_chain(&error))
         }
     }
 }
 
 /// What the other side said, up to a limit.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Answer {
+pub struct Reply {
     /// For the audit: a status, or where the file lies.
     pub summary: String,
     pub status: Option<u16>,
@@ -105,42 +102,8 @@ pub struct Answer {
     pub is_truncated: bool,
 }
 
-impl Answer {
+impl Reply {
     pub fn summarised(summary: String) -> Self {
         Self { summary, ..Self::default() }
-    }
-}
-
-pub struct Delivery<'a> {
-    pub message_id: MessageId,
-    pub interface: &'a Interface,
-    /// `Idempotency-Key` and the `Gridpost-` headers; printable ASCII.
-    pub headers: Vec<(&'static str, String)>,
-    /// Deliveries with the same group must stay in order.
-    pub order_group: String,
-    /// One safe path, relative to the channel's folder or prefix.
-    pub file_name: String,
-    pub body: Bytes,
-    pub content_type: String,
-    pub timeout: Duration,
-    /// Whether the outcome of an earlier attempt is unknown.
-    pub may_have_arrived: bool,
-}
-
-#[async_trait(?Send)]
-pub trait Courier {
-    /// One attempt. `Ok` means that the receiver has it; a repeat must not leave a second file or object.
-    async fn deliver(&self, delivery: &Delivery<'_>) -> Result<Answer, CallError>;
-    /// Goes as far towards the receiver as it can without delivering anything, and says how far that was.
-    async fn probe(&self, interface: &Interface) -> Result<String, CallError>;
-
-    /// Calls a mapping function once, and returns its reply. No failure of this means that a receiver has anything.
-    async fn invoke(
-        &self,
-        function: &MappingFunction,
-        _event: Vec<u8>,
-        _timeout: Duration,
-    ) -> Result<Bytes, CallError> {
-        Err(CallError::new(Failure::Permanent, format!("this courier cannot call {}", function.arn)))
     }
 }

@@ -1,13 +1,16 @@
 //! The seams between the pipeline and the world. Everything runs on one thread, so no future needs to be `Send`.
 
 mod calls;
+mod channels;
 mod hub;
 mod storage;
 
-pub use gridpost_ledger::{Expect, IndexEntry, Item, Key, Queue, Result, Ring, Ringing, StorageError, Write};
+use std::rc::Rc;
+
 use jiff::Timestamp;
 
 pub use self::calls::*;
+pub use self::channels::*;
 pub use self::hub::*;
 pub use self::storage::*;
 
@@ -30,4 +33,10 @@ impl Clock for SystemClock {
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         high ^ low
     }
+}
+
+/// The parts that talk to the world outside AWS.
+pub struct Network {
+    pub hubs: Rc<dyn Hubs>,
+    pub channels: Rc<dyn NetworkChannels>,
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use gridpost_config::SecretRef;
-use gridpost_ledger::index::sortable;
+use gridpost_ledger::sort_key::sortable;
 use gridpost_ledger::{IndexEntry, Item, Key, Queue, Result, Ringing, Write};
 use jiff::Timestamp;
 
@@ -19,15 +19,41 @@ pub struct Query {
     pub is_descending: bool,
 }
 
+/// Both ends count. A missing one is open.
+#[derive(Debug, Clone, Copy)]
+pub struct TimeRange {
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
+}
+
+impl TimeRange {
+    pub const ALL: Self = Self { from: None, to: None };
+
+    pub fn since(from: Timestamp) -> Self {
+        Self { from: Some(from), to: None }
+    }
+
+    pub fn until(to: Timestamp) -> Self {
+        Self { from: None, to: Some(to) }
+    }
+
+    pub(crate) fn first_key(self) -> Option<String> {
+        self.from.map(sortable)
+    }
+
+    pub(crate) fn last_key(self) -> Option<String> {
+        self.to.map(|to| format!("{}~", sortable(to)))
+    }
+}
+
 impl Query {
     pub fn first(partition: String, limit: usize) -> Self {
         Self { partition, from: None, to: None, limit, is_descending: false }
     }
 
     /// For sort keys that begin with a time.
-    pub fn newest(partition: String, (from, to): (Option<Timestamp>, Option<Timestamp>), limit: usize) -> Self {
-        let (from, to) = (from.map(sortable), to.map(|to| format!("{}~", sortable(to))));
-        Self { partition, from, to, limit, is_descending: true }
+    pub fn newest(partition: String, times: TimeRange, limit: usize) -> Self {
+        Self { partition, from: times.first_key(), to: times.last_key(), limit, is_descending: true }
     }
 
     pub fn continue_after(&mut self, sort: &str) {

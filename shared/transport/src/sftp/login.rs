@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gridpost_config::SftpTarget;
 use gridpost_domain::cause_chain;
-use gridpost_pipeline::ports::{CallError, Failure};
+use gridpost_runtime::ports::{CallError, Failure};
 use russh::client::{AuthResult, Config, Handle, Handler, KeyboardInteractiveAuthResponse as Dialogue};
 use russh::keys::{
     Algorithm, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKeyBase64, PublicKeyOrCertificate, decode_secret_key,
@@ -77,7 +77,8 @@ fn config_for(target: &SftpTarget) -> Config {
 
 pub(super) async fn connect(tls: &Tls, target: &SftpTarget) -> Result<Ssh, CallError> {
     let credentials = Credentials::read(tls, target).await?;
-    let (config, address) = (Arc::new(config_for(target)), (target.host.as_str(), target.port));
+    let config = Arc::new(config_for(target));
+    let address = (target.host.as_str(), target.port);
     let connected = russh::client::connect(config, address, PinnedKeys(target.host_keys.clone())).await;
     let mut ssh = connected.map_err(connection_error)?;
     let login = credentials.log_in(&mut ssh, &target.username).await.map_err(connection_error)?;

@@ -5,7 +5,7 @@ mod login;
 use std::time::Duration;
 
 use gridpost_config::{SftpTarget, Upload};
-use gridpost_pipeline::ports::{Answer, CallError, Delivery, Failure};
+use gridpost_runtime::ports::{CallError, Delivery, Failure, Reply};
 use russh_sftp::client::SftpSession;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{OpenFlags, StatusCode};
@@ -49,7 +49,7 @@ async fn connect(tls: &Tls, target: &SftpTarget, timeout: Duration) -> Result<(S
     Ok((ssh, sftp))
 }
 
-async fn upload(sftp: &SftpSession, target: &SftpTarget, delivery: &Delivery<'_>) -> Result<Answer, CallError> {
+async fn upload(sftp: &SftpSession, target: &SftpTarget, delivery: &Delivery<'_>) -> Result<Reply, CallError> {
     let path = format!("{}/{}", target.directory.trim_end_matches('/'), delivery.file_name);
     if target.upload == Upload::Direct {
         make_folders(sftp, target, delivery).await;
@@ -57,7 +57,7 @@ async fn upload(sftp: &SftpSession, target: &SftpTarget, delivery: &Delivery<'_>
     } else if !is_there_already(sftp, &path, delivery).await? {
         write_and_rename(sftp, &make_folders(sftp, target, delivery).await, &path, delivery).await?;
     }
-    Ok(Answer::summarised(format!("sftp://{}/{}", target.host, path.trim_start_matches('/'))))
+    Ok(Reply::summarised(format!("sftp://{}/{}", target.host, path.trim_start_matches('/'))))
 }
 
 /// A template may give two messages one name.
@@ -151,7 +151,7 @@ async fn in_session<T>(
     outcome
 }
 
-pub(crate) async fn deliver(tls: &Tls, target: &SftpTarget, delivery: &Delivery<'_>) -> Result<Answer, CallError> {
+pub(crate) async fn deliver(tls: &Tls, target: &SftpTarget, delivery: &Delivery<'_>) -> Result<Reply, CallError> {
     in_session(tls, target, delivery.timeout, async |sftp| upload(sftp, target, delivery).await).await
 }
 

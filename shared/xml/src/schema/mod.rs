@@ -9,14 +9,14 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gridpost_domain::{Code, Problem};
+use gridpost_domain::{Code, ElementName, Problem};
 use xsd_schema::validation::{SchemaValidator, ValidationFlags};
 use xsd_schema::{ElementKey, SchemaSet, SchemaSetBuilder};
 
 use self::loader::{Loader, location_of};
-pub(crate) use self::vocabulary::Element;
+pub(crate) use self::vocabulary::DeclaredElement;
 pub use self::vocabulary::Vocabulary;
-use crate::{ElementName, Tree};
+use crate::Tree;
 
 /// The validator interns the names in every document for good; past this many, start afresh.
 const MAX_INTERNED_NAMES: usize = 200_000;
@@ -97,11 +97,12 @@ fn build(entry: &str, loader: &Loader) -> Result<Compiled, SchemaError> {
     if let Some(missing) = loader.first_missing() {
         return Err(SchemaError(format!("it needs {missing}, which is not a file in the configuration folder")));
     }
-    let compiled = compiled.map_err(|error| match is_xsd_1_1(entry, loader) {
-        true => {
+    let compiled = compiled.map_err(|error| {
+        if is_xsd_1_1(entry, loader) {
             fail(&format!("it is XSD 1.1, and only 1.0 is read; take out what 1.0 lacks, such as xs:assert ({error})"))
+        } else {
+            fail(&error)
         }
-        false => fail(&error),
     })?;
     if let Some(failure) = compiled.directive_failures().iter().find(|failure| failure.schema_location().is_some()) {
         return Err(fail(failure.error()));

@@ -17,12 +17,12 @@ const MOST_SHAPES: usize = 8;
 #[derive(Clone)]
 pub(super) struct Shape<'t> {
     name: (&'t str, &'t str),
-    content: Content<'t>,
+    content: KnownContent<'t>,
     elements: usize,
 }
 
 #[derive(Clone)]
-enum Content<'t> {
+enum KnownContent<'t> {
     /// With the last text that did fit.
     Value(TypeKey, Option<&'t str>),
     Children(Vec<Shape<'t>>),
@@ -63,12 +63,15 @@ impl<'s, 't> Siblings<'s, 't> {
 
     /// The shape of their parent.
     pub fn into_shape(self, parent: Element<'t>, declaration: ElementKey, of_type: TypeKey) -> Option<Shape<'t>> {
-        let children = self.all.filter(|_| self.set.arenas.elements[declaration].fixed_value.is_none())?;
+        if self.set.arenas.elements[declaration].fixed_value.is_some() {
+            return None;
+        }
+        let children = self.all?;
         let elements = 1 + children.iter().map(|child| child.elements).sum::<usize>();
         let content = match of_type {
-            TypeKey::Simple(_) => Content::Value(of_type, None),
+            TypeKey::Simple(_) => KnownContent::Value(of_type, None),
             TypeKey::Complex(_) if children.is_empty() => return None,
-            TypeKey::Complex(_) => Content::Children(children),
+            TypeKey::Complex(_) => KnownContent::Children(children),
         };
         let shape = Shape { name: parent.expanded_name(), content, elements };
         (elements <= MOST_ELEMENTS && !parent.has_attributes()).then_some(shape)
@@ -80,17 +83,18 @@ impl<'t> Shape<'t> {
         if element.expanded_name() != self.name || element.has_attributes() {
             return false;
         }
-        let (dom, tree) = (&element.tree.dom, element.tree);
+        let dom = &element.tree.dom;
+        let tree = element.tree;
         match &mut self.content {
-            Content::Value(of_type, last) => {
+            KnownContent::Value(of_type, last) => {
                 let text = element.only_text();
                 let is_valid =
                     |text| validate_simple_type(text, *of_type, set).is_ok_and(|it| stands_alone(&it.typed_value));
                 let fits = text.is_some_and(|text| Some(text) == *last || is_valid(text));
-                *last = text.filter(|_| fits);
+                *last = if fits { text } else { None };
                 fits
             }
-            Content::Children(shapes) => {
+            KnownContent::Children(shapes) => {
                 let mut shapes = shapes.iter_mut();
                 let all_fit = dom.children_iter(element.id).all(|id| match dom.node_kind_tag_of(id) {
                     Some(NodeKindTag::Element) => shapes.next().is_some_and(|it| it.fits(set, Element { tree, id })),

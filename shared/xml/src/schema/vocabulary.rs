@@ -2,25 +2,24 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use gridpost_domain::ElementName;
 use xsd_schema::compiler::{ContentModelMatcher, NfaTerm, build_substitution_group_map, compile_content_model_matcher};
 use xsd_schema::namespace::XSI_NAMESPACE;
 use xsd_schema::schema::model::DerivationSet;
 use xsd_schema::{ComplexTypeKey, ElementKey, NameId, SchemaSet, SimpleTypeKey, TypeKey};
-
-use crate::ElementName;
 
 /// An element's XML namespace, its local name, and its type.
 type Declaration = (Option<NameId>, NameId, Option<TypeKey>);
 
 #[derive(Debug, Clone)]
 pub struct Vocabulary {
-    pub(crate) elements: Vec<Element>,
+    pub(crate) elements: Vec<DeclaredElement>,
     /// The context nodes of the expressions that it is for.
     pub(crate) starts: Vec<usize>,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Element {
+pub(crate) struct DeclaredElement {
     pub name: ElementName,
     pub children: BTreeSet<usize>,
     pub has_other_children: bool,
@@ -38,7 +37,7 @@ impl Vocabulary {
 
     pub(super) fn read(set: &SchemaSet, root: ElementKey) -> Self {
         let mut reader =
-            Reader { set, elements: vec![Element::named(ElementName::from_braces(""))], seen: HashMap::new() };
+            Reader { set, elements: vec![DeclaredElement::named(ElementName::from_braces(""))], seen: HashMap::new() };
         let mut unread = Vec::new();
         let root = reader.global(root).map(|root| reader.index_of(root, &mut unread));
         reader.elements[Self::DOCUMENT].children.extend(root);
@@ -69,7 +68,8 @@ impl Vocabulary {
 
     /// The local names of what a `Point` of a time series may hold, if the schema tells.
     pub fn within_points(&self) -> Option<BTreeSet<&str>> {
-        let points: Vec<&Element> = self.elements.iter().filter(|element| element.name.local == "Point").collect();
+        let points: Vec<&DeclaredElement> =
+            self.elements.iter().filter(|element| element.name.local == "Point").collect();
         let children = points.iter().flat_map(|point| &point.children);
         let is_known = !points.is_empty() && !points.iter().any(|point| point.has_other_children);
         is_known.then(|| children.map(|child| self.elements[*child].name.local.as_str()).collect())
@@ -89,7 +89,7 @@ impl Vocabulary {
     }
 }
 
-impl Element {
+impl DeclaredElement {
     fn named(name: ElementName) -> Self {
         let xsi = |local: &str| ElementName { xml_namespace: XSI_NAMESPACE.to_owned(), local: local.to_owned() };
         let attributes = ["type", "nil", "schemaLocation", "noNamespaceSchemaLocation"].map(xsi).into();
@@ -107,7 +107,7 @@ impl Element {
 
 struct Reader<'s> {
     set: &'s SchemaSet,
-    elements: Vec<Element>,
+    elements: Vec<DeclaredElement>,
     seen: HashMap<Declaration, usize>,
 }
 
@@ -126,7 +126,7 @@ impl Reader<'_> {
         let (xml_namespace, local, own_type) = declaration;
         let index = *self.seen.entry(declaration).or_insert(self.elements.len());
         if index == self.elements.len() {
-            self.elements.push(Element::named(self.name(xml_namespace, local)));
+            self.elements.push(DeclaredElement::named(self.name(xml_namespace, local)));
             unread.push((index, own_type));
         }
         index
@@ -137,7 +137,8 @@ impl Reader<'_> {
         let set = self.set;
         let any_type = TypeKey::Complex(set.builtin_types().any_type);
         let Some(declared) = declared.filter(|declared| *declared != any_type) else {
-            (self.elements[index].has_other_children, self.elements[index].has_other_attributes) = (true, true);
+            self.elements[index].has_other_children = true;
+            self.elements[index].has_other_attributes = true;
             return Vec::new();
         };
         self.read_text(index, declared);
@@ -158,7 +159,9 @@ impl Reader<'_> {
     }
 
     fn read_text(&mut self, index: usize, declared: TypeKey) {
-        let (set, builtin, element) = (self.set, self.set.builtin_types(), &mut self.elements[index]);
+        let set = self.set;
+        let builtin = self.set.builtin_types();
+        let element = &mut self.elements[index];
         let is_a = |base: SimpleTypeKey| {
             declared == TypeKey::Simple(base)
                 || set.is_type_derived_from(declared, TypeKey::Simple(base), DerivationSet::empty())
@@ -182,10 +185,12 @@ impl Reader<'_> {
     }
 
     fn read_attributes(&mut self, index: usize, key: ComplexTypeKey) {
-        let (set, definition) = (self.set, &self.set.arenas.complex_types[key]);
+        let set = self.set;
+        let definition = &self.set.arenas.complex_types[key];
         let mut holders =
             vec![(&definition.attributes, definition.attribute_wildcard.is_some(), definition.target_namespace)];
-        let (mut groups, mut seen) = (definition.resolved_attribute_groups.clone(), std::collections::HashSet::new());
+        let mut groups = definition.resolved_attribute_groups.clone();
+        let mut seen = std::collections::HashSet::new();
         while let Some(key) = groups.pop() {
             let group = &set.arenas.attribute_groups[key];
             if seen.insert(key) {
@@ -196,7 +201,8 @@ impl Reader<'_> {
         for (uses, has_wildcard, target) in holders {
             self.elements[index].has_other_attributes |= has_wildcard;
             for attribute in uses.iter().map(|it| &it.attribute) {
-                let (form, source) = (attribute.form.as_deref(), attribute.source.as_ref());
+                let form = attribute.form.as_deref();
+                let source = attribute.source.as_ref();
                 let own = set.effective_local_attribute_namespace(attribute.target_namespace, form, source, target);
                 let referred = attribute.ref_name.as_ref().map(|name| self.name(name.namespace, name.local_name));
                 let name = referred.or_else(|| Some(self.name(own, attribute.name?)));

@@ -29,7 +29,7 @@ impl ValidationSink for FirstError {
     fn on_warning(&mut self, _warning: ValidationWarning) {}
 }
 
-struct Walk<'s> {
+struct ValidationWalk<'s> {
     set: &'s SchemaSet,
     runtime: ValidationRuntime<'s, FirstError>,
     /// How many starts and ends of elements have gone to the validator.
@@ -41,7 +41,7 @@ struct Walk<'s> {
 }
 
 pub(super) fn validate(set: &SchemaSet, validator: &SchemaValidator<'_>, tree: &Tree<'_>) -> Result<(), Problem> {
-    let start = |ask_before| Walk {
+    let start = |ask_before| ValidationWalk {
         set,
         runtime: validator.start_run(FirstError(None)),
         tags: 0,
@@ -50,14 +50,16 @@ pub(super) fn validate(set: &SchemaSet, validator: &SchemaValidator<'_>, tree: &
         skips_repeats: false,
     };
     // A key has to see every element. And only a whole walk rejects, since a repeat may be one that the schema needs.
-    if set.arenas.identity_constraints.is_empty() && (Walk { skips_repeats: true, ..start(None) }).run(tree).is_ok() {
+    if set.arenas.identity_constraints.is_empty()
+        && (ValidationWalk { skips_repeats: true, ..start(None) }).run(tree).is_ok()
+    {
         return Ok(());
     }
     let mut walk = start(None);
     walk.run(tree).or_else(|_| start(Some(walk.tags)).run(tree))
 }
 
-impl Walk<'_> {
+impl ValidationWalk<'_> {
     fn run(&mut self, tree: &Tree<'_>) -> Result<(), Problem> {
         self.visit(tree.root(), &NamespaceContextSnapshot::default())?;
         if let Err(error) = self.runtime.end_validation() {
@@ -113,7 +115,7 @@ impl Walk<'_> {
         self.count_tag();
         self.runtime.validate_end_element_novalue();
         self.stop_on_error(element)?;
-        let declared = info.element_decl.zip(info.schema_type).filter(|_| self.skips_repeats);
+        let declared = if self.skips_repeats { info.element_decl.zip(info.schema_type) } else { None };
         Ok((info.element_decl, declared.and_then(|(key, of_type)| children.into_shape(element, key, of_type))))
     }
 
@@ -158,7 +160,9 @@ impl Walk<'_> {
         let mut detail = format!("line {}, element {}: {}", element.line(), element.name(), error.message);
         if error.constraint.starts_with("cvc-complex-type.2.4") && !self.expected.is_empty() {
             let place = if error.message.contains("incomplete") { "before its end" } else { "in its place" };
-            let (line, name, expected) = (element.line(), element.name(), self.expected_names(element));
+            let line = element.line();
+            let name = element.name();
+            let expected = self.expected_names(element);
             detail = format!("line {line}, element {name}: expected {expected} {place}");
         }
         Err(Problem::new(Code::SchemaInvalid, detail))

@@ -1,8 +1,8 @@
-use gridpost_domain::{Code, Problem, shorten};
+use gridpost_domain::{Code, ElementName, Problem, shorten};
 use serde::{Deserialize, Serialize};
 
 use crate::tree::Element;
-use crate::{ElementName, Payload, Tree};
+use crate::{Payload, Tree};
 
 /// Parts of the names under which an empty list may still say something.
 const ABOUT_THE_LIST: [&str; 20] = [
@@ -94,7 +94,8 @@ fn misread(response: Element<'_>, shape: &ListShape) -> Option<String> {
         _ if has(&shape.id) => None,
         _ => {
             let other = response.descendants().into_iter().skip(1).find(|element| may_be_entry(*element))?;
-            let (name, id) = (shorten(other.name(), 60), &shape.id);
+            let name = shorten(other.name(), 60);
+            let id = &shape.id;
             let also = if shape.entry.is_some() { " and `overrides.list_entry_element`" } else { "" };
             Some(format!("it holds {name} and no {id}; if that is a message, set `overrides.list_id_element`{also}"))
         }

@@ -7,17 +7,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::listing::{ListShape, Listed, read_listing};
-pub use self::reply::{Reply, check_receipt, classify_reply};
+pub use self::reply::{ReplyKind, check_receipt, classify_reply};
 use crate::Tree;
 use crate::writer;
 
-pub(crate) const ENVELOPE_NAMESPACES: [&str; 2] = [Version::V1_1.xml_namespace(), Version::V1_2.xml_namespace()];
+pub(crate) const ENVELOPE_NAMESPACES: [&str; 2] =
+    [SoapVersion::V1_1.xml_namespace(), SoapVersion::V1_2.xml_namespace()];
 const ADDRESSING_NAMESPACE: &str = "http://sys.svc.tennet.nl/MMCHub/Header/v1";
 
 /// Of what we send. Both are read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(description = "\"1.1\" or \"1.2\", in quotes")]
-pub enum Version {
+pub enum SoapVersion {
     #[default]
     #[serde(rename = "1.1")]
     V1_1,
@@ -40,7 +41,7 @@ impl Addressing {
         Self::from_lookup(|name| envelope.root().text_at(&format!("Header/MessageAddressing/{name}")))
     }
 
-    pub(crate) fn from_lookup(text_of: impl Fn(&str) -> Option<String>) -> Self {
+    pub fn from_lookup(text_of: impl Fn(&str) -> Option<String>) -> Self {
         Self {
             technical_message_id: text_of("technicalMessageId"),
             correlation_id: text_of("correlationId"),
@@ -68,10 +69,10 @@ impl Addressing {
 
 /// In SOAP 1.1. `header` and `body` are XML, not text.
 pub fn envelope(header: &str, body: &str) -> String {
-    Version::V1_1.envelope(header, body)
+    SoapVersion::V1_1.envelope(header, body)
 }
 
-impl Version {
+impl SoapVersion {
     const fn xml_namespace(self) -> &'static str {
         match self {
             Self::V1_1 => "http://schemas.xmlsoap.org/soap/envelope/",
@@ -104,6 +105,6 @@ impl Version {
     }
 }
 
-pub(crate) fn is_uuid(text: &str) -> bool {
+pub fn is_uuid(text: &str) -> bool {
     text.len() == 36 && text.parse::<gridpost_domain::MessageId>().is_ok()
 }

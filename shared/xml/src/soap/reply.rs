@@ -11,7 +11,7 @@ use crate::{Payload, Tree};
 
 /// What came back from a SOAP call, whatever the HTTP status said.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Reply {
+pub enum ReplyKind {
     /// A complete envelope with something in its Body. That something may be malformed.
     Content,
     /// A complete envelope with nothing in its Body or wrapper.
@@ -22,7 +22,7 @@ pub enum Reply {
     NotSoap,
 }
 
-impl Reply {
+impl ReplyKind {
     pub fn describe(&self) -> String {
         match self {
             Self::Content => "a SOAP envelope".to_owned(),
@@ -36,8 +36,9 @@ impl Reply {
 }
 
 /// Looks only at the two ends, so that no message can do harm before it is stored.
-pub fn classify_reply(payload: Payload<'_>) -> Reply {
-    let (start, multipart) = (payload.lenient_start(), Multipart::of(&payload));
+pub fn classify_reply(payload: Payload<'_>) -> ReplyKind {
+    let start = payload.lenient_start();
+    let multipart = Multipart::of(&payload);
     let envelope_lies_further_on = multipart.is_some() && payload.bytes.len() > PACKAGE_START_BYTES;
     let mut reader = Reader::from_str(&start);
     reader.config_mut().expand_empty_elements = true;
@@ -47,30 +48,30 @@ pub fn classify_reply(payload: Payload<'_>) -> Reply {
             Ok(Event::Start(tag)) => {
                 let name = local_name(&tag);
                 match path.iter().take(5).map(String::as_str).collect::<Vec<_>>().as_slice() {
-                    [] if name.eq_ignore_ascii_case("html") => return Reply::HtmlPage,
-                    [] if !is_envelope(&tag) => return Reply::NotSoap,
-                    [_, "Body"] if name == "Fault" => return Reply::Fault(fault_text(&start)),
-                    [_, "Body"] if !is_wrapper(name, payload.wrapper) => break Reply::Content,
-                    [_, "Body", _, _] => break Reply::Content,
+                    [] if name.eq_ignore_ascii_case("html") => return ReplyKind::HtmlPage,
+                    [] if !is_envelope(&tag) => return ReplyKind::NotSoap,
+                    [_, "Body"] if name == "Fault" => return ReplyKind::Fault(fault_text(&start)),
+                    [_, "Body"] if !is_wrapper(name, payload.wrapper) => break ReplyKind::Content,
+                    [_, "Body", _, _] => break ReplyKind::Content,
                     _ => path.push(name.to_owned()),
                 }
             }
             Ok(Event::End(_)) if path.len() == 1 => {
                 break if Embedded::all_in(&start, payload.wrapper).is_empty() {
-                    Reply::EmptyBody
+                    ReplyKind::EmptyBody
                 } else {
-                    Reply::Content
+                    ReplyKind::Content
                 };
             }
             Ok(Event::End(_)) => drop(path.pop()),
-            Ok(Event::Eof) | Err(_) if path.is_empty() && !envelope_lies_further_on => return Reply::NotSoap,
-            Ok(Event::Eof) | Err(_) => break Reply::Content,
+            Ok(Event::Eof) | Err(_) if path.is_empty() && !envelope_lies_further_on => return ReplyKind::NotSoap,
+            Ok(Event::Eof) | Err(_) => break ReplyKind::Content,
             Ok(_) => {}
         }
     };
     let is_whole = multipart.map_or_else(|| closes_envelope(payload.bytes), |it| it.is_closed(payload.bytes));
     // We stop reading an oversized reply ourselves; it is a message, and is rejected as one.
-    if is_whole || payload.bytes.len() > MAX_MESSAGE_BYTES { kind } else { Reply::CutOff }
+    if is_whole || payload.bytes.len() > MAX_MESSAGE_BYTES { kind } else { ReplyKind::CutOff }
 }
 
 /// Whether a whole reply says that the call was taken: it is empty, or an envelope with no Fault. If not, what it is.
@@ -81,11 +82,14 @@ pub fn check_receipt(payload: Payload<'_>) -> Result<(), String> {
     }
     let unreadable = |problem: Problem| format!("a SOAP envelope that cannot be read: {}", problem.detail);
     match classify_reply(payload) {
-        Reply::Content | Reply::EmptyBody => {
+        ReplyKind::Content | ReplyKind::EmptyBody => {
             let text = text.map_err(unreadable)?;
             let tree = Tree::parse(text.trim_start(), 0).map_err(unreadable)?;
             let body = tree.root().child("Body").ok_or("a SOAP envelope with no Body")?;
-            body.child("Fault").map_or(Ok(()), |_| Err(Reply::Fault(fault_text(&text)).describe()))
+            if body.child("Fault").is_some() {
+                return Err(ReplyKind::Fault(fault_text(&text)).describe());
+            }
+            Ok(())
         }
         other => Err(other.describe()),
     }

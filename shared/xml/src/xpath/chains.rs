@@ -13,7 +13,9 @@ struct Chain {
 
 /// The expression with the brackets that its chains imply.
 pub(super) fn bracketed(expression: &str) -> String {
-    let (mut chain, mut outer, mut brackets) = (Chain::default(), Vec::new(), Vec::new());
+    let mut chain = Chain::default();
+    let mut outer = Vec::new();
+    let mut brackets = Vec::new();
     for (start, token, end) in Lexer::new_with_mode(expression, XPathMode::XPath10).map_while(Result::ok) {
         let mut enclose = |from: usize| brackets.extend([(from, '('), (start, ')')]);
         match token {
@@ -55,7 +57,9 @@ impl Chain {
 
     /// Ends the right operand of an equality.
     fn close(&self, enclose: impl FnOnce(usize)) {
-        if let Some(start) = self.after_equality.filter(|_| self.has_relation) {
+        if self.has_relation
+            && let Some(start) = self.after_equality
+        {
             enclose(start);
         }
     }

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gridpost_domain::ElementName;
 use xsd_schema::xpath::ast::{Axis, BinaryOpKind, KindTest, NameTest, NodeTest, PathExprNode, PathStepNode, ValueNode};
 use xsd_schema::xpath::{AstArena, AstNode, AstNodeId};
 
-use super::syntax::{self, XmlNamespaces, as_step, uri_of};
-use crate::schema::Element;
-use crate::{ElementName, Vocabulary};
+use super::syntax;
+use super::syntax::{XmlNamespaces, as_step, uri_of};
+use crate::Vocabulary;
+use crate::schema::DeclaredElement;
 
 const EXACT_DIGITS: usize = f64::DIGITS as usize;
 
@@ -34,7 +36,7 @@ pub enum Doubt {
 }
 
 #[derive(Debug, Default)]
-pub struct Review {
+pub struct XPathReview {
     pub doubts: Vec<Doubt>,
     /// It is a path, or a union of paths, that selects nothing in any valid document, but for what a wildcard in the
     /// schema lets a document hold.
@@ -64,18 +66,20 @@ struct Reviewer<'a> {
 }
 
 /// A step is in doubt only if it matches in none of the kinds, since one expression may serve several versions.
-pub(super) fn review(expression: &str, kinds: &[(&XmlNamespaces, Vocabulary)]) -> Review {
-    let Ok(parsed) = syntax::parse(expression) else { return Review::default() };
-    let (mut doubts, mut matched) = (BTreeMap::new(), BTreeSet::new());
+pub(super) fn review(expression: &str, kinds: &[(&XmlNamespaces, Vocabulary)]) -> XPathReview {
+    let Ok(parsed) = syntax::parse(expression) else { return XPathReview::default() };
+    let mut doubts = BTreeMap::new();
+    let mut matched = BTreeSet::new();
     let mut selected = (!kinds.is_empty()).then(BTreeSet::new);
     for (prefixes, vocabulary) in kinds {
         let mut reviewer = Reviewer { arena: &parsed.arena, prefixes, vocabulary, doubts, matched };
         let start = vocabulary.starts.iter().copied().map(Spot::Element).collect();
         selected = selected.zip(reviewer.follow(parsed.root, &Some(start))).map(|(so_far, spots)| &so_far | &spots);
-        (doubts, matched) = (reviewer.doubts, reviewer.matched);
+        doubts = reviewer.doubts;
+        matched = reviewer.matched;
     }
     doubts.retain(|id, _| !matched.contains(id));
-    Review {
+    XPathReview {
         doubts: doubts.into_values().collect(),
         selects_nothing_declared: selected.as_ref().is_some_and(has_nothing_declared),
     }
@@ -111,7 +115,8 @@ impl Reviewer<'_> {
             AstNode::UnaryOp(sign) => self.follow(sign.operand, from).and(None),
             AstNode::BinaryOp(operation) => {
                 use BinaryOpKind::{GeneralEq, GeneralGe, GeneralGt, GeneralLe, GeneralLt, Sub, Union};
-                let (left, right) = (self.follow(operation.left, from), self.follow(operation.right, from));
+                let left = self.follow(operation.left, from);
+                let right = self.follow(operation.right, from);
                 let text = self.literal(operation.left).or_else(|| self.literal(operation.right));
                 let doubt = match operation.kind {
                     GeneralLt | GeneralLe | GeneralGt | GeneralGe => match text.filter(|text| !is_number(text)) {
@@ -123,10 +128,14 @@ impl Reviewer<'_> {
                     _ => None,
                 };
                 match doubt {
-                    Some(doubt) => drop(self.doubts.insert(id, doubt)),
+                    Some(doubt) => {
+                        self.doubts.insert(id, doubt);
+                    }
                     // In a version that lacks the element, the comparison says nothing either way.
                     None if left.iter().chain(&right).any(BTreeSet::is_empty) => {}
-                    None => drop(self.matched.insert(id)),
+                    None => {
+                        self.matched.insert(id);
+                    }
                 }
                 (operation.kind == Union).then_some(&left? | &right?)
             }
@@ -164,7 +173,7 @@ impl Reviewer<'_> {
     }
 
     /// `None` unless all of these are declared elements.
-    fn declared(&self, spots: &BTreeSet<Spot>) -> Option<Vec<&Element>> {
+    fn declared(&self, spots: &BTreeSet<Spot>) -> Option<Vec<&DeclaredElement>> {
         let element = |spot: &Spot| match spot {
             Spot::Element(index) => Some(&self.vocabulary.elements[*index]),
             Spot::Within(_) | Spot::Undeclared => None,
@@ -215,7 +224,8 @@ impl Reviewer<'_> {
         let fits =
             |spot: &Spot| *spot == Spot::Undeclared || names_at(spot).into_iter().any(|name| self.fits(test, name));
         let spots: BTreeSet<Spot> = found.iter().copied().filter(fits).collect();
-        let (prefix, declared) = (test.prefix.as_deref().unwrap_or_default(), found.iter().flat_map(names_at));
+        let prefix = test.prefix.as_deref().unwrap_or_default();
+        let declared = found.iter().flat_map(names_at);
         // One wildcard anywhere lets `//` find any name. Only a name from another vocabulary is likely meant for it.
         let is_near = |name: &ElementName| {
             test.local_name.as_ref() == Some(&name.local)
@@ -227,8 +237,8 @@ impl Reviewer<'_> {
             !known.is_empty() && !self.along(step.axis, &known).contains(&Spot::Undeclared)
         };
         if spots.is_empty() || has_nothing_declared(&spots) && (is_closed() || declared.clone().any(is_near)) {
-            let (at, colon) =
-                (if step.axis == Axis::Attribute { "@" } else { "" }, if prefix.is_empty() { "" } else { ":" });
+            let at = if step.axis == Axis::Attribute { "@" } else { "" };
+            let colon = if prefix.is_empty() { "" } else { ":" };
             let alternatives = BTreeSet::from_iter(declared.map(|name| self.spell(at, name))).into_iter().collect();
             let step = format!("{at}{prefix}{colon}{}", test.local_name.as_deref().unwrap_or("*"));
             let is_certain = spots.is_empty() || is_closed();
@@ -241,7 +251,8 @@ impl Reviewer<'_> {
 
     /// All that the axis may lead to, and perhaps more.
     fn along(&self, axis: Axis, from: &BTreeSet<Spot>) -> BTreeSet<Spot> {
-        let (elements, is_undeclared) = (&self.vocabulary.elements, from.contains(&Spot::Undeclared));
+        let elements = &self.vocabulary.elements;
+        let is_undeclared = from.contains(&Spot::Undeclared);
         let own = || from.iter().filter_map(|spot| if let Spot::Element(index) = spot { Some(*index) } else { None });
         let undeclared_if = |is_open: bool| (is_open || is_undeclared).then_some(Spot::Undeclared);
         let repeat = |axis: Axis| {

@@ -16,7 +16,7 @@ const BYTES_PER_STEP: usize = 32;
 
 /// A node of XPath's model. The parser numbers its nodes as it meets them, so these sort in document order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Position {
+pub struct Position {
     node: u32,
     part: Part,
 }
@@ -108,7 +108,7 @@ impl Drop for Navigator<'_> {
 }
 
 #[derive(Default)]
-struct Named<'w> {
+struct NodeName<'w> {
     uri: &'w str,
     prefix: &'w str,
     local: &'w str,
@@ -138,20 +138,22 @@ impl<'w> Navigator<'w> {
         self.node_type() == DomNodeType::Element
     }
 
-    fn named(&self, part: Part) -> Option<Named<'w>> {
-        let (dom, node) = (self.walk.dom, self.node());
+    fn named(&self, part: Part) -> Option<NodeName<'w>> {
+        let dom = self.walk.dom;
+        let node = self.node();
         match part {
             Part::Whole => match dom.element_qname_parts(node) {
                 Some((uri, prefix, local)) => {
-                    Some(Named { uri: uri.unwrap_or(""), prefix: prefix.unwrap_or(""), local, value: "" })
+                    Some(NodeName { uri: uri.unwrap_or(""), prefix: prefix.unwrap_or(""), local, value: "" })
                 }
-                None => dom.pi_parts(node).map(|(local, _)| Named { local, ..Named::default() }),
+                None => dom.pi_parts(node).map(|(local, _)| NodeName { local, ..NodeName::default() }),
             },
             Part::Attribute(index) => {
-                let (mut found, mut count) = (None, 0);
+                let mut found = None;
+                let mut count = 0;
                 dom.for_each_attribute_full(node, |uri, prefix, local, value| {
                     if count == usize::from(index) {
-                        found = Some(Named { uri: uri.unwrap_or(""), prefix: prefix.unwrap_or(""), local, value });
+                        found = Some(NodeName { uri: uri.unwrap_or(""), prefix: prefix.unwrap_or(""), local, value });
                     }
                     count += 1;
                 });
@@ -160,7 +162,7 @@ impl<'w> Navigator<'w> {
             }
             Part::Namespace(index) => {
                 let (local, value) = self.declarations().into_iter().nth(index.into())?;
-                Some(Named { local, value, ..Named::default() })
+                Some(NodeName { local, value, ..NodeName::default() })
             }
         }
     }
@@ -180,12 +182,13 @@ impl<'w> Navigator<'w> {
         in_scope
     }
 
-    fn own_name(&self) -> Named<'w> {
+    fn own_name(&self) -> NodeName<'w> {
         self.named(self.at.part).unwrap_or_default()
     }
 
     fn text_within(&self) -> Cow<'w, str> {
-        let (dom, node) = (self.walk.dom, self.node());
+        let dom = self.walk.dom;
+        let node = self.node();
         let only_child = dom.first_child(node).filter(|child| dom.next_sibling(*child).is_none());
         if let Some(text) = only_child.and_then(|child| dom.text_content(child)) {
             return text.into();
@@ -291,7 +294,8 @@ impl DomNavigator for Navigator<'_> {
     }
 
     fn value_ref(&self) -> Cow<'_, str> {
-        let (dom, node) = (self.walk.dom, self.node());
+        let dom = self.walk.dom;
+        let node = self.node();
         let text = match self.node_type() {
             _ if !self.walk.spend(0) => "".into(),
             DomNodeType::Root | DomNodeType::Element => self.text_within(),

@@ -13,8 +13,8 @@ use xsd_schema::xpath::{
 };
 
 use super::navigator::{Excess, Navigator, Position, Walk};
-use super::plan::{HOOK, Hook, Plan};
-use super::work::{Kept, Value};
+use super::plan::{HOOK, Hook, XPathPlan};
+use super::work::{Evaluated, Kept};
 use crate::Tree;
 
 /// What took fewer steps than this is quicker worked out again than kept.
@@ -25,31 +25,35 @@ const ENTRY_SIZE: usize = 16;
 
 type Items<'w> = XPathValue<Navigator<'w>>;
 
-pub(super) fn evaluate(plan: &Plan, tree: &Tree<'_>, at: Position) -> Result<Value, String> {
+pub(super) fn evaluate(plan: &XPathPlan, tree: &Tree<'_>, at: Position) -> Result<Evaluated, String> {
     within_limits(tree, |walk, kept| {
         let hooks = Hooks { plan, walk, kept: RefCell::new(kept) };
-        let statics = XPathContext::new(&plan.names).with_mode(XPathMode::XPath10).with_function_catalog(&Planned);
+        let statics =
+            XPathContext::new(&plan.names).with_mode(XPathMode::XPath10).with_function_catalog(&PlannedFunctions);
         let mut context = DynamicContext::new(&statics, 0)
             .with_context_node(walk.start(at))
             .with_position(1, 1)
             .with_function_evaluator(&hooks);
-        eval_node(&plan.arena, plan.root, &mut context).map(|items| Value::of(&items))
+        eval_node(&plan.arena, plan.root, &mut context).map(|items| Evaluated::of(&items))
     })?
     .map_err(|error| error.to_string())
 }
 
-pub(super) fn texts(tree: &Tree<'_>, value: Value) -> Result<Vec<String>, String> {
+pub(super) fn texts(tree: &Tree<'_>, value: Evaluated) -> Result<Vec<String>, String> {
     Ok(match value {
-        Value::Nodes(nodes) => within_limits(tree, |walk, _| nodes.iter().map(|at| walk.start(*at).value()).collect())?,
-        Value::Text(text) => vec![text],
-        Value::Number(number) => vec![number_as_text(number)],
-        Value::Boolean(value) => vec![value.to_string()],
+        Evaluated::Nodes(nodes) => {
+            within_limits(tree, |walk, _| nodes.iter().map(|at| walk.start(*at).value()).collect())?
+        }
+        Evaluated::Text(text) => vec![text],
+        Evaluated::Number(number) => vec![number_as_text(number)],
+        Evaluated::Boolean(value) => vec![value.to_string()],
     })
 }
 
 fn within_limits<T>(tree: &Tree<'_>, work: impl FnOnce(&Walk<'_>, &mut Kept) -> T) -> Result<T, String> {
     let size = tree.size();
-    let (steps, nodes) = (max_xpath_steps(size), max_xpath_nodes(size));
+    let steps = max_xpath_steps(size);
+    let nodes = max_xpath_nodes(size);
     let mut so_far = tree.xpath_work.lock().unwrap_or_else(PoisonError::into_inner);
     let walk = Walk::new(&tree.dom, steps - so_far.steps, nodes);
     let outcome = work(&walk, &mut so_far.kept);
@@ -79,7 +83,7 @@ fn positions(items: &Items<'_>) -> Vec<Position> {
     nodes(items).map(|node| node.at).collect()
 }
 
-impl Value {
+impl Evaluated {
     fn of(items: &Items<'_>) -> Self {
         match items.as_slice() {
             [XmlItem::Atomic(value)] if value.type_code.is_numeric() => {
@@ -103,9 +107,9 @@ impl Value {
 
 /// A plan has its functions looked up and their arguments converted, so the engine needs to know of none.
 #[derive(Debug)]
-struct Planned;
+struct PlannedFunctions;
 
-impl FunctionCatalog for Planned {
+impl FunctionCatalog for PlannedFunctions {
     fn lookup(&self, _namespace: &str, _name: &str, _arity: usize) -> Option<FunctionHandle> {
         None
     }
@@ -116,7 +120,7 @@ impl FunctionCatalog for Planned {
 }
 
 struct Hooks<'a, 'w> {
-    plan: &'a Plan,
+    plan: &'a XPathPlan,
     walk: &'w Walk<'w>,
     kept: RefCell<&'a mut Kept>,
 }
@@ -143,7 +147,7 @@ impl<'w> FunctionEvaluator<Navigator<'w>> for Hooks<'_, 'w> {
                 let mut all: Vec<Position> = operands.iter().flat_map(positions).collect();
                 all.sort();
                 all.dedup();
-                self.items(&Value::Nodes(all))?
+                self.items(&Evaluated::Nodes(all))?
             }
             Hook::Sum => {
                 let mut sum = 0.0;
@@ -176,15 +180,15 @@ impl<'w> Hooks<'_, 'w> {
         if self.walk.spend(steps) { Ok(()) } else { Err(XPathError::internal("past the work limit")) }
     }
 
-    fn items(&self, value: &Value) -> Result<Items<'w>, XPathError> {
+    fn items(&self, value: &Evaluated) -> Result<Items<'w>, XPathError> {
         self.spend(value.size())?;
         Ok(match value {
-            Value::Nodes(all) => {
+            Evaluated::Nodes(all) => {
                 Items::from_sequence(all.iter().map(|at| XmlItem::Node(self.walk.start(*at))).collect())
             }
-            Value::Text(text) => Items::string(text),
-            Value::Number(number) => Items::double(*number),
-            Value::Boolean(value) => Items::boolean(*value),
+            Evaluated::Text(text) => Items::string(text),
+            Evaluated::Number(number) => Items::double(*number),
+            Evaluated::Boolean(value) => Items::boolean(*value),
         })
     }
 
@@ -201,7 +205,8 @@ impl<'w> Hooks<'_, 'w> {
         let items = eval_node(&self.plan.arena, body, context)?;
         self.spend(0)?;
         if steps_before - self.walk.steps_left.get() >= WORTH_KEEPING {
-            let (value, mut kept) = (Value::of(&items), self.kept.borrow_mut());
+            let value = Evaluated::of(&items);
+            let mut kept = self.kept.borrow_mut();
             if kept.size > MAX_KEPT {
                 **kept = Kept::default();
             }

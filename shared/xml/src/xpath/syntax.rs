@@ -5,7 +5,7 @@ use xsd_schema::xpath::ast::{Axis, KindTest, NodeTest, PathStepNode};
 use xsd_schema::xpath::parser::parse_with_mode;
 use xsd_schema::xpath::{AstArena, AstNode, AstNodeId, ParseError, ParsedXPath, SourceSpan, XPathMode};
 
-use self::Kind::{Boolean, Nodes, Number, Text};
+use self::ValueKind::{Boolean, Nodes, Number, Text};
 use super::chains;
 
 /// Prefix to URI.
@@ -15,7 +15,7 @@ pub(super) const UNDECLARED_PREFIX: &str = "the prefix";
 
 /// The type of an expression, which in XPath 1.0 is known before it runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum ValueKind {
     Nodes,
     Text,
     Number,
@@ -24,13 +24,13 @@ pub(super) enum Kind {
 
 pub(super) struct Signature {
     /// The last one stands for any further ones.
-    pub parameters: &'static [Kind],
+    pub parameters: &'static [ValueKind],
     pub arity: std::ops::RangeInclusive<usize>,
-    pub result: Kind,
+    pub result: ValueKind,
 }
 
 pub(super) fn signature_of(function: &str) -> Option<Signature> {
-    let (parameters, arity, result): (&[Kind], _, _) = match function {
+    let (parameters, arity, result): (&[ValueKind], _, _) = match function {
         "last" | "position" => (&[], 0..=0, Number),
         "true" | "false" => (&[], 0..=0, Boolean),
         "count" | "sum" => (&[Nodes], 1..=1, Number),

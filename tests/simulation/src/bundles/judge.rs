@@ -78,7 +78,8 @@ fn overtakings(state: &State, setting: Setting) -> Vec<String> {
     landed.sort_by_key(|call| call.landed_at);
     // A part that has no owner holds only what is about its own point, and other parts that have none.
     let late_points_keep_order = setting.by == SplitBy::Datasource && setting.has_queue_for_each_point;
-    let (mut latest, mut broken) = (BTreeMap::new(), Vec::new());
+    let mut latest = BTreeMap::new();
+    let mut broken = Vec::new();
     for call in landed {
         let Some(queue) = call.headers.get("Gridpost-Queue-Name") else { continue };
         let readings = received_in(call);
@@ -87,7 +88,7 @@ fn overtakings(state: &State, setting: Setting) -> Vec<String> {
         if is_exempt && setting.has_queue_for_each_point {
             continue;
         }
-        let lane = (&call.headers["Gridpost-Namespace"], queue, late.filter(|_| is_exempt));
+        let lane = (&call.headers["Gridpost-Namespace"], queue, if is_exempt { late } else { None });
         if latest.insert(lane, readings[0].0).is_some_and(|before| before > readings[0].0) {
             broken.push(format!("a part was overtaken: {readings:?}"));
         }

@@ -7,17 +7,20 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use gridpost_config::{Compiled, Config, InboundToOutbound, QueueNameRule, Route, Split, SplitBy};
-use gridpost_domain::{AckState, Code, Interval, MessageId, OnUnknownDatasource, Qos, RetryPolicy, State};
-use gridpost_pipeline::ledger::Message;
-use gridpost_pipeline::operator::Filter;
-use gridpost_xml::{ElementName, SeriesFormat};
+use gridpost_config::{Compiled, Config, QueueNameRule, Route, Split, SplitBy};
+use gridpost_domain::{
+    AckState, Code, DatasourceId, ElementName, InboundToOutbound, Interval, MessageId, OnUnknownDatasource, Qos,
+    RetryPolicy, State,
+};
+use gridpost_ledger::Message;
+use gridpost_market::SeriesFormat;
+use gridpost_operator::Filter;
 use jiff::Timestamp;
 
 use crate::calm::{listed, settle_audit};
 use crate::storm::{at_some_moment, pick, raise_faults};
-use crate::twin::{self, World};
-use crate::{Report, note};
+use crate::twin::World;
+use crate::{Report, note, twin};
 
 const POINT: &str = "/*/Series/marketEvaluationPoint.mRID";
 /// Each series has a reading before this and one after, and `switching` goes from `b` to `c` here.
@@ -46,8 +49,8 @@ impl Setting {
         let at = Some(SWITCH.parse::<Timestamp>().unwrap());
         for (name, valid_from, valid_to) in [("b", None, at), ("c", at, None)] {
             let crowd = (0..CROWD).map(|number| format!("{name}{number}"));
-            folder.datasources.get_mut(name).unwrap().extend(crowd.chain(["switching".to_owned()]));
-            let dates = BTreeMap::from([("switching".to_owned(), Interval { valid_from, valid_to }.into())]);
+            folder.datasources.get_mut(name).unwrap().extend(crowd.map(DatasourceId::from).chain(["switching".into()]));
+            let dates = BTreeMap::from([("switching".into(), Interval { valid_from, valid_to }.into())]);
             folder.dates.insert(name.parse().unwrap(), dates);
         }
         self.add_type(&mut folder.config);
@@ -57,19 +60,23 @@ impl Setting {
     fn add_type(self, config: &mut Config) {
         let types = &mut config.config_sets.get_mut("notes").unwrap().message_types;
         let mut bundle = types["Ordered"].clone();
-        (bundle.qos, bundle.on_unknown_datasource) = (self.qos, self.on_unknown);
+        bundle.qos = self.qos;
+        bundle.on_unknown_datasource = self.on_unknown;
         let version = &mut bundle.versions[0];
-        (version.root, version.datasource) = (ElementName::from_braces("Bundle"), Some(POINT.to_owned()));
+        version.root = ElementName::from_braces("Bundle");
+        version.datasource = Some(POINT.to_owned());
         version.split = Some(Split { each: "/*/Series".to_owned(), by: self.by });
         version.time_series = Some(SeriesFormat::Cim);
-        version.queue_name = Some(match self.has_queue_for_each_point {
-            true => QueueNameRule::Xpath(POINT.to_owned()),
-            false => QueueNameRule::Fixed(SHARED_QUEUE.parse().unwrap()),
+        version.queue_name = Some(if self.has_queue_for_each_point {
+            QueueNameRule::Xpath(POINT.to_owned())
+        } else {
+            QueueNameRule::Fixed(SHARED_QUEUE.parse().unwrap())
         });
         types.insert("Bundle".parse().unwrap(), bundle);
         config.schedules[0].message_types.push("Bundle".parse().unwrap());
         let polled = &mut config.schedules[0].namespaces[0];
-        (polled.fallback, polled.owners) = (None, ["b", "c"].map(|name| name.parse().unwrap()).to_vec());
+        polled.fallback = None;
+        polled.owners = ["b", "c"].map(|name| name.parse().unwrap()).to_vec();
     }
 }
 
@@ -81,7 +88,7 @@ pub fn add_route(config: &mut Config, namespace: &str) {
 /// Gives the late points to their owners.
 pub async fn add_late_points(world: &World, points: &[&str]) {
     for point in points {
-        world.folder.borrow_mut().datasources.get_mut(&point["late".len()..]).unwrap().insert((*point).to_owned());
+        world.folder.borrow_mut().datasources.get_mut(&point["late".len()..]).unwrap().insert((*point).into());
     }
     world.publish().await;
 }
@@ -143,7 +150,8 @@ async fn storm(world: &Rc<World>, random: &mut Rng, setting: Setting) {
     let mut people = Vec::new();
     for _ in 0..3 {
         for _ in 0..random.u8(1..5) {
-            let (sender, meddler) = (world.clone(), world.clone());
+            let sender = world.clone();
+            let meddler = world.clone();
             people.push(at_some_moment(random, async move |random| send_any(&sender, random, setting)));
             people.push(at_some_moment(random, async move |random| meddle(&meddler, random).await));
         }
@@ -174,7 +182,7 @@ fn send_any(world: &World, random: &mut Rng, setting: Setting) {
 }
 
 async fn meddle(world: &Rc<World>, random: &mut Rng) {
-    let open = Vec::from_iter(world.state().messages.values().filter(|it| !it.state.is_final()).map(|it| it.id));
+    let open = Vec::from_iter(world.state().messages.values().filter(|it| !it.state().is_final()).map(|it| it.id()));
     match (random.u8(..8), random.choice(open)) {
         (0..3, Some(id)) => drop(world.retry(id).await),
         (3, _) => world.state().rings.clear(),
@@ -188,15 +196,17 @@ async fn meddle(world: &Rc<World>, random: &mut Rng) {
 
 /// An operator adds what was missing, a little at a time, and retries whatever has failed.
 async fn calm(world: &Rc<World>, setting: Setting) -> Result<(), String> {
-    let (mut open, mut late) = (Vec::new(), LATE.iter());
+    let mut open = Vec::new();
+    let mut late = LATE.iter();
     for round in 0..80 {
         world.jump(Duration::from_secs(120)).await;
         world.run_minutes(1).await;
         world.jump(Duration::from_secs(120)).await;
         open = listed(world, &Filter { only_open: true, ..Filter::default() }).await;
         // What is decided between adding a point and the retry may pass what had failed.
-        let is_at_rest =
-            |it: &Message| it.state == State::Holding || it.problem.iter().any(|it| it.code == Code::UnknownDatasource);
+        let is_at_rest = |it: &Message| {
+            it.state() == State::Holding || it.problem().iter().any(|it| it.code == Code::UnknownDatasource)
+        };
         if round == 3 {
             world.configure(|config| add_route(config, "c")).await;
         } else if round > 3 && setting.on_unknown == OnUnknownDatasource::Error && open.iter().all(is_at_rest) {
@@ -206,9 +216,13 @@ async fn calm(world: &Rc<World>, setting: Setting) -> Result<(), String> {
             settle_audit(world, false).await;
             return Ok(());
         }
-        for message in open.iter().filter(|it| it.state == State::Failed || it.ack == Some(AckState::Failed)) {
-            world.retry(message.id).await;
+        for message in open.iter().filter(|it| it.state() == State::Failed || it.ack_state() == Some(AckState::Failed))
+        {
+            world.retry(message.id()).await;
         }
     }
-    Err(format!("the work never ended: {:?}", Vec::from_iter(open.iter().map(|it| (it.id, it.state, &it.problem)))))
+    Err(format!(
+        "the work never ended: {:?}",
+        Vec::from_iter(open.iter().map(|it| (it.id(), it.state(), it.problem())))
+    ))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Journey, Judge};
 use crate::story::{Deed, Source};
-use crate::twin::{AckCall, Reply};
+use crate::twin::{AckCall, Reaction};
 
 impl<'a> Judge<'a> {
     pub(super) fn acknowledgements_of(&self, journey: &Journey<'_>) -> Vec<&'a AckCall> {
@@ -35,7 +35,7 @@ impl<'a> Judge<'a> {
             self.demand(is_true, "its acknowledgement has the wrong verdict", journey);
         }
         for (earlier, later) in sent.iter().zip(sent.iter().skip(1)) {
-            let is_taken = matches!(earlier.call.reply, Reply::Accept | Reply::AcceptSlowly);
+            let is_taken = matches!(earlier.call.reply, Reaction::Accept | Reaction::AcceptSlowly);
             let is_needed = (!is_taken || self.is_in_doubt(&earlier.call)) && earlier.call.ends_at() <= later.call.at;
             self.demand(is_needed, "it was acknowledged again for no reason", journey);
         }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gridpost_ledger::Happened;
 use gridpost_pipeline::audit::AuditItem;
-use gridpost_pipeline::ledger::Happened;
 
 use super::{Journey, Judge};
 use crate::story::Deed;

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use gridpost_domain::{MessageId, Qos};
-use gridpost_pipeline::ledger::{Happened, Step};
-use gridpost_pipeline::ports::Queue;
+use gridpost_ledger::{Happened, Queue, Step};
 
 use super::{Journey, Judge};
 use crate::story::{Deed, Era};
-use crate::twin::{Call, Function, GetReply, Life, Reply};
+use crate::twin::{Call, Function, GetReply, Life, Reaction};
 
 /// Of the fixture's connections.
 const HUB_ATTEMPTS: usize = 4;
@@ -26,16 +25,17 @@ impl Judge<'_> {
                 failures.insert((item.message_id, item.event.number), (*step, code.as_str()));
             }
         }
-        for ((id, _), failure) in &failures {
+        for ((id, _), failure @ (step, code)) in &failures {
             let count = failures.iter().filter(|((other, _), it)| other == id && *it == failure).count();
-            let is_explained = count <= self.causes_for(journey, *id, *failure);
-            self.demand(is_explained, &format!("it needed an operator for no reason ({})", failure.1), journey);
+            let is_explained = count <= self.causes_for(journey, *id, *step, code);
+            self.demand(is_explained, &format!("it needed an operator for no reason ({code})"), journey);
         }
     }
 
     /// How many times the seed gives reason for such a failure.
-    fn causes_for(&self, journey: &Journey<'_>, id: MessageId, (step, code): (Step, &str)) -> usize {
-        let (story, document) = (&self.state.story, journey.document);
+    fn causes_for(&self, journey: &Journey<'_>, id: MessageId, step: Step, code: &str) -> usize {
+        let story = &self.state.story;
+        let document = journey.document;
         let ever = |is_cause: &dyn Fn(&Era) -> bool| if story.eras_of(document).any(is_cause) { ANY_NUMBER } else { 0 };
         let gets = || self.state.gets.iter().filter(|get| get.message_id == id);
         let is_best_effort = document.qos() == Qos::BestEffort;
@@ -64,9 +64,9 @@ impl Judge<'_> {
                 let attempts = if is_best_effort { 1 } else { story.eras.last().unwrap().max_attempts as usize };
                 let mishaps = self.mishaps(step);
                 // A denial is final only if it does not follow on a sign of an outage.
-                let is_outage = |call: &&&Call| matches!(call.reply, Reply::Busy(_) | Reply::Hang);
+                let is_outage = |call: &&&Call| matches!(call.reply, Reaction::Busy(_) | Reaction::Hang);
                 let first_calls = calls.iter().take_while(|call| !is_outage(call)).count();
-                let denials = calls.iter().enumerate().filter(|(_, call)| call.reply == Reply::Deny);
+                let denials = calls.iter().enumerate().filter(|(_, call)| call.reply == Reaction::Deny);
                 let is_fresh = |number: usize| number < first_calls || mishaps + journey.retries(None) > 0;
                 denials.filter(|(number, _)| is_fresh(*number)).count() + refusals_in(&calls, mishaps, attempts)
             }
@@ -103,5 +103,5 @@ fn is_hit(life: &Life, faults: u32) -> bool {
 /// The times that a peer said no to the message, or that its attempts can have run out.
 fn refusals_in(calls: &[&Call], mishaps: usize, attempts: usize) -> usize {
     let failed = calls.iter().filter(|call| call.is_reply_lost || call.landed_at.is_none()).count();
-    calls.iter().filter(|call| call.reply == Reply::Refuse).count() + (failed + mishaps) / attempts
+    calls.iter().filter(|call| call.reply == Reaction::Refuse).count() + (failed + mishaps) / attempts
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Journey, Judge};
 use crate::story::{Deed, Response, Sent, Source};
-use crate::twin::{ReceiverCall, Reply};
+use crate::twin::{Reaction, ReceiverCall};
 
 fn is_body_of(body: &str, document: &Sent, namespace: &str) -> bool {
     let Ok(record) = serde_json::from_str::<Value>(body) else {
@@ -25,14 +25,16 @@ impl Judge<'_> {
         let keys: BTreeSet<_> = journey.calls.iter().map(|call| (call.message_id, &call.pair)).collect();
         let is_one_to_one = keys.iter().all(|a| keys.iter().all(|b| (a.0 == b.0) == (a.1 == b.1)));
         self.demand(is_one_to_one, "it has not one key for each pair", journey);
-        for pair in journey.pairs.iter().filter(|_| is_deliverable) {
+        let owed_to = if is_deliverable { Vec::from_iter(&journey.pairs) } else { Vec::new() };
+        for pair in owed_to {
             self.leg(journey, pair);
         }
         self.tenant(journey);
     }
 
     fn leg(&mut self, journey: &Journey<'_>, pair: &Pair) {
-        let (calls, retries) = (journey.calls_to(pair), journey.retries(Some(pair)));
+        let calls = journey.calls_to(pair);
+        let retries = journey.retries(Some(pair));
         let cancelled = journey
             .acts
             .iter()
@@ -49,11 +51,11 @@ impl Judge<'_> {
             self.demand(earlier.ends_at() <= later.at, "two calls for it overlapped", journey);
             match earlier.reply {
                 _ if self.is_in_doubt(earlier) => {}
-                Reply::Accept | Reply::AcceptSlowly => {
+                Reaction::Accept | Reaction::AcceptSlowly => {
                     self.demand(false, "it was sent again after a clear yes", journey)
                 }
-                Reply::Refuse => overruled += 1,
-                Reply::Busy(Some(wait)) if later.at + 2 * self.state.skew < earlier.at + wait => overruled += 1,
+                Reaction::Refuse => overruled += 1,
+                Reaction::Busy(Some(wait)) if later.at + 2 * self.state.skew < earlier.at + wait => overruled += 1,
                 _ => {}
             }
         }
@@ -61,7 +63,8 @@ impl Judge<'_> {
     }
 
     fn tenant(&mut self, journey: &Journey<'_>) {
-        let (state, document) = (self.state, journey.document);
+        let state = self.state;
+        let document = journey.document;
         let mut allowed: BTreeSet<&str> =
             state.story.eras_of(document).filter_map(|it| it.owner_of(document)).collect();
         for act in state.story.acts.iter().filter(|act| act.of == document.id || act.of == journey.id) {
@@ -101,7 +104,7 @@ impl Judge<'_> {
         }
         let Source::Submitter(responses) = &document.source else { return };
         for response in responses {
-            let is_own = !matches!(response, Response::Answer(body) if !is_body_of(body, document, document.namespace));
+            let is_own = !matches!(response, Response::Reply(body) if !is_body_of(body, document, document.namespace));
             self.demand(is_own, "its caller got the answer to another message", journey);
         }
     }

@@ -12,8 +12,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gridpost_domain::{MessageId, Pair};
+use gridpost_ledger::Item;
 use gridpost_pipeline::audit::AuditItem;
-use gridpost_pipeline::ports::Item;
 
 use crate::story::{Act, Deed, Response, Sent, Source};
 use crate::twin::{Call, ReceiverCall, State};

@@ -11,15 +11,18 @@ impl Judge<'_> {
         let calls = journeys.values().flat_map(|journey| journey.calls.iter().map(move |call| (journey, *call)));
         let mut landed: Vec<_> = calls.filter(|(_, call)| call.landed_at.is_some()).collect();
         landed.sort_by_key(|(_, call)| call.landed_at);
-        let (mut latest, mut first_landings) = (BTreeMap::new(), BTreeMap::new());
+        let mut latest = BTreeMap::new();
+        let mut first_landings = BTreeMap::new();
         for (journey, call) in landed {
-            let (document, is_ordered) = (journey.document, journey.document.qos() == Qos::ExactlyOnceInOrder);
+            let document = journey.document;
+            let is_ordered = journey.document.qos() == Qos::ExactlyOnceInOrder;
             let has_own_queue = call.headers.get("Gridpost-Queue-Name").map(String::as_str) == Some(document.queue());
             self.demand(!is_ordered || has_own_queue, "it went under another queue name", journey);
             // Anything else keeps order only among its own branches for one receiver.
-            let queue = match is_ordered && !journey.is_replay {
-                true => Ok((document.is_from_hub(), document.namespace, document.queue())),
-                false => Err(journey.id),
+            let queue = if is_ordered && !journey.is_replay {
+                Ok((document.is_from_hub(), document.namespace, document.queue()))
+            } else {
+                Err(journey.id)
             };
             let rank = (document.serial, *first_landings.entry(call.message_id).or_insert(call.landed_at));
             let before = latest.insert((queue, &call.headers["Gridpost-Namespace"], &call.pair.receiver), rank);

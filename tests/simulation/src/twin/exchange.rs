@@ -5,10 +5,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gridpost_config::Protocol;
-use gridpost_domain::{ConnectionId, MessageId, MessageTypeName};
-use gridpost_pipeline::ledger::Message;
-use gridpost_pipeline::ports::{Answer, Blob, CallError, Failure, HubSession, Outgoing, Peeked, Taken};
+use gridpost_config::AckSettings;
+use gridpost_domain::{ConnectionId, MessageId};
+use gridpost_ledger::Message;
+use gridpost_runtime::ports::{
+    Acknowledging, Blob, CallError, DatahubSession, Failure, Listing, Outgoing, Peeked, Peeking, Reply, Sending,
+    SoapSession, Taken, WantedType,
+};
 use gridpost_xml::soap::{Addressing, Listed, envelope};
 use jiff::Timestamp;
 
@@ -50,7 +53,7 @@ pub struct Habit {
 }
 
 #[derive(Debug, Clone)]
-pub struct Sending {
+pub struct SentRequest {
     pub call: Call,
     pub request: String,
     /// The hub took it, and had not had it before.
@@ -67,7 +70,7 @@ pub struct Waiting {
 
 #[derive(Default)]
 pub struct Exchange {
-    pub sendings: Vec<Sending>,
+    pub sendings: Vec<SentRequest>,
     pub mailbox: Vec<Waiting>,
     /// By the `value` of the document. One with none gets no verdict.
     pub habits: BTreeMap<String, Habit>,
@@ -128,8 +131,9 @@ impl Exchange {
             Naming::ReferenceAlone => None,
         };
         let header = Addressing { correlation_id, ..Addressing::default() }.to_header();
-        let series = between(request, "<Series><mRID>", "<").filter(|_| habit.form == Form::AboutSeries);
-        let (reference, receiver) = (series.unwrap_or(field(request, "mRID")), field(request, "senderId"));
+        let series = if habit.form == Form::AboutSeries { between(request, "<Series><mRID>", "<") } else { None };
+        let reference = series.unwrap_or(field(request, "mRID"));
+        let receiver = field(request, "senderId");
         let is_open = |it: &&mut Waiting| {
             let is_for_them = field(&it.text, "receiver_MarketParticipant.mRID") == receiver;
             it.visible_at > now && is_for_them && !it.text.contains("xsi:nil") && !it.text.contains("TEN-500023")
@@ -156,7 +160,7 @@ impl Exchange {
 
 pub(super) struct Session {
     pub process: Rc<Process>,
-    pub protocol: Protocol,
+    pub is_soap: bool,
 }
 
 impl Session {
@@ -175,8 +179,8 @@ impl Session {
 }
 
 #[async_trait(?Send)]
-impl HubSession for Session {
-    async fn list(&self, _: &[(&MessageTypeName, Option<&str>)], _: Duration) -> Result<Vec<Listed>, CallError> {
+impl Listing for Session {
+    async fn list(&self, _: &[WantedType<'_>], _: Duration) -> Result<Vec<Listed>, CallError> {
         self.listen()?;
         let listed = |it: &mut Waiting| Listed { hub_id: it.hub_id.clone(), ..Listed::default() };
         self.perform(Operation::List, |state, now| state.exchange.visible(now).map(listed).collect()).await
@@ -187,7 +191,10 @@ impl HubSession for Session {
             |state: &mut State, _| state.exchange.mailbox.iter().find(|it| it.hub_id == hub_id).unwrap().text.clone();
         Ok(Blob::new(self.perform(Operation::Get, find).await?, "text/xml"))
     }
+}
 
+#[async_trait(?Send)]
+impl Peeking for Session {
     async fn peek(&self, _: &str, _: Duration) -> Result<Option<Peeked>, CallError> {
         self.listen()?;
         let peek = |state: &mut State, now| {
@@ -205,7 +212,8 @@ impl HubSession for Session {
         let dequeue = |state: &mut State, _| {
             let waiting = state.exchange.mailbox.iter_mut().find(|it| it.hub_id == hub_id).unwrap();
             waiting.is_gone = true;
-            let (id, text) = (id_of(hub_id), waiting.text.as_bytes());
+            let id = id_of(hub_id);
+            let text = waiting.text.as_bytes();
             let is_stored = state.data.iter().any(|(key, blob)| key.contains(&id.to_string()) && blob.bytes == text);
             if !is_stored || !state.items.contains_key(&Message::key_of(id)) {
                 state.violations.push(format!("it was dequeued before it was stored: {hub_id}"));
@@ -213,14 +221,18 @@ impl HubSession for Session {
         };
         self.perform(Operation::Acknowledge, dequeue).await
     }
+}
 
+#[async_trait(?Send)]
+impl Sending for Session {
     fn wrap_document(&self, element: &str, addressing: Addressing) -> Result<String, CallError> {
         Ok(envelope(&addressing.to_header(), element))
     }
 
     async fn send(&self, Outgoing { request, is_repeated, timeout, .. }: Outgoing<'_>) -> Result<Taken, CallError> {
-        let (request, mut call) = (String::from_utf8_lossy(&request).into_owned(), Call::begin(&self.process));
-        let is_soap = self.protocol.is_soap();
+        let request = String::from_utf8_lossy(&request).into_owned();
+        let mut call = Call::begin(&self.process);
+        let is_soap = self.is_soap;
         let receive = |state: &mut State| {
             let ack = super::AckCall {
                 call: call.clone(),
@@ -229,22 +241,43 @@ impl HubSession for Session {
                 document: String::new(),
             };
             call.decide((state.hub_takes)(&ack, &mut state.random));
-            let (exchange, id) = (&mut state.exchange, field(&request, "technicalMessageId"));
+            let exchange = &mut state.exchange;
+            let id = field(&request, "technicalMessageId");
             let is_known =
                 exchange.sendings.iter().any(|it| it.is_new && field(&it.request, "technicalMessageId") == id);
-            let (number, is_new) = (exchange.sendings.len(), call.landed_at.is_some() && !is_known);
+            let number = exchange.sendings.len();
+            let is_new = call.landed_at.is_some() && !is_known;
             if is_new || is_soap && call.landed_at.is_some() {
                 exchange.answer(&request, &format!("hub-{number}"), is_new, call.at);
             }
-            exchange.sendings.push(Sending { call, request, is_new });
+            exchange.sendings.push(SentRequest { call, request, is_new });
             number
         };
         let recorded: fn(&mut State, usize) -> &mut Call = |state, at| &mut state.exchange.sendings[at].call;
-        let number = self.process.hand_over((Operation::Acknowledge, timeout), receive, recorded).await?;
+        let number = self.process.hand_over(Operation::Acknowledge, timeout, receive, recorded).await?;
         if !is_soap && !is_repeated && !self.process.shared.state.borrow().exchange.sendings[number].is_new {
             self.process.shared.state.borrow_mut().violations.push("a repeat was not known to be one".to_owned());
             return Err(CallError::new(Failure::Permanent, "00101"));
         }
-        Ok(Taken { answer: Answer::default(), correlation_id: Some(format!("hub-{number}")) })
+        Ok(Taken { reply: Reply::default(), correlation_id: Some(format!("hub-{number}")) })
     }
 }
+
+#[async_trait(?Send)]
+impl Acknowledging for Session {
+    fn wrap_acknowledgement(&self, _: &str, _: Addressing) -> Result<String, CallError> {
+        Err(CallError::new(Failure::Permanent, "the connection's protocol has no acknowledgements"))
+    }
+
+    async fn acknowledge(&self, _: String, _: &AckSettings, _: Duration) -> Result<Reply, CallError> {
+        panic!("no request was made to be sent")
+    }
+}
+
+impl SoapSession for Session {
+    fn certificates_expire_at(&self) -> Option<Timestamp> {
+        None
+    }
+}
+
+impl DatahubSession for Session {}

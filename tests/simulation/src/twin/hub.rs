@@ -4,16 +4,18 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gridpost_config::{AckSettings, Connection, Namespace};
-use gridpost_domain::{MessageId, MessageTypeName};
-use gridpost_pipeline::decide::Plan;
-use gridpost_pipeline::ports::{Answer, Blob, CallError, Failure, Hub, HubSession};
+use gridpost_config::AckSettings;
+use gridpost_decide::Plan;
+use gridpost_domain::{ElementName, MessageId};
+use gridpost_runtime::ports::{
+    Acknowledging, Blob, CallError, Failure, Listing, Outgoing, Reply, Sending, SoapSession, Taken, WantedType,
+};
+use gridpost_xml::Payload;
 use gridpost_xml::soap::{self, Addressing, Listed, classify_reply, envelope};
-use gridpost_xml::{ElementName, Payload};
 use jiff::Timestamp;
 
 use super::process::Process;
-use super::receivers::{answered, call_error, timed_out};
+use super::receivers::{call_error, replied, timed_out};
 use super::{Call, Operation, State};
 use crate::between;
 
@@ -64,21 +66,9 @@ pub struct AckCall {
     pub document: String,
 }
 
-pub(super) struct TwinHub(pub Rc<Process>);
-
-struct Session {
-    process: Rc<Process>,
-    mailbox: String,
-}
-
-#[async_trait(?Send)]
-impl Hub for TwinHub {
-    async fn open(&self, connection: &Connection, _: &Namespace) -> Result<Box<dyn HubSession>, CallError> {
-        if connection.url.host_str() == Some(super::exchange::NAME) {
-            return Ok(Box::new(super::exchange::Session { process: self.0.clone(), protocol: connection.protocol }));
-        }
-        Ok(Box::new(Session { process: self.0.clone(), mailbox: connection.receiver_ean.to_string() }))
-    }
+pub(super) struct Session {
+    pub process: Rc<Process>,
+    pub mailbox: String,
 }
 
 /// Counts a get for as long as it lasts, even if its process dies.
@@ -86,7 +76,8 @@ struct GetUnderWay<'a>(&'a Session, (String, Timestamp));
 
 impl<'a> GetUnderWay<'a> {
     fn begin(session: &'a Session) -> Self {
-        let (state, now) = (&mut *session.process.shared.state.borrow_mut(), session.process.shared.now());
+        let state = &mut *session.process.shared.state.borrow_mut();
+        let now = session.process.shared.now();
         // Those from before a freeze have long been answered.
         let others = state.gets_under_way.iter().filter(|(it, began)| *it == session.mailbox && *began + MINUTE > now);
         if others.count() >= 2 {
@@ -137,9 +128,10 @@ impl Session {
 }
 
 #[async_trait(?Send)]
-impl HubSession for Session {
-    async fn list(&self, _: &[(&MessageTypeName, Option<&str>)], timeout: Duration) -> Result<Vec<Listed>, CallError> {
-        let (now, delay) = (self.process.shared.now(), self.process.shared.state.borrow().list_delay);
+impl Listing for Session {
+    async fn list(&self, _: &[WantedType<'_>], timeout: Duration) -> Result<Vec<Listed>, CallError> {
+        let now = self.process.shared.now();
+        let delay = self.process.shared.state.borrow().list_delay;
         tokio::time::sleep(delay.min(timeout)).await;
         if delay >= timeout {
             return Err(timed_out());
@@ -175,23 +167,26 @@ impl HubSession for Session {
                 return Err(timed_out());
             }
             200 => self.process.shared.state.borrow_mut().gets[number].received = Some(text.clone()),
-            _ => return Err(answered(status, CallError::new(Failure::Temporary, format!("HTTP {status}")))),
+            _ => return Err(replied(status, CallError::new(Failure::Temporary, format!("HTTP {status}")))),
         }
         // As the real client does.
         match classify_reply(Payload::new(text.as_bytes())) {
-            soap::Reply::Content => Ok(Blob::new(text, "text/xml")),
+            soap::ReplyKind::Content => Ok(Blob::new(text, "text/xml")),
             other => Err(CallError {
-                answer: Some(Box::new(Answer { status: Some(200), body: text.into(), ..Answer::default() })),
+                reply: Some(Box::new(Reply { status: Some(200), body: text.into(), ..Reply::default() })),
                 ..CallError::new(Failure::UnknownOutcome, format!("HTTP 200: the reply is {}", other.describe()))
             }),
         }
     }
+}
 
+#[async_trait(?Send)]
+impl Acknowledging for Session {
     fn wrap_acknowledgement(&self, document: &str, _: Addressing) -> Result<String, CallError> {
         Ok(document.to_owned())
     }
 
-    async fn acknowledge(&self, document: String, _: &AckSettings, timeout: Duration) -> Result<Answer, CallError> {
+    async fn acknowledge(&self, document: String, _: &AckSettings, timeout: Duration) -> Result<Reply, CallError> {
         let call = Call::begin(&self.process);
         let receive = |state: &mut State| {
             // An original with no serial number to quote is referred to by gridpost's own id.
@@ -219,8 +214,26 @@ impl HubSession for Session {
             state.acknowledgements.push(ack);
             state.acknowledgements.len() - 1
         };
-        let operation = (Operation::Acknowledge, timeout);
-        self.process.hand_over(operation, receive, |state, at| &mut state.acknowledgements[at].call).await?;
-        Ok(Answer::default())
+        self.process
+            .hand_over(Operation::Acknowledge, timeout, receive, |state, at| &mut state.acknowledgements[at].call)
+            .await?;
+        Ok(Reply::default())
+    }
+}
+
+#[async_trait(?Send)]
+impl Sending for Session {
+    fn wrap_document(&self, _: &str, _: Addressing) -> Result<String, CallError> {
+        panic!("only the exchange takes documents")
+    }
+
+    async fn send(&self, _: Outgoing<'_>) -> Result<Taken, CallError> {
+        panic!("only the exchange takes documents")
+    }
+}
+
+impl SoapSession for Session {
+    fn certificates_expire_at(&self) -> Option<Timestamp> {
+        None
     }
 }

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use gridpost_pipeline::poll::{PollLine, PollRequest};
-use gridpost_pipeline::ports::{Clock, Queue};
-use gridpost_pipeline::settings::SettingsCache;
-use gridpost_pipeline::worker::{QueueMessage, answer_batch, answer_new_batch};
-use gridpost_pipeline::{Invocation, audit, poll, sweep, until};
+use gridpost_hub::{PollLine, PollRequest};
+use gridpost_ledger::{Queue, until};
+use gridpost_pipeline::worker::{QueueMessage, handle_batch};
+use gridpost_pipeline::{audit, sweep};
+use gridpost_runtime::Invocation;
+use gridpost_runtime::ports::Clock;
+use gridpost_runtime::settings::SettingsCache;
 use tokio::task::spawn_local;
 
 use super::process::Process;
@@ -27,7 +29,8 @@ impl World {
         let time = if function == Function::Poll { POLL_TIME } else { MINUTE };
         let cache = self.caches.borrow_mut().pop().unwrap_or_else(|| SettingsCache::sharing(SCHEMAS.with(Rc::clone)));
         let process = Process::start(&self.shared, function);
-        let (services, deadline) = (services_of(&process, cache), process.now() + time);
+        let services = services_of(&process, cache);
+        let deadline = process.now() + time;
         let outcome = tokio::select! {
             biased;
             () = process.died.notified() => None,
@@ -36,14 +39,15 @@ impl World {
         };
         let is_stopped = outcome.is_none() || until(process.now(), deadline) < LAST_MOMENT;
         let life = &mut self.state().lives[process.life];
-        (life.is_running, life.stopped_at) = (false, life.stopped_at.or(is_stopped.then(|| self.now())));
+        life.is_running = false;
+        life.stopped_at = life.stopped_at.or(is_stopped.then(|| self.now()));
         self.caches.borrow_mut().push(services.settings);
         outcome.flatten()
     }
 
     pub async fn poll(&self, force: bool) -> Option<Vec<PollLine>> {
         let request = PollRequest { force, ..PollRequest::default() };
-        self.invoke(Function::Poll, async |invocation| poll::poll(invocation, &request).await).await
+        self.invoke(Function::Poll, async |invocation| gridpost_hub::poll(invocation, &request).await).await
     }
 
     pub async fn sweep(&self) -> Option<sweep::SweepReport> {
@@ -63,7 +67,9 @@ impl World {
     /// Lets the schedules fire and the queues run.
     pub async fn run_minutes(self: &Rc<Self>, minutes: u32) {
         for _ in 0..minutes {
-            let (polling, sweeping, auditing) = (self.clone(), self.clone(), self.clone());
+            let polling = self.clone();
+            let sweeping = self.clone();
+            let auditing = self.clone();
             spawn_local(async move { polling.poll(false).await });
             spawn_local(async move { sweeping.sweep().await });
             spawn_local(async move { auditing.write_audit().await });
@@ -75,7 +81,7 @@ impl World {
         loop {
             let (batches, next) = self.take_batches();
             for (queue, batch) in batches {
-                spawn_local(self.clone().answer(queue, batch));
+                spawn_local(self.clone().handle(queue, batch));
             }
             let _ = tokio::time::timeout(next, self.shared.bell.notified()).await;
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -84,18 +90,24 @@ impl World {
 
     /// One for each queue that has room, and how long it is until there may be more.
     fn take_batches(&self) -> (BTreeMap<Queue, Vec<QueueMessage>>, Duration) {
-        let (now, state) = (self.now(), &mut *self.state());
+        let now = self.now();
+        let state = &mut *self.state();
         let running: Vec<&Function> = state.lives.iter().filter(|it| it.is_running).map(|it| &it.function).collect();
         let has_room = |queue: &Queue| {
             running.iter().filter(|it| matches!(it, Function::Reading(own) if own == queue)).count() < state.concurrency
         };
-        let (mut batches, mut next) = (BTreeMap::<Queue, Vec<QueueMessage>>::new(), RETENTION);
+        let mut batches = BTreeMap::<Queue, Vec<QueueMessage>>::new();
+        let mut next = RETENTION;
         for rung in state.rings.iter_mut().filter(|rung| has_room(&rung.queue)) {
             if rung.visible_at <= now && batches.get(&rung.queue).is_none_or(|batch| batch.len() < 10) {
                 rung.visible_at = now + VISIBILITY;
                 rung.receipts += 1;
-                let message =
-                    QueueMessage { id: rung.id.to_string(), receipt: rung.id.to_string(), body: rung.body.clone() };
+                let message = QueueMessage {
+                    id: rung.id.to_string(),
+                    receipt: rung.id.to_string(),
+                    body: rung.body.clone(),
+                    is_first_receipt: rung.receipts == 1,
+                };
                 batches.entry(rung.queue.clone()).or_default().push(message);
             }
             next = next.min(until(now, rung.visible_at));
@@ -103,17 +115,12 @@ impl World {
         (batches, next)
     }
 
-    async fn answer(self: Rc<Self>, queue: Queue, batch: Vec<QueueMessage>) {
-        let is_in_batch = |id: u64| batch.iter().any(|it| it.id == id.to_string());
-        let is_new = !self.state().rings.iter().any(|rung| rung.receipts > 1 && is_in_batch(rung.id));
-        let work = async |invocation: &Invocation<'_>| match is_new {
-            true => answer_new_batch(invocation, &queue, &batch).await,
-            false => answer_batch(invocation, &queue, &batch).await,
-        };
+    async fn handle(self: Rc<Self>, queue: Queue, batch: Vec<QueueMessage>) {
+        let work = async |invocation: &Invocation<'_>| handle_batch(invocation, &queue, &batch).await;
         if let Some(outcome) = self.invoke(Function::Reading(queue.clone()), work).await {
-            let answered = batch.iter().filter(|it| !outcome.kept.contains(&it.id));
-            let answered: Vec<u64> = answered.map(|it| it.id.parse().unwrap()).collect();
-            self.state().rings.retain(|rung| !answered.contains(&rung.id));
+            let handled = batch.iter().filter(|it| !outcome.kept.contains(&it.id));
+            let handled: Vec<u64> = handled.map(|it| it.id.parse().unwrap()).collect();
+            self.state().rings.retain(|rung| !handled.contains(&rung.id));
         }
         self.shared.bell.notify_one();
     }

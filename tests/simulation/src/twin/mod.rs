@@ -2,6 +2,7 @@
 
 pub mod exchange;
 mod hub;
+mod hubs;
 mod lambda;
 mod people;
 mod process;
@@ -14,15 +15,15 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use gridpost_domain::MessageId;
-use gridpost_pipeline::ledger::{Message, Ring};
-use gridpost_pipeline::ports::{Blob, Item, Key, Queue};
+use gridpost_ledger::{Item, Key, Message, Queue, Ring};
+use gridpost_runtime::ports::Blob;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 pub use self::hub::{AckCall, GetCall, GetReply, HubEntry};
 pub use self::process::{Fault, Function, Life, Operation};
-pub use self::receivers::{Call, ReceiverCall, Reply};
+pub use self::receivers::{Call, Reaction, ReceiverCall};
 pub use self::world::{World, run};
 use crate::story::Story;
 use crate::trace::Trace;
@@ -46,9 +47,9 @@ pub struct State {
     pub random: fastrand::Rng,
     pub story: Story,
     pub faults: FaultScript,
-    pub receiver: Script<ReceiverCall, Reply>,
+    pub receiver: Script<ReceiverCall, Reaction>,
     pub hub_gives: Script<HubEntry, GetReply>,
-    pub hub_takes: Script<AckCall, Reply>,
+    pub hub_takes: Script<AckCall, Reaction>,
     /// Whether rings are lost, doubled and delayed, and the index lags.
     pub is_unruly: bool,
     /// How far a function's clock may be off, either way.
@@ -66,7 +67,7 @@ pub struct State {
     pub trace: Trace,
     pub index: BTreeMap<Key, String>,
     index_lag: VecDeque<IndexChange>,
-    pub stream: Vec<gridpost_pipeline::audit::Change>,
+    pub stream: Vec<gridpost_pipeline::audit::MessageChange>,
     /// The last version of each message, even after it has expired. The judge never looks here.
     pub messages: BTreeMap<MessageId, Message>,
     pub data: BTreeMap<String, Blob>,
@@ -98,9 +99,9 @@ impl State {
             random: fastrand::Rng::with_seed(seed),
             story: Story::default(),
             faults: Box::new(|_, _| None),
-            receiver: Box::new(|_, _| Reply::Accept),
+            receiver: Box::new(|_, _| Reaction::Accept),
             hub_gives: Box::new(|_, _| GetReply::Proper),
-            hub_takes: Box::new(|_, _| Reply::Accept),
+            hub_takes: Box::new(|_, _| Reaction::Accept),
             is_unruly: false,
             skew: Duration::ZERO,
             concurrency: usize::MAX,
@@ -137,8 +138,11 @@ impl State {
     /// Every peer behaves from now on.
     pub fn end_faults(&mut self) {
         let calm = Self::new(0);
-        (self.faults, self.receiver) = (calm.faults, calm.receiver);
-        (self.hub_gives, self.hub_takes, self.is_unruly) = (calm.hub_gives, calm.hub_takes, false);
+        self.faults = calm.faults;
+        self.receiver = calm.receiver;
+        self.hub_gives = calm.hub_gives;
+        self.hub_takes = calm.hub_takes;
+        self.is_unruly = false;
     }
 }
 

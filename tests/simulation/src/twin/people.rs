@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use gridpost_config::Config;
 use gridpost_domain::{MessageId, NamespaceId, Pair};
+use gridpost_ledger::Choice;
+use gridpost_ledger::commands::{Cancellation, Mended, Replayed};
+use gridpost_operator::migration::migrate;
+use gridpost_operator::{Operator, Publication, Remark};
 use gridpost_pipeline::ingest::{Caller, Submission, SubmitError, Submitted, submit};
-use gridpost_pipeline::operator::{ApplyLock, Cancellation, Mended, Operator, Publication, Replayed};
-use gridpost_pipeline::ports::Blob;
-use gridpost_pipeline::{Invocation, sweep};
+use gridpost_pipeline::sweep;
+use gridpost_runtime::ports::Blob;
+use gridpost_runtime::{ApplyLock, Invocation, Locking};
 
 use super::{Function, HubEntry, World};
 use crate::fixture::{FIXTURE, copy_of};
@@ -15,14 +19,18 @@ use crate::story::{Act, Deed, Era, Response, Sent, Source};
 
 impl World {
     pub async fn publish(&self) {
-        let (store, token) = (&self.services.store, self.shared.random());
-        while ApplyLock::take(store, token, "operator").await.unwrap().is_err() {
+        let store = &self.services.store;
+        let token = self.shared.random();
+        while ApplyLock::take(store, token, "operator").await.unwrap() != Locking::Ours {
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
         let compiled = copy_of(&self.folder.borrow());
+        migrate(store, token).await.unwrap();
         let publication = Publication::plan(&self.services, &compiled).await.unwrap();
         // A freeze can cost it the lock.
-        if publication.stage(token, &|_| {}).await.is_err() || publication.switch(token).await.is_err() {
+        if publication.stage(token, &|_| {}).await.is_err()
+            || publication.switch(token, &Remark::default()).await.is_err()
+        {
             return;
         }
         {
@@ -55,7 +63,8 @@ impl World {
         let mailbox = config.connections[&schedule.connection].receiver_ean.to_string();
         let source = Source::Hub { mailbox: mailbox.clone() };
         let sent = self.send(namespace, &document, source, |hub_id| MessageId::from_hub(&schedule.connection, hub_id));
-        let (hub_id, root) = (format!("h{}", sent.serial), root.to_owned());
+        let hub_id = format!("h{}", sent.serial);
+        let root = root.to_owned();
         self.state().hub.push(HubEntry {
             mailbox,
             hub_id,
@@ -91,7 +100,7 @@ impl World {
                 None | Some(Err(SubmitError::Storage(_))) => tokio::time::sleep(Duration::from_secs(2)).await,
                 Some(Err(error)) => break Response::Refused(error.to_string()),
                 Some(Ok(Submitted::Attempted { reply: Some(Ok(answer)), .. })) => {
-                    break Response::Answer(String::from_utf8_lossy(&answer.body).into_owned());
+                    break Response::Reply(String::from_utf8_lossy(&answer.body).into_owned());
                 }
                 Some(Ok(_)) => break Response::Taken,
             }
@@ -105,7 +114,7 @@ impl World {
     pub async fn as_operator<T>(
         &self,
         name: &str,
-        act: impl AsyncFnOnce(Operator<'_>) -> gridpost_pipeline::Result<T>,
+        act: impl AsyncFnOnce(Operator<'_>) -> gridpost_ledger::Result<T>,
     ) -> T {
         let config = self.folder.borrow().config.clone();
         act(Operator { store: &self.services.store, config: &config, name }).await.unwrap()
@@ -116,8 +125,8 @@ impl World {
             let shown = self.message(id);
             self.state().story.acts.push(Act {
                 at: self.now(),
-                of: shown.parent.unwrap_or(id),
-                pair: shown.pair,
+                of: shown.parent().unwrap_or(id),
+                pair: shown.pair().cloned(),
                 deed,
             });
         }
@@ -130,7 +139,11 @@ impl World {
 
     pub async fn retry_as(&self, id: MessageId, namespace: &str) -> Mended {
         let namespace: NamespaceId = namespace.parse().unwrap();
-        let mended = self.as_operator("ann", async |it| it.retry(id, Some(&namespace)).await).await;
+        let mended = self
+            .as_operator("ann", async |it| {
+                it.retry(id, Some(&Choice { namespace: namespace.clone(), is_forced: false })).await
+            })
+            .await;
         self.note_act(id, Deed::Settled(namespace), mended)
     }
 

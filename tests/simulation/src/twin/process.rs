@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use gridpost_pipeline::ports::{Clock, Queue};
+use gridpost_ledger::Queue;
+use gridpost_runtime::ports::Clock;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Notify;
 
@@ -111,7 +112,8 @@ impl Process {
             was_throttled: false,
             missed_calls: 0,
         });
-        let (shared, life) = (shared.clone(), state.lives.len() - 1);
+        let shared = shared.clone();
+        let life = state.lives.len() - 1;
         Rc::new(Self { shared, function, life, skew, is_dead: Cell::new(false), died: Notify::new() })
     }
 
@@ -135,7 +137,8 @@ impl Process {
     }
 
     fn fault_for(&self, operation: Operation) -> Option<Fault> {
-        let (state, now) = (&mut *self.shared.state.borrow_mut(), self.shared.now());
+        let state = &mut *self.shared.state.borrow_mut();
+        let now = self.shared.now();
         state.operations.push(operation);
         let life = &mut state.lives[self.life];
         if self.function == Function::Command {

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gridpost_config::{Channel, Interface};
+use gridpost_config::{BucketTarget, Endpoint, MappingFunction, QueueTarget, SftpTarget, SoapTarget};
 use gridpost_domain::{MessageId, Pair};
-use gridpost_pipeline::ports::{Answer, CallError, Courier, Delivery, Failure};
+use gridpost_runtime::ports::{
+    AwsChannels, CallError, ChannelClient, Delivery, Failure, Functions, NetworkChannels, Reply,
+};
 use jiff::Timestamp;
 
 use super::process::Process;
@@ -15,7 +17,7 @@ use super::{Fault, Operation, State};
 const SLOW_CALL: Duration = Duration::from_secs(8);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reply {
+pub enum Reaction {
     Accept,
     /// Takes it only after a while, whatever has become of the caller.
     AcceptSlowly,
@@ -33,7 +35,7 @@ pub enum Reply {
 #[derive(Debug, Clone)]
 pub struct Call {
     pub at: Timestamp,
-    pub reply: Reply,
+    pub reply: Reaction,
     /// When the peer took it, if it did.
     pub landed_at: Option<Timestamp>,
     pub is_reply_lost: bool,
@@ -63,19 +65,19 @@ impl Call {
     pub(super) fn begin(process: &Process) -> Self {
         Self {
             at: process.shared.now(),
-            reply: Reply::Accept,
+            reply: Reaction::Accept,
             landed_at: None,
             is_reply_lost: true,
             life: process.life,
         }
     }
 
-    pub(super) fn decide(&mut self, reply: Reply) {
+    pub(super) fn decide(&mut self, reply: Reaction) {
         self.reply = reply;
         self.landed_at = match reply {
-            Reply::Accept | Reply::Hang => Some(self.at),
-            Reply::AcceptSlowly => Some(self.at + SLOW_CALL),
-            Reply::Busy(_) | Reply::Refuse | Reply::Deny | Reply::KillWorker => None,
+            Reaction::Accept | Reaction::Hang => Some(self.at),
+            Reaction::AcceptSlowly => Some(self.at + SLOW_CALL),
+            Reaction::Busy(_) | Reaction::Refuse | Reaction::Deny | Reaction::KillWorker => None,
         };
     }
 
@@ -93,15 +95,16 @@ pub(super) fn timed_out() -> CallError {
     CallError::new(Failure::UnknownOutcome, "timed out")
 }
 
-pub(super) fn answered(status: u16, error: CallError) -> CallError {
-    CallError { answer: Some(Box::new(Answer { status: Some(status), ..Answer::default() })), ..error }
+pub(super) fn replied(status: u16, error: CallError) -> CallError {
+    CallError { reply: Some(Box::new(Reply { status: Some(status), ..Reply::default() })), ..error }
 }
 
 impl Process {
     /// `receive` records the call and returns its number, by which `recorded` finds it again.
     pub(super) async fn hand_over(
         &self,
-        (operation, timeout): (Operation, Duration),
+        operation: Operation,
+        timeout: Duration,
         receive: impl FnOnce(&mut State) -> usize,
         recorded: fn(&mut State, usize) -> &mut Call,
     ) -> Result<usize, CallError> {
@@ -115,35 +118,73 @@ impl Process {
         let number = outcome.map_err(call_error)?;
         let reply = recorded(&mut self.shared.state.borrow_mut(), number).reply;
         match reply {
-            Reply::AcceptSlowly if timeout >= SLOW_CALL => tokio::time::sleep(SLOW_CALL).await,
-            Reply::AcceptSlowly | Reply::Hang => {
+            Reaction::AcceptSlowly if timeout >= SLOW_CALL => tokio::time::sleep(SLOW_CALL).await,
+            Reaction::AcceptSlowly | Reaction::Hang => {
                 tokio::time::sleep(timeout).await;
                 return Err(timed_out());
             }
-            Reply::KillWorker => self.die().await,
+            Reaction::KillWorker => self.die().await,
             _ => {}
         }
         recorded(&mut self.shared.state.borrow_mut(), number).is_reply_lost = false;
         match reply {
-            Reply::Busy(retry_after) => {
-                Err(answered(503, CallError { retry_after, ..CallError::new(Failure::Temporary, "HTTP 503") }))
+            Reaction::Busy(retry_after) => {
+                Err(replied(503, CallError { retry_after, ..CallError::new(Failure::Temporary, "HTTP 503") }))
             }
-            Reply::Refuse => Err(answered(400, CallError::new(Failure::Permanent, "HTTP 400"))),
-            Reply::Deny => Err(answered(404, CallError::denial("HTTP 404"))),
+            Reaction::Refuse => Err(replied(400, CallError::new(Failure::Permanent, "HTTP 400"))),
+            Reaction::Deny => Err(replied(404, CallError::denial("HTTP 404"))),
             _ => Ok(number),
         }
     }
 }
 
+const ONLY_HTTP: &str = "the twins speak only HTTP";
+
+impl NetworkChannels for Process {
+    fn http<'a>(&'a self, endpoint: &'a Endpoint) -> Box<dyn ChannelClient + 'a> {
+        Box::new(TwinReceiver { process: self, endpoint })
+    }
+
+    fn soap<'a>(&'a self, _: &'a SoapTarget) -> Box<dyn ChannelClient + 'a> {
+        panic!("{ONLY_HTTP}")
+    }
+
+    fn sftp<'a>(&'a self, _: &'a SftpTarget) -> Box<dyn ChannelClient + 'a> {
+        panic!("{ONLY_HTTP}")
+    }
+}
+
+impl AwsChannels for Process {
+    fn s3<'a>(&'a self, _: &'a BucketTarget) -> Box<dyn ChannelClient + 'a> {
+        panic!("{ONLY_HTTP}")
+    }
+
+    fn sqs<'a>(&'a self, _: &'a QueueTarget) -> Box<dyn ChannelClient + 'a> {
+        panic!("{ONLY_HTTP}")
+    }
+}
+
 #[async_trait(?Send)]
-impl Courier for Process {
-    async fn deliver(&self, delivery: &Delivery<'_>) -> Result<Answer, CallError> {
-        let Channel::Http(endpoint) = &delivery.interface.channel else { panic!("the twins speak only HTTP") };
+impl Functions for Process {
+    async fn invoke(&self, _: &MappingFunction, _: Vec<u8>, _: Duration) -> Result<bytes::Bytes, CallError> {
+        panic!("{ONLY_HTTP}")
+    }
+}
+
+struct TwinReceiver<'a> {
+    process: &'a Process,
+    endpoint: &'a Endpoint,
+}
+
+#[async_trait(?Send)]
+impl ChannelClient for TwinReceiver<'_> {
+    async fn deliver(&self, delivery: &Delivery<'_>) -> Result<Reply, CallError> {
+        let Self { process, endpoint } = self;
         // The format-1 fixture gives all its interfaces one address.
         let (receiver, interface) = endpoint.url.path()[1..].split_once('/').unwrap_or(("one", "x"));
         let headers: BTreeMap<_, _> = delivery.headers.iter().cloned().collect();
         let mut call = ReceiverCall {
-            call: Call::begin(self),
+            call: Call::begin(process),
             message_id: headers["Idempotency-Key"].parse().unwrap(),
             pair: Pair { receiver: receiver.parse().unwrap(), interface: interface.parse().unwrap() },
             headers,
@@ -155,13 +196,14 @@ impl Courier for Process {
             state.deliveries.push(call);
             state.deliveries.len() - 1
         };
-        self.hand_over((Operation::Deliver, delivery.timeout), receive, |state, at| &mut state.deliveries[at].call)
+        process
+            .hand_over(Operation::Deliver, delivery.timeout, receive, |state, at| &mut state.deliveries[at].call)
             .await?;
         // It echoes what it got, so that an answer shows whose it is.
-        Ok(Answer { status: Some(200), body: delivery.body.clone(), ..Answer::default() })
+        Ok(Reply { status: Some(200), body: delivery.body.clone(), ..Reply::default() })
     }
 
-    async fn probe(&self, _: &Interface) -> Result<String, CallError> {
+    async fn probe(&self, _: Duration) -> Result<String, CallError> {
         Ok("the twin is always reachable".to_owned())
     }
 }

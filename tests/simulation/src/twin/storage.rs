@@ -6,10 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use gridpost_config::SecretRef;
-use gridpost_pipeline::audit::Change;
-use gridpost_pipeline::ledger::{Message, decode};
-use gridpost_pipeline::ports::*;
-use gridpost_pipeline::{Result, StorageError};
+use gridpost_ledger::{Expect, IndexEntry, Item, Key, Message, Queue, Result, Ringing, StorageError, Write, decode};
+use gridpost_pipeline::audit::MessageChange;
+use gridpost_runtime::ports::*;
 use jiff::Timestamp;
 
 use super::process::Process;
@@ -25,7 +24,8 @@ fn in_range<'a, T>(
 ) -> impl Iterator<Item = (&'a Key, &'a T)> {
     let bound =
         |sort: &Option<String>, open| Key { partition: query.partition.clone(), sort: sort.clone().unwrap_or(open) };
-    let (first, last) = (bound(&query.from, String::new()), bound(&query.to, char::MAX.into()));
+    let first = bound(&query.from, String::new());
+    let last = bound(&query.to, char::MAX.into());
     let mut range = (first <= last).then(|| map.range(first..=last)).into_iter().flatten();
     std::iter::from_fn(move || if query.is_descending { range.next_back() } else { range.next() }).take(query.limit)
 }
@@ -63,9 +63,10 @@ impl State {
             assert!(item.body.len() < 400_000, "an item of {} bytes", item.body.len());
             if Message::is_key(&key.partition) {
                 let after: Message = decode(item).unwrap();
-                self.rings_of_parts.extend(after.part_of.map(|_| after.ring()));
-                let before = self.messages.insert(after.id, after.clone()).filter(|_| self.items.contains_key(&key));
-                self.stream.push(Change { before, after });
+                self.rings_of_parts.extend(after.part_of().map(|_| after.ring()));
+                let last_known = self.messages.insert(after.id(), after.clone());
+                let before = if self.items.contains_key(&key) { last_known } else { None };
+                self.stream.push(MessageChange { before, after });
             }
         }
         let old = match item {

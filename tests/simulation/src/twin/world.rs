@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use gridpost_config::Compiled;
 use gridpost_domain::MessageId;
-use gridpost_pipeline::ledger::{Message, Store};
-use gridpost_pipeline::ports::Queue;
-use gridpost_pipeline::settings::{SchemaCache, SettingsCache};
-use gridpost_pipeline::{Services, until};
+use gridpost_ledger::{Message, Queue, until};
+use gridpost_runtime::ports::Channels;
+use gridpost_runtime::settings::{SchemaCache, SettingsCache};
+use gridpost_runtime::{Services, Store};
 use jiff::Timestamp;
 use tokio::task::{LocalSet, spawn_local};
 
-use super::hub::TwinHub;
+use super::hubs::TwinHub;
 use super::process::Process;
 use super::storage::{Bucket, NoSecrets};
 use super::{Function, Shared, State};
@@ -55,16 +55,17 @@ pub(super) fn services_of(process: &Rc<Process>, settings: SettingsCache) -> Ser
         data: Rc::new(Bucket { process: process.clone(), objects: |state| &mut state.data }),
         audit: Rc::new(Bucket { process: process.clone(), objects: |state| &mut state.audit }),
         secrets: Rc::new(NoSecrets),
-        hub: Rc::new(TwinHub(process.clone())),
-        network_courier: process.clone(),
-        aws_courier: process.clone(),
+        hubs: Rc::new(TwinHub(process.clone())),
+        channels: Channels { network: process.clone(), aws: process.clone() },
+        functions: process.clone(),
         settings,
     }
 }
 
 impl World {
     fn new(seed: u64) -> Self {
-        let (state, began) = (RefCell::new(State::new(seed)), tokio::time::Instant::now());
+        let state = RefCell::new(State::new(seed));
+        let began = tokio::time::Instant::now();
         let shared = Rc::new(Shared { state, began, skipped: Default::default(), bell: Default::default() });
         let services = services_of(&Process::start(&shared, Function::Command), SettingsCache::default());
         Self { shared, folder: RefCell::new(fixture()), services, caches: RefCell::default() }
@@ -88,7 +89,8 @@ impl World {
             tokio::time::sleep(Duration::from_millis(700)).await;
         }
         self.freeze(time);
-        let (now, mut state) = (self.now(), self.state());
+        let now = self.now();
+        let mut state = self.state();
         state.rings.retain(|rung| until(rung.visible_at, now) < Duration::from_secs(14 * 24 * 3600));
         state.expire(now);
     }

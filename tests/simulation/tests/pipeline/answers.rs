@@ -4,16 +4,16 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use gridpost_config::Protocol;
+use gridpost_config::ProtocolName;
 use gridpost_domain::MessageId;
 use gridpost_simulation::note;
 use gridpost_simulation::sending::{EANS, Setting, WITHIN, offer, pair};
 use gridpost_simulation::twin::exchange::{Form, Habit, Naming, field, verdict};
-use gridpost_simulation::twin::{Fault, Operation, Reply, World, run};
+use gridpost_simulation::twin::{Fault, Operation, Reaction, World, run};
 
 use super::{arrivals, poll_and_wait, shown, sleep};
 
-async fn set_up(world: &World, protocol: Protocol) {
+async fn set_up(world: &World, protocol: ProtocolName) {
     world.configure(|config| Setting { protocol, accepts_silence: false }.apply_to(config)).await;
 }
 
@@ -39,8 +39,8 @@ fn sent_values(world: &World) -> Vec<String> {
 fn a_verdict_that_comes_before_the_reply_settles_it_and_nothing_is_sent_again() {
     for naming in [Naming::OurId, Naming::HubsId, Naming::ReferenceAlone] {
         run(1, async |world| {
-            set_up(world, Protocol::MmcHub).await;
-            world.state().hub_takes = Box::new(|_, _| Reply::Hang);
+            set_up(world, ProtocolName::MmcHub).await;
+            world.state().hub_takes = Box::new(|_, _| Reaction::Hang);
             let id = send(world, "doc", "bad", Some(naming)).await;
             poll_and_wait(world, 3).await;
             assert_eq!(shown(world, id), "refused hub_refused", "{naming:?}");
@@ -53,13 +53,13 @@ fn a_verdict_that_comes_before_the_reply_settles_it_and_nothing_is_sent_again() 
 #[test]
 fn an_early_verdict_on_a_revision_does_not_settle_the_one_before() {
     run(1, async |world| {
-        set_up(world, Protocol::MmcHub).await;
+        set_up(world, ProtocolName::MmcHub).await;
         // After a lost reply, an answer with an id that nobody knows would be taken for the first one's.
-        let mut replies = [Reply::Hang].into_iter();
-        world.state().hub_takes = Box::new(move |_, _| replies.next().unwrap_or(Reply::Accept));
+        let mut replies = [Reaction::Hang].into_iter();
+        world.state().hub_takes = Box::new(move |_, _| replies.next().unwrap_or(Reaction::Accept));
         let first = send(world, "doc", "good", None).await;
         world.run_minutes(2).await;
-        world.state().hub_takes = Box::new(|_, _| Reply::AcceptSlowly);
+        world.state().hub_takes = Box::new(|_, _| Reaction::AcceptSlowly);
         let second = send(world, "doc", "bad", Some(Naming::HubsId)).await;
         poll_and_wait(world, 30).await;
         assert_eq!([first, second].map(|id| shown(world, id)), ["awaiting", "refused hub_refused"]);
@@ -69,7 +69,7 @@ fn an_early_verdict_on_a_revision_does_not_settle_the_one_before() {
 #[test]
 fn verdicts_by_reference_take_the_revisions_in_turn_and_a_copy_settles_no_other() {
     run(1, async |world| {
-        set_up(world, Protocol::Datahub).await;
+        set_up(world, ProtocolName::Datahub).await;
         let ids = [send(world, "doc", "1", None).await, send(world, "doc", "2", None).await];
         for (about, reason, expected) in [
             ("1", "no", ["refused hub_refused", "awaiting"]),
@@ -87,8 +87,9 @@ fn verdicts_by_reference_take_the_revisions_in_turn_and_a_copy_settles_no_other(
 #[test]
 fn the_hubs_already_had_is_a_refusal_only_of_a_first_sending() {
     run(1, async |world| {
-        set_up(world, Protocol::MmcHub).await;
-        let (once, twice) = (send(world, "once", "1", None).await, send(world, "twice", "2", None).await);
+        set_up(world, ProtocolName::MmcHub).await;
+        let once = send(world, "once", "1", None).await;
+        let twice = send(world, "twice", "2", None).await;
         world.jump(WITHIN).await;
         world.run_minutes(1).await;
         assert_eq!([once, twice].map(|id| shown(world, id)), ["failed no_answer"; 2]);
@@ -107,7 +108,7 @@ fn the_hubs_already_had_is_a_refusal_only_of_a_first_sending() {
 #[test]
 fn an_answer_to_nothing_waits_and_then_fails_and_a_replay_settles_nothing() {
     run(1, async |world| {
-        set_up(world, Protocol::MmcHub).await;
+        set_up(world, ProtocolName::MmcHub).await;
         let answer = post_verdict(world, "doc", "", "");
         world.run_minutes(2).await;
         assert_eq!(shown(world, answer), "waiting unmatched_answer");
@@ -125,7 +126,7 @@ fn an_answer_to_nothing_waits_and_then_fails_and_a_replay_settles_nothing() {
 #[test]
 fn a_held_message_follows_its_interface_to_another_channel_and_back() {
     run(1, async |world| {
-        set_up(world, Protocol::MmcHub).await;
+        set_up(world, ProtocolName::MmcHub).await;
         let hub = world.folder.borrow().config.interface(&pair()).unwrap().1.clone();
         let http = world.folder.borrow().config.receivers["one"].interfaces["x"].clone();
         for (value, interface, expected) in [("1", http, "delivered"), ("2", hub, "awaiting")] {
@@ -149,7 +150,7 @@ fn a_crash_at_any_step_from_peek_to_dequeue_loses_and_repeats_nothing() {
     for fault in [Fault::CrashBefore, Fault::CrashAfter, Fault::LoseReply, Fault::Refuse] {
         for victim in 0..24 {
             run(1, async |world| {
-                set_up(world, Protocol::Datahub).await;
+                set_up(world, ProtocolName::Datahub).await;
                 let now = world.now();
                 let ids =
                     ["1", "2"].map(|value| world.state().exchange.post(note("Ordered", &["a1"], "p", "x", value), now));

@@ -1,6 +1,6 @@
 //! What a message costs, in calls to AWS.
 
-use gridpost_simulation::twin::{Operation, Reply, run};
+use gridpost_simulation::twin::{Operation, Reaction, run};
 
 use super::{poll_and_wait, post, reply_to};
 
@@ -12,7 +12,7 @@ fn calls_for_100(root: &str, held: usize) -> (Vec<usize>, usize) {
     run(1, async |world| {
         world.state().get_removes = true;
         let backlog: Vec<_> = (0..held).map(|_| post(world, "Ordered", "stuck", "z")).collect();
-        reply_to(world, backlog[0], Reply::Refuse, 1);
+        reply_to(world, backlog[0], Reaction::Refuse, 1);
         world.run_minutes(3).await;
         let count = async |messages: usize| {
             (0..messages).for_each(|number| _ = post(world, root, &number.to_string(), "x"));
@@ -20,7 +20,8 @@ fn calls_for_100(root: &str, held: usize) -> (Vec<usize>, usize) {
             poll_and_wait(world, 70).await;
             world.state().operations.clone()
         };
-        let (few, many) = (count(1).await, count(101).await);
+        let few = count(1).await;
+        let many = count(101).await;
         let more = |kind: Operation| {
             many.iter().filter(|it| **it == kind).count() - few.iter().filter(|it| **it == kind).count()
         };

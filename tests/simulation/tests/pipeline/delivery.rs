@@ -1,6 +1,6 @@
-use gridpost_config::{InboundToOutbound, Tuning};
-use gridpost_pipeline::health::Health;
-use gridpost_pipeline::ports::Queue;
+use gridpost_domain::{InboundToOutbound, Tuning};
+use gridpost_ledger::Queue;
+use gridpost_operator::health::Health;
 use gridpost_simulation::twin::{Fault, Operation, run};
 
 use super::*;
@@ -13,7 +13,7 @@ fn queue_of(receiver: &str) -> Queue {
 fn a_successor_waits_until_its_predecessor_is_accepted() {
     run(1, async |world| {
         let [first, second, third] = [(); 3].map(|()| post(world, "Ordered", "p", "x"));
-        reply_to(world, second, Reply::Busy(None), 1);
+        reply_to(world, second, Reaction::Busy(None), 1);
         poll_and_wait(world, 20).await;
         assert_eq!(calls(world), [first, second, second, third]);
     });
@@ -24,7 +24,7 @@ fn a_message_that_keeps_failing_blocks_only_its_own_queue_and_does_not_trip_the_
     run(1, async |world| {
         allow_attempts(world, 8).await;
         let [a1, b1, a2, b2] = ["a", "b", "a", "b"].map(|queue| post(world, "Ordered", queue, "x"));
-        reply_to(world, a1, Reply::Busy(None), u32::MAX);
+        reply_to(world, a1, Reaction::Busy(None), u32::MAX);
         poll_and_wait(world, 3).await;
         assert_eq!(arrivals(world), [b1, b2]);
         tokio::time::sleep(Duration::from_secs(60)).await;
@@ -40,7 +40,7 @@ fn a_message_that_keeps_failing_blocks_only_its_own_queue_and_does_not_trip_the_
 fn repeated_rings_neither_count_as_attempts_nor_cut_a_wait_short() {
     run(1, async |world| {
         let id = post(world, "Plain", "", "x");
-        reply_to(world, id, Reply::Busy(Some(Duration::from_secs(100))), 1);
+        reply_to(world, id, Reaction::Busy(Some(Duration::from_secs(100))), 1);
         poll_and_wait(world, 2).await;
         (0..50).for_each(|_| world.ring(queue_of("one"), &format!("{{\"message\":\"{id}\"}}")));
         world.run_minutes(3).await;
@@ -54,7 +54,7 @@ fn repeated_rings_neither_count_as_attempts_nor_cut_a_wait_short() {
 fn appending_does_not_cut_the_heads_wait_short() {
     run(1, async |world| {
         let first = post(world, "Ordered", "p", "x");
-        reply_to(world, first, Reply::Busy(Some(2 * HOUR)), 1);
+        reply_to(world, first, Reaction::Busy(Some(2 * HOUR)), 1);
         world.run_minutes(1).await;
         let second = post(world, "Ordered", "p", "x");
         world.run_minutes(118).await;
@@ -82,7 +82,7 @@ fn a_crash_on_the_last_attempt_ends_as_failed() {
     run(1, async |world| {
         allow_attempts(world, 1).await;
         let id = post(world, "Plain", "", "x");
-        reply_to(world, id, Reply::KillWorker, 1);
+        reply_to(world, id, Reaction::KillWorker, 1);
         world.run_minutes(3).await;
         assert_eq!((standing(world, id), calls(world)), ((State::Failed, Some(Code::DeliveryFailed)), vec![id]));
     });
@@ -94,7 +94,9 @@ fn a_poison_message_fails_and_takes_no_other_with_it() {
         let ids: Vec<MessageId> = (0..8).map(|_| post(world, "Plain", "", "x")).collect();
         let poison = ids[3];
         world.state().receiver =
-            Box::new(move |call, _| if call.message_id == poison { Reply::KillWorker } else { Reply::AcceptSlowly });
+            Box::new(
+                move |call, _| if call.message_id == poison { Reaction::KillWorker } else { Reaction::AcceptSlowly },
+            );
         world.run_minutes(25).await;
         for id in ids {
             assert_eq!(
@@ -143,7 +145,7 @@ fn two_hundred_held_messages_drain_after_twenty_failures_with_no_chain_of_rings(
     run(1, async |world| {
         allow_attempts(world, 21).await;
         let ids: Vec<MessageId> = (0..201).map(|_| post(world, "Ordered", "p", "x")).collect();
-        reply_to(world, ids[0], Reply::Busy(None), 20);
+        reply_to(world, ids[0], Reaction::Busy(None), 20);
         world.run_minutes(4).await;
         assert_eq!(arrivals(world), ids);
         assert_eq!(world.state().violations, [""; 0]);
@@ -154,7 +156,9 @@ fn two_hundred_held_messages_drain_after_twenty_failures_with_no_chain_of_rings(
 fn a_three_day_outage_needs_no_operator_and_spends_no_attempts_of_the_backlog() {
     run(1, async |world| {
         world.state().receiver =
-            Box::new(|call, _| if call.pair.receiver.as_str() == "one" { Reply::Busy(None) } else { Reply::Accept });
+            Box::new(
+                |call, _| if call.pair.receiver.as_str() == "one" { Reaction::Busy(None) } else { Reaction::Accept },
+            );
         allow_attempts(world, 3).await;
         world.configure(|config| config.receivers.get_mut("one").unwrap().retry.max_delay = HOUR).await;
         let backlog: Vec<MessageId> =
@@ -170,8 +174,12 @@ fn a_three_day_outage_needs_no_operator_and_spends_no_attempts_of_the_backlog() 
             tokio::time::sleep(Duration::from_secs(5)).await;
         }
         assert!(calls(world).len() < 72 * 6, "{} calls in three days", calls(world).len());
-        assert!(backlog.iter().all(|id| world.message(*id).job.spent <= 2 && standing(world, *id).0 != State::Failed));
-        world.state().receiver = Box::new(|_, _| Reply::Accept);
+        assert!(
+            backlog
+                .iter()
+                .all(|id| world.message(*id).phase().tally().spent <= 2 && standing(world, *id).0 != State::Failed)
+        );
+        world.state().receiver = Box::new(|_, _| Reaction::Accept);
         world.run_minutes(13).await;
         assert_eq!(arrivals(world).len(), 61);
         let history = world.services.store.whole_history(&world.message(calls(world)[2])).await.unwrap();
@@ -183,7 +191,7 @@ fn a_three_day_outage_needs_no_operator_and_spends_no_attempts_of_the_backlog() 
 fn the_default_policy_carries_a_lone_message_through_three_days_with_its_whole_history() {
     run(1, async |world| {
         let id = post(world, "Plain", "", "x");
-        reply_to(world, id, Reply::Busy(None), u32::MAX);
+        reply_to(world, id, Reaction::Busy(None), u32::MAX);
         world.run_minutes(1).await;
         for _ in 0..72 * 30 {
             world.sweep().await;
@@ -192,7 +200,7 @@ fn the_default_policy_carries_a_lone_message_through_three_days_with_its_whole_h
         assert_eq!(standing(world, id).0, State::Waiting);
         let message = world.message(id);
         let history = world.services.store.whole_history(&message).await.unwrap();
-        assert!(history.len() > 80 && message.history.len() < 40);
+        assert!(history.len() > 80 && message.history().len() < 40);
         assert!(history.iter().map(|event| event.number as usize).eq(1..=history.len()));
     });
 }
@@ -222,13 +230,13 @@ fn each_tuning_mode_decides_who_sends_and_who_waits() {
         run(1, async |world| {
             world.configure(|config| config.tuning = Tuning { inbound_to_outbound: mode, inbound_parallel: 1 }).await;
             let stuck = post(world, "Plain", "", "x");
-            reply_to(world, stuck, Reply::Busy(Some(Duration::from_secs(200))), 1);
+            reply_to(world, stuck, Reaction::Busy(Some(Duration::from_secs(200))), 1);
             world.run_minutes(1).await;
             let rings_before = world.state().rings_sent;
             let bystander = post(world, "Plain", "", "z");
             world.run_minutes(1).await;
             assert_eq!(
-                (world.message(stuck).queue(), standing(world, bystander).0),
+                (world.message(stuck).phase().queue(), standing(world, bystander).0),
                 (Some(retried_from), bystander_state)
             );
             assert_eq!(reason_codes(world, stuck), ["000"]);
@@ -253,11 +261,11 @@ fn in_mode_0_a_failed_message_frees_its_inbound_queue_and_there_are_as_many_as_c
                 config.tuning = Tuning { inbound_to_outbound: InboundToOutbound::Never, inbound_parallel: 2 }
             })
             .await;
-        world.state().receiver = Box::new(|_, _| Reply::Busy(Some(Duration::from_secs(100))));
+        world.state().receiver = Box::new(|_, _| Reaction::Busy(Some(Duration::from_secs(100))));
         let ids: Vec<MessageId> = (0..12).map(|_| post(world, "Plain", "", "x")).collect();
         world.run_minutes(1).await;
         assert_eq!(calls(world).len(), 2);
-        world.state().receiver = Box::new(|_, _| Reply::Refuse);
+        world.state().receiver = Box::new(|_, _| Reaction::Refuse);
         world.run_minutes(2).await;
         assert!(ids.iter().all(|id| standing(world, *id).0 == State::Failed));
     });
@@ -267,7 +275,7 @@ fn in_mode_0_a_failed_message_frees_its_inbound_queue_and_there_are_as_many_as_c
 fn each_tenant_has_its_own_queue_at_a_receiver_and_its_numbers_never_start_again() {
     run(1, async |world| {
         let stuck = world.post("c", "Ordered", note("Ordered", &["c1"], "p", "x", "1"));
-        reply_to(world, stuck, Reply::Refuse, 1);
+        reply_to(world, stuck, Reaction::Refuse, 1);
         for _ in 0..2 {
             world.run_minutes(1).await;
             post(world, "Ordered", "p", "x");

@@ -1,7 +1,7 @@
 //! What a hub's odd replies may and may not do to a mailbox.
 
-use gridpost_pipeline::health::Health;
-use gridpost_pipeline::operator::stuck_queues;
+use gridpost_operator::health::Health;
+use gridpost_operator::stuck_queues;
 use gridpost_simulation::add_second_version;
 use gridpost_simulation::twin::{GetReply, run};
 
@@ -97,7 +97,7 @@ fn a_message_with_no_queue_name_yet_holds_every_type_that_may_share_it() {
             let queues = stuck_queues(&world.services.store).await.unwrap();
             assert_eq!(queues.iter().map(|it| (it.blocked_by, it.depth)).collect::<Vec<_>>(), [(first, 2)]);
             let behind = queues[0].behind(&world.services.store, 9).await.unwrap();
-            assert_eq!(behind.iter().map(|it| it.id).collect::<Vec<_>>(), [second]);
+            assert_eq!(behind.iter().map(|it| it.id()).collect::<Vec<_>>(), [second]);
             world.run_minutes(2).await;
             assert_eq!(arrivals(world), [plain, first, second]);
         });
@@ -138,7 +138,8 @@ fn gets_that_always_fail_keep_no_good_message_waiting_for_more_than_three_polls(
     for ((reply, more_behind), root) in rows.into_iter().flat_map(|row| [(row, "Plain"), (row, "Ordered")]) {
         run(1, async |world| {
             let default = |it: &mut gridpost_config::Connection| {
-                (it.retry, it.timeout) = (RetryPolicy::default(), Duration::from_secs(30))
+                it.retry = RetryPolicy::default();
+                it.timeout = Duration::from_secs(30);
             };
             world.configure(|config| config.connections.values_mut().for_each(default)).await;
             (0..30).for_each(|_| _ = post(world, root, "p", "x"));

@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use gridpost_config::{IdentityPaths, SplitBy};
 use gridpost_domain::{MessageId, OnUnknownDatasource, Qos};
+use gridpost_market::rules::{Check, Rule};
 use gridpost_simulation::bundles::{Setting, add_route, bundle};
 use gridpost_simulation::copies::{know_notes_by_queue, unnumbered};
-use gridpost_simulation::twin::{Fault, Operation, Reply, World, run};
+use gridpost_simulation::twin::{Fault, Operation, Reaction, World, run};
 use gridpost_simulation::{calm, note};
-use gridpost_xml::rules::{Check, Rule};
 
 use super::{arrivals, reason_codes, shown};
 
@@ -62,14 +62,14 @@ fn what_reached_nobody_and_was_not_accepted_can_be_sent_again() {
             (operation == Operation::WriteBlob && writes > 1).then_some(Fault::Refuse)
         });
         world.run_minutes(1).await;
-        assert!(world.message(second).is_routed());
+        assert!(world.message(second).phase().is_routed());
         world.cancel(second, true).await;
         world.state().end_faults();
         let copy_of_first = carry(world, "Plain", version("Plain", "1")).await;
         let again = carry(world, "Plain", version("Plain", "2")).await;
-        assert_eq!((world.message(copy_of_first).duplicate_of, arrivals(world)), (Some(first), vec![first, again]));
+        assert_eq!((world.message(copy_of_first).duplicate_of(), arrivals(world)), (Some(first), vec![first, again]));
 
-        world.state().receiver = Box::new(|_, _| Reply::Refuse);
+        world.state().receiver = Box::new(|_, _| Reaction::Refuse);
         world.submit("a", version("Quick", "1")).await;
         world.state().end_faults();
         let (sent, _) = world.submit("a", version("Quick", "1")).await;
@@ -83,8 +83,8 @@ fn a_replay_is_never_a_duplicate_and_does_not_turn_the_version_back() {
     run(1, async |world| {
         know_notes_by_queue(world).await;
         carry(world, "Plain", version("Plain", "2")).await;
-        let (copy, old) =
-            (carry(world, "Plain", version("Plain", "2")).await, carry(world, "Plain", version("Plain", "1")).await);
+        let copy = carry(world, "Plain", version("Plain", "2")).await;
+        let old = carry(world, "Plain", version("Plain", "1")).await;
         for id in [copy, old] {
             world.replay(id, None).await;
         }
@@ -115,20 +115,23 @@ fn a_bundle_counts_as_one_document_whether_or_not_it_is_split() {
             carry(world, "Bundle", unnumbered(bundle(points)).replace("<Bundle>", &format!("<Bundle v='{version}'>")))
                 .await
         };
-        let (first, copy) = (send(2, &["b1", "b2", "c1"]).await, send(2, &["b1", "b2", "c1"]).await);
-        assert_eq!((arrivals(world).len(), world.message(copy).duplicate_of), (2, Some(first)));
+        let first = send(2, &["b1", "b2", "c1"]).await;
+        let copy = send(2, &["b1", "b2", "c1"]).await;
+        assert_eq!((arrivals(world).len(), world.message(copy).duplicate_of()), (2, Some(first)));
         let answers = Vec::from_iter(world.state().acknowledgements.iter().map(|it| it.document.clone()));
         let reasons = Vec::from_iter(answers.iter().map(|it| it.split_once("<Reason>").unwrap().1));
         assert!(reasons[0] == reasons[1] && reasons[0].contains("b2") && reason_codes(world, copy) == ["686"]);
 
-        let (older, whole) = (send(1, &["b1"]).await, send(3, &["b1"]).await);
+        let older = send(1, &["b1"]).await;
+        let whole = send(3, &["b1"]).await;
         assert_eq!(
-            (shown(world, older), world.message(whole).supersedes),
+            (shown(world, older), world.message(whole).supersedes()),
             ("rejected outdated_version".into(), Some(first))
         );
         let split = send(4, &["b1", "c1"]).await;
-        assert_eq!(world.message(split.part(1)).supersedes, Some(whole));
-        let (of_b, of_c) = (send(5, &["b1"]).await, send(5, &["c1"]).await);
+        assert_eq!(world.message(split.part(1)).supersedes(), Some(whole));
+        let of_b = send(5, &["b1"]).await;
+        let of_c = send(5, &["c1"]).await;
         assert_eq!([of_b, of_c].map(|id| shown(world, id)), ["delivered"; 2]);
     });
 }
@@ -145,7 +148,7 @@ fn a_replay_to_one_receiver_is_not_split_among_owners() {
         let pair = world.folder.borrow().config.pairs().next();
         world.replay(id, pair).await;
         world.run_minutes(2).await;
-        let replay = world.state().messages.values().find(|it| it.replay.is_some()).unwrap().id;
+        let replay = world.state().messages.values().find(|it| it.replay().is_some()).unwrap().id();
         assert_eq!((arrivals(world), shown(world, replay)), (vec![], "failed mixed_datasources".to_owned()));
     });
 }

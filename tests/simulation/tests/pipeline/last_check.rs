@@ -1,9 +1,11 @@
 //! The last check where it meets retries, replays, late switches and a namespace that is removed.
 
 use gridpost_config::SplitBy;
-use gridpost_domain::{Fallback, Interval, OnUnknownDatasource, Pair, Qos};
-use gridpost_pipeline::datasources::Datasources;
-use gridpost_pipeline::operator::{Filter, Mended, search};
+use gridpost_domain::{Fallback, Interval, NamespaceId, OnUnknownDatasource, Pair, Qos};
+use gridpost_ledger::Choice;
+use gridpost_ledger::commands::Mended;
+use gridpost_operator::{Filter, search};
+use gridpost_runtime::datasources::Datasources;
 use gridpost_simulation::bundles::{Setting, add_route, post_bundle};
 use gridpost_simulation::twin::run;
 
@@ -23,7 +25,7 @@ fn served(world: &World) -> Vec<String> {
 async fn give(world: &World, point: &str, owner: Option<&str>) {
     for (namespace, points) in &mut world.folder.borrow_mut().datasources {
         points.remove(point);
-        points.extend((Some(namespace.as_str()) == owner).then(|| point.to_owned()));
+        points.extend((Some(namespace.as_str()) == owner).then(|| point.into()));
     }
     world.publish().await;
 }
@@ -35,8 +37,9 @@ async fn pause(world: &World, is_paused: bool) {
 /// Its audit, and the messages that are listed under it.
 async fn shown_to(world: &Rc<World>, namespace: &str) -> String {
     world.run_minutes(2).await;
-    let (filter, mut shown) = (Filter { namespace: namespace.parse().ok(), ..Filter::default() }, String::new());
-    search(&world.services, &filter, |page| page.iter().for_each(|it| shown += &format!("{:?}", it.datasources)))
+    let filter = Filter { namespace: namespace.parse().ok(), ..Filter::default() };
+    let mut shown = String::new();
+    search(&world.services, &filter, |page| page.iter().for_each(|it| shown += &format!("{:?}", it.datasources())))
         .await
         .unwrap();
     let state = world.state();
@@ -60,8 +63,8 @@ fn a_delivery_that_waits_is_stopped_once_its_point_is_anothers() {
                         .state()
                         .messages
                         .values()
-                        .filter(|it| it.pair.is_some() && it.payload_id() == id)
-                        .map(|it| it.id),
+                        .filter(|it| it.pair().is_some() && it.payload_id() == id)
+                        .map(|it| it.id()),
                 )
             };
             assert_eq!(calls(world).len(), to.len());
@@ -74,20 +77,26 @@ fn a_delivery_that_waits_is_stopped_once_its_point_is_anothers() {
 #[test]
 fn a_change_by_command_stops_a_waiting_delivery_too_and_only_force_sends_it() {
     run(1, async |world| {
-        let (store, a, b) = (&world.services.store, &"a".parse().unwrap(), &"b".parse().unwrap());
+        let store = &world.services.store;
+        let a = &"a".parse::<NamespaceId>().unwrap();
+        let b = &"b".parse::<NamespaceId>().unwrap();
         let id = world.post("a", "Plain", note("Plain", &["nobodys"], "", "x", "1"));
-        reply_to(world, id, Reply::Refuse, 1);
+        reply_to(world, id, Reaction::Refuse, 1);
         poll_and_wait(world, 5).await;
-        let added = [("nobodys".to_owned(), Default::default())].into();
+        let added = [("nobodys".into(), Default::default())].into();
         Datasources { store, namespace: a }.set(added, "ann", &|_| {}).await.unwrap();
         for _ in 0..2 {
             world.retry_as(id, "b").await;
             sleep(5).await;
             assert_eq!((shown(world, id).as_str(), arrivals(world)), ("failed foreign_datasource", vec![]));
         }
-        let elsewhere = world.as_operator("ann", async |it| it.retry_by_force(id, a).await).await;
+        let elsewhere = world
+            .as_operator("ann", async |it| it.retry(id, Some(&Choice { namespace: a.clone(), is_forced: true })).await)
+            .await;
         assert!(matches!(elsewhere, Mended::Refused(_)));
-        world.as_operator("ann", async |it| it.retry_by_force(id, b).await).await;
+        world
+            .as_operator("ann", async |it| it.retry(id, Some(&Choice { namespace: b.clone(), is_forced: true })).await)
+            .await;
         sleep(5).await;
         assert_eq!(arrivals(world), [id]);
     });
@@ -112,12 +121,12 @@ fn a_replay_to_one_tenants_receiver_never_takes_what_has_become_anothers() {
     run(1, async |world| {
         let id = post(world, "Plain", "", "x");
         poll_and_wait(world, 5).await;
-        let pair: Pair = world.message(id).pair.unwrap();
+        let pair: Pair = world.message(id).pair().cloned().unwrap();
         world.configure(|config| config.namespaces.get_mut("b").unwrap().routes.clear()).await;
         give(world, "a1", Some("b")).await;
         world.replay(id, Some(pair)).await;
         sleep(5).await;
-        let replay = world.state().messages.values().find(|it| it.replay.is_some()).unwrap().id;
+        let replay = world.state().messages.values().find(|it| it.replay().is_some()).unwrap().id();
         assert_eq!((shown(world, replay).as_str(), served(world)), ("failed namespace_not_allowed", vec!["a".into()]));
     });
 }
@@ -131,7 +140,7 @@ fn a_point_whose_dates_have_ended_is_unknown_and_holds_up_no_other() {
             }
             let ended = Interval { valid_from: None, valid_to: jiff::Timestamp::from_second(1).ok() };
             for (owner, point) in [("a", "a2"), ("b", "b2")] {
-                world.folder.borrow_mut().dates.get_mut(owner).unwrap().insert(point.to_owned(), ended.into());
+                world.folder.borrow_mut().dates.get_mut(owner).unwrap().insert(point.into(), ended.into());
             }
             world.publish().await;
             let ids = ["a2", "a1", "b2", "a2", "b1"]

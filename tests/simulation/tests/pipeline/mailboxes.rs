@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use gridpost_pipeline::poll::{PollRequest, Polled, helpers_for, poll, poll_with_helpers};
-use gridpost_pipeline::ports::{CallError, Failure};
+use gridpost_hub::{PollRequest, Polled, helpers_for, poll, poll_with_helpers};
+use gridpost_runtime::ports::{CallError, Failure};
 use gridpost_simulation::twin::{Function, run};
 
 use super::*;
@@ -11,9 +11,11 @@ use super::*;
 async fn add_mailboxes(world: &World, count: usize) {
     let add = |config: &mut gridpost_config::Config| {
         for number in 0..count {
-            let (mut connection, mut schedule) = (config.connections["first"].clone(), config.schedules[0].clone());
+            let mut connection = config.connections["first"].clone();
+            let mut schedule = config.schedules[0].clone();
             connection.receiver_ean = format!("5{number:012}").parse().unwrap();
-            (schedule.id, schedule.connection) = (format!("m{number}"), format!("m{number}").parse().unwrap());
+            schedule.id = format!("m{number}");
+            schedule.connection = format!("m{number}").parse().unwrap();
             config.connections.insert(schedule.connection.clone(), connection);
             config.schedules.push(schedule);
         }

@@ -12,6 +12,7 @@ mod isolation;
 mod last_check;
 mod lists;
 mod mailboxes;
+mod migration;
 mod missing;
 mod operators;
 mod outages;
@@ -30,7 +31,7 @@ use std::time::Duration;
 
 use gridpost_domain::{Code, MessageId, RetryPolicy, State};
 use gridpost_simulation::note;
-use gridpost_simulation::twin::{Reply, World};
+use gridpost_simulation::twin::{Reaction, World};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -41,7 +42,7 @@ fn post(world: &World, root: &str, queue: &str, to: &str) -> MessageId {
 
 fn standing(world: &World, id: MessageId) -> (State, Option<Code>) {
     let message = world.message(id);
-    (message.state, message.problem.map(|problem| problem.code))
+    (message.state(), message.problem().map(|problem| problem.code))
 }
 
 /// Its state and code as `gridpost messages` prints them.
@@ -51,7 +52,7 @@ fn shown(world: &World, id: MessageId) -> String {
 }
 
 fn detail(world: &World, id: MessageId) -> String {
-    world.message(id).problem.unwrap().detail
+    world.message(id).problem().unwrap().detail.clone()
 }
 
 async fn sleep(seconds: u64) {
@@ -73,11 +74,11 @@ fn reason_codes(world: &World, id: MessageId) -> Vec<String> {
 }
 
 /// The receiver gives this reply to the first `times` calls for one message.
-fn reply_to(world: &World, id: MessageId, reply: Reply, mut times: u32) {
+fn reply_to(world: &World, id: MessageId, reply: Reaction, mut times: u32) {
     world.state().receiver = Box::new(move |call, _| {
         let is_spoiled = call.message_id == id && times > 0;
         times -= u32::from(is_spoiled);
-        if is_spoiled { reply } else { Reply::Accept }
+        if is_spoiled { reply } else { Reaction::Accept }
     });
 }
 

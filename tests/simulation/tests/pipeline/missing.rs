@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use gridpost_config::IdentityPaths;
 use gridpost_domain::{Interval, Qos};
-use gridpost_pipeline::operator::{Census, DayCount, Watch, count_yesterday};
+use gridpost_market::rules::{Check, Rule};
+use gridpost_operator::{Completeness, DayCount, Watch, count_yesterday};
 use gridpost_simulation::calm;
 use gridpost_simulation::questions::{expect_bundles, missing, post, series};
 use gridpost_simulation::twin::{Fault, Function, Operation, World, run};
-use gridpost_xml::rules::{Check, Rule};
 use jiff::civil::{Date, date};
 
 const DAY: Date = date(2026, 3, 2);
@@ -19,8 +19,7 @@ const BROKEN: &str = "<broken/>";
 async fn start(world: &World, of_b: &[&str], of_c: &[&str]) {
     expect_bundles(world, Qos::ExactlyOnce).await;
     for (name, points) in [("b", of_b), ("c", of_c)] {
-        *world.folder.borrow_mut().datasources.get_mut(name).unwrap() =
-            points.iter().map(|it| it.to_string()).collect();
+        *world.folder.borrow_mut().datasources.get_mut(name).unwrap() = points.iter().map(|it| (*it).into()).collect();
     }
     let check = Check::Assert { for_each: Some("/*/Series".into()), assert: "not(broken)".into() };
     configure(world, |version| version.rules = vec![Rule { check, code: None, text: None }]).await;
@@ -34,7 +33,7 @@ async fn configure(world: &World, change: impl FnOnce(&mut gridpost_config::Type
 }
 
 async fn rows(world: &World, namespace: &str, day: Date) -> Vec<String> {
-    let row = |it: gridpost_pipeline::operator::Gap| {
+    let row = |it: gridpost_operator::Gap| {
         let want = it.want.map_or("-".to_owned(), |want| want.to_string());
         format!("{} {} {}/{want} in {}", it.datasource, it.status, it.have, it.message_ids.len())
     };
@@ -96,7 +95,8 @@ fn a_day_is_the_markets_and_has_23_or_25_hours_when_the_clocks_change() {
             start(world, &["blocks", "daily", "monthly", "short", "utc", "whole"], &["other"]).await;
             let [first, next] =
                 [day.first_of_month(), day.last_of_month().tomorrow().unwrap()].map(|it| it.to_string());
-            let (in_utc, end_in_utc) = (format!("{day}T00:00Z"), format!("{}T00:00Z", day.tomorrow().unwrap()));
+            let in_utc = format!("{day}T00:00Z");
+            let end_in_utc = format!("{}T00:00Z", day.tomorrow().unwrap());
             let all = [
                 series("whole", "", (start_at, end_at, "PT1H"), 1..=hours),
                 series("short", "", (start_at, end_at, "PT15M"), 1..4 * hours),
@@ -123,7 +123,7 @@ fn a_point_is_expected_only_while_it_is_the_namespaces() {
         start(world, &["switching"], &["switching"]).await;
         let noon = "2026-03-02T11:00Z".parse().ok();
         for (name, valid_from, valid_to) in [("b", None, noon), ("c", noon, None)] {
-            let dates = [("switching".to_owned(), Interval { valid_from, valid_to }.into())];
+            let dates = [("switching".into(), Interval { valid_from, valid_to }.into())];
             world.folder.borrow_mut().dates.insert(name.parse().unwrap(), dates.into());
         }
         world.publish().await;
@@ -169,7 +169,11 @@ fn rejected_means_that_nothing_else_came_and_is_told_to_the_points_owner() {
 fn a_series_between_two_areas_counts_for_both() {
     run(1, async |world| {
         start(world, &["from", "to"], &["other"]).await;
-        configure(world, |version| (version.split, version.datasource) = (None, Some("/*/Series/area".into()))).await;
+        configure(world, |version| {
+            version.split = None;
+            version.datasource = Some("/*/Series/area".into());
+        })
+        .await;
         post(world, "1", &[series("", "<area>from</area><area>to</area>", HOURS, 1..=23)]);
         world.run_minutes(2).await;
         assert_eq!(rows(world, "b", DAY).await, ["from partial 23/24 in 1", "to partial 23/24 in 1"]);
@@ -210,7 +214,7 @@ fn a_crash_at_any_write_loses_no_arrival_and_no_key() {
 }
 
 async fn share_of_b(world: &World) -> Option<f64> {
-    let count = async |invocation: &gridpost_pipeline::Invocation<'_>| {
+    let count = async |invocation: &gridpost_runtime::Invocation<'_>| {
         let counts = count_yesterday(invocation).await.unwrap();
         counts
             .iter()
@@ -225,8 +229,9 @@ fn yesterday_is_counted_from_its_deadline_on_and_a_kept_count_never_hides_a_chan
     run(1, async |world| {
         start(world, &["early", "late"], &["other"]).await;
         let midnight: jiff::Timestamp = "2027-01-16T23:00Z".parse().unwrap();
-        let (day, hours) = (date(2027, 1, 16), ("2027-01-15T23:00Z", "2027-01-16T23:00Z", "PT1H"));
-        world.jump(gridpost_pipeline::until(world.now(), midnight) + Duration::from_secs(8 * 3600 + 50 * 60)).await;
+        let day = date(2027, 1, 16);
+        let hours = ("2027-01-15T23:00Z", "2027-01-16T23:00Z", "PT1H");
+        world.jump(gridpost_ledger::until(world.now(), midnight) + Duration::from_secs(8 * 3600 + 50 * 60)).await;
         post(world, "1", &[series("early", "", hours, 1..=24)]);
         world.run_minutes(2).await;
         assert_eq!(share_of_b(world).await, None);
@@ -238,10 +243,11 @@ fn yesterday_is_counted_from_its_deadline_on_and_a_kept_count_never_hides_a_chan
 
         world.folder.borrow_mut().datasources.get_mut("b").unwrap().insert("new".into());
         world.publish().await;
-        let (store, config) = (&world.services.store, world.folder.borrow().config.clone());
+        let store = &world.services.store;
+        let config = world.folder.borrow().config.clone();
         let watch = Watch::all(&config).into_iter().find(|watch| watch.namespace.as_str() == "b").unwrap();
         let kept: Option<DayCount> = store.get(DayCount::key_of(&watch.day(day))).await.unwrap();
-        let count = Census::read(store, &watch, u64::MAX).await.unwrap().count(day, kept).await.unwrap();
+        let count = Completeness::read(store, &watch, u64::MAX).await.unwrap().count(day, kept).await.unwrap();
         assert_eq!((count.complete, count.points), (2, 3));
     });
 }
@@ -263,7 +269,7 @@ fn a_gas_day_is_counted_and_changes_hands_at_its_own_start() {
         start(world, &["switching"], &["switching"]).await;
         let midnight = "2026-03-02T23:00Z".parse().ok();
         for (name, valid_from, valid_to) in [("b", None, midnight), ("c", midnight, None)] {
-            let dates = [("switching".to_owned(), Interval { valid_from, valid_to }.into())];
+            let dates = [("switching".into(), Interval { valid_from, valid_to }.into())];
             world.folder.borrow_mut().dates.insert(name.parse().unwrap(), dates.into());
         }
         let for_gas = |config: &mut gridpost_config::Config| {

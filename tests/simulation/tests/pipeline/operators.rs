@@ -1,8 +1,9 @@
-use gridpost_domain::{AckState, Pair};
-use gridpost_pipeline::datasources::{Datasources, Wanted};
-use gridpost_pipeline::ledger::{AckJob, Happened, Message};
-use gridpost_pipeline::operator::{ApplyLock, Cancellation, Mended, Publication, Replayed, stuck_queues};
-use gridpost_pipeline::settings::Pointer;
+use gridpost_domain::{AckState, NamespaceId, Pair};
+use gridpost_ledger::commands::{Cancellation, Mended, Replayed};
+use gridpost_ledger::{AckJob, Choice, Happened, Message};
+use gridpost_operator::{Publication, Remark, stuck_queues};
+use gridpost_runtime::datasources::{Datasources, Wanted};
+use gridpost_runtime::{ApplyLock, Locking, Pointer};
 use gridpost_simulation::twin::{Fault, Operation, run};
 
 use super::*;
@@ -16,7 +17,7 @@ async fn cancel(world: &World, name: &str, id: MessageId, reject: bool) -> Mende
 }
 
 fn operators_of(world: &World, id: MessageId) -> Vec<String> {
-    let names = world.message(id).history.into_iter().filter_map(|event| match event.happened {
+    let names = world.message(id).history().to_vec().into_iter().filter_map(|event| match event.happened {
         Happened::Retried { operator, .. } | Happened::Cancelled { operator, .. } => Some(operator),
         _ => None,
     });
@@ -28,14 +29,14 @@ fn cancelling_a_failed_head_gives_its_successor_a_full_allowance() {
     run(1, async |world| {
         allow_attempts(world, 3).await;
         let [first, second] = [(); 2].map(|()| post(world, "Ordered", "p", "x"));
-        reply_to(world, first, Reply::Refuse, 1);
+        reply_to(world, first, Reaction::Refuse, 1);
         poll_and_wait(world, 5).await;
         let queues = stuck_queues(&world.services.store).await.unwrap();
         assert_eq!(
             queues.iter().map(|it| (it.blocked_by, it.depth, it.code)).collect::<Vec<_>>(),
             [(first, 2, Some(Code::DeliveryFailed))]
         );
-        reply_to(world, second, Reply::Busy(None), 2);
+        reply_to(world, second, Reaction::Busy(None), 2);
         assert!(matches!(cancel(world, "ann", first, true).await, Mended::Refused(_)));
         assert!(matches!(cancel(world, "ann", first, false).await, Mended::Done(_)));
         assert!(matches!(cancel(world, "bob", first, false).await, Mended::Unchanged(told) if told.contains("ann")));
@@ -48,7 +49,7 @@ fn cancelling_a_failed_head_gives_its_successor_a_full_allowance() {
 fn a_head_that_stays_failed_costs_nothing_and_its_successors_outlive_the_retention() {
     run(1, async |world| {
         let ids = [(); 4].map(|()| post(world, "Ordered", "p", "x"));
-        reply_to(world, ids[0], Reply::Refuse, 1);
+        reply_to(world, ids[0], Reaction::Refuse, 1);
         world.run_minutes(2).await;
         cancel(world, "ann", ids[2], false).await;
         world.jump(HOUR * 24 * 200).await;
@@ -66,7 +67,7 @@ fn of_two_operators_at_once_one_wins_and_the_other_is_told() {
     for seed in 0..20 {
         run(seed, async |world| {
             let id = post(world, "Plain", "", "x");
-            reply_to(world, id, Reply::Refuse, 1);
+            reply_to(world, id, Reaction::Refuse, 1);
             poll_and_wait(world, 5).await;
             let (ann, bob) = tokio::join!(retry(world, "ann", id), retry(world, "bob", id));
             let (winner, told) = match (ann, bob) {
@@ -85,7 +86,7 @@ fn retry_against_cancel_never_delivers_what_was_cancelled() {
     for seed in 0..30 {
         run(seed, async |world| {
             let id = post(world, "Plain", "", "x");
-            reply_to(world, id, Reply::Refuse, 1);
+            reply_to(world, id, Reaction::Refuse, 1);
             poll_and_wait(world, 5).await;
             let late_cancel = async {
                 tokio::time::sleep(Duration::from_millis(seed * 10)).await;
@@ -106,7 +107,7 @@ fn retry_against_cancel_never_delivers_what_was_cancelled() {
 fn a_message_in_flight_cannot_be_cancelled() {
     run(1, async |world| {
         let id = post(world, "Ordered", "p", "x");
-        reply_to(world, id, Reply::AcceptSlowly, 1);
+        reply_to(world, id, Reaction::AcceptSlowly, 1);
         poll_and_wait(world, 3).await;
         assert!(
             matches!(cancel(world, "ann", id, false).await, Mended::Refused(reason) if reason.contains("under way"))
@@ -117,9 +118,9 @@ fn a_message_in_flight_cannot_be_cancelled() {
 #[test]
 fn a_second_attempt_in_flight_is_not_retried_beside_itself() {
     run(1, async |world| {
-        let (id, mut replies) =
-            (post(world, "Ordered", "p", "x"), [Reply::Busy(None), Reply::AcceptSlowly].into_iter());
-        world.state().receiver = Box::new(move |_, _| replies.next().unwrap_or(Reply::Accept));
+        let id = post(world, "Ordered", "p", "x");
+        let mut replies = [Reaction::Busy(None), Reaction::AcceptSlowly].into_iter();
+        world.state().receiver = Box::new(move |_, _| replies.next().unwrap_or(Reaction::Accept));
         world.poll(true).await;
         while calls(world).len() < 2 {
             tokio::time::sleep(std::time::Duration::from_millis(100)).await;
@@ -135,8 +136,12 @@ fn an_unknown_datasource_can_be_settled_or_rejected() {
     run(1, async |world| {
         let [settled, rejected] = [(); 2].map(|()| world.post("c", "Plain", note("Plain", &["a1"], "", "x", "1")));
         world.run_minutes(2).await;
-        let namespace = "a".parse().unwrap();
-        world.as_operator("ann", async |it| it.retry(settled, Some(&namespace)).await).await;
+        let namespace: NamespaceId = "a".parse().unwrap();
+        world
+            .as_operator("ann", async |it| {
+                it.retry(settled, Some(&Choice { namespace: namespace.clone(), is_forced: false })).await
+            })
+            .await;
         cancel(world, "ann", rejected, true).await;
         cancel(world, "ann", rejected, true).await;
         world.run_minutes(2).await;
@@ -152,7 +157,10 @@ fn an_unknown_datasource_can_be_settled_or_rejected() {
             .filter(|(key, _)| key.contains("=a/"))
             .map(|(_, it)| it.bytes.to_vec())
             .collect::<Vec<_>>();
-        assert_eq!(String::from_utf8(under_a.concat()).unwrap().lines().count(), world.message(settled).history.len());
+        assert_eq!(
+            String::from_utf8(under_a.concat()).unwrap().lines().count(),
+            world.message(settled).history().len()
+        );
     });
 }
 
@@ -163,14 +171,14 @@ fn a_failed_acknowledgement_keeps_its_message_and_is_retried_with_the_same_bytes
         world.state().faults =
             Box::new(|operation, _| (operation == Operation::Acknowledge).then_some(Fault::LoseReply));
         world.run_minutes(2).await;
-        assert_eq!((standing(world, id).0, world.message(id).ack), (State::Delivered, Some(AckState::Failed)));
+        assert_eq!((standing(world, id).0, world.message(id).ack_state()), (State::Delivered, Some(AckState::Failed)));
         world.state().faults = Box::new(|_, _| None);
         world.jump(HOUR * 24 * 200).await;
         retry(world, "ann", id).await;
         tokio::time::sleep(Duration::from_secs(3)).await;
-        assert_eq!(world.message(id).ack, Some(AckState::Sent));
+        assert_eq!(world.message(id).ack_state(), Some(AckState::Sent));
         let state = world.state();
-        let kept = &state.data[&gridpost_pipeline::keys::acknowledgement(id)].bytes;
+        let kept = &state.data[&gridpost_ledger::keys::acknowledgement(id)].bytes;
         assert_eq!(state.acknowledgements.iter().filter(|ack| ack.document.as_bytes() == kept).count(), 5);
     });
 }
@@ -179,10 +187,10 @@ fn a_failed_acknowledgement_keeps_its_message_and_is_retried_with_the_same_bytes
 fn an_acknowledgement_that_is_still_being_tried_can_be_given_up_between_attempts() {
     run(1, async |world| {
         let id = post(world, "Plain", "", "x");
-        world.state().hub_takes = Box::new(|_, _| Reply::Hang);
+        world.state().hub_takes = Box::new(|_, _| Reaction::Hang);
         poll_and_wait(world, 3).await;
         assert!(matches!(world.give_up_acknowledgement(id).await, Mended::Refused(_)));
-        world.state().hub_takes = Box::new(|_, _| Reply::Busy(Some(HOUR)));
+        world.state().hub_takes = Box::new(|_, _| Reaction::Busy(Some(HOUR)));
         sleep(30).await;
         assert!(matches!(world.give_up_acknowledgement(id).await, Mended::Done(_)));
         world.run_minutes(70).await;
@@ -210,8 +218,8 @@ fn a_replay_keeps_order_and_namespace_and_is_not_acknowledged() {
         poll_and_wait(world, 5).await;
         world.folder.borrow_mut().datasources.get_mut("a").unwrap().clear();
         world.publish().await;
-        let (pair, mut replays) =
-            (Pair { receiver: "two".parse().unwrap(), interface: "z".parse().unwrap() }, Vec::new());
+        let pair = Pair { receiver: "two".parse().unwrap(), interface: "z".parse().unwrap() };
+        let mut replays = Vec::new();
         for id in ids.into_iter().chain(ids) {
             let Replayed::As(replay) =
                 world.as_operator("ann", async |it| it.replay(id, Some(&pair), "run").await).await
@@ -235,14 +243,15 @@ fn a_replay_keeps_order_and_namespace_and_is_not_acknowledged() {
 #[test]
 fn an_apply_that_is_cut_short_changes_nothing_now_or_later() {
     run(1, async |world| {
-        let (store, namespace) = (&world.services.store, &"a".parse().unwrap());
+        let store = &world.services.store;
+        let namespace = &"a".parse().unwrap();
         let known = async || {
             let version = Pointer::read(store).await.unwrap().version;
             Vec::from_iter(Datasources { store, namespace }.list(version).await.unwrap().into_keys())
         };
         let mut abandoned = gridpost_simulation::fixture();
-        abandoned.datasources.insert(namespace.clone(), ["a2".to_owned(), "new".to_owned()].into());
-        ApplyLock::take(store, 7, "ann").await.unwrap().unwrap();
+        abandoned.datasources.insert(namespace.clone(), ["a2".into(), "new".into()].into());
+        assert_eq!(ApplyLock::take(store, 7, "ann").await.unwrap(), Locking::Ours);
         let publication = Publication::plan(&world.services, &abandoned).await.unwrap();
         publication.stage(7, &|_| {}).await.unwrap();
         assert_eq!(known().await, ["a1", "a2"]);
@@ -250,9 +259,11 @@ fn an_apply_that_is_cut_short_changes_nothing_now_or_later() {
         world.folder.borrow_mut().datasources.remove("a");
         world.publish().await;
         assert_eq!(known().await, ["a1", "a2"]);
-        assert!(publication.stage(7, &|_| {}).await.is_err() && publication.switch(7).await.is_err());
+        assert!(
+            publication.stage(7, &|_| {}).await.is_err() && publication.switch(7, &Remark::default()).await.is_err()
+        );
         let fenced = Datasources { store: &store.under_apply_lock(7), namespace };
-        assert!(fenced.set([("late".to_owned(), Default::default())].into(), "ann", &|_| {}).await.is_err());
+        assert!(fenced.set([("late".into(), Default::default())].into(), "ann", &|_| {}).await.is_err());
         assert_eq!(known().await, ["a1", "a2"]);
     });
 }
@@ -260,14 +271,16 @@ fn an_apply_that_is_cut_short_changes_nothing_now_or_later() {
 #[test]
 fn the_progress_of_an_apply_ends_at_its_total() {
     run(1, async |world| {
-        let (store, namespace) = (&world.services.store, &"a".parse().unwrap());
+        let store = &world.services.store;
+        let namespace = &"a".parse().unwrap();
         let datasources = Datasources { store, namespace };
         // The second round also clears away what the first one removed.
         for ids in [0..150, 100..120] {
-            let wanted = ids.map(|number| format!("point{number}")).collect();
+            let wanted = ids.map(|number| format!("point{number}").into()).collect();
             let version = Pointer::read(store).await.unwrap().version;
             let next = Wanted { ids: Some(&wanted), dates: &Default::default(), is_new: false };
-            let (changes, done) = (datasources.plan(next, version).await.unwrap(), std::cell::Cell::new(0));
+            let changes = datasources.plan(next, version).await.unwrap();
+            let done = std::cell::Cell::new(0);
             datasources.stage(&changes, version + 1, &|count| done.set(done.get() + count)).await.unwrap();
             assert_eq!(done.get(), changes.steps());
             world.folder.borrow_mut().datasources.insert(namespace.clone(), wanted);

@@ -1,8 +1,7 @@
 //! Trouble that passes fails nothing and repeats nothing, and trouble that stays is shown.
 
 use gridpost_domain::AckState;
-use gridpost_pipeline::keys;
-use gridpost_pipeline::ledger::Message;
+use gridpost_ledger::{Message, keys};
 use gridpost_simulation::story::Response;
 use gridpost_simulation::twin::{Fault, Operation, run};
 
@@ -17,7 +16,7 @@ fn a_known_outcome_is_written_although_the_ledger_throttles() {
             world.state().faults = Box::new(move |operation, _| fault.take_if(|_| operation == struck));
             world.run_minutes(5).await;
             assert_eq!((calls(world), reason_codes(world, id).len()), (vec![id], 1), "{struck:?}");
-            assert!(struck != Operation::Get || world.message(id).history.len() == 7, "{:?}", world.message(id));
+            assert!(struck != Operation::Get || world.message(id).history().len() == 7, "{:?}", world.message(id));
         });
     }
 }
@@ -58,7 +57,7 @@ fn a_denial_during_an_outage_neither_ends_it_nor_fails_anything() {
     for root in ["Plain", "Ordered"] {
         run(1, async |world| {
             (0..30).for_each(|_| _ = post(world, root, "p", "x"));
-            for (reply, minutes) in [(Reply::Busy(None), 1), (Reply::Deny, 3), (Reply::Busy(None), 1)] {
+            for (reply, minutes) in [(Reaction::Busy(None), 1), (Reaction::Deny, 3), (Reaction::Busy(None), 1)] {
                 world.state().receiver = Box::new(move |_, _| reply);
                 world.run_minutes(minutes).await;
             }
@@ -74,13 +73,13 @@ fn a_denial_during_an_outage_neither_ends_it_nor_fails_anything() {
 fn a_denial_outside_an_outage_fails_the_message_and_a_refusal_ends_an_outage() {
     run(1, async |world| {
         let denied = post(world, "Plain", "", "x");
-        reply_to(world, denied, Reply::Deny, 1);
+        reply_to(world, denied, Reaction::Deny, 1);
         world.run_minutes(1).await;
         assert_eq!(shown(world, denied), "failed delivery_failed");
         let ids = [(); 9].map(|()| post(world, "Plain", "", "x"));
-        world.state().receiver = Box::new(|_, _| Reply::Busy(None));
+        world.state().receiver = Box::new(|_, _| Reaction::Busy(None));
         poll_and_wait(world, 8).await;
-        world.state().receiver = Box::new(|_, _| Reply::Refuse);
+        world.state().receiver = Box::new(|_, _| Reaction::Refuse);
         sleep(40).await;
         assert_eq!(ids.map(|id| shown(world, id)), ["failed delivery_failed"; 9]);
     });
@@ -88,7 +87,7 @@ fn a_denial_outside_an_outage_fails_the_message_and_a_refusal_ends_an_outage() {
 
 #[test]
 fn acknowledgements_outlast_a_denial_and_a_long_outage_of_their_hub() {
-    for (reply, minutes) in [(Reply::Deny, 1), (Reply::Deny, 30), (Reply::Busy(None), 30)] {
+    for (reply, minutes) in [(Reaction::Deny, 1), (Reaction::Deny, 30), (Reaction::Busy(None), 30)] {
         run(1, async |world| {
             world.configure(|config| config.connections.get_mut("first").unwrap().retry.max_attempts = 9).await;
             let ids: Vec<_> = (0..20).map(|_| post(world, "Plain", "", "x")).collect();
@@ -97,7 +96,7 @@ fn acknowledgements_outlast_a_denial_and_a_long_outage_of_their_hub() {
             assert!(world.state().acknowledgements.len() < 25 + 3 * minutes as usize);
             world.state().end_faults();
             world.run_minutes(3).await;
-            assert!(ids.iter().all(|id| world.message(*id).ack == Some(AckState::Sent)), "{reply:?}");
+            assert!(ids.iter().all(|id| world.message(*id).ack_state() == Some(AckState::Sent)), "{reply:?}");
         });
     }
 }
@@ -107,7 +106,7 @@ fn a_message_whose_payload_or_record_has_expired_fails_with_the_cause() {
     for (to, folder) in [("x", "payloads/"), ("y", "records/")] {
         run(1, async |world| {
             let [first, second] = [(); 2].map(|()| post(world, "Ordered", "p", to));
-            reply_to(world, first, Reply::Busy(Some(Duration::from_secs(90))), 1);
+            reply_to(world, first, Reaction::Busy(Some(Duration::from_secs(90))), 1);
             world.run_minutes(1).await;
             world.state().data.retain(|key, _| !(key.starts_with(folder) && key.contains(&first.to_string())));
             world.run_minutes(2).await;
@@ -124,13 +123,13 @@ fn a_message_whose_payload_or_record_has_expired_fails_with_the_cause() {
 fn processing_and_acknowledging_fail_too_when_the_payload_is_gone() {
     run(1, async |world| {
         let [unrouted, unanswered] = ["", "x"].map(|to| post(world, "Plain", "", to));
-        world.state().hub_takes = Box::new(|_, _| Reply::Busy(Some(Duration::from_secs(90))));
+        world.state().hub_takes = Box::new(|_, _| Reaction::Busy(Some(Duration::from_secs(90))));
         world.run_minutes(1).await;
         [unrouted, unanswered].iter().for_each(|id| drop(world.state().data.remove(&keys::payload(*id))));
         world.retry(unrouted).await;
         world.run_minutes(2).await;
         assert_eq!(shown(world, unrouted), "failed payload_missing");
-        assert_eq!(world.message(unanswered).ack, Some(AckState::Failed));
+        assert_eq!(world.message(unanswered).ack_state(), Some(AckState::Failed));
     });
 }
 
@@ -139,7 +138,7 @@ fn a_worker_that_outlives_its_lease_writes_nothing() {
     for seed in 0..20 {
         run(seed, async |world| {
             let [first, second] = [(); 2].map(|()| post(world, "Ordered", "p", "x"));
-            reply_to(world, first, Reply::AcceptSlowly, 2);
+            reply_to(world, first, Reaction::AcceptSlowly, 2);
             poll_and_wait(world, 7).await;
             world.freeze(Duration::from_secs(100));
             world.sweep().await;

@@ -2,20 +2,22 @@
 
 use std::rc::Rc;
 
-use gridpost_config::{Protocol, SplitBy};
+use gridpost_config::{ProtocolName, SplitBy};
 use gridpost_domain::{MessageId, OnUnknownDatasource, Qos};
-use gridpost_pipeline::health::Health;
-use gridpost_pipeline::operator::{Cancellation, Filter, Kind};
+use gridpost_ledger::commands::Cancellation;
+use gridpost_operator::health::Health;
+use gridpost_operator::{Filter, Kind};
 use gridpost_simulation::bundles::{self, add_route, bundle};
-use gridpost_simulation::listed;
-use gridpost_simulation::note;
 use gridpost_simulation::sending::Setting;
 use gridpost_simulation::twin::{World, run};
+use gridpost_simulation::{listed, note};
 
 use super::{HOUR, arrivals, poll_and_wait, shown, sleep};
 
 async fn set_up(world: &World) {
-    world.configure(|config| Setting { protocol: Protocol::Datahub, accepts_silence: false }.apply_to(config)).await;
+    world
+        .configure(|config| Setting { protocol: ProtocolName::Datahub, accepts_silence: false }.apply_to(config))
+        .await;
 }
 
 fn post(world: &World, text: String) -> MessageId {
@@ -28,7 +30,7 @@ async fn unheard(world: &Rc<World>) -> Vec<MessageId> {
     let found = listed(world, &Filter { kind: Some(Kind::Unheard), ..Filter::default() }).await;
     let health = world.as_operator("ann", async |it| Health::read(it.store, it.config, usize::MAX).await).await;
     assert_eq!(health.namespaces.values().map(|it| it.unheard).sum::<usize>(), found.len());
-    found.iter().map(|message| message.id).collect()
+    found.iter().map(|message| message.id()).collect()
 }
 
 #[test]
@@ -51,7 +53,7 @@ fn a_rejection_that_nobody_hears_of_stays_in_sight_until_it_is_replayed_or_dismi
 
         world.replay(replayed, None).await;
         let left = unheard(world).await;
-        assert_eq!(Vec::from_iter(left.iter().map(|id| world.message(*id).replay.unwrap().of)), [replayed]);
+        assert_eq!(Vec::from_iter(left.iter().map(|id| world.message(*id).replay().unwrap().of)), [replayed]);
     });
 }
 
@@ -60,7 +62,8 @@ fn an_invalid_series_holds_up_no_other_not_even_its_owners() {
     let faults = [("<position>2<", "<position>9<"), ("PT1H", "hourly"), ("2026-02-28T23:00Z", "yesterday")];
     for (old, new) in faults {
         run(1, async |world| {
-            let (qos, on_unknown) = (Qos::ExactlyOnceInOrder, OnUnknownDatasource::Error);
+            let qos = Qos::ExactlyOnceInOrder;
+            let on_unknown = OnUnknownDatasource::Error;
             bundles::Setting { by: SplitBy::Namespace, qos, has_queue_for_each_point: false, on_unknown }
                 .publish(world)
                 .await;

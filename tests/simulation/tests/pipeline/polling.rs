@@ -1,4 +1,5 @@
-use gridpost_pipeline::operator::Cancellation;
+use gridpost_ledger::commands::Cancellation;
+use gridpost_simulation::amount;
 use gridpost_simulation::twin::{Fault, Operation, run};
 
 use super::*;
@@ -58,7 +59,7 @@ fn with_more_to_list_than_the_hub_allows_namespaces_take_turns() {
                 .for_each(|line| *turns.entry(line.namespace_id.to_string()).or_insert(0) += line.listed);
         }
         assert!(turns.values().all(|lists| *lists >= 3) && turns.values().sum::<usize>() == 12, "{turns:?}");
-        assert_eq!((world.message(id).polled.0.as_str(), arrivals(world)), ("a", vec![id]));
+        assert_eq!((world.message(id).polled().0.as_str(), arrivals(world)), ("a", vec![id]));
         assert_eq!(world.state().violations, [""; 0]);
     });
 }
@@ -67,7 +68,7 @@ fn with_more_to_list_than_the_hub_allows_namespaces_take_turns() {
 fn five_thousand_listed_messages_arrive_once_and_in_order_through_overlapping_polls() {
     run(1, async |world| {
         let ids: Vec<MessageId> =
-            (0..5000).map(|number| post(world, "Ordered", &format!("q{}", number % 5), "x")).collect();
+            (0..amount(5000)).map(|number| post(world, "Ordered", &format!("q{}", number % 5), "x")).collect();
         world.state().get_removes = true;
         for _ in 0..25 {
             tokio::join!(world.run_minutes(1), world.poll(true));
@@ -92,7 +93,8 @@ fn a_message_that_a_lost_get_removed_shows_as_failed_and_holds_its_type() {
         world.state().faults = Box::new(move |operation, _| fault.take_if(|_| operation == Operation::Get));
         let lost = post(world, "Ordered", "p", "x");
         world.run_minutes(1).await;
-        let (held, unordered) = (post(world, "Ordered", "q", "x"), post(world, "Plain", "", "x"));
+        let held = post(world, "Ordered", "q", "x");
+        let unordered = post(world, "Plain", "", "x");
         world.run_minutes(5).await;
         assert_eq!(
             (standing(world, lost), standing(world, held).0),

@@ -2,18 +2,18 @@
 
 use std::rc::Rc;
 
-use gridpost_config::{IdentityPaths, Protocol, Route};
+use gridpost_config::{IdentityPaths, ProtocolName, Route};
 use gridpost_domain::{MessageId, Pair};
 use gridpost_simulation::sending::{EANS, Setting, WITHIN, offer, pair};
 use gridpost_simulation::twin::exchange::{item, made_invalid, verdict, verdicts};
-use gridpost_simulation::twin::{Reply, World, run};
+use gridpost_simulation::twin::{Reaction, World, run};
 
 use super::{HOUR, detail, poll_and_wait, shown, sleep};
 
 const A: &str = EANS[0].1;
 const REFUSED: &str = "refused hub_refused";
 
-async fn set_up(world: &World, protocol: Protocol, accepts_silence: bool) {
+async fn set_up(world: &World, protocol: ProtocolName, accepts_silence: bool) {
     world.configure(|config| Setting { protocol, accepts_silence }.apply_to(config)).await;
 }
 
@@ -37,8 +37,9 @@ fn about_series(text: &str) -> String {
 #[test]
 fn each_document_of_a_bundle_gets_its_own_verdict_and_reasons() {
     run(1, async |world| {
-        set_up(world, Protocol::Datahub, false).await;
-        let (mut ids, mut items) = (Vec::new(), String::new());
+        set_up(world, ProtocolName::Datahub, false).await;
+        let mut ids = Vec::new();
+        let mut items = String::new();
         for number in 0..120 {
             ids.push(send(world, "a", offer(&format!("doc{number}"), &number.to_string())).await);
             let reason = if number % 2 == 0 { String::new() } else { format!("fault {number}") };
@@ -55,13 +56,13 @@ fn each_document_of_a_bundle_gets_its_own_verdict_and_reasons() {
 #[test]
 fn a_bundle_for_two_tenants_or_with_a_stray_settles_what_it_can_and_goes_to_neither() {
     run(1, async |world| {
-        set_up(world, Protocol::Datahub, false).await;
+        set_up(world, ProtocolName::Datahub, false).await;
         let ids = [send(world, "a", offer("one", "1")).await, send(world, "b", offer("two", "2")).await];
         let both = answer(world, verdicts("", &(item("one", "", "for a") + &item("two", "", "for b")))).await;
         assert_eq!(ids.map(|id| detail(world, id)), ["A02 for a", "A02 for b"]);
         assert_eq!(shown(world, both), "failed mixed_datasources");
         assert_eq!(world.message(both).namespace().as_str(), "gridpost.shared");
-        let history = serde_json::to_string(&world.message(ids[0]).history).unwrap();
+        let history = serde_json::to_string(&world.message(ids[0]).history()).unwrap();
         assert!(!history.contains(&world.message(both).payload_key()));
 
         let third = send(world, "a", offer("three", "3")).await;
@@ -74,7 +75,7 @@ fn a_bundle_for_two_tenants_or_with_a_stray_settles_what_it_can_and_goes_to_neit
 #[test]
 fn the_refusal_of_one_series_outweighs_the_yes_to_another() {
     run(1, async |world| {
-        set_up(world, Protocol::Datahub, false).await;
+        set_up(world, ProtocolName::Datahub, false).await;
         let paths = |config: &mut gridpost_config::Config| {
             let verdict = config.config_sets.get_mut("notes").unwrap().message_types.get_mut("Verdict").unwrap();
             verdict.versions[0].answers.as_mut().unwrap().reference = Some("//Series/mRID".into());
@@ -93,7 +94,7 @@ fn the_refusal_of_one_series_outweighs_the_yes_to_another() {
 #[test]
 fn a_refusal_finds_its_series_where_the_interface_awaits_no_answer() {
     run(1, async |world| {
-        set_up(world, Protocol::Datahub, false).await;
+        set_up(world, ProtocolName::Datahub, false).await;
         let without_terms = |config: &mut gridpost_config::Config| {
             let interface = config.receivers.get_mut("one").unwrap().interfaces.get_mut("hub").unwrap();
             let gridpost_config::Channel::Hub(target) = &mut interface.channel else { panic!("it is no hub") };
@@ -110,7 +111,7 @@ fn a_refusal_finds_its_series_where_the_interface_awaits_no_answer() {
 #[test]
 fn an_invalid_no_counts_and_an_invalid_yes_fails_and_keeps_silence_from_counting() {
     run(1, async |world| {
-        set_up(world, Protocol::Datahub, true).await;
+        set_up(world, ProtocolName::Datahub, true).await;
         let ids = [send(world, "a", offer("no", "1")).await, send(world, "a", offer("yes", "2")).await];
         let no = answer(world, made_invalid(&verdict("no", A, "", "unknown point"))).await;
         let yes = answer(world, made_invalid(&verdict("yes", A, "", ""))).await;
@@ -125,7 +126,7 @@ fn an_invalid_no_counts_and_an_invalid_yes_fails_and_keeps_silence_from_counting
 
 #[test]
 fn silence_counts_only_after_a_good_poll_past_the_deadline() {
-    for protocol in [Protocol::MmcHub, Protocol::Datahub] {
+    for protocol in [ProtocolName::MmcHub, ProtocolName::Datahub] {
         run(1, async |world| {
             set_up(world, protocol, true).await;
             world.poll(true).await;
@@ -146,7 +147,7 @@ fn silence_counts_only_after_a_good_poll_past_the_deadline() {
 #[test]
 fn an_answer_to_the_polling_party_is_not_about_a_tenants_document_of_that_name() {
     run(1, async |world| {
-        set_up(world, Protocol::MmcHub, false).await;
+        set_up(world, ProtocolName::MmcHub, false).await;
         let id = send(world, "b", offer("doc", "1")).await;
         let stray = answer(world, verdict("doc", A, "", "for a's eyes")).await;
         assert_eq!([id, stray].map(|id| shown(world, id)), ["awaiting", "waiting unmatched_answer"]);
@@ -156,7 +157,7 @@ fn an_answer_to_the_polling_party_is_not_about_a_tenants_document_of_that_name()
 #[test]
 fn verdicts_find_their_revisions_in_any_order() {
     run(1, async |world| {
-        set_up(world, Protocol::MmcHub, false).await;
+        set_up(world, ProtocolName::MmcHub, false).await;
         let revision = |number: &str| {
             offer("doc", number).replace("<Source>", &format!("<revisionNumber>{number}</revisionNumber><Source>"))
         };
@@ -174,7 +175,7 @@ fn verdicts_find_their_revisions_in_any_order() {
 fn a_refused_document_can_be_submitted_again_as_it_was_or_corrected() {
     for (is_branched, is_turned_away) in [(false, false), (true, false), (false, true)] {
         run(1, async |world| {
-            set_up(world, Protocol::MmcHub, false).await;
+            set_up(world, ProtocolName::MmcHub, false).await;
             let with_identity = |config: &mut gridpost_config::Config| {
                 let settings = config.config_sets.get_mut("notes").unwrap().message_types.get_mut("Offer").unwrap();
                 settings.qos = gridpost_domain::Qos::ExactlyOnce;
@@ -185,7 +186,7 @@ fn a_refused_document_can_be_submitted_again_as_it_was_or_corrected() {
             };
             world.configure(with_identity).await;
             if is_turned_away {
-                world.state().hub_takes = Box::new(|_, _| Reply::Refuse);
+                world.state().hub_takes = Box::new(|_, _| Reaction::Refuse);
             }
             for (round, value) in ["1", "1", "2"].into_iter().enumerate() {
                 send(world, "a", offer("doc", value)).await;

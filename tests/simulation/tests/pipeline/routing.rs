@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use gridpost_config::Config;
 use gridpost_domain::{Code, MessageId, OnNoReceiver, OnUnknownDatasource, Pair, Qos, State};
-use gridpost_pipeline::ledger::{Message, Stage};
-use gridpost_pipeline::operator::{Found, Mended};
-use gridpost_pipeline::ports::Queue;
-use gridpost_simulation::twin::{Fault, Operation, Reply, World, run};
+use gridpost_ledger::commands::Mended;
+use gridpost_ledger::{Message, Queue, Task};
+use gridpost_operator::Found;
+use gridpost_simulation::twin::{Fault, Operation, Reaction, World, run};
 use gridpost_simulation::{add_wide_routes, note};
 
 use super::*;
@@ -21,7 +21,8 @@ fn outcome_of(polled: &'static str, datasources: &[&str], value: &str, change: i
         world.configure(change).await;
         let id = world.post(polled, "Plain", note("Plain", datasources, "", "x", value));
         world.run_minutes(2).await;
-        let ((state, code), namespace) = (standing(world, id), world.message(id).namespace().to_string());
+        let (state, code) = standing(world, id);
+        let namespace = world.message(id).namespace().to_string();
         let records: Vec<String> =
             world.state().data.keys().filter(|key| key.starts_with("records/")).cloned().collect();
         assert_eq!(
@@ -186,7 +187,7 @@ fn one_pair_keeps_the_id_and_only_best_effort_skips_the_receivers_queue() {
     ] {
         run(1, async |world| {
             let id = post(world, root, "p", "x");
-            reply_to(world, id, Reply::Busy(None), 1);
+            reply_to(world, id, Reaction::Busy(None), 1);
             poll_and_wait(world, 2).await;
             let is_queued = world.state().rings.iter().any(|rung| matches!(rung.queue, Queue::Receiver(_)));
             world.run_minutes(2).await;
@@ -214,8 +215,8 @@ fn best_effort_with_two_interfaces_of_one_receiver_sends_nothing() {
 
 fn branches(world: &World, original: MessageId) -> Vec<Message> {
     let mut found: Vec<Message> =
-        world.state().messages.values().filter(|it| it.parent == Some(original)).cloned().collect();
-    found.sort_by_key(|branch| branch.ordinal);
+        world.state().messages.values().filter(|it| it.parent() == Some(original)).cloned().collect();
+    found.sort_by_key(|branch| branch.ordinal());
     found
 }
 
@@ -225,12 +226,13 @@ fn several_pairs_branch_and_eo_becomes_eoio_only_where_a_receiver_gets_two() {
         world
             .configure(|config| config.namespaces.values_mut().for_each(|it| it.routes.extend(it.routes.clone())))
             .await;
-        let (plain, ordered) = (post(world, "Plain", "p", "xyz"), post(world, "Ordered", "p", "xyz"));
+        let plain = post(world, "Plain", "p", "xyz");
+        let ordered = post(world, "Ordered", "p", "xyz");
         poll_and_wait(world, 5).await;
         let shape = |id| -> Vec<_> {
             branches(world, id)
                 .into_iter()
-                .map(|it| (it.pair.unwrap().to_string(), it.qos, it.queue_name.map(|name| name.to_string())))
+                .map(|it| (it.pair().unwrap().to_string(), it.qos(), it.queue_name().map(|name| name.to_string())))
                 .collect()
         };
         let in_order = |pair: &str, queue: &str| (pair.to_owned(), Qos::ExactlyOnceInOrder, Some(queue.to_owned()));
@@ -254,14 +256,14 @@ async fn crash_while_carrying_out(world: &Rc<World>, id: MessageId, branches_mad
     let watcher = Rc::downgrade(world);
     tokio::task::spawn_local(async move {
         let world = watcher.upgrade().unwrap();
-        while !matches!(world.state().messages.get(&id).map(|it| &it.stage), Some(Stage::CarryOut(it)) if it.branches_made == branches_made)
+        while !matches!(world.state().messages.get(&id).and_then(|it| it.phase().task()), Some(Task::CarryOut(_, it)) if it.branches_made == branches_made)
         {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         world.state().faults = Box::new(|operation, _| (operation == Operation::Commit).then_some(Fault::CrashBefore));
     });
     poll_and_wait(world, 5).await;
-    assert!(matches!(world.message(id).stage, Stage::CarryOut(_)));
+    assert!(matches!(world.message(id).phase().task(), Some(Task::CarryOut(..))));
     world.state().faults = Box::new(|_, _| None);
 }
 
@@ -286,7 +288,7 @@ fn a_repeat_completes_the_decided_branches_although_routes_schema_and_datasource
             assert_eq!(world.state().deliveries.iter().map(|call| call.pair.to_string()).collect::<Vec<_>>(), expected);
             assert_eq!(
                 arrivals(world),
-                branches(world, id).iter().map(|it| id.branch(it.pair.as_ref().unwrap())).collect::<Vec<_>>()
+                branches(world, id).iter().map(|it| id.branch(it.pair().unwrap())).collect::<Vec<_>>()
             );
             assert_eq!(
                 (world.message(id).namespace().as_str(), reason_codes(world, id)),
@@ -325,7 +327,7 @@ fn a_branch_for_a_receiver_that_was_just_removed_fails() {
         crash_while_carrying_out(world, id, 0).await;
         world.configure(|config| drop(config.receivers.remove("two"))).await;
         world.run_minutes(4).await;
-        let states: Vec<_> = branches(world, id).iter().map(|branch| standing(world, branch.id)).collect();
+        let states: Vec<_> = branches(world, id).iter().map(|branch| standing(world, branch.id())).collect();
         assert_eq!(states, [(State::Delivered, None), (State::Failed, Some(Code::UnknownReceiver))]);
     });
 }

@@ -1,19 +1,17 @@
 //! What holds although a call has gone.
 
 use gridpost_domain::sha256_hex;
-use gridpost_pipeline::health::Health;
-use gridpost_pipeline::keys;
-use gridpost_pipeline::ledger::Happened;
-use gridpost_pipeline::operator::{Filter, search};
-use gridpost_pipeline::poll::read_acknowledgement;
-use gridpost_pipeline::ports::Queue;
+use gridpost_hub::read_acknowledgement;
+use gridpost_ledger::{Happened, Queue, keys};
+use gridpost_operator::health::Health;
+use gridpost_operator::{Filter, search};
 use gridpost_simulation::twin::{Fault, Operation, run};
 
 use super::*;
 
 async fn found(world: &World, filter: Filter) -> Vec<MessageId> {
     let mut ids = Vec::new();
-    search(&world.services, &filter, |page| ids.extend(page.iter().map(|it| it.id))).await.unwrap();
+    search(&world.services, &filter, |page| ids.extend(page.iter().map(|it| it.id()))).await.unwrap();
     ids
 }
 
@@ -28,7 +26,7 @@ fn crash_at(world: &World, wanted: Operation) {
 /// Of the rings for a message's delivery and its acknowledgement, only the other one is answered.
 async fn poll_and_lose_ring(world: &Rc<World>, id: MessageId, lost: &Queue) {
     world.poll(true).await;
-    while world.message(id).ack.is_none() || world.state().rings.len() < 2 {
+    while world.message(id).ack_state().is_none() || world.state().rings.len() < 2 {
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
     world.state().rings.retain(|rung| rung.queue != *lost);
@@ -58,9 +56,12 @@ fn what_a_poll_listed_before_it_died_comes_into_sight_with_no_further_poll() {
 fn a_page_that_outlives_its_message_does_not_bring_it_back() {
     run(1, async |world| {
         let ids = [0, 1].map(|_| post(world, "Plain", "", "x"));
-        world.state().hub_gives = Box::new(move |entry, _| match entry.message_id == ids[1] {
-            true => gridpost_simulation::twin::GetReply::Hang,
-            false => gridpost_simulation::twin::GetReply::Proper,
+        world.state().hub_gives = Box::new(move |entry, _| {
+            if entry.message_id == ids[1] {
+                gridpost_simulation::twin::GetReply::Hang
+            } else {
+                gridpost_simulation::twin::GetReply::Proper
+            }
         });
         let dies_later = async {
             sleep(5).await;
@@ -117,7 +118,7 @@ fn a_message_and_the_acknowledgement_in_its_item_are_each_found_counted_and_swep
 fn a_message_that_fails_before_it_is_acknowledged_is_listed_as_failed_at_once() {
     run(1, async |world| {
         let id = post(world, "Plain", "", "x");
-        reply_to(world, id, Reply::Refuse, 1);
+        reply_to(world, id, Reaction::Refuse, 1);
         poll_and_lose_ring(world, id, &Queue::Acknowledgements).await;
         assert!(reason_codes(world, id).is_empty());
         assert_eq!(found(world, Filter { state: Some(State::Failed), ..Filter::default() }).await, [id]);
@@ -134,10 +135,11 @@ fn a_batch_of_acknowledgements_has_the_bytes_sent_and_one_namespace() {
         poll_and_wait(world, 5).await;
         let mut keys = Vec::new();
         for id in ids {
-            let acknowledged = world.message(id).history.into_iter().find_map(|event| match event.happened {
-                Happened::Acknowledged { acknowledgement_key, sha256, .. } => Some((acknowledgement_key, sha256)),
-                _ => None,
-            });
+            let acknowledged =
+                world.message(id).history().to_vec().into_iter().find_map(|event| match event.happened {
+                    Happened::Acknowledged { acknowledgement_key, sha256, .. } => Some((acknowledgement_key, sha256)),
+                    _ => None,
+                });
             let (key, sha256) = acknowledged.unwrap();
             let stored = read_acknowledgement(world.services.data.as_ref(), &key, id).await.unwrap().unwrap().bytes;
             let sent = world.state().acknowledgements.iter().find(|it| it.message_id == id).unwrap().document.clone();
@@ -180,7 +182,8 @@ fn a_receiver_that_turns_to_json_gets_the_record_that_was_not_stored() {
             poll_and_wait(world, 5).await;
             let turn_to_json = |config: &mut gridpost_config::Config| {
                 let one = config.receivers.get_mut("one").unwrap();
-                (one.enabled, one.interfaces.get_mut("x").unwrap().format) = (true, gridpost_config::Format::Json);
+                one.enabled = true;
+                one.interfaces.get_mut("x").unwrap().format = gridpost_config::Format::Json;
             };
             world.configure(turn_to_json).await;
             sleep(5).await;

@@ -3,9 +3,10 @@
 use gridpost_config::Config;
 use gridpost_domain::limits::MAX_SEARCHED_DATASOURCES;
 use gridpost_domain::{MessageId, Qos};
-use gridpost_pipeline::ledger::Term;
-use gridpost_pipeline::operator::{Filter, caveats};
-use gridpost_pipeline::settings::{Pointer, Settings};
+use gridpost_ledger::Term;
+use gridpost_operator::{Filter, caveats};
+use gridpost_runtime::Pointer;
+use gridpost_runtime::settings::Settings;
 use gridpost_simulation::note;
 use gridpost_simulation::questions::{expect_bundles, found_by, items_read, series, with_mrid};
 use gridpost_simulation::twin::{World, run};
@@ -41,7 +42,7 @@ fn a_field_finds_what_was_delivered_rejected_failed_or_is_not_even_decided() {
         );
         for (id, (.., value)) in ids.into_iter().zip(cases) {
             assert_eq!(with_value(world, value).await, [id]);
-            assert_eq!(world.message(id).fields["value"].as_deref(), Some(value));
+            assert_eq!(world.message(id).fields()["value"].as_deref(), Some(value));
         }
         let with_branches = with_value(world, "5").await;
         assert_eq!((with_branches.len(), with_branches[0]), (3, submitted.id));
@@ -58,7 +59,7 @@ fn a_datasource_is_found_past_the_first_hundred_and_in_what_came_before_search_n
         world.configure(|config| search_by(config, &["datasource", "value"])).await;
         world.jump(HOUR).await;
         let points = Vec::from_iter((0..=MAX_SEARCHED_DATASOURCES).map(|number| format!("p{number}")));
-        world.folder.borrow_mut().datasources.get_mut("a").unwrap().extend(points.clone());
+        world.folder.borrow_mut().datasources.get_mut("a").unwrap().extend(points.iter().map(|id| id.as_str().into()));
         world.publish().await;
         let points = Vec::from_iter(points.iter().map(String::as_str));
         let after = post(world, "Plain", "q", "x");
@@ -67,7 +68,7 @@ fn a_datasource_is_found_past_the_first_hundred_and_in_what_came_before_search_n
         world.run_minutes(2).await;
         assert_eq!(about(world, "a1").await, [before, after]);
         assert_eq!([about(world, "p149").await, about(world, "p2000").await], [vec![rejected, widest], vec![widest]]);
-        assert_eq!([rejected, after].map(|id| world.message(id).count_datasources()), [Some(150), Some(1)]);
+        assert_eq!([rejected, after].map(|id| world.message(id).datasource_count()), [Some(150), Some(1)]);
 
         let store = &world.services.store;
         let settings = Settings::load(store, Pointer::read(store).await.unwrap().version).await.unwrap();
@@ -95,7 +96,7 @@ fn a_part_has_the_fields_of_its_own_payload_and_is_found_under_its_owner() {
         world.run_minutes(2).await;
         assert_eq!(found_by(world, with_mrid("X")).await, [id, id.part(0), id.part(1)]);
         assert_eq!(found_by(world, Filter { namespace: "c".parse().ok(), ..with_mrid("X") }).await, [id.part(1)]);
-        assert_eq!(world.message(id.part(1)).fields["point"].as_deref(), Some("c1"));
+        assert_eq!(world.message(id.part(1)).fields()["point"].as_deref(), Some("c1"));
         assert_eq!(about(world, "c1").await, [id, id.part(1)]);
     });
 }

@@ -4,29 +4,29 @@ use std::rc::Rc;
 
 use gridpost_domain::digest_parts;
 use gridpost_simulation::twin::{self, Fault, Operation};
-use gridpost_simulation::{Report, broken_promises, calm, note, seeds, simulate};
+use gridpost_simulation::{Report, amount, broken_promises, calm, note, seeds, simulate};
 
 use super::post;
 
 #[test]
 fn every_promise_holds_for_every_seed() {
-    let reports = judge_all(seeds(0..2000), simulate);
+    let reports = judge_all(seeds(2000), simulate);
     assert!(reports.len() < 2000 || reports.iter().any(|report| report.documents > 200));
 }
 
 #[test]
 fn every_promise_holds_for_bundles_that_are_split() {
-    judge_all(seeds(0..200), gridpost_simulation::bundles::simulate);
+    judge_all(seeds(200), gridpost_simulation::bundles::simulate);
 }
 
 #[test]
 fn every_promise_holds_for_copies_and_versions() {
-    judge_all(seeds(0..300), gridpost_simulation::copies::simulate);
+    judge_all(seeds(300), gridpost_simulation::copies::simulate);
 }
 
 #[test]
 fn every_promise_holds_for_sending_and_its_verdicts() {
-    judge_all(seeds(0..400), gridpost_simulation::sending::simulate);
+    judge_all(seeds(400), gridpost_simulation::sending::simulate);
 }
 
 fn judge_all(seeds: std::ops::Range<u64>, simulate: fn(u64) -> Report) -> Vec<Report> {
@@ -45,7 +45,8 @@ fn judge_all(seeds: std::ops::Range<u64>, simulate: fn(u64) -> Report) -> Vec<Re
     let examples: Vec<_> = by_promise.values().map(describe).collect();
     assert!(examples.is_empty(), "replay one with SEEDS=<seed>:\n{}", examples.join("\n"));
     let total = |count: fn(&Report) -> usize| reports.iter().map(|(_, report)| count(report)).sum::<usize>();
-    let (documents, deliveries) = (total(|it| it.documents), total(|it| it.deliveries));
+    let documents = total(|it| it.documents);
+    let deliveries = total(|it| it.deliveries);
     let fingerprint = digest_parts(&Vec::from_iter(reports.iter().map(|(_, report)| report.fingerprint.as_str())));
     println!("{} seeds, {documents} documents, {deliveries} calls to receivers, trace {fingerprint}", reports.len());
     assert!(deliveries * 2 >= documents, "hardly anything was delivered");
@@ -77,7 +78,7 @@ fn a_message_that_is_fetched_stops_no_mailbox() {
 
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in 0..10 {
+    for seed in 0..amount(10) {
         assert_eq!(simulate(seed).fingerprint, simulate(seed).fingerprint);
         assert_ne!(simulate(seed).fingerprint, simulate(seed + 1).fingerprint);
     }

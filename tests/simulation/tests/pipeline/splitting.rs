@@ -2,7 +2,9 @@
 
 use gridpost_config::SplitBy;
 use gridpost_domain::{Interval, OnUnknownDatasource, Qos};
-use gridpost_pipeline::operator::{ApplyLock, Ownership, Publication, Replayed};
+use gridpost_ledger::commands::Replayed;
+use gridpost_operator::{Ownership, Publication};
+use gridpost_runtime::{ApplyLock, Locking};
 use gridpost_simulation::bundles::{Setting, add_late_points, add_route, bundle, post_bundle};
 use gridpost_simulation::story::Response;
 use gridpost_simulation::twin::{Fault, Operation, run};
@@ -40,7 +42,8 @@ fn a_part_that_is_split_again_stays_before_those_that_waited_behind_it() {
     run(1, async |world| {
         ONE_QUEUE.publish(world).await;
         world.configure(|config| add_route(config, "c")).await;
-        let (first, second) = (post_bundle(world, &["b1", "latec", "lateb"]), post_bundle(world, &["b1", "latec"]));
+        let first = post_bundle(world, &["b1", "latec", "lateb"]);
+        let second = post_bundle(world, &["b1", "latec"]);
         poll_and_wait(world, 10).await;
         for (point, failed) in [("lateb", first.part(1)), ("latec", first.part(1).part(1))] {
             add_late_points(world, &[point]).await;
@@ -65,7 +68,7 @@ fn a_split_that_outlasts_an_invocation_goes_on_in_the_next_at_no_cost() {
         world.run_minutes(2).await;
         assert_eq!(arrivals(world), Vec::from_iter((0..70).map(|index| id.part(index))));
         let original = world.message(id);
-        assert_eq!((original.job.attempts, original.history.len()), (1, 4));
+        assert_eq!((original.phase().tally().attempts, original.history().len()), (1, 4));
     });
 }
 
@@ -74,7 +77,8 @@ fn a_repeat_makes_the_parts_that_were_decided_and_each_goes_to_who_has_it_by_the
     run(1, async |world| {
         ONE_QUEUE.publish(world).await;
         world.configure(|config| add_route(config, "c")).await;
-        let (id, mut writes) = (post_bundle(world, &["b1", "b2", "c1"]), 0);
+        let id = post_bundle(world, &["b1", "b2", "c1"]);
+        let mut writes = 0;
         // The payload, the plan, and the first part's payload.
         world.state().faults = Box::new(move |operation, _| {
             writes += u32::from(operation == Operation::WriteBlob);
@@ -83,7 +87,7 @@ fn a_repeat_makes_the_parts_that_were_decided_and_each_goes_to_who_has_it_by_the
         poll_and_wait(world, 10).await;
         assert_eq!(shown(world, id), "queued");
         world.folder.borrow_mut().datasources.get_mut("b").unwrap().remove("b2");
-        world.folder.borrow_mut().datasources.get_mut("c").unwrap().insert("b2".to_owned());
+        world.folder.borrow_mut().datasources.get_mut("c").unwrap().insert("b2".into());
         world.publish().await;
         world.run_minutes(3).await;
         let state = world.state();
@@ -109,7 +113,7 @@ fn a_replay_of_a_bundle_is_split_again_and_never_goes_whole_to_one_receiver() {
         world.configure(|config| add_route(config, "c")).await;
         let id = post_bundle(world, &["b1", "c1"]);
         poll_and_wait(world, 10).await;
-        let pair = world.message(id.part(0)).pair;
+        let pair = world.message(id.part(0)).pair().cloned();
         assert!(matches!(
             world.as_operator("ann", async |it| it.replay(id, pair.as_ref(), "1").await).await,
             Replayed::Refused(_)
@@ -170,17 +174,18 @@ fn finding_an_owner_takes_one_read_however_many_there_are() {
 #[test]
 fn new_dates_count_only_once_their_apply_is_through() {
     run(1, async |world| {
-        let (store, config) = (&world.services.store, &gridpost_simulation::fixture().config);
-        let dates = async || Ownership { store, config }.who("a1").await.unwrap()[0].0;
+        let store = &world.services.store;
+        let config = &gridpost_simulation::fixture().config;
+        let dates = async || Ownership { store, config }.who(&"a1".into()).await.unwrap()[0].0;
         let since = |second| Interval { valid_from: jiff::Timestamp::from_second(second).ok(), valid_to: None };
         let redate = |folder: &mut gridpost_config::Compiled, second| {
-            folder.dates.get_mut("a").unwrap().insert("a1".to_owned(), since(second).into());
+            folder.dates.get_mut("a").unwrap().insert("a1".into(), since(second).into());
         };
         redate(&mut world.folder.borrow_mut(), 1);
         world.publish().await;
         let mut abandoned = gridpost_simulation::fixture();
         redate(&mut abandoned, 2);
-        ApplyLock::take(store, 7, "ann").await.unwrap().unwrap();
+        assert_eq!(ApplyLock::take(store, 7, "ann").await.unwrap(), Locking::Ours);
         Publication::plan(&world.services, &abandoned).await.unwrap().stage(7, &|_| {}).await.unwrap();
         assert_eq!(dates().await, since(1));
         world.publish().await;
@@ -203,7 +208,7 @@ fn a_failed_part_holds_its_own_point_also_once_that_has_an_owner() {
     });
 }
 
-/// SQS takes ten attributes, and its courier adds `Content-Type` and `Gridpost-Body`.
+/// SQS takes ten attributes, and its client adds `Content-Type` and `Gridpost-Body`.
 #[test]
 fn no_delivery_has_more_headers_than_a_queue_has_room_for() {
     for is_branched in [false, true] {

@@ -1,7 +1,8 @@
 //! Nothing of one tenant's reaches another.
 
-use gridpost_config::InboundToOutbound;
-use gridpost_pipeline::operator::Mended;
+use gridpost_domain::{InboundToOutbound, NamespaceId};
+use gridpost_ledger::Choice;
+use gridpost_ledger::commands::Mended;
 use gridpost_simulation::story::Response;
 use gridpost_simulation::twin::run;
 
@@ -15,12 +16,12 @@ fn namespaces_served(world: &World) -> Vec<String> {
 fn a_best_effort_call_that_finds_a_receiver_back_gets_its_own_answer_and_sends_nothing_else() {
     run(1, async |world| {
         world.configure(|config| config.tuning.inbound_to_outbound = InboundToOutbound::Never).await;
-        world.state().receiver = Box::new(|_, _| Reply::Busy(None));
+        world.state().receiver = Box::new(|_, _| Reaction::Busy(None));
         (0..12).for_each(|_| _ = post(world, "Plain", "", "x"));
         poll_and_wait(world, 20).await;
         world.state().end_faults();
         let (sent, response) = world.submit("b", note("Quick", &["b1"], "", "x", "1")).await;
-        assert!(matches!(&response, Response::Answer(body) if body.ends_with(&sent.text)), "{response:?}");
+        assert!(matches!(&response, Response::Reply(body) if body.ends_with(&sent.text)), "{response:?}");
         sleep(60).await;
         let state = world.state();
         let ingest = state.deliveries.iter().find(|call| call.message_id == sent.id).unwrap().life;
@@ -42,7 +43,7 @@ fn the_fallback_never_gets_a_point_that_only_another_namespace_has() {
     for (points, expected) in rows {
         run(1, async |world| {
             for name in ["b", "c"] {
-                world.folder.borrow_mut().datasources.get_mut(name).unwrap().insert("shared".to_owned());
+                world.folder.borrow_mut().datasources.get_mut(name).unwrap().insert("shared".into());
             }
             world.publish().await;
             let id = world.post("a", "Plain", note("Plain", points, "", "x", "1"));
@@ -100,14 +101,14 @@ fn a_worker_that_began_before_an_apply_leaves_later_messages_alone() {
         run(1, async |world| {
             world
                 .configure(|config| {
-                    config.tuning = gridpost_config::Tuning { inbound_to_outbound: mode, inbound_parallel: 1 }
+                    config.tuning = gridpost_domain::Tuning { inbound_to_outbound: mode, inbound_parallel: 1 }
                 })
                 .await;
             let root = if mode == InboundToOutbound::Never { "Plain" } else { "Ordered" };
             let slow = post(world, root, "p", "x");
-            reply_to(world, slow, Reply::AcceptSlowly, 1);
+            reply_to(world, slow, Reaction::AcceptSlowly, 1);
             poll_and_wait(world, 1).await;
-            world.folder.borrow_mut().datasources.get_mut("a").unwrap().insert("new".to_owned());
+            world.folder.borrow_mut().datasources.get_mut("a").unwrap().insert("new".into());
             world.configure(|config| gridpost_simulation::add_wide_routes(config, 1)).await;
             let later = world.post("a", root, note(root, &["new"], "p", "w", "1"));
             poll_and_wait(world, 20).await;
@@ -134,9 +135,12 @@ fn a_list_that_answers_after_an_apply_is_read_under_the_new_schedule() {
 #[test]
 fn force_gives_a_namespace_anothers_points_and_a_replay_stays_where_its_original_is() {
     run(1, async |world| {
-        let (id, c) = (world.post("a", "Plain", note("Plain", &["a1", "b1"], "", "x", "1")), "c".parse().unwrap());
+        let id = world.post("a", "Plain", note("Plain", &["a1", "b1"], "", "x", "1"));
+        let c = "c".parse::<NamespaceId>().unwrap();
         poll_and_wait(world, 5).await;
-        world.as_operator("ann", async |it| it.retry_by_force(id, &c).await).await;
+        world
+            .as_operator("ann", async |it| it.retry(id, Some(&Choice { namespace: c.clone(), is_forced: true })).await)
+            .await;
         sleep(5).await;
         world.replay(id, None).await;
         sleep(5).await;
@@ -155,19 +159,19 @@ fn a_submitter_is_not_told_whose_a_point_is() {
 #[test]
 fn a_point_that_two_applies_have_moved_during_one_invocation_is_judged_by_the_latest() {
     run(1, async |world| {
-        let tuning = gridpost_config::Tuning { inbound_to_outbound: InboundToOutbound::Never, inbound_parallel: 1 };
+        let tuning = gridpost_domain::Tuning { inbound_to_outbound: InboundToOutbound::Never, inbound_parallel: 1 };
         world.configure(|config| config.tuning = tuning).await;
         let slow = post(world, "Plain", "", "x");
-        reply_to(world, slow, Reply::AcceptSlowly, 1);
+        reply_to(world, slow, Reaction::AcceptSlowly, 1);
         poll_and_wait(world, 1).await;
         let moved = world.post("a", "Plain", note("Plain", &["a2"], "", "x", "1"));
         world.poll(true).await;
-        world.folder.borrow_mut().datasources.get_mut("c").unwrap().insert("a2".to_owned());
+        world.folder.borrow_mut().datasources.get_mut("c").unwrap().insert("a2".into());
         for second in [1, 2] {
             let switch = jiff::Timestamp::from_second(second).ok();
             for (name, valid_from, valid_to) in [("a", None, switch), ("c", switch, None)] {
                 let dates = gridpost_domain::Interval { valid_from, valid_to }.into();
-                world.folder.borrow_mut().dates.get_mut(name).unwrap().insert("a2".to_owned(), dates);
+                world.folder.borrow_mut().dates.get_mut(name).unwrap().insert("a2".into(), dates);
             }
             world.publish().await;
         }

@@ -13,14 +13,14 @@ use xsd_schema::xpath::ast::{BinaryOpKind, BinaryOpNode, FunctionCallNode, Unary
 use xsd_schema::xpath::functions::{FunctionCatalog, FunctionHandle, XPath10Catalog};
 use xsd_schema::xpath::{AstArena, AstNode, AstNodeId, FunctionId, SourceSpan};
 
-use super::syntax::{self, Kind, XmlNamespaces};
+use super::syntax::{self, ValueKind, XmlNamespaces};
 
 /// No expression of XPath 1.0 calls this function, so its handle is free. The first argument says which hook is meant.
 pub(super) const HOOK: FunctionId = FunctionId::Trace;
 const NOWHERE: SourceSpan = SourceSpan { start: 0, end: 0 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Wanted {
+pub(super) enum WantedNodes {
     All,
     /// Of a node set, only its first node.
     First,
@@ -49,7 +49,7 @@ pub(super) enum Hook {
     QualifiedName,
 }
 
-pub(super) struct Plan {
+pub(super) struct XPathPlan {
     pub arena: AstArena,
     pub root: AstNodeId,
     pub names: NameTable,
@@ -58,7 +58,7 @@ pub(super) struct Plan {
 
 /// What a value depends on, from least to most.
 #[derive(Clone)]
-enum Reach {
+enum Dependence {
     Nothing,
     /// The document, and the nodes that these paths lead up to. Many context nodes share those.
     Ancestors(Vec<AstNodeId>),
@@ -66,7 +66,7 @@ enum Reach {
     ContextPosition,
 }
 
-impl Reach {
+impl Dependence {
     fn and(self, other: &Self) -> Self {
         match (self, other) {
             (Self::ContextPosition, _) | (_, Self::ContextPosition) => Self::ContextPosition,
@@ -79,13 +79,13 @@ impl Reach {
 }
 
 /// An expression in the new arena.
-struct Term {
+struct PlannedExpression {
     id: AstNodeId,
-    kind: Kind,
-    reach: Reach,
+    kind: ValueKind,
+    reach: Dependence,
 }
 
-struct Planner<'a> {
+struct XPathPlanner<'a> {
     source: &'a AstArena,
     prefixes: &'a XmlNamespaces,
     arena: AstArena,
@@ -93,16 +93,17 @@ struct Planner<'a> {
     hooks: Vec<Hook>,
 }
 
-impl Plan {
-    pub fn new(expression: &str, prefixes: &XmlNamespaces, wanted: Wanted) -> Result<Self, String> {
+impl XPathPlan {
+    pub fn new(expression: &str, prefixes: &XmlNamespaces, wanted: WantedNodes) -> Result<Self, String> {
         let parsed = syntax::parse(expression)?;
-        let (arena, names) = (AstArena::new(), NameTable::new());
-        let mut planner = Planner { source: &parsed.arena, prefixes, arena, names, hooks: Vec::new() };
+        let arena = AstArena::new();
+        let names = NameTable::new();
+        let mut planner = XPathPlanner { source: &parsed.arena, prefixes, arena, names, hooks: Vec::new() };
         let mut term = planner.term(parsed.root)?;
-        if wanted == Wanted::First && term.kind == Kind::Nodes {
+        if wanted == WantedNodes::First && term.kind == ValueKind::Nodes {
             term.id = planner.hook(Hook::First, &[term.id]);
         }
-        let kind = if wanted == Wanted::Truth { Kind::Boolean } else { term.kind };
+        let kind = if wanted == WantedNodes::Truth { ValueKind::Boolean } else { term.kind };
         let root = planner.operand(term, kind)?.id;
         Ok(Self { arena: planner.arena, root, names: planner.names, hooks: planner.hooks })
     }
@@ -112,20 +113,22 @@ fn not_in_1_0<T>(what: &str) -> Result<T, String> {
     Err(format!("{what} is not XPath 1.0"))
 }
 
-fn reach_of(terms: &[Term]) -> Reach {
-    terms.iter().fold(Reach::Nothing, |reach, term| reach.and(&term.reach))
+fn reach_of(terms: &[PlannedExpression]) -> Dependence {
+    terms.iter().fold(Dependence::Nothing, |reach, term| reach.and(&term.reach))
 }
 
-impl Planner<'_> {
-    fn term(&mut self, id: AstNodeId) -> Result<Term, String> {
+impl XPathPlanner<'_> {
+    fn term(&mut self, id: AstNodeId) -> Result<PlannedExpression, String> {
         match self.source.get(id) {
             AstNode::Expr(list) if list.items.len() == 1 => self.term(list.items[0]),
-            AstNode::Value(text @ ValueNode::String(_)) => {
-                Ok(Term { id: self.arena.add(AstNode::Value(text.clone())), kind: Kind::Text, reach: Reach::Nothing })
-            }
+            AstNode::Value(text @ ValueNode::String(_)) => Ok(PlannedExpression {
+                id: self.arena.add(AstNode::Value(text.clone())),
+                kind: ValueKind::Text,
+                reach: Dependence::Nothing,
+            }),
             AstNode::Value(ValueNode::Integer(digits) | ValueNode::Decimal(digits)) => {
                 let id = self.number(digits.parse().unwrap_or(f64::NAN));
-                Ok(Term { id, kind: Kind::Number, reach: Reach::Nothing })
+                Ok(PlannedExpression { id, kind: ValueKind::Number, reach: Dependence::Nothing })
             }
             AstNode::Value(ValueNode::Double(_)) => not_in_1_0("a number with an exponent"),
             AstNode::VarRef(variable) => {
@@ -136,44 +139,46 @@ impl Planner<'_> {
             AstNode::FilterExpr(filter) => self.filter(filter),
             AstNode::UnaryOp(sign) if sign.kind == UnaryOpKind::Negate => {
                 let operand = self.term(sign.operand)?;
-                let operand = self.operand(operand, Kind::Number)?;
+                let operand = self.operand(operand, ValueKind::Number)?;
                 let id = self.arena.add(AstNode::UnaryOp(UnaryOpNode::new(sign.kind, operand.id, NOWHERE)));
-                Ok(Term { id, ..operand })
+                Ok(PlannedExpression { id, ..operand })
             }
             AstNode::BinaryOp(operation) => self.operation(operation),
             _ => not_in_1_0("a part of it"),
         }
     }
 
-    fn operation(&mut self, operation: &BinaryOpNode) -> Result<Term, String> {
+    fn operation(&mut self, operation: &BinaryOpNode) -> Result<PlannedExpression, String> {
         use BinaryOpKind::*;
-        let (left, right) = (self.term(operation.left)?, self.term(operation.right)?);
-        let compared = |own: Kind, other: Kind| match (own, other) {
-            (Kind::Nodes, Kind::Boolean) => Kind::Boolean,
+        let left = self.term(operation.left)?;
+        let right = self.term(operation.right)?;
+        let compared = |own: ValueKind, other: ValueKind| match (own, other) {
+            (ValueKind::Nodes, ValueKind::Boolean) => ValueKind::Boolean,
             _ => own,
         };
         let (left_kind, right_kind, kind) = match operation.kind {
-            Or | And => (Kind::Boolean, Kind::Boolean, Kind::Boolean),
-            Add | Sub | Mul | Div | Mod => (Kind::Number, Kind::Number, Kind::Number),
-            Union => (Kind::Nodes, Kind::Nodes, Kind::Nodes),
+            Or | And => (ValueKind::Boolean, ValueKind::Boolean, ValueKind::Boolean),
+            Add | Sub | Mul | Div | Mod => (ValueKind::Number, ValueKind::Number, ValueKind::Number),
+            Union => (ValueKind::Nodes, ValueKind::Nodes, ValueKind::Nodes),
             GeneralEq | GeneralNe | GeneralLt | GeneralLe | GeneralGt | GeneralGe => {
-                (compared(left.kind, right.kind), compared(right.kind, left.kind), Kind::Boolean)
+                (compared(left.kind, right.kind), compared(right.kind, left.kind), ValueKind::Boolean)
             }
             _ => return not_in_1_0("one of its operators"),
         };
         let operands = [self.operand(left, left_kind)?, self.operand(right, right_kind)?];
-        let (left, right) = (operands[0].id, operands[1].id);
+        let left = operands[0].id;
+        let right = operands[1].id;
         let id = match operation.kind {
             Union => self.hook(Hook::Union, &[left, right]),
             Div => self.hook(Hook::Divide, &[left, right]),
             other => self.arena.add(AstNode::BinaryOp(BinaryOpNode::new(other, left, right, NOWHERE))),
         };
-        Ok(Term { id, kind, reach: reach_of(&operands) })
+        Ok(PlannedExpression { id, kind, reach: reach_of(&operands) })
     }
 
-    fn function(&mut self, call: &FunctionCallNode) -> Result<Term, String> {
+    fn function(&mut self, call: &FunctionCallNode) -> Result<PlannedExpression, String> {
         let name = call.local_name.as_str();
-        let Some(signature) = syntax::signature_of(name).filter(|_| call.prefix.is_empty()) else {
+        let ("", Some(signature)) = (call.prefix.as_str(), syntax::signature_of(name)) else {
             let colon = if call.prefix.is_empty() { "" } else { ":" };
             return Err(format!("`{}{colon}{name}()` is not an XPath 1.0 function", call.prefix));
         };
@@ -202,25 +207,25 @@ impl Planner<'_> {
             _ => self.call(XPath10Catalog.lookup("", name, arguments.len()).ok_or_else(wrong_arity)?, arguments),
         };
         let reach = match name {
-            "position" | "last" => Reach::ContextPosition,
-            "lang" => reach_of(&operands).and(&Reach::ContextNode),
+            "position" | "last" => Dependence::ContextPosition,
+            "lang" => reach_of(&operands).and(&Dependence::ContextNode),
             _ => reach_of(&operands),
         };
-        Ok(Term { id, kind: signature.result, reach })
+        Ok(PlannedExpression { id, kind: signature.result, reach })
     }
 
     /// The term converted to `kind`, and worked out only once for all the context nodes that give it the same value.
-    fn operand(&mut self, term: Term, kind: Kind) -> Result<Term, String> {
+    fn operand(&mut self, term: PlannedExpression, kind: ValueKind) -> Result<PlannedExpression, String> {
         let id = match (term.kind, kind) {
             (own, wanted) if own == wanted => term.id,
-            (_, Kind::Nodes) => return Err("it has a value where XPath 1.0 wants a path".to_owned()),
-            (Kind::Number, Kind::Text) => self.hook(Hook::NumberAsText, &[term.id]),
-            (_, Kind::Text) => self.call(FunctionId::String.into(), vec![term.id]),
-            (_, Kind::Number) => self.call(FunctionId::Number.into(), vec![term.id]),
-            (_, Kind::Boolean) => self.call(FunctionId::Boolean.into(), vec![term.id]),
+            (_, ValueKind::Nodes) => return Err("it has a value where XPath 1.0 wants a path".to_owned()),
+            (ValueKind::Number, ValueKind::Text) => self.hook(Hook::NumberAsText, &[term.id]),
+            (_, ValueKind::Text) => self.call(FunctionId::String.into(), vec![term.id]),
+            (_, ValueKind::Number) => self.call(FunctionId::Number.into(), vec![term.id]),
+            (_, ValueKind::Boolean) => self.call(FunctionId::Boolean.into(), vec![term.id]),
         };
-        let id = if let Reach::Ancestors(paths) = &term.reach { self.remember(id, paths) } else { id };
-        Ok(Term { id, kind, reach: term.reach })
+        let id = if let Dependence::Ancestors(paths) = &term.reach { self.remember(id, paths) } else { id };
+        Ok(PlannedExpression { id, kind, reach: term.reach })
     }
 
     fn remember(&mut self, body: AstNodeId, depends_on: &[AstNodeId]) -> AstNodeId {

@@ -7,8 +7,8 @@ use xsd_schema::xpath::ast::{
 };
 use xsd_schema::xpath::{AstNode, AstNodeId};
 
-use super::{Hook, NOWHERE, Planner, Reach, Term, not_in_1_0};
-use crate::xpath::syntax::{Kind, any_node, as_step, uri_of};
+use super::{Dependence, Hook, NOWHERE, PlannedExpression, XPathPlanner, not_in_1_0};
+use crate::xpath::syntax::{ValueKind, any_node, as_step, uri_of};
 
 fn goes_up(step: &PathStepNode) -> bool {
     matches!(step.axis, Axis::Parent | Axis::Ancestor | Axis::AncestorOrSelf)
@@ -24,55 +24,65 @@ fn is_double_slash(step: &PathStepNode) -> bool {
         && step.predicates.is_empty()
 }
 
-impl Planner<'_> {
-    pub(super) fn path(&mut self, path: &PathExprNode) -> Result<Term, String> {
+struct Predicates {
+    ids: Vec<AstNodeId>,
+    /// Some of them look at a node's position.
+    need_position: bool,
+}
+
+impl XPathPlanner<'_> {
+    pub(super) fn path(&mut self, path: &PathExprNode) -> Result<PlannedExpression, String> {
         let (start, steps) = match path.steps.split_first() {
             Some((first, steps)) if !path.is_absolute && as_step(self.source, *first).is_none() => {
                 let start = self.term(*first)?;
                 if steps.is_empty() {
                     return Ok(start);
                 }
-                (Some(self.operand(start, Kind::Nodes)?), self.steps(steps)?)
+                (Some(self.operand(start, ValueKind::Nodes)?), self.steps(steps)?)
             }
             _ => (None, self.steps(&path.steps)?),
         };
         let (id, reach) = match start {
             Some(start) => (self.onward(start.id, &steps), start.reach),
-            None if path.is_absolute => (self.absolute(&steps), Reach::Ancestors(Vec::new())),
+            None if path.is_absolute => (self.absolute(&steps), Dependence::Ancestors(Vec::new())),
             None => {
                 let climb = steps.iter().take_while(|step| goes_up(step) || step.axis == Axis::SelfAxis).count();
-                let reach = match steps[..climb].iter().any(goes_up) {
-                    true => Reach::Ancestors(vec![self.relative(&steps[..climb])]),
-                    false => Reach::ContextNode,
+                let reach = if steps[..climb].iter().any(goes_up) {
+                    Dependence::Ancestors(vec![self.relative(&steps[..climb])])
+                } else {
+                    Dependence::ContextNode
                 };
                 (self.relative(&steps), reach)
             }
         };
-        Ok(Term { id, kind: Kind::Nodes, reach })
+        Ok(PlannedExpression { id, kind: ValueKind::Nodes, reach })
     }
 
-    pub(super) fn filter(&mut self, filter: &FilterExprNode) -> Result<Term, String> {
+    pub(super) fn filter(&mut self, filter: &FilterExprNode) -> Result<PlannedExpression, String> {
         let base = self.term(filter.base)?;
-        let base = self.operand(base, Kind::Nodes)?;
-        let (predicates, _) = self.predicates(&filter.predicates)?;
-        Ok(Term { id: self.arena.add(AstNode::FilterExpr(FilterExprNode::new(base.id, predicates, NOWHERE))), ..base })
+        let base = self.operand(base, ValueKind::Nodes)?;
+        let predicates = self.predicates(&filter.predicates)?.ids;
+        Ok(PlannedExpression {
+            id: self.arena.add(AstNode::FilterExpr(FilterExprNode::new(base.id, predicates, NOWHERE))),
+            ..base
+        })
     }
 
-    pub(super) fn context_node(&mut self) -> Term {
+    pub(super) fn context_node(&mut self) -> PlannedExpression {
         let id = self.arena.add(AstNode::ContextItem(ContextItemNode::new(NOWHERE)));
-        Term { id, kind: Kind::Nodes, reach: Reach::ContextNode }
+        PlannedExpression { id, kind: ValueKind::Nodes, reach: Dependence::ContextNode }
     }
 
-    /// With whether any of them looks at a node's position.
-    fn predicates(&mut self, source: &[AstNodeId]) -> Result<(Vec<AstNodeId>, bool), String> {
-        let (mut predicates, mut counts) = (Vec::new(), false);
+    fn predicates(&mut self, source: &[AstNodeId]) -> Result<Predicates, String> {
+        let mut predicates = Vec::new();
+        let mut need_position = false;
         for id in source {
             let term = self.term(*id)?;
-            let kind = if term.kind == Kind::Number { Kind::Number } else { Kind::Boolean };
-            counts |= kind == Kind::Number || matches!(term.reach, Reach::ContextPosition);
+            let kind = if term.kind == ValueKind::Number { ValueKind::Number } else { ValueKind::Boolean };
+            need_position |= kind == ValueKind::Number || matches!(term.reach, Dependence::ContextPosition);
             predicates.push(self.operand(term, kind)?.id);
         }
-        Ok((predicates, counts))
+        Ok(Predicates { ids: predicates, need_position })
     }
 
     /// `//x` becomes a search for `x`, where the engine would first collect every node.
@@ -80,11 +90,11 @@ impl Planner<'_> {
         let mut steps: Vec<PathStepNode> = Vec::new();
         for id in source {
             let Some(step) = as_step(self.source, *id) else { return not_in_1_0("a call or a bracket after `/`") };
-            let (predicates, counts) = self.predicates(&step.predicates)?;
+            let Predicates { ids: predicates, need_position } = self.predicates(&step.predicates)?;
             let step = PathStepNode { predicates, resolved_test: self.resolve(&step.test)?, ..step };
             if step.axis != Axis::Child || steps.pop_if(|last| is_double_slash(last)).is_none() {
                 steps.push(step);
-            } else if counts {
+            } else if need_position {
                 let search = PathStepNode { axis: Axis::Descendant, predicates: Vec::new(), ..step.clone() };
                 steps.extend([search, any_node(Axis::Parent), step]);
             } else {
@@ -149,7 +159,8 @@ impl Planner<'_> {
             chain.push(self.arena.add(AstNode::PathStep(step.clone())));
             let rest @ [next, ..] = &steps[index + 1..] else { break };
             if goes_up(step) && !goes_up(next) {
-                let (rest, ancestor) = (self.relative(rest), self.context_node().id);
+                let rest = self.relative(rest);
+                let ancestor = self.context_node().id;
                 chain.push(self.remember(rest, &[ancestor]));
                 break;
             }

@@ -1,0 +1,8 @@
+//! One test binary, because each further one would cost a link.
+
+#![expect(clippy::unwrap_used, reason = "a test's helpers may panic")]
+
+mod cases;
+mod check;
+mod command;
+mod sending;

@@ -1,0 +1,37 @@
+//! Which other message a message was made from.
+
+use gridpost_domain::{MessageId, NamespaceId, Pair};
+use jiff::Timestamp;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Lineage {
+    pub descent: Descent,
+    /// The parts and branches of a replay have it too.
+    pub replay: Option<Replay>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Descent {
+    Original,
+    /// Some of the series of a message that was split.
+    PartOf(MessageId),
+    /// One of the deliveries of a message that goes to several pairs.
+    BranchOf(MessageId),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Replay {
+    pub of: MessageId,
+    /// Replaces the routes.
+    pub to: Option<Pair>,
+    /// Its signature passed then, perhaps under a certificate that has been replaced since.
+    pub was_trusted: bool,
+    /// Where its original went. It goes there again, unless that would fail the last check.
+    pub namespace: Option<NamespaceId>,
+    /// When its document first came.
+    pub first_received_at: Timestamp,
+}
+
+impl Lineage {
+    pub const ORIGINAL: Self = Self { descent: Descent::Original, replay: None };
+}

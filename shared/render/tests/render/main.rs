@@ -1,0 +1,6 @@
+//! One test binary, because each further one would cost a link.
+
+#![expect(clippy::unwrap_used, reason = "a test's helpers may panic")]
+
+mod encodings;
+mod formats;

@@ -1,0 +1,63 @@
+//! The ways in, and the decision: all the commits that give a message its search keys.
+//!
+//! A message must be found by its keys from the moment that the ledger has them, and a transaction has no room for
+//! their entries. So each of these writes the entries first, and then applies its command.
+
+use futures::{StreamExt, TryStreamExt};
+use gridpost_config::Config;
+use gridpost_ledger::commands::{self, Admitted, Claimed, Decided, Decision, FetchedPayload, Got, PartsAdded};
+use gridpost_ledger::{FetchProgress, Findings, Incoming, Message, NewPart, Result};
+
+use crate::invocation::Invocation;
+use crate::store::Store;
+
+const PARALLEL_PARTS: usize = 16;
+
+impl Store {
+    /// The one admission of a document that has come whole, whoever brought it. It can be repeated.
+    pub async fn admit(&self, config: &Config, incoming: &Incoming) -> Result<Admitted> {
+        self.enter_first_keys(incoming.payload.id, incoming.source.received_at, &incoming.classification.keys).await?;
+        let message = Message::received(incoming);
+        self.apply(|transaction| commands::admit(transaction, config, &message)).await
+    }
+}
+
+impl Invocation<'_> {
+    /// For a message that was listed before, and whose get has ended.
+    pub async fn admit_fetched(
+        &self,
+        claimed: &Claimed,
+        payload: Option<&FetchedPayload<'_>>,
+        got: &Got,
+    ) -> Result<FetchProgress> {
+        if let Some(classification) = payload.and_then(|payload| payload.classification) {
+            self.store.enter_keys(&claimed.message, &classification.keys).await?;
+        }
+        self.record(|transaction| commands::fetched(transaction, self.config(), claimed, payload, got)).await
+    }
+
+    /// For the next parts of the message that is claimed.
+    pub async fn admit_parts(&self, claimed: &Claimed, parts: &[NewPart]) -> Result<PartsAdded> {
+        let original = &claimed.message;
+        let entries = futures::stream::iter(parts).map(|part| {
+            self.store.enter_first_keys(original.id().part(part.index), original.received_at(), &part.keys)
+        });
+        entries.buffered(PARALLEL_PARTS).try_collect::<()>().await?;
+        self.store
+            .ringing_all()
+            .apply(|transaction| commands::add_parts(transaction, self.config(), claimed, parts))
+            .await
+    }
+
+    pub async fn store_decision(&self, claimed: &Claimed, findings: &Findings, decision: &Decision) -> Result<Decided> {
+        let message = &claimed.message;
+        self.store.enter_keys(message, &findings.keys).await?;
+        for answer in findings.other_answers(decision) {
+            self.store.apply(|transaction| commands::settle(transaction, message, &findings.placement, answer)).await?;
+        }
+        let version = self.settings.version;
+        self.store
+            .apply(|transaction| commands::decide(transaction, self.config(), version, claimed, findings, decision))
+            .await
+    }
+}

@@ -1,0 +1,54 @@
+//! The real binaries, deployed from `template.yaml`.
+
+#![expect(clippy::unwrap_used, reason = "a test's helpers may panic")]
+
+mod authentication;
+mod aws_answers;
+mod channels;
+mod console;
+mod console_mending;
+mod console_pages;
+mod content;
+mod contract;
+mod datahub;
+mod events;
+mod history;
+mod hub;
+mod ingest;
+mod main_job;
+mod owners;
+mod partners;
+mod promises;
+mod questions;
+mod roles;
+mod runbook;
+mod savings;
+mod sending;
+mod suppliers;
+mod upgrade;
+mod upgrade_from_format_2;
+
+use gridpost_support::with;
+use gridpost_tests::example::Example;
+use serde_json::{Value, json};
+
+const MEASUREMENTS: &str = "MeasurementSeriesNotification";
+const CONNECTION: &str = "connections/mmc.json";
+
+/// Makes each of these a receiver with the one interface `in`, and routes a type to all of them.
+fn route_to(example: &Example, message_type: &str, receivers: &[(&str, Value)]) {
+    for (name, interface) in receivers {
+        let receiver = json!({ "retry": { "first_delay": "1s" }, "interfaces": { "in": interface } });
+        example.folder.write(&format!("receivers/{name}.json"), receiver.to_string());
+    }
+    let pairs: Vec<String> = receivers.iter().map(|(name, _)| format!("{name}/in")).collect();
+    example.folder.route("enrx_org_004", &pairs.iter().map(|pair| (message_type, pair.as_str())).collect::<Vec<_>>());
+}
+
+fn column<'a>(lines: &'a [Value], key: &str) -> Vec<&'a str> {
+    lines.iter().map(|line| line[key].as_str().unwrap_or("-")).collect()
+}
+
+fn text<'a>(line: &'a Value, key: &str) -> &'a str {
+    line[key].as_str().unwrap_or_else(|| panic!("no {key} in {line}"))
+}

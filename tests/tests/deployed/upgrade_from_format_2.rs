@@ -1,0 +1,91 @@
+//! A stack that 0.2.0 left. `tests/fixtures/format-2/README.md` says what it holds.
+
+use gridpost_support::documents::{METER, fixture, measurements};
+use gridpost_support::folder::Folder;
+use gridpost_support::hub::verdict;
+use gridpost_support::suppliers::{POINT_OF_A, bundle};
+use gridpost_tests::example::{ARCHIVE_BUCKET, Example};
+use gridpost_tests::stack::LocalStack;
+use gridpost_tests::{sending, suppliers};
+use serde_json::{Value, json};
+
+use super::upgrade::load;
+use super::{column, text};
+
+/// A line that is no JSON is a text.
+fn lines_of(printed: &str) -> Value {
+    let read = |line: &str| {
+        let mut value = line.parse().unwrap_or_else(|_| json!(line));
+        // Loading the table makes `audit` write each `applied` item again, as it is written today.
+        if value["event"] == "applied" {
+            value.as_object_mut().unwrap().shift_remove("message");
+        }
+        value
+    };
+    printed.lines().map(read).collect()
+}
+
+/// A release may add keys.
+fn drop_new_keys(now: &mut Value, then: &Value) {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            now.retain(|key, _| then.contains_key(key));
+            now.iter_mut().for_each(|(key, value)| drop_new_keys(value, &then[key]));
+        }
+        (Value::Array(now), Value::Array(then)) => {
+            now.iter_mut().zip(then).for_each(|(now, then)| drop_new_keys(now, then))
+        }
+        _ => {}
+    }
+}
+
+fn assert_answers_as_then(stack: &LocalStack) {
+    for line in fixture("format-2/answers.jsonl").lines() {
+        let then: Value = line.parse().unwrap();
+        let command = Vec::from_iter(then["command"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()));
+        let now = stack.run(&command);
+        assert_eq!(json!(now.code), then["status"], "{command:?}");
+        let mut now = lines_of(&now.stdout);
+        let then = lines_of(text(&then, "stdout"));
+        drop_new_keys(&mut now, &then);
+        assert_eq!(now, then, "{command:?}");
+    }
+}
+
+#[test]
+fn what_0_2_0_stored_opens_whole_and_runs_to_its_end() {
+    let example = &Example::for_test("upgrade-2");
+    let Example { folder, stack, hub, .. } = example;
+    load(stack, 2, "load");
+    assert_answers_as_then(stack);
+    let evidence = Folder::empty();
+    stack.run(&["evidence", "version-2", "--out", evidence.root()]).expect(0);
+
+    // On its stored configuration, in which `direct` reads only the first series' point.
+    let own = "871687120000100056";
+    let mixed = stack.submit_as("direct", &bundle().replace(POINT_OF_A, own), &[]);
+    assert_eq!(stack.await_state(&mixed, "failed")["code"], "foreign_datasource");
+    stack.run(&["cancel", &mixed]).expect(0);
+    assert!(stack.run(&["config", "rollback", "3", "--rewrite-owners"]).expect(2).stdout.contains("holds dates"));
+
+    let _provider = suppliers::join(example);
+    let (balancing, _) = sending::join(example);
+    folder.write("config_sets/allocation.json", Folder::example().read("config_sets/allocation.json"));
+    folder.remove("datasources/sup_b.csv");
+    folder.write("datasources/sup_a.csv", folder.read("datasources/sup_a.csv") + "871687120000099994\n");
+    for letter in ["a", "c"] {
+        let interface = json!({ "channel": "s3", "bucket": ARCHIVE_BUCKET, "prefix": format!("{letter}/") });
+        folder.set(&format!("receivers/billing_{letter}.json"), "interfaces/readings", interface);
+    }
+    stack.apply(folder);
+    stack.run(&["retry", "--state", "failed"]).expect(0);
+    hub.post("late-copy", &measurements("versions", METER, 4).replace("2026-03-30T06", "2026-03-31T06"));
+    stack.run(&["poll", "--schedule", "measurements"]).expect(0);
+    assert_eq!(stack.await_state("late-copy", "stored")["duplicate_of"], stack.show("version-2")["message_id"]);
+    balancing.post_as("verdict", &verdict("fcr-2026-03-01", "8712345000028", None), "ACK_ACTIVATED_FCR");
+    assert_eq!(sending::follow(stack, "account")["answer"], "accepted");
+
+    let all = stack.settle(19);
+    assert!(!column(&all, "state").iter().any(|state| ["failed", "holding"].contains(state)), "{all:#?}");
+    assert_eq!(["a/", "c/"].map(|prefix| stack.objects(ARCHIVE_BUCKET, prefix).len()), [1, 2]);
+}
