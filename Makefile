@@ -4,8 +4,8 @@ ARCHITECTURE ?= x86_64
 OFFLINE := AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test \
 	AWS_DEFAULT_REGION=eu-west-1 AWS_ENDPOINT_URL=http://127.0.0.1:9 __SAM_CLI_APP_DIR="$(CURDIR)/.tools/sam/state"
 TEST := $(OFFLINE) cargo test --workspace --locked --no-fail-fast
-# Many tests wait for a time-out or a schedule, so one more than there are cores keeps those busy.
-export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) + 1)))
+# Many tests wait for a time-out or a schedule, so it takes more threads than cores to keep the cores busy.
+export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) + 2)))
 
 include scripts/stack.mk
 
@@ -33,7 +33,7 @@ test: build
 	@scripts/install-tools checks
 	@scripts/install-peers
 	$(TEST) --no-run
-	@$(MAKE) --no-print-directory --keep-going test-offline test-deployed
+	@$(MAKE) --no-print-directory test-offline; offline=$$?; $(MAKE) --no-print-directory test-deployed && exit $$offline
 
 # For after each edit.
 check: lint
@@ -42,7 +42,7 @@ check: lint
 
 # The simulation keeps the cores busy while other tests wait for time-outs.
 test-offline:
-	$(TEST) --test pipeline -- $(ONLY) & simulation=$$!; \
+	nice env $(TEST) --test pipeline -- $(ONLY) & simulation=$$!; \
 		$(TEST) --exclude gridpost-simulation --exclude gridpost-tests -- $(ONLY); crates=$$?; wait $$simulation && exit $$crates
 
 test-deployed:

@@ -165,6 +165,8 @@ fn silence_raises_an_alarm_and_the_dashboard_shows_each_functions_throttles() {
 fn make_deploy_refuses_before_it_builds_what_would_fail_halfway_or_lose_data() {
     let make = |target: &str, setting: &str| {
         let mut make = Command::new("make");
+        // Under `make --keep-going`, this one would build all the same.
+        make.env_remove("MAKEFLAGS");
         make.current_dir(project_root()).args([target, setting]).env("AWS_MAX_ATTEMPTS", "1");
         make.envs([("AWS_ENDPOINT_URL", "http://127.0.0.1:9"), ("AWS_EC2_METADATA_DISABLED", "true")]);
         Ran::of(make.envs([("AWS_ACCESS_KEY_ID", "test"), ("AWS_SECRET_ACCESS_KEY", "test")]))

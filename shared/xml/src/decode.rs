@@ -9,15 +9,23 @@ use quick_xml::events::Event;
 ///
 /// The declaration outranks the header because servers stamp one charset on whatever they pass along.
 pub fn decode<'a>(bytes: &'a [u8], content_type: Option<&str>) -> Result<Cow<'a, str>, Problem> {
-    let encoding = match (declared_encoding(bytes), content_type.and_then(charset_of)) {
+    let declared = declared_encoding(bytes);
+    let label = declared.clone().or_else(|| content_type.and_then(charset_of));
+    let encoding = match &label {
         // A declaration that could be read is not in UTF-16, whatever .NET has written into it.
-        (Some(label), _) => encoding_named(&label)?.output_encoding(),
-        (None, Some(label)) => encoding_named(&label)?,
-        (None, None) => UTF_8,
+        Some(label) if declared.is_some() => encoding_named(label)?.output_encoding(),
+        Some(label) => encoding_named(label)?,
+        None => UTF_8,
     };
     let (text, used, is_malformed) = encoding.decode(bytes);
     if is_malformed {
-        let detail = format!("the bytes are not valid {}, which is what they are labelled as", used.name());
+        let detail = match label {
+            Some(label) => format!("the bytes are not valid {}, though they are labelled {label:?}", used.name()),
+            None => format!(
+                "the bytes are not valid {}, and no byte order mark or label names another encoding",
+                used.name()
+            ),
+        };
         return Err(Problem::new(Code::NotWellFormed, detail));
     }
     Ok(text)
@@ -62,6 +70,17 @@ mod tests {
     #[test]
     fn a_false_label_is_named() {
         let problem = decode(b"<?xml version='1.0' encoding='UTF-8'?><a>\xe9", Some("text/xml;charset=latin1"));
-        assert_eq!(problem.unwrap_err().detail, "the bytes are not valid UTF-8, which is what they are labelled as");
+        assert_eq!(problem.unwrap_err().detail, "the bytes are not valid UTF-8, though they are labelled \"UTF-8\"");
+    }
+
+    #[test]
+    fn a_missing_label_is_named() {
+        let utf16 = |text: &str, order: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(order));
+        for bytes in [b"<a>\xe9</a>".to_vec(), utf16("<a></a>", u16::to_le_bytes), utf16("<a></a>", u16::to_be_bytes)] {
+            let Err(problem) = crate::Document::extract(crate::Payload::new(&bytes)) else {
+                panic!("{bytes:?} was read")
+            };
+            assert!(problem.detail.contains("no byte order mark"), "{problem}");
+        }
     }
 }

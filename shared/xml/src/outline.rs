@@ -52,6 +52,9 @@ struct Outline<'a> {
 
 /// Finds the document: the root, or in an envelope the one element in Body or in the get reply's wrapper.
 pub(crate) fn find_document(text: &str, custom_wrapper: Option<&str>) -> Result<Option<Candidate>, Problem> {
+    if text.starts_with("<\0") || text.starts_with("\0<") {
+        return Err(Problem::new(Code::NotWellFormed, "it is UTF-16, with no byte order mark or charset that says so"));
+    }
     match text.trim_start().chars().next() {
         Some('<') => {}
         Some('{' | '[') => return Err(Problem::new(Code::NotWellFormed, "it is JSON; send the document as XML")),
