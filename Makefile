@@ -62,7 +62,7 @@ lint:
 	.tools/checks/bin/mypy --strict --ignore-missing-imports scripts examples/xslt/function
 
 simulate:
-	SEEDS=$(or $(SEEDS),0..100000) cargo test --locked --release -p gridpost-simulation --test pipeline every_promise_holds_for_$(or $(STORM),every_seed) -- --nocapture
+	SEEDS=$(or $(SEEDS),0..100000) cargo test --locked --release -p gridpost-simulation --test pipeline every_promise_holds_for_every_seed -- --nocapture
 
 mutants:
 	@scripts/mutants.py $(ARGUMENTS)

@@ -112,6 +112,7 @@ Globals:
         GRIDPOST_AUDIT_BUCKET: !Ref AuditBucket
         GRIDPOST_INBOUND_QUEUE_URL: !Ref InboundQueue
         GRIDPOST_RETENTION_DAYS: !Ref LedgerRetentionDays
+        GRIDPOST_OBJECT_RETENTION_DAYS: !Ref ObjectRetentionDays
         # Never set on AWS. `sam local invoke` passes on only those of the shell's variables that are named here.
         AWS_ENDPOINT_URL: !Ref AWS::NoValue
         AWS_EC2_METADATA_DISABLED: !Ref AWS::NoValue
@@ -566,7 +567,7 @@ Resources:
                 Action: s3:PutObject
                 Resource: !Sub ${DataBucket.Arn}/set-aside/*
               - Effect: Allow
-                Action: sqs:SendMessage* # for a message that `process` sends itself, once its receiver is back
+                Action: sqs:SendMessage* # for a follow-up, and for a message that `process` sends itself
                 Resource: !GetAtt InboundQueue.Arn
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
@@ -896,7 +897,10 @@ Resources:
             Resource: !GetAtt Ledger.Arn
           - Effect: Allow
             Action: s3:PutObject
-            Resource: [!Sub "${DataBucket.Arn}/config/*", !Sub "${AuditBucket.Arn}/audit/*"]
+            Resource:
+              - !Sub ${DataBucket.Arn}/config/*
+              - !Sub ${DataBucket.Arn}/payloads/parts/* # what `reassign` sends
+              - !Sub ${AuditBucket.Arn}/audit/*
           - Effect: Allow
             Action: sqs:SendMessage*
             Resource:

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
-use gridpost_ledger::{keys, until};
+use gridpost_ledger::{Misplaced, keys, until};
 use gridpost_operator::Watch;
 use gridpost_operator::health::{Backlog, Health, REFUSALS_SHOWN_FOR, ReceiverHealth};
+use gridpost_runtime::Pointer;
 use serde::Serialize;
 
 use crate::output::{age, time};
@@ -12,6 +13,9 @@ use crate::stack::Stack;
 
 const LATE_POLL_SECONDS: u64 = 300;
 const OLD_SECONDS: u64 = 3600;
+const NAMED_POINTS: usize = 5;
+pub const NEEDS_REINDEX: &str =
+    "`readings` and `reassign` do not know the messages from before the upgrade yet: run `gridpost reindex`.";
 /// Each takes a call.
 const DATED_SET_ASIDE: usize = 500;
 
@@ -26,6 +30,7 @@ pub struct Concern {
 pub struct Attention {
     pub health: Health,
     pub set_aside: usize,
+    pub misplaced: Vec<Misplaced>,
     pub concerns: Vec<Concern>,
 }
 
@@ -58,6 +63,11 @@ impl Attention {
             );
             concerns.push(concern(text, "See which", format!("missing?namespace={namespace}&type={name}&day={day}")));
         }
+        let misplaced: Vec<Misplaced> = stack.store().all_in(Misplaced::PARTITION.to_owned()).await?;
+        concerns.extend(of_misplaced(&misplaced));
+        if Pointer::read(stack.store()).await?.lacks_earlier_points() {
+            concerns.push(Concern { text: NEEDS_REINDEX.to_owned(), link: None });
+        }
         let set_aside = data.list(keys::SET_ASIDE, "").await?;
         let times = futures::stream::iter(set_aside.iter().take(DATED_SET_ASIDE)).map(|key| data.written_at(key));
         if let Some(oldest) = times.buffer_unordered(16).try_collect::<Vec<_>>().await?.into_iter().flatten().min() {
@@ -71,7 +81,7 @@ impl Attention {
             );
             concerns.push(Concern { text, link: None });
         }
-        Ok(Self { health, set_aside: set_aside.len(), concerns })
+        Ok(Self { health, set_aside: set_aside.len(), misplaced, concerns })
     }
 }
 
@@ -116,6 +126,18 @@ fn of_namespace(namespace: &str, backlog: &Backlog) -> Vec<Concern> {
         concerns.push(concern(text, "See them", messages("kind=owes-ack")));
     }
     concerns
+}
+
+fn of_misplaced(all: &[Misplaced]) -> Option<Concern> {
+    let readings: u64 = all.iter().map(|misplaced| misplaced.readings).sum();
+    let named =
+        all.iter().take(NAMED_POINTS).map(|misplaced| format!("{} of {}", misplaced.readings, misplaced.datasource_id));
+    let mut points = Vec::from_iter(named).join(", ");
+    if all.len() > NAMED_POINTS {
+        points += &format!(", and those of {} more points", all.len() - NAMED_POINTS);
+    }
+    let text = format!("{readings} reading(s) were routed under other owners ({points}): run `gridpost reassign`.");
+    (!all.is_empty()).then_some(Concern { text, link: None })
 }
 
 fn of_hubs(health: &Health) -> Vec<Concern> {

@@ -8,7 +8,8 @@ use gridpost_domain::{
     AckState, Code, ConnectionId, DatasourceId, HubVerdict, InterfaceId, Interval, MessageId, MessageTypeName,
     NamespaceId, PolledNamespace, Qos, QueueName, ReceiverId, RejectReason, State,
 };
-use gridpost_ledger::{Event, Message};
+use gridpost_ledger::{Event, Message, Misplaced};
+use gridpost_operator::Transfer;
 use gridpost_operator::health::Health;
 use gridpost_operator::history::Revision;
 use jiff::Timestamp;
@@ -138,7 +139,17 @@ pub struct StatusLine<'a> {
     pub health: &'a Health,
     pub stack: &'a str,
     pub set_aside: usize,
+    pub misplaced: &'a [Misplaced],
     pub attention: &'a [String],
+}
+
+/// `reassign`.
+#[derive(Serialize)]
+pub struct TransferLine<'a> {
+    #[serde(flatten)]
+    pub transfer: &'a Transfer,
+    pub must_be_told: bool,
+    pub dry_run: bool,
 }
 
 /// `retry` and `cancel`.

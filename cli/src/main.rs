@@ -4,6 +4,7 @@ mod arguments;
 mod attention;
 mod commands;
 mod console;
+mod dates;
 mod exit;
 mod lines;
 mod lock;
@@ -56,6 +57,8 @@ async fn run(Arguments { global, command }: Arguments) -> anyhow::Result<Exit> {
         Command::Messages(filters) => messages::run(out, &stack().await?, filters).await,
         Command::Show(arguments) => show::run(out, &stack().await?, &arguments).await,
         Command::Missing(arguments) => missing::run(out, &stack().await?, &arguments).await,
+        Command::Readings(arguments) => readings::run(out, &stack().await?, &arguments).await,
+        Command::Reassign { datasource, dry_run } => reassign::run(out, &stack().await?, datasource, dry_run).await,
         Command::Reindex => reindex::run(out, &stack().await?).await,
         Command::Queues => queues::run(out, &stack().await?).await,
         Command::Retry(arguments) => mend::retry(out, &stack().await?, arguments).await,

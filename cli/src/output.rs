@@ -47,10 +47,14 @@ impl Output {
 
     /// For programs only.
     pub fn json(&self, value: &impl Serialize) {
+        self.json_lines(std::slice::from_ref(value));
+    }
+
+    /// As `json` for each, in one write.
+    pub fn json_lines(&self, values: &[impl Serialize]) {
         if self.is_json {
-            self.bytes(
-                format!("{}\n", printable_json(&serde_json::to_string(value).expect("only text keys"))).as_bytes(),
-            );
+            let line = |value| format!("{}\n", printable_json(&serde_json::to_string(value).expect("only text keys")));
+            self.bytes(String::from_iter(values.iter().map(line)).as_bytes());
         }
     }
 

@@ -94,6 +94,10 @@ impl Stack {
             audit_bucket: output("AuditBucket")?,
             inbound_queue_url: output("InboundQueueUrl")?,
             retention: Duration::from_secs(output("LedgerRetentionDays")?.parse::<u64>()? * 24 * 3600),
+            // Earlier releases have no such output.
+            payload_retention: outputs
+                .get("ObjectRetentionDays")
+                .and_then(|days| Resources::retention_of(days.parse().ok()?)),
         };
         let mut services = gridpost_aws::services(&sdk, &resources, gridpost_transport::network);
         // Release 1 has no such output.

@@ -2,7 +2,7 @@
 
 use gridpost_config::Config;
 use gridpost_domain::{Code, NamespaceId, PlannedDelivery, RejectReason, shorten};
-use gridpost_ledger::{Happened, Message, Step};
+use gridpost_ledger::{Cause, Happened, Message, Step};
 use gridpost_operator::QueueReport;
 use serde_json::json;
 
@@ -59,6 +59,16 @@ pub fn details_of(happened: &Happened) -> String {
         Happened::Validated { schema, config_version } => format!("against {schema} (configuration {config_version})"),
         Happened::Rejected(problem) => problem.to_string(),
         Happened::Duplicate { duplicate_of } => format!("of {duplicate_of}"),
+        Happened::Superseded { superseded_by } => format!("by {superseded_by}"),
+        Happened::Resent { cause, original_message_id } => match cause {
+            Cause::FollowUp => format!("from {original_message_id}, because an older value had landed after it"),
+            Cause::Reassigned => format!("from {original_message_id}, because these readings are this namespace's"),
+            Cause::Remainder => format!("from {original_message_id}, without the readings that were reassigned"),
+        },
+        Happened::FollowedUp { count, message_ids } => {
+            let ids = Vec::from_iter(message_ids.iter().take(3).map(ToString::to_string)).join(", ");
+            format!("it landed on newer values, which go again in {count} message(s): {ids}")
+        }
         Happened::Persisted { record_key } => record_key.clone(),
         Happened::Routed { deliveries } => match deliveries.len() {
             0 => "to no receiver".to_owned(),
@@ -121,7 +131,10 @@ pub fn why_routed(delivery: &PlannedDelivery, namespace: &NamespaceId, config: &
             let condition = route.when.as_ref().map_or("no condition".to_owned(), |when| format!("when {when}"));
             format!("routes/{namespace}.json routes[{index}], {condition}")
         }
-        None if message.replay().is_some_and(|replay| replay.to.is_some()) => "the replay named it".to_owned(),
+        None if message.resend().is_some() && message.only_pair().is_some() => {
+            "it mends a delivery to this pair".to_owned()
+        }
+        None if message.only_pair().is_some() => "the replay named it".to_owned(),
         None => "no route matched, and `on_no_receiver` names it".to_owned(),
     };
     let switch = if delivery.qos == message.qos() { "" } else { "; EOIO, because its receiver gets several branches" };
@@ -143,9 +156,11 @@ pub fn queue_title(report: &QueueReport) -> String {
 pub fn remedy_for(code: Code) -> Option<&'static str> {
     Some(match code {
         Code::NoReceiver => "Add a route, run `gridpost apply`, and retry.",
-        Code::UnknownDatasource => "Add the datasource to its namespace and retry, or run `gridpost retry ID --as NS`.",
+        Code::UnknownDatasource => {
+            "Add the datasource to its namespace, and it goes on by itself. Or run `gridpost retry ID --as NS`."
+        }
         Code::ForeignDatasource => {
-            "See whose its points are with `gridpost datasources who`. Correct that and retry, or cancel it and replay it."
+            "See whose its points are with `gridpost datasources who`. If that is right, run `gridpost reassign`, or else correct it and retry."
         }
         Code::MixedDatasources | Code::SpansOwners => {
             "See whose its points are with `gridpost datasources who`. Correct that and retry, or cancel it."

@@ -1,11 +1,13 @@
 //! One binary serves every function, so that `sam build` compiles once. `GRIDPOST_FUNCTION` picks the role.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::time::Duration;
 
 use gridpost_aws::Resources;
 use gridpost_domain::printable_json;
 use gridpost_functions::{App, Function};
+use gridpost_ledger::Result;
 use lambda_runtime::{Error, service_fn};
 use tracing_subscriber::EnvFilter;
 
@@ -41,6 +43,7 @@ async fn main() -> Result<(), Error> {
         audit_bucket: variable("GRIDPOST_AUDIT_BUCKET")?,
         inbound_queue_url: variable("GRIDPOST_INBOUND_QUEUE_URL")?,
         retention: Duration::from_secs(variable("GRIDPOST_RETENTION_DAYS")?.parse::<u64>()? * 24 * 3600),
+        payload_retention: Resources::retention_of(variable("GRIDPOST_OBJECT_RETENTION_DAYS")?.parse()?),
     };
     let function: Function = serde_json::from_value(variable("GRIDPOST_FUNCTION")?.into())?;
     let services =

@@ -24,9 +24,12 @@ class Item:
     spot: str | None
 
 
+def hash_of(*parts: str) -> bytes:
+    return hashlib.sha256(b"".join(len(data).to_bytes(8) + data for data in map(str.encode, parts))).digest()
+
+
 def shard_of(text: str) -> int:
-    data = text.encode()
-    return int.from_bytes(hashlib.sha256(len(data).to_bytes(8) + data).digest()[:4]) % 16
+    return int.from_bytes(hash_of(text)[:4]) % 16
 
 
 def decode(attributes: dict) -> Item:
@@ -57,16 +60,22 @@ def query(partition: str) -> list[Item]:
     return [decode(attributes) for page in pages for attributes in page["Items"]]
 
 
+def attributes_of(body: dict, **texts: str | None) -> dict:
+    compressor = zlib.compressobj(6, wbits=-15, zdict=DICTIONARY)
+    packed = compressor.compress(orjson.dumps(body)) + compressor.flush()
+    return {name: {"S": text} for name, text in texts.items()} | {"format": {"N": "3"}, "packed": {"B": packed}}
+
+
+def create(partition: str, sort: str, body: dict) -> None:
+    attributes = attributes_of(body, pk=partition, sk=sort, revision=secrets.token_hex(8))
+    dynamodb.put_item(TableName=TABLE, Item=attributes, ConditionExpression="attribute_not_exists(pk)")
+
+
 def put(item: Item, summary: dict) -> None:
     """Writes an item with its index summary, provided that nobody has changed it."""
-    compressor, revision = zlib.compressobj(6, wbits=-15, zdict=DICTIONARY), secrets.token_hex(8)
-    texts = {"pk": item.key, "sk": "-", "revision": revision, "spot": item.spot}
-    attributes = {name: {"S": text} for name, text in texts.items()} | {
-        "shelf": {"S": f"due#{shard_of(summary['id'])}"},
-        "summary": {"S": orjson.dumps(summary).decode()},
-        "format": {"N": "2"},
-        "packed": {"B": compressor.compress(orjson.dumps(item.body)) + compressor.flush()},
-    }
+    revision = secrets.token_hex(8)
+    index = {"spot": item.spot, "shelf": f"due#{shard_of(summary['id'])}", "summary": orjson.dumps(summary).decode()}
+    attributes = attributes_of(item.body, pk=item.key, sk="-", revision=revision, **index)
     condition = {"ConditionExpression": "revision = :r", "ExpressionAttributeValues": {":r": {"S": item.revision}}}
     dynamodb.put_item(TableName=TABLE, Item=attributes, **condition)
     item.revision = revision

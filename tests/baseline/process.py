@@ -13,6 +13,7 @@ from functools import cache
 import boto3
 import ledger
 import orjson
+import points
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, process_partial_response
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
@@ -103,7 +104,7 @@ def process(item: ledger.Item, version: int, seconds_left: float, is_first_recei
     [(index, route)] = [(index, it) for index, it in routes if it["message_type"] == name and not it["when"]]
     pair = {"receiver": route["receiver"], "interface": route["interface"]}
     message.update(resolved=namespace, audited_under=namespace, datasources=datasources)
-    record = orjson.dumps(record_of(message, kind, document))
+    record = record_of(message, kind, document)
 
     note(message, "namespace_resolved", reason="the polled namespace has its datasources")
     note(message, "validated", schema=kind.version["schema"], config_version=version)
@@ -111,8 +112,12 @@ def process(item: ledger.Item, version: int, seconds_left: float, is_first_recei
     message["stage"] = {"carry_out": {"config_version": version, "root": root, "targets": [target], "branches_made": 0}}
     ledger.put(item, summary(message, ds=[], queue="inbound"))
 
+    points.enter(message, record["readings"], pair, version)
+    if ledger.get(("config", "-"))[0].body["version"] != version:
+        raise ValueError("the owners may have changed")
+
     key = f"records/namespace={namespace}/{message_id}.json"
-    s3.put_object(Bucket=BUCKET, Key=key, Body=record, ContentType="application/json", IfNoneMatch="*")
+    s3.put_object(Bucket=BUCKET, Key=key, Body=orjson.dumps(record), ContentType="application/json", IfNoneMatch="*")
     note(message, "persisted", record_key=key)
     delivery = {"message_id": message_id, "parent_message_id": None, **target, "qos": "EO", "queue_name": None}
     note(message, "routed", deliveries=[delivery])

@@ -240,6 +240,7 @@ impl LocalStack {
             audit_bucket: outputs["AuditBucket"].clone(),
             inbound_queue_url: outputs["InboundQueueUrl"].clone(),
             retention: Duration::from_secs(90 * 24 * 3600),
+            payload_retention: None,
         }
     }
 

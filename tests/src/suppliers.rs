@@ -50,3 +50,23 @@ pub fn verify(example: &Example, hub: &SampleHub) {
     let answers = hub.acknowledgements();
     assert!(answers.len() == 1 && answers[0].text().contains("<code>A01</code>"));
 }
+
+/// In the files: `sup_b` has lost its point to `sup_a` on 2 March. Nothing is applied yet.
+pub fn enter_a_late_switch(Example { folder, .. }: &Example) {
+    folder.replace("datasources/sup_b.csv", "2025-01-01,", "2025-01-01,2026-03-02");
+    folder
+        .write("datasources/sup_a.csv", folder.read("datasources/sup_a.csv") + &format!("{POINT_OF_B},2026-03-02,\n"));
+}
+
+/// Waits for what `reassign` sends, and returns the `withdrawn` that `sup_b` got. Panics unless `sup_a` got just that.
+pub fn verify_late_switch(example: &Example) -> Value {
+    let (start, end) = ("2026-03-01T23:00:00Z", "2026-03-03T23:00:00Z");
+    let (withdrawal, gift) = gridpost_support::process::eventually("the withdrawal and the readings", || {
+        let withdrawal = example.billing.accepted().into_iter().find(|call| call.path == "/sup_b/withdrawals");
+        withdrawal.zip(received_by(example, "sup_a").get(2).cloned())
+    });
+    assert_eq!(gift, format!("{POINT_OF_B}  {start}  {end}  2"));
+    let withdrawn = serde_json::from_slice::<Value>(&withdrawal.body).unwrap()["withdrawn"].take();
+    assert_eq!(withdrawn, serde_json::json!([{ "datasource": POINT_OF_B, "start": start, "end": end }]));
+    withdrawn
+}

@@ -86,7 +86,18 @@ pub enum Command {
     Show(ShowArguments),
     /// List the points whose readings for a day are not all there
     Missing(MissingArguments),
-    /// Enter the messages that came before their type had `search` or `expect`
+    /// Print the current value of each reading that a namespace owned
+    Readings(ReadingsArguments),
+    /// After a late switch: withdraw readings from their former owner, and send them to the new one
+    Reassign {
+        /// Only this one
+        #[arg(long, value_name = "ID")]
+        datasource: Option<String>,
+        /// Say what would be sent, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Enter the messages that came before an upgrade, or before their type had `search` or `expect`
     Reindex,
     /// List each queue that is stuck or has a backlog, and what blocks it
     Queues,
@@ -209,7 +220,7 @@ pub struct RetryArguments {
     #[arg(long = "as", value_name = "NS")]
     pub chosen: Option<NamespaceId>,
     /// With --as: even if the message has datasources of other namespaces
-    #[arg(long, requires = "settle")]
+    #[arg(long, requires = "chosen")]
     pub force: bool,
     /// Say what would happen to each, and change nothing
     #[arg(long)]
@@ -226,6 +237,25 @@ pub struct MissingArguments {
     /// The day that was measured, in the type's time zone: 2026-03-01, yesterday or today
     #[arg(long, default_value = "yesterday")]
     pub day: String,
+    /// For a spreadsheet
+    #[arg(long)]
+    pub csv: bool,
+}
+
+#[derive(Args)]
+pub struct ReadingsArguments {
+    #[arg(long, value_name = "NS")]
+    pub namespace: NamespaceId,
+    /// A date, which begins in the configuration's time zone, or a time with its offset
+    #[arg(long, value_name = "DATE")]
+    pub from: String,
+    /// The first that no longer counts
+    #[arg(long, value_name = "DATE")]
+    pub to: String,
+    #[arg(long, value_name = "ID")]
+    pub datasource: Option<String>,
+    #[arg(long = "type", value_name = "TYPE")]
+    pub message_type: Option<MessageTypeName>,
     /// For a spreadsheet
     #[arg(long)]
     pub csv: bool,

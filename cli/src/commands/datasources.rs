@@ -1,3 +1,4 @@
+use super::reassign;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -11,6 +12,7 @@ use jiff::Timestamp;
 
 use super::check;
 use crate::arguments::{DatasourceAction, Dates};
+use crate::dates::{date, expect_time_zone};
 use crate::exit::{Exit, Misuse};
 use crate::lines::{AddedLine, DatasourceLine, MovedLine, RemovedLine};
 use crate::output::{Output, Progress, or_dash};
@@ -58,8 +60,13 @@ pub async fn run(out: &Output, stack: &Stack, action: DatasourceAction) -> Resul
         }
     };
     // Under the lock, so that no `apply` can give a namespace a file meanwhile.
-    stack.with_apply_lock(async |token| write(stack, token, &change, rewriting.rewrite_owners).await).await?;
-    report(out, &change);
+    let write_and_report = async |token| {
+        write(stack, token, &change, rewriting.rewrite_owners).await?;
+        report(out, &change);
+        reassign::survey(out, stack, Some(token)).await;
+        Ok(())
+    };
+    stack.with_apply_lock(write_and_report).await?;
     Ok(Exit::Good)
 }
 
@@ -116,9 +123,16 @@ async fn switch(out: &Output, stack: &Stack, id: &DatasourceId, to: &NamespaceId
         let config = &stack.settings().await?.config;
         let store = &stack.store().under_apply_lock(token);
         expect_among("namespace", to, config.namespaces.keys())?;
-        Ok(Ownership { store, config }.switch(id, to, from, &stack.operator().await?).await?)
+        let moved = Ownership { store, config }.switch(id, to, from, &stack.operator().await?).await?;
+        report_switch(out, id, to, from, moved)?;
+        reassign::survey(out, stack, Some(token)).await;
+        Ok(Exit::Good)
     };
-    let moved = match stack.with_apply_lock(switch).await? {
+    stack.with_apply_lock(switch).await
+}
+
+fn report_switch(out: &Output, id: &DatasourceId, to: &NamespaceId, from: Timestamp, moved: Moved) -> Result<()> {
+    let moved = match moved {
         Moved::Refused(reason) => bail!(Misuse(reason)),
         Moved::Already => None,
         Moved::From(owner, valid) => Some((owner, valid)),
@@ -134,7 +148,7 @@ async fn switch(out: &Output, stack: &Stack, id: &DatasourceId, to: &NamespaceId
         Some((owner, valid)) => format!("{id} goes from {owner} to {to} for what is measured {valid}."),
         None => format!("{to} has {id} at {from} already."),
     });
-    Ok(Exit::Good)
+    Ok(())
 }
 
 async fn who(out: &Output, stack: &Stack, config: &Config, id: &DatasourceId, at: Option<String>) -> Result<Exit> {
@@ -172,19 +186,6 @@ async fn list(out: &Output, stack: &Stack, namespace: &NamespaceId) -> Result<Ex
         }
     }
     Ok(Exit::Good)
-}
-
-fn date(config: &Config, flag: &str, text: Option<String>) -> Result<Option<Timestamp>> {
-    let Some(text) = text else { return Ok(None) };
-    expect_time_zone(config)?;
-    Ok(datasources::read_date(&text, &config.time_zone()).map_err(|reason| Misuse(format!("{flag} {reason}")))?)
-}
-
-fn expect_time_zone(config: &Config) -> Result<()> {
-    match config.doubt_about_time_zone() {
-        Some(doubt) => bail!(Misuse(format!("{doubt}; run `gridpost apply` with a `time_zone` there"))),
-        None => Ok(()),
-    }
 }
 
 fn interval(config: &Config, Dates { valid_from, valid_to }: Dates) -> Result<Interval> {

@@ -134,8 +134,7 @@ async fn original_of(stack: &Stack, id: &str, days: &[Day]) -> Result<MessageId>
     }
     let is_it = |item: &AuditItem| {
         Some(item.message_id) == own
-            || item.part_of.is_none()
-                && matches!(&item.event.happened, Happened::Received { hub_message_id: Some(hub_id), .. } if hub_id == id)
+            || matches!(&item.event.happened, Happened::Received { hub_message_id: Some(hub_id), payload_key, .. } if hub_id == id && !keys::is_of_part(payload_key))
     };
     for day in days.iter().rev() {
         if let Some(item) = day.read(stack.services.audit.as_ref(), None, &is_it).await?.first() {
@@ -207,6 +206,7 @@ fn is_complete(items: &[AuditItem], id: MessageId, was_answered: bool) -> bool {
             }
             Happened::Delivered { .. }
             | Happened::Duplicate { .. }
+            | Happened::Superseded { .. }
             | Happened::Rejected(_)
             | Happened::Split { .. }
             | Happened::Cancelled { .. } => {

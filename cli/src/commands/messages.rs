@@ -15,6 +15,8 @@ pub const HEADER: [&str; 9] = ["RECEIVED", "MESSAGE", "HUB ID", "NAMESPACE", "QO
 pub fn row(message: &Message) -> [String; 9] {
     let source = match (message.parent(), message.part_of()) {
         (Some(_), _) => Some("(branch)".to_owned()),
+        _ if message.resend().is_some() => Some("(resend)".to_owned()),
+        _ if message.is_withdrawal() => Some("(withdrawal)".to_owned()),
         (_, Some(_)) => Some("(part)".to_owned()),
         _ if message.replay().is_some() => Some("(replay)".to_owned()),
         _ => message.hub().map(|hub| shorten(&hub.hub_id, 36)),

@@ -11,6 +11,8 @@ pub mod messages;
 pub mod missing;
 pub mod poll;
 pub mod queues;
+pub mod readings;
+pub mod reassign;
 pub mod reindex;
 pub mod replay;
 pub mod route;

@@ -1,3 +1,4 @@
+use super::reassign;
 use anyhow::{Context, Result};
 use gridpost_operator::Reindexing;
 use gridpost_runtime::Invocation;
@@ -17,9 +18,12 @@ pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
         reindexing.run(&|done| progress.advance(done)).await.context("not all were entered; run this again")?;
     drop(progress);
     out.json(&ReindexedLine { messages: count, without_payload });
-    out.say(format!("Entered {count} earlier message(s). `search` and `expect` cover all that the ledger has."));
+    out.say(format!(
+        "Entered {count} earlier message(s) of the ledger. `search`, `expect` and `readings` now cover all."
+    ));
     if without_payload > 0 {
         out.say(format!("{without_payload} of them have no payload left, and are found by their datasources alone."));
     }
+    reassign::survey(out, stack, None).await;
     Ok(Exit::Good)
 }

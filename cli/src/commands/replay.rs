@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use gridpost_config::Config;
-use gridpost_domain::{NamespaceId, ReceiverId, State};
+use gridpost_domain::{NamespaceId, ReceiverId};
 use gridpost_ledger::Message;
 use gridpost_ledger::commands::Replayed;
 use gridpost_operator::{Operator, search};
@@ -29,16 +29,20 @@ pub async fn run(
         selection.filters.namespace = None;
     }
     let is_by_id = !selection.ids.is_empty();
-    let wants_split = selection.filters.state == Some(State::Split);
-    // A replay of a replay would send the same data once more, and so would one of a split message beside its parts.
-    let is_relevant =
-        |it: &Message| it.state().is_final() && it.replay().is_none() && (wants_split || it.state() != State::Split);
+
+    let operator = Operator { store: stack.store(), config: &settings.config, name: &name };
     let mut selected = Vec::new();
     match select(stack, selection).await? {
         Selected::Named(messages) => selected = messages,
         Selected::Matching(mut filter) => {
             filter.only_open = false;
-            search(&stack.services, &filter, |page| selected.extend(page.into_iter().filter(is_relevant))).await?;
+            let mut found = Vec::new();
+            search(&stack.services, &filter, |page| found.extend(page)).await?;
+            for message in found {
+                if operator.is_to_be_replayed(&filter, &message).await? {
+                    selected.push(message);
+                }
+            }
         }
     }
     let mut originals = originals_of(stack, selected).await?;
@@ -46,7 +50,6 @@ pub async fn run(
     if !is_by_id && let Some(audience) = audience.as_ref() {
         audience.narrow(&mut originals)?;
     }
-    let operator = Operator { store: stack.store(), config: &settings.config, name: &name };
     let run = run.unwrap_or_else(|| format!("{:08x}", stack.store().clock.random() as u32));
     if !dry_run && originals.len() > 1 {
         eprintln!("If this is cut short, repeat it with --run {run}");
@@ -135,7 +138,8 @@ async fn originals_of(stack: &Stack, selected: Vec<Message>) -> Result<Vec<Messa
         branches.iter().filter_map(|branch| branch.parent()).filter(|id| !known.contains(id)).collect();
     let keys: Vec<_> = parents.into_iter().map(Message::key_of).collect();
     originals.extend(stack.store().get_many::<Message>(&keys).await?.into_iter().flatten());
-    originals.sort_by_key(|message| (message.received_at(), message.ordinal(), message.id()));
+    originals
+        .sort_by_cached_key(|message| (message.rank().turn, message.received_at(), message.ordinal(), message.id()));
     originals.dedup_by_key(|message| message.id());
     Ok(originals)
 }

@@ -7,9 +7,15 @@ use crate::output::{Output, age, or_dash, time};
 use crate::stack::Stack;
 
 pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
-    let Attention { health, set_aside, concerns } = Attention::read(stack).await?;
+    let Attention { health, set_aside, misplaced, concerns } = Attention::read(stack).await?;
     let attention = Vec::from_iter(concerns.into_iter().map(|concern| concern.text));
-    out.json(&StatusLine { health: &health, stack: &stack.resources.stack, set_aside, attention: &attention });
+    out.json(&StatusLine {
+        health: &health,
+        stack: &stack.resources.stack,
+        set_aside,
+        misplaced: &misplaced,
+        attention: &attention,
+    });
 
     out.say_lines(format!("Stack {}, configuration {}\n ", stack.resources.stack, health.config_version));
     let rows = health.namespaces.iter().map(|(namespace, it)| {

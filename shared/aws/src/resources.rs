@@ -14,9 +14,16 @@ pub struct Resources {
     pub audit_bucket: String,
     pub inbound_queue_url: String,
     pub retention: Duration,
+    /// `None` is for ever.
+    pub payload_retention: Option<Duration>,
 }
 
 impl Resources {
+    /// From a number of days as the template's parameters give it, where 0 is for ever.
+    pub fn retention_of(days: u64) -> Option<Duration> {
+        (days > 0).then(|| Duration::from_secs(days * 24 * 3600))
+    }
+
     pub fn receiver_queue_name(&self, receiver: &ReceiverId) -> String {
         let plain = format!("{}-receiver-{receiver}", self.stack);
         let room = MAX_QUEUE_NAME_LENGTH - ".fifo".len();

@@ -28,8 +28,10 @@ pub fn services(sdk: &SdkConfig, resources: &Resources, network: impl FnOnce(Rc<
     let doorbell = Queues::new(aws_sdk_sqs::Client::new(sdk), resources.clone());
     let secrets: Rc<dyn Secrets> = Rc::new(SecretStore::new(sdk, &resources.stack));
     let network = network(secrets.clone());
+    let mut store = Store::new(Rc::new(ledger), Rc::new(doorbell), Rc::new(SystemClock), resources.retention);
+    store.payload_retention = resources.payload_retention;
     Services {
-        store: Store::new(Rc::new(ledger), Rc::new(doorbell), Rc::new(SystemClock), resources.retention),
+        store,
         data: Rc::new(Bucket::new(s3.clone(), &resources.data_bucket)),
         audit: Rc::new(Bucket::new(s3, &resources.audit_bucket)),
         secrets,

@@ -134,6 +134,7 @@ fn an_entry_that_sqs_rejects_inside_a_200_is_a_failed_ring() {
         audit_bucket: String::new(),
         inbound_queue_url: format!("{}/0/inbound.fifo", sdk.endpoint_url().unwrap()),
         retention: Duration::ZERO,
+        payload_retention: None,
     };
     let ringing = Ringing { queue: Queue::Inbound, ring: Ring::Lane("a".into()), attributes: Vec::new() };
     let error = RUNTIME.block_on(Queues::new(aws_sdk_sqs::Client::new(&sdk), resources).ring(&[ringing])).unwrap_err();

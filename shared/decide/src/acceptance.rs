@@ -12,6 +12,7 @@ use crate::classify::series_options;
 use crate::last_check::LastCheck;
 use crate::namespace::Bundle;
 use crate::outcome::{AcceptedContent, Product, Stop};
+use crate::outline::outlines_of;
 use crate::ownership::Parsed;
 use crate::record::Content;
 use crate::rule_check::RuleCheck;
@@ -62,7 +63,7 @@ impl Whole<'_> {
             return Err(Stop::Fail(invalid));
         }
         let content = Content::read(tree, self.own_type, Vec::new()).map_err(Stop::Fail)?;
-        let product = Product::Accepted(AcceptedContent { content, arrivals: Vec::new() });
+        let product = Product::Accepted(AcceptedContent { content, outlines: Vec::new(), arrivals: Vec::new() });
         Ok(Concluded { decision: Decision::Accept(self.acceptance(Vec::new())), product })
     }
 
@@ -95,15 +96,16 @@ impl Whole<'_> {
 
     pub fn accept(&self, content: Content) -> Result<Concluded, Stop> {
         let Self { case, namespace, own_type, .. } = *self;
-        let Parsed { tree, polled_type, .. } = *self.parsed;
+        let tree = self.parsed.tree;
         let targets = case.route(tree, namespace, own_type, self.qos).map_err(Stop::Fail)?;
         let acceptance = Acceptance {
-            business_keys: case.business_keys(tree, polled_type, Some((namespace, own_type))).map_err(Stop::Fail)?,
+            business_keys: case.business_keys(self.parsed, Some((namespace, own_type))).map_err(Stop::Fail)?,
             skips_record: !own_type.settings.store_record && !self.needs_record(&targets, &content),
             ..self.acceptance(targets)
         };
         let arrivals = arrivals::accepted(tree, own_type, namespace, case.message.id());
-        let product = Product::Accepted(AcceptedContent { content, arrivals });
+        let outlines = outlines_of(tree, own_type, &content);
+        let product = Product::Accepted(AcceptedContent { content, outlines, arrivals });
         Ok(Concluded { decision: Decision::Accept(acceptance), product })
     }
 
@@ -117,7 +119,7 @@ impl Whole<'_> {
         }
     }
 
-    /// The ledger lists only the first datasources, and a search reads the others from the record.
+    /// The ledger lists only the first datasources, and `show` reads the others from the record.
     fn needs_record(&self, targets: &[Target], content: &Content) -> bool {
         let mut interfaces = targets.iter().filter_map(|target| self.case.config.interface(&target.pair));
         content.datasources.len() >= MAX_LISTED_DATASOURCES || interfaces.any(|(_, interface)| interface.needs_record())
@@ -148,7 +150,7 @@ impl Case<'_> {
         let schema = self.schema_of(parsed.polled_type).await?;
         let broken = plan.broken_series();
         excerpts.check_series(|index| broken.contains(&index)).map_err(Stop::about_content)?;
-        if self.message.replay().is_some_and(|replay| replay.to.is_some()) && !plan.has_one_owner() {
+        if self.message.only_pair().is_some() && !plan.has_one_owner() {
             let detail = "one receiver would get several owners' series; cancel this, and replay it without --to";
             return Err(Stop::Fail(Problem::new(Code::MixedDatasources, detail)));
         }
@@ -162,7 +164,7 @@ impl Case<'_> {
             plan_key: keys::plan_of_parts(self.message.id(), &plan.to_json()),
             parts: plan.parts.len(),
             rejection: plan.rejection(),
-            business_keys: self.business_keys(parsed.tree, parsed.polled_type, None).map_err(Stop::Fail)?,
+            business_keys: self.business_keys(parsed, None).map_err(Stop::Fail)?,
         };
         Ok(Concluded { decision: Decision::Split(order), product: Product::Plan(plan) })
     }

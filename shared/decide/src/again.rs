@@ -1,16 +1,18 @@
 //! Reads a message that has been decided once more.
 
 use gridpost_config::Config;
-use gridpost_domain::Problem;
+use gridpost_domain::{DatasourceId, Problem};
 use gridpost_ledger::{Arrival, Message, Result, SearchKeys};
 use gridpost_xml::{Payload, Unwrapped};
 
 use crate::arrivals;
 use crate::classify::type_in;
 use crate::outcome::AcceptedContent;
+use crate::outline::outlines_of;
 use crate::record::Content;
 use crate::search_keys::add_search_keys;
 use crate::values::datasources_of;
+use crate::withdrawal::read_withdrawal;
 
 pub fn content_again(config: &Config, message: &Message, payload: Payload<'_>) -> Result<Content, Problem> {
     Ok(read_again(config, message, payload)?.content)
@@ -20,11 +22,15 @@ pub fn content_again(config: &Config, message: &Message, payload: Payload<'_>) -
 pub fn read_again(config: &Config, message: &Message, payload: Payload<'_>) -> Result<AcceptedContent, Problem> {
     let document = Unwrapped::of(payload)?;
     let tree = document.parse()?;
+    if message.is_withdrawal() {
+        return read_withdrawal(&tree);
+    }
     let root = tree.root_name();
     let datasources = datasources_of(&tree, type_in(config, &message.polled().0, &root, message)?)?;
     let own_type = type_in(config, message.namespace(), &root, message)?;
     let arrivals = arrivals::accepted(&tree, own_type, message.namespace(), message.id());
-    Ok(AcceptedContent { content: Content::read(&tree, own_type, datasources)?, arrivals })
+    let content = Content::read(&tree, own_type, datasources)?;
+    Ok(AcceptedContent { outlines: outlines_of(&tree, own_type, &content), content, arrivals })
 }
 
 /// What answers an operator's questions about a message.
@@ -49,4 +55,15 @@ pub fn entries_again(config: &Config, message: &Message, payload: Payload<'_>) -
         entries.arrivals = arrivals::accepted(&tree, own_type, message.namespace(), message.id());
     }
     Ok(entries)
+}
+
+/// All of them, where the ledger has only the first or none yet. It need not be valid.
+pub fn datasources_again(
+    config: &Config,
+    message: &Message,
+    payload: Payload<'_>,
+) -> Result<Vec<DatasourceId>, Problem> {
+    let document = Unwrapped::of(payload)?;
+    let tree = document.parse()?;
+    datasources_of(&tree, type_in(config, &message.polled().0, &tree.root_name(), message)?)
 }

@@ -4,20 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::datasources::MAX_ID_BYTES;
 use gridpost_config::{Config, TypeMatch};
-use gridpost_domain::limits::MAX_COUNTED_DAYS;
-use gridpost_domain::{DatasourceId, Interval, MessageId, NamespaceId, digest_parts};
+use gridpost_domain::limits::{MAX_COUNTED_DAYS, MAX_POINTS_IN_A_SERIES};
+use gridpost_domain::{DatasourceId, Interval, MessageId, NamespaceId, Tenure, digest_parts};
 use gridpost_ledger::{Arrival, Coverage, ExpectedDay, Message, Result};
-use gridpost_market::{Measured, SubjectPaths, Subjects};
+use gridpost_market::{Measured, Subjects};
 use gridpost_xml::{Tree, Unwrapped, XPaths};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use crate::case::Case;
-use crate::classify::{calendar_of, series_options, type_in};
+use crate::classify::{calendar_of, calendar_of_dates, series_options, subject_paths, type_in};
 use crate::shares::Claimants;
-
-/// Nearly every series is about one. This keeps an odd document's work in proportion.
-const MAX_POINTS_IN_A_SERIES: usize = 10;
 
 /// Whether anyone that it can go to has `expect`, which spares the others any further reading.
 fn may_be_expected(config: &Config, message: &Message) -> bool {
@@ -28,9 +25,7 @@ fn may_be_expected(config: &Config, message: &Message) -> bool {
 /// A document's periods, each with its datasources.
 fn periods_of(tree: &Tree<'_>, found: TypeMatch<'_>) -> Option<Vec<(Vec<DatasourceId>, Measured)>> {
     let xpaths = &XPaths::new(&found.version.xml_namespaces);
-    let datasource = found.version.datasource.as_ref()?;
-    let each = found.version.split.as_ref().map(|split| split.each.as_str());
-    let subjects = Subjects::read(tree, &SubjectPaths { xpaths, datasource, each }).ok()?;
+    let subjects = Subjects::read(tree, &subject_paths(found, xpaths)?).ok()?;
     let periods = subjects.measured(&series_options(found).ok()??).into_iter();
     let possible = |ids: &[DatasourceId]| {
         ids.iter().filter(|id| id.len() <= MAX_ID_BYTES).take(MAX_POINTS_IN_A_SERIES).cloned().collect()
@@ -42,7 +37,7 @@ fn periods_of(tree: &Tree<'_>, found: TypeMatch<'_>) -> Option<Vec<(Vec<Datasour
 pub(crate) fn accepted(tree: &Tree<'_>, found: TypeMatch<'_>, namespace: &NamespaceId, id: MessageId) -> Vec<Arrival> {
     let periods = found.settings.expect.and_then(|_| periods_of(tree, found)).unwrap_or_default();
     let all = periods.iter().flat_map(|(ids, period)| ids.iter().map(move |id| (id, period)));
-    by_day(all, found, namespace, id, true)
+    by_day(all, found, namespace, id, true, MAX_COUNTED_DAYS.1)
 }
 
 fn by_day<'p>(
@@ -51,6 +46,7 @@ fn by_day<'p>(
     namespace: &NamespaceId,
     message_id: MessageId,
     is_accepted: bool,
+    limit: usize,
 ) -> Vec<Arrival> {
     let calendar = &calendar_of(found).unwrap_or_else(|_| TimeZone::UTC.into());
     let mut days = BTreeMap::<Date, Vec<Coverage>>::new();
@@ -59,7 +55,7 @@ fn by_day<'p>(
         let spans = dates.map_while(move |day| Some((day, calendar.span_of(day)?.overlap(measured.period)?)));
         spans.take(MAX_COUNTED_DAYS.0).map(move |(day, within)| (id, measured, day, within))
     };
-    for (id, measured, day, within) in periods.flat_map(days_of).take(MAX_COUNTED_DAYS.1) {
+    for (id, measured, day, within) in periods.flat_map(days_of).take(limit) {
         if days.len() < MAX_COUNTED_DAYS.0 || days.contains_key(&day) {
             days.entry(day).or_default().extend(coverage(id, measured, is_accepted.then_some(within)));
         }
@@ -110,16 +106,28 @@ impl Case<'_> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let owners = self.lookups.owners(config, &Vec::from_iter(ids)).await?;
+        let owners = self
+            .lookups
+            .owners(config, &Vec::from_iter(ids))
+            .await?
+            .aligned_to(&calendar_of_dates(config, reader), &config.time_zone());
         let mut held: BTreeMap<&NamespaceId, Vec<(&DatasourceId, &Measured)>> = BTreeMap::new();
         for (id, period) in periods.iter().flat_map(|(ids, period)| ids.iter().map(move |id| (id, period))) {
-            for (holder, _) in owners.of(id).filter(|(holder, _)| expecting.contains(holder)) {
+            let has_it_then = |tenure: &Tenure| tenure.overlap(&period.period.into()).is_some();
+            for (holder, _) in
+                owners.of(id).filter(|(holder, tenure)| expecting.contains(holder) && has_it_then(tenure))
+            {
                 held.entry(holder).or_default().push((id, period));
             }
         }
-        let arrivals = held.into_iter().filter_map(|(holder, periods)| {
-            Some(by_day(periods.into_iter(), type_of(holder)?, holder, message.id(), false))
-        });
-        Ok(arrivals.flatten().collect())
+        let mut arrivals = Vec::new();
+        let mut days_left = MAX_COUNTED_DAYS.1;
+        for (holder, periods) in held {
+            let Some(found) = type_of(holder) else { continue };
+            let own = by_day(periods.into_iter(), found, holder, message.id(), false, days_left);
+            days_left -= own.iter().map(|arrival| arrival.series.len()).sum::<usize>();
+            arrivals.extend(own);
+        }
+        Ok(arrivals)
     }
 }

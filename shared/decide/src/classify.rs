@@ -1,8 +1,8 @@
 use gridpost_config::{Config, ConfigSet, QueueNameRule, TypeMatch};
 use gridpost_domain::{Calendar, Code, ElementName, MessageTypeName, NamespaceId, Problem, Qos};
-use gridpost_ledger::{Classification, Message, Overrides, SearchKeys};
-use gridpost_market::SeriesOptions;
-use gridpost_xml::{Payload, Tree, Unwrapped};
+use gridpost_ledger::{Classification, Message, Overrides, Result, SearchKeys};
+use gridpost_market::{SeriesOptions, SubjectPaths};
+use gridpost_xml::{Payload, Tree, Unwrapped, XPaths};
 
 use crate::search_keys::add_search_keys;
 use crate::values::distinct_values;
@@ -95,4 +95,10 @@ pub(crate) fn calendar_of_dates(config: &Config, found: Option<TypeMatch<'_>>) -
 
 pub(crate) fn unknown_namespace(namespace: &NamespaceId) -> Problem {
     Problem::new(Code::UnknownNamespace, format!("namespace {namespace} is not in the configuration"))
+}
+
+/// `None` for a type that has no `datasource`.
+pub(crate) fn subject_paths<'a>(found: TypeMatch<'a>, xpaths: &'a XPaths) -> Option<SubjectPaths<'a>> {
+    let each = found.version.split.as_ref().map(|split| split.each.as_str());
+    Some(SubjectPaths { xpaths, datasource: found.version.datasource.as_ref()?, each })
 }

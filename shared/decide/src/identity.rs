@@ -1,5 +1,7 @@
 //! Reads what a document is known by. The ledger holds that against those that it has accepted.
 
+use std::collections::BTreeSet;
+
 use gridpost_config::{IdentityPaths, TypeMatch};
 use gridpost_domain::{Code, NamespaceId, Problem, Version, digest_parts, shorten};
 use gridpost_ledger::{BusinessKey, Issue};
@@ -9,23 +11,35 @@ use gridpost_xml::{Tree, XPaths};
 
 use crate::case::Case;
 use crate::classify::calendar_of;
+use crate::ownership::Parsed;
 use crate::values::misconfigured;
+
+const POINTS_IN_A_KEY: usize = 8;
 
 impl Case<'_> {
     /// `whole` is the namespace of a document that is not split, and its type there.
     ///
-    /// One version may be split and the next not. So a type that has `split` also counts in the polled namespace.
+    /// One version may be split and the next not, or be another owner's. So it counts in the polled namespace too.
     pub(crate) fn business_keys(
         &self,
-        tree: &Tree<'_>,
-        polled_type: TypeMatch<'_>,
+        parsed: &Parsed<'_>,
         whole: Option<(&NamespaceId, TypeMatch<'_>)>,
     ) -> Result<Vec<BusinessKey>, Problem> {
         if self.message.is_excerpt() {
             return Ok(Vec::new());
         }
+        let Parsed { tree, polled_type, datasources, .. } = *parsed;
         let own = whole.map(|(namespace, found)| ("whole", namespace, found));
-        let polled = polled_type.settings.splits().then_some(("polled", &self.message.polled().0, polled_type));
+        let polled = &self.message.polled().0;
+        let is_anothers_readings =
+            polled_type.version.time_series.is_some() && whole.is_some_and(|(owner, _)| owner != polled);
+        let polled = if polled_type.settings.splits() {
+            Some(("polled", polled, polled_type))
+        } else {
+            is_anothers_readings.then_some(("whole", polled, polled_type))
+        };
+        let first_points = BTreeSet::from_iter(datasources).into_iter().take(POINTS_IN_A_KEY);
+        let points = Vec::from_iter(first_points.map(|point| digest_parts(&[point])[..6].to_owned()));
         let mut business_keys = Vec::new();
         let mut fingerprint = None;
         for (scope, namespace, found) in own.into_iter().chain(polled) {
@@ -35,7 +49,13 @@ impl Case<'_> {
             let format = self.code_format(polled_type);
             business_keys.push(BusinessKey {
                 key: digest_parts(&[scope, namespace.as_str(), found.name.as_str(), &key]),
-                issue: Issue { version, fingerprint, owner: whole.map(|(owner, _)| owner.clone()) },
+                values: digest_parts(&[&key])[..16].to_owned(),
+                issue: Issue {
+                    version,
+                    fingerprint,
+                    owner: whole.map(|(owner, _)| owner.clone()),
+                    points: points.clone(),
+                },
                 conflicting_code: Codes::CONFLICTING_VERSION.of(format),
                 outdated_code: Codes::OUTDATED_VERSION.of(format),
             });

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use gridpost_config::TypeMatch;
+use gridpost_config::{Config, TypeMatch};
 use gridpost_domain::{Code, DatasourceId, Interval, NamespaceId, Problem, shorten};
 use gridpost_ledger::{Message, Result, StorageError};
 use gridpost_market::{Hints, Mention, Mentions, point_numbers};
@@ -39,6 +39,25 @@ pub(crate) fn until_reception(message: &Message) -> Interval {
     Interval { valid_from: None, ..Interval::instant(message.first_reception()) }
 }
 
+pub(crate) fn mentions_in<'a>(
+    config: &Config,
+    tree: &'a Tree<'a>,
+    found: Option<TypeMatch<'a>>,
+    xpaths: &'a XPaths,
+    datasources: &'a [DatasourceId],
+) -> Mentions<'a> {
+    let version = found.map(|found| found.version);
+    let of_dates = calendar_of_dates(config, found);
+    let hints = Hints {
+        datasources,
+        value_element: version.map_or("quantity", |version| &version.value_element),
+        effective_at: version.and_then(|version| version.effective_path()).map(|path| (xpaths, path)),
+        series_calendar: found.and_then(|found| calendar_of(found).ok()).unwrap_or_else(|| of_dates.clone()),
+        effective_calendar: of_dates,
+    };
+    Mentions::find(tree, hints)
+}
+
 impl Case<'_> {
     /// `found` is `None` for a type that the configuration no longer has. `xpaths` has that type's prefixes.
     pub(crate) async fn last_check<'a>(
@@ -50,14 +69,7 @@ impl Case<'_> {
     ) -> Result<LastCheck<'a>> {
         let version = found.map(|found| found.version);
         let of_dates = calendar_of_dates(self.config, found);
-        let hints = Hints {
-            datasources,
-            value_element: version.map_or("quantity", |version| &version.value_element),
-            effective_at: version.and_then(|version| version.effective_path()).map(|path| (xpaths, path)),
-            series_calendar: found.and_then(|found| calendar_of(found).ok()).unwrap_or_else(|| of_dates.clone()),
-            effective_calendar: of_dates.clone(),
-        };
-        let mentions = Mentions::find(tree, hints);
+        let mentions = mentions_in(self.config, tree, found, xpaths, datasources);
         let has_one_addressee = version.is_some_and(|version| version.is_always_an_answer())
             || !Claimants::of(self.config, self.message).share_a_mailbox;
         // A supplier writes to a hub, and is answered, about a point that it does not have yet.
@@ -95,7 +107,8 @@ impl Case<'_> {
         let polled = &self.message.polled().0;
         let is_tenant =
             self.config.namespaces.get(polled).is_some_and(|it| it.accepts_messages()) || owners.includes(polled);
-        self.message.hub().is_some() && is_tenant && (has_others_parts || owners.has_others_than(polled))
+        let is_from_others = self.message.hub().is_some() || self.message.resend().is_some();
+        is_from_others && is_tenant && (has_others_parts || owners.has_others_than(polled))
     }
 
     /// The same for a payload in which no datasource has been read. It need not be well-formed.

@@ -25,7 +25,7 @@ pub(crate) enum Resolution<'t> {
     Divided(Box<Bundle<'t>>),
     Objected(Stop),
     /// An objection that must hold up no other point.
-    Lapsed(Problem),
+    Stray(Problem),
 }
 
 /// A document that is to be split.
@@ -49,6 +49,13 @@ fn resolved(namespace: &NamespaceId, reason: impl Into<String>) -> Resolution<'s
 
 fn failed(code: Code, detail: impl AsRef<str>) -> Resolution<'static> {
     Resolution::Objected(Stop::Fail(Problem::new(code, detail)))
+}
+
+fn as_stray(resolution: Resolution<'static>) -> Resolution<'static> {
+    match resolution {
+        Resolution::Objected(Stop::Fail(problem)) => Resolution::Stray(problem),
+        accepted_or_rejected => accepted_or_rejected,
+    }
 }
 
 impl Case<'_> {
@@ -190,6 +197,9 @@ impl Case<'_> {
         let polled = claimants.polled;
         let objections = MixedOwners { claimants, stretches, names_others: self.may_name_others() };
         match objections.only_share() {
+            Some(Share::Owner(owner)) if self.message.resend().is_some() => {
+                resolved(owner, "it was cut for this namespace")
+            }
             Some(Share::Owner(owner)) if claimants.chosen.is_some() => resolved(owner, "an operator chose it"),
             Some(Share::Owner(owner)) if claimants.former == Some(owner) => resolved(owner, "the original lies here"),
             Some(Share::Owner(owner)) if owner == polled => resolved(owner, "the polled namespace has its datasources"),
@@ -199,12 +209,12 @@ impl Case<'_> {
             Some(Share::Fallback(fallback)) => {
                 resolved(fallback, format!("{polled} does not have its datasources, and this is its fallback"))
             }
-            Some(Share::Unknown) => self.unknown(found, claimants, datasources, objections.other_holders()),
+            Some(Share::Unknown) => {
+                let unknown = self.unknown(found, claimants, datasources, objections.other_holders());
+                if claimants.owners.is_empty() { unknown } else { as_stray(unknown) }
+            }
             Some(Share::Lapsed) => {
-                match self.unknown(found, claimants, datasources, " for the time that counts".to_owned()) {
-                    Resolution::Objected(Stop::Fail(problem)) => Resolution::Lapsed(problem),
-                    accepted_or_rejected => accepted_or_rejected,
-                }
+                as_stray(self.unknown(found, claimants, datasources, " for the time that counts".to_owned()))
             }
             Some(Share::Foreign | Share::Contested) | None => {
                 Resolution::Objected(Stop::Fail(objections.problem(why_whole)))

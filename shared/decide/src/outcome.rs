@@ -2,7 +2,7 @@
 
 use gridpost_domain::{Code, Problem};
 use gridpost_ledger::commands::Decision;
-use gridpost_ledger::{Arrival, Findings, StorageError};
+use gridpost_ledger::{Arrival, Findings, Outline, StorageError};
 
 use crate::plan::Plan;
 use crate::record::Content;
@@ -24,10 +24,11 @@ pub enum Product {
     Plan(Plan),
 }
 
-/// What an accepted document gives its record, and the days that are expected.
+/// What an accepted document gives its record, the index by point, and the days that are expected.
 #[derive(Debug)]
 pub struct AcceptedContent {
     pub content: Content,
+    pub outlines: Vec<Outline>,
     pub arrivals: Vec<Arrival>,
 }
 

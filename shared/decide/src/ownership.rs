@@ -67,8 +67,8 @@ impl Case<'_> {
                 let has_others_parts = bundle.plan.has_parts_of_others_than(&self.message.polled().0);
                 (Placement::unresolved(self.is_shared(&check.owners, has_others_parts)), Course::Split(bundle))
             }
-            Ok(Resolution::Lapsed(problem)) => {
-                (Placement::Unresolved { is_shared, has_lapsed: true }, Course::Objected(Stop::Fail(problem)))
+            Ok(Resolution::Stray(problem)) => {
+                (Placement::Unresolved { is_shared, is_stray: true }, Course::Objected(Stop::Fail(problem)))
             }
             Ok(Resolution::Objected(stop)) | Err(stop) => (Placement::unresolved(is_shared), Course::Objected(stop)),
         };

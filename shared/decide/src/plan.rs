@@ -1,16 +1,17 @@
 //! Which series, or pieces of them, go into which part.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use gridpost_domain::limits::{MAX_NAMED_SERIES, MAX_PARTS, MAX_REPEATED_BYTES};
 use gridpost_domain::{Code, DatasourceId, Interval, MessageId, NamespaceId, Problem, Reasons, RejectReason};
 use gridpost_market::acknowledgement::RejectedSeries;
-use gridpost_market::{Excerpts, LeftOut, Reach};
-use gridpost_xml::{Payload, Schema, Unwrapped};
+use gridpost_market::{Excerpts, LeftOut};
+use gridpost_xml::Schema;
 use serde::{Deserialize, Serialize};
 
 use crate::last_check::LastCheck;
 use crate::owners::some_of;
+use crate::surroundings::{Surroundings, is_valid_excerpt};
 
 /// It is stored before any part is, so that a repeat makes the same parts whoever has the points by then.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -126,35 +127,14 @@ impl Plan {
         check: &LastCheck<'t>,
     ) -> Result<(), Problem> {
         let pieces = Vec::from_iter(self.parts.iter().flat_map(|part| &part.pieces));
-        let mut series_by_point: BTreeMap<&str, usize> = BTreeMap::new();
-        for id in pieces.iter().flat_map(|piece| &piece.datasources) {
-            *series_by_point.entry(id).or_default() += 1;
-        }
-        let is_some_point = |id: &str| match series_by_point.get(id) {
-            Some(count) => *count < pieces.len(),
-            None => check.owners.of(id).next().is_some(),
+        let surroundings = Surroundings {
+            mentions: &check.mentions,
+            owners: &check.owners,
+            points_of_series: pieces.iter().map(|piece| &piece.datasources[..]).collect(),
+            sample: pieces.iter().find(|piece| piece.fault.is_none()).map_or(0, |piece| piece.index),
         };
-        let unsplittable = |reason: String| {
-            Problem::new(
-                Code::MixedDatasources,
-                format!("it cannot be split, since every part would show it: {reason}"),
-            )
-        };
-        let sample = pieces.iter().find(|piece| piece.fault.is_none()).map_or(0, |piece| piece.index);
-        let mut obstacle = String::new();
-        for reach in [Reach::Narrow, Reach::Wide] {
-            let left_out = excerpts.what_to_leave_out(&check.mentions, &is_some_point, reach).map_err(unsplittable)?;
-            if left_out.is_empty() {
-                return Ok(());
-            }
-            excerpts.leave_out(&left_out);
-            if is_valid_excerpt(schema, excerpts, [(sample, Interval::ALWAYS)]) {
-                self.left_out = left_out;
-                return Ok(());
-            }
-            obstacle = some_of(&Vec::from_iter(left_out.iter().map(ToString::to_string)));
-        }
-        Err(unsplittable(format!("the schema does not allow leaving out {obstacle}")))
+        self.left_out = surroundings.clear(schema, excerpts)?;
+        Ok(())
     }
 
     /// An owner who loses a point and gets it back has two pieces of one series. Where the schema has no room for
@@ -191,15 +171,6 @@ impl Plan {
         };
         Err(Problem::new(Code::TooManyParts, detail))
     }
-}
-
-fn is_valid_excerpt(
-    schema: &Schema,
-    excerpts: &Excerpts<'_>,
-    pieces: impl IntoIterator<Item = (usize, Interval)>,
-) -> bool {
-    let Ok(file) = excerpts.write(pieces) else { return false };
-    Unwrapped::of(Payload::new(file.as_bytes())).and_then(|document| schema.validate(&document.parse()?)).is_ok()
 }
 
 impl PlannedPart {

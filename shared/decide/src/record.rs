@@ -24,6 +24,9 @@ pub struct Content {
     pub datasources: Vec<DatasourceId>,
     pub fields: BTreeMap<String, Option<String>>,
     pub readings: Vec<Reading>,
+    /// Only of a withdrawal.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withdrawn: Vec<Withdrawn>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,6 +55,17 @@ pub struct Record {
     pub datasources: Vec<DatasourceId>,
     pub fields: BTreeMap<String, Option<String>>,
     pub readings: Vec<Reading>,
+    /// Only of a withdrawal.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withdrawn: Vec<Withdrawn>,
+}
+
+/// Every reading of this point that overlaps this time is no longer the namespace's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Withdrawn {
+    pub datasource: DatasourceId,
+    pub start: Timestamp,
+    pub end: Timestamp,
 }
 
 impl Record {
@@ -76,6 +90,7 @@ impl Record {
             datasources: content.datasources,
             fields: content.fields,
             readings: content.readings,
+            withdrawn: content.withdrawn,
         }
     }
 
@@ -98,7 +113,7 @@ impl Content {
         if let Some(options) = series_options(found)? {
             readings = read_series(tree, &options, &version.series, &xpaths)?;
         }
-        let content = Self { datasources, fields, readings };
+        let content = Self { datasources, fields, readings, withdrawn: Vec::new() };
         let limit = max_record_bytes(tree.size());
         if content.size() > limit {
             let detail = format!("its record would be larger than the limit of {} MiB", limit >> 20);

@@ -1,7 +1,7 @@
 //! Which pairs a document goes to.
 
 use gridpost_config::TypeMatch;
-use gridpost_domain::{Code, NamespaceId, OnNoReceiver, Problem, Qos, Target, choose_targets};
+use gridpost_domain::{Code, LedgerConfig, NamespaceId, OnNoReceiver, Problem, Qos, Target, choose_targets};
 use gridpost_xml::{Tree, XPaths};
 
 use crate::case::Case;
@@ -17,7 +17,7 @@ impl Case<'_> {
         qos: Qos,
     ) -> Result<Vec<Target>, Problem> {
         let settings = self.config.namespaces.get(namespace).ok_or_else(|| unknown_namespace(namespace))?;
-        if let Some(pair) = self.message.replay().and_then(|replay| replay.to.clone()) {
+        if let Some(pair) = self.message.only_pair().cloned() {
             // The operator named the receiver for the namespace that the original lay under.
             let meant = self.message.replayed_from().unwrap_or(&self.message.polled().0);
             if namespace != meant && !settings.has_route_to(&pair.receiver) {
@@ -35,7 +35,8 @@ impl Case<'_> {
                 Some(condition) => xpaths.is_true(tree, condition).map_err(misconfigured)?,
                 None => true,
             };
-            if is_match {
+            // A hub has had the document from whoever sent it, and is no receiver of readings.
+            if is_match && !(self.message.resend().is_some() && self.config.is_hub(&route.pair)) {
                 matched.push(Target { pair: route.pair.clone(), route: Some(index) });
             }
         }

@@ -1,12 +1,10 @@
 //! Reads what a document can be found by. It need only be well-formed.
 
 use gridpost_config::TypeMatch;
-use gridpost_domain::limits::{MAX_FIELD_CHARS, MAX_SEARCHED_DATASOURCES};
+use gridpost_domain::limits::MAX_FIELD_CHARS;
 use gridpost_domain::shorten;
 use gridpost_ledger::{SearchKeys, Term};
 use gridpost_xml::{Tree, XPaths};
-
-use crate::values::distinct_values;
 
 /// An XPath that fails gives no key here. It fails the message where the decision needs it.
 pub(crate) fn add_search_keys(keys: &mut SearchKeys, tree: &Tree<'_>, found: TypeMatch<'_>) {
@@ -26,15 +24,5 @@ pub(crate) fn add_search_keys(keys: &mut SearchKeys, tree: &Tree<'_>, found: Typ
             }
         }
         keys.fields.insert(name.clone(), value.map(|value| shorten(&value, MAX_FIELD_CHARS)));
-    }
-    if version.search.contains(Term::DATASOURCE)
-        && let Some(expression) = version.datasource.as_ref()
-    {
-        match distinct_values(tree, found, expression).unwrap_or_default() {
-            ids if ids.len() > MAX_SEARCHED_DATASOURCES => {
-                keys.terms.insert(Term::any_datasource());
-            }
-            ids => keys.terms.extend(ids.iter().map(|id| Term::new(Term::DATASOURCE, id))),
-        }
     }
 }

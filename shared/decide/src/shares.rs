@@ -55,7 +55,7 @@ impl<'a> Claimants<'a> {
             share_a_mailbox: !owners.is_empty() || fallback.is_some() || has_other_pollers,
             owners,
             fallback,
-            chosen: message.choice().map(|choice| &choice.namespace),
+            chosen: message.choice().map(|choice| &choice.namespace).or(message.resend().map(|_| polled)),
             former: message.replayed_from(),
         }
     }

@@ -29,6 +29,9 @@ struct Steps<'a> {
 
 impl Case<'_> {
     pub async fn decide(&self) -> Result<Outcome> {
+        if self.message.is_withdrawal() {
+            return Ok(self.decide_withdrawal());
+        }
         let mut steps = Steps::new(self);
         let concluded = steps.run().await;
         let Steps { mut findings, is_answer, .. } = steps;

@@ -1,5 +1,6 @@
 use std::borrow::Borrow;
 use std::fmt;
+use std::hash::Hash;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
@@ -125,6 +126,15 @@ impl NamespaceId {
     }
 }
 
+impl MessageTypeName {
+    /// The built-in type that takes readings back. No configuration may define it.
+    pub fn withdrawal() -> &'static Self {
+        static WITHDRAWAL: LazyLock<MessageTypeName> =
+            LazyLock::new(|| MessageTypeName("gridpost.withdrawal".to_owned()));
+        &WITHDRAWAL
+    }
+}
+
 impl Ean13 {
     pub fn has_valid_check_digit(&self) -> bool {
         has_valid_check_digit(&self.0)
@@ -195,6 +205,11 @@ impl MessageId {
     /// The same for the audit items of an `apply`.
     pub fn from_apply(version: u64, namespace: &NamespaceId) -> Self {
         Self::derive(&["apply", &version.to_string(), namespace.as_str()])
+    }
+
+    /// For a message that gridpost makes because of this one. `purpose` tells it from all others.
+    pub fn sequel(self, purpose: &str) -> Self {
+        Self::derive(&["sequel", &self.to_string(), purpose])
     }
 
     pub fn replay(self, run: &str) -> Self {

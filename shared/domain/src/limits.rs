@@ -33,7 +33,7 @@ pub const MAX_FUNCTION_BYTES: usize = 6 * 1024 * 1024;
 pub const MAX_LIBRARY_FILE_BYTES: usize = 4 * 1024 * 1024;
 /// Of a field that the ledger keeps. The record has all of it.
 pub const MAX_FIELD_CHARS: usize = 256;
-/// A message with more has one entry in the search index for them all, which every search for a datasource reads.
+/// A message that is not accepted, and has more, has one entry for them all, which every search for a datasource reads.
 pub const MAX_SEARCHED_DATASOURCES: usize = 2000;
 /// Of one message, for `expect`: the days, and the days of all its series together.
 pub const MAX_COUNTED_DAYS: (usize, usize) = (400, 600_000);
@@ -56,3 +56,6 @@ pub fn max_xpath_steps(bytes: usize) -> usize {
 pub fn max_xpath_nodes(bytes: usize) -> usize {
     1_000_000 + bytes / 8
 }
+
+/// The points for which one series counts. Nearly every series is about one.
+pub const MAX_POINTS_IN_A_SERIES: usize = 10;

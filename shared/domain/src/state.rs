@@ -48,6 +48,7 @@ spelled_enum!(
     UnreadValues = "unread_values",
     RuleFailed = "rule_failed",
     Duplicate = "duplicate",
+    Superseded = "superseded",
     ConflictingVersion = "conflicting_version",
     OutdatedVersion = "outdated_version",
     NoIdentity = "no_identity",

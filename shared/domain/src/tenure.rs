@@ -52,6 +52,16 @@ impl Interval {
         intervals
     }
 
+    /// The shortest that holds both.
+    pub fn spanning(self, other: Self) -> Self {
+        let valid_to = self.valid_to.zip(other.valid_to).map(|(own, others)| own.max(others));
+        Self { valid_from: self.valid_from.min(other.valid_from), valid_to }
+    }
+
+    pub fn covers(self, other: Self) -> bool {
+        self.start() <= other.start() && other.end() <= self.end()
+    }
+
     pub fn overlap(self, other: Self) -> Option<Self> {
         let valid_to = self.valid_to.into_iter().chain(other.valid_to).min();
         Some(Self { valid_from: self.valid_from.max(other.valid_from), valid_to }).filter(|it| !it.is_empty())
@@ -86,6 +96,12 @@ impl From<Interval> for Tenure {
     }
 }
 
+impl FromIterator<Interval> for Tenure {
+    fn from_iter<I: IntoIterator<Item = Interval>>(intervals: I) -> Self {
+        Self(Interval::united(intervals.into_iter().collect()))
+    }
+}
+
 impl Tenure {
     pub const NEVER: Self = Self(Vec::new());
 
@@ -112,6 +128,28 @@ impl Tenure {
 
     pub fn overlap(&self, other: &Self) -> Option<Interval> {
         self.0.iter().find_map(|own| other.0.iter().find_map(|it| own.overlap(*it)))
+    }
+
+    /// The time that both have.
+    pub fn within(&self, other: &Self) -> Self {
+        Self(self.0.iter().flat_map(|own| other.0.iter().filter_map(|it| own.overlap(*it))).collect())
+    }
+
+    pub fn without(&self, other: &Self) -> Self {
+        let mut rest = self.clone();
+        for gap in &other.0 {
+            rest.cut_out(*gap);
+        }
+        rest
+    }
+
+    pub fn with(&self, other: &Self) -> Self {
+        self.0.iter().chain(&other.0).copied().collect()
+    }
+
+    /// From its first moment to its last.
+    pub fn span(&self) -> Option<Interval> {
+        Some(Interval { valid_from: self.0.first()?.valid_from, valid_to: self.0.last()?.valid_to })
     }
 
     /// The interval takes the place of those that it overlaps.

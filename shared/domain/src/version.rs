@@ -16,6 +16,12 @@ pub enum Version {
 }
 
 impl Version {
+    /// Where the two have no order, the number comes first.
+    pub fn total_cmp(&self, other: &Self) -> Ordering {
+        let is_time = |version: &Self| matches!(version, Self::Time(_));
+        self.partial_cmp(other).unwrap_or_else(|| is_time(self).cmp(&is_time(other)))
+    }
+
     pub fn number(text: &str) -> Option<Self> {
         Decimal::from_str_exact(text).ok().map(Self::Number)
     }

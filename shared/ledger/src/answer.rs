@@ -15,7 +15,7 @@ use gridpost_domain::{Code, ConnectionId, HubVerdict, NamespaceId, Problem, Quot
 
 use crate::event::{Event, Happened, Step};
 use crate::expectation::{CorrelationKey, Expectation, SentDocument};
-use crate::identity::withdraw_refused;
+use crate::identity::stop_counting;
 use crate::message::Message;
 use crate::moves::finish;
 use crate::phase::Ending;
@@ -69,8 +69,8 @@ impl HubAnswer {
             candidates.retain(|candidate| self.addressees.contains(candidate.namespace()));
         }
         // One that the hub turned away at the door is not what it has judged.
-        if candidates.iter().any(may_have_arrived) {
-            candidates.retain(may_have_arrived);
+        if candidates.iter().any(Message::may_have_arrived) {
+            candidates.retain(Message::may_have_arrived);
         }
         let has_strange_id = self.correlation_id.is_some() && correlated.is_none();
         // The call that is under way may yet bring that id.
@@ -162,7 +162,7 @@ impl HubAnswer {
             sent.answer = Some(self.verdict);
             sent.answer_id = Some(carrier.id);
             if self.verdict == HubVerdict::Refused {
-                withdraw_refused(transaction, &mut subject)?;
+                stop_counting(transaction, &subject)?;
             }
             finish(transaction, &mut subject, self.ending())?;
             self.keep_fingerprint(transaction, carrier, &subject)?;
@@ -204,11 +204,6 @@ fn likeliest(candidates: &[Message], has_strange_id: bool) -> Option<&Message> {
     }
     let still_waiting = open.iter().find(|message| !message.state().is_final());
     still_waiting.or(open.last()).copied().or(candidates.last())
-}
-
-fn may_have_arrived(message: &Message) -> bool {
-    let tally = message.phase.tally();
-    tally.attempts > tally.refusals || message.sent().is_some_and(|sent| sent.was_taken)
 }
 
 fn has_lost_a_reply(message: &Message) -> bool {

@@ -61,11 +61,6 @@ impl Term {
         Self { field: field.to_owned(), value: shorten(value.trim(), MAX_FIELD_CHARS) }
     }
 
-    /// Stands for those of a message that has too many.
-    pub fn any_datasource() -> Self {
-        Self::new(Self::DATASOURCE, "")
-    }
-
     /// By the value alone and in any case, so that one read finds whatever was typed.
     pub fn partition(&self) -> String {
         format!("search#{}", digest_parts(&[&self.value.to_lowercase()]))

@@ -5,6 +5,8 @@ use gridpost_domain::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::lineage::Cause;
+
 /// One committed step. The audit is made of these.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Event {
@@ -49,6 +51,21 @@ pub enum Happened {
     Rejected(Problem),
     Duplicate {
         duplicate_of: MessageId,
+    },
+    /// It is not delivered, because that message has taken its place.
+    Superseded {
+        superseded_by: MessageId,
+    },
+    /// Of a message that gridpost has cut from that one.
+    Resent {
+        cause: Cause,
+        original_message_id: MessageId,
+    },
+    /// Newer values had landed before it, and go again in these messages.
+    FollowedUp {
+        count: usize,
+        /// The first hundred.
+        message_ids: Vec<MessageId>,
     },
     Persisted {
         record_key: String,

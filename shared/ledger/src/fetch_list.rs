@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::item::{Entity, Key, is_default};
 use crate::message::Message;
 use crate::phase::{Phase, Task};
+use crate::rank::Turn;
 use crate::source::{Origin, Source};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,10 +45,10 @@ pub struct ListedAs {
 }
 
 impl FetchEntry {
-    pub(crate) fn of(listed: &Message, ordinal: u64) -> Self {
+    pub(crate) fn of(listed: &Message, Turn(received_at, ordinal): Turn) -> Self {
         let listing = ListedAs {
             origin: listed.origin().clone(),
-            received_at: listed.received_at(),
+            received_at,
             ordinal,
             config_version: listed.config_version,
             fallback: listed.fallback().cloned(),
@@ -99,6 +100,9 @@ pub enum FetchProgress {
 pub(crate) struct Counter {
     pub(crate) connection: ConnectionId,
     pub(crate) last_position: u64,
+    /// Of the last message. The next ranks after it, even if the clock of its poll is behind.
+    #[serde(default)]
+    pub(crate) last_received_at: Timestamp,
 }
 
 impl FetchPage {

@@ -32,8 +32,8 @@ pub enum Placement {
     Unresolved {
         /// It holds what the polled tenant may not see.
         is_shared: bool,
-        /// It is unknown only because its points' dates do not cover it.
-        has_lapsed: bool,
+        /// Nobody has its points, and it must hold up no others.
+        is_stray: bool,
     },
 }
 
@@ -45,7 +45,7 @@ impl Default for Placement {
 
 impl Placement {
     pub fn unresolved(is_shared: bool) -> Self {
-        Self::Unresolved { is_shared, has_lapsed: false }
+        Self::Unresolved { is_shared, is_stray: false }
     }
 
     pub fn namespace(&self) -> Option<&ResolvedNamespace> {

@@ -1,76 +1,13 @@
-//! The latest document that was accepted under each business key. It is written with the decision that accepts it.
+//! What a message does to the registers of its business keys. They are written with the decision that accepts it.
 
-use std::cmp::Ordering;
-
-use gridpost_domain::{Code, MessageId, NamespaceId, Problem, RejectReason, Version};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use gridpost_domain::{Code, MessageId, Problem, RejectReason};
 
 use crate::acknowledgement::Receipt;
-use crate::item::{Entity, Key};
 use crate::message::Message;
+use crate::phase::Needless;
+use crate::rank::Rank;
+use crate::register::{Accepted, BusinessKey, Comparison, Issue, Reach, Register};
 use crate::transaction::{Applied, Transaction};
-
-/// What a document is to its sender.
-#[derive(Debug, Clone, PartialEq)]
-pub struct BusinessKey {
-    /// A digest of where it counts, and of the key's values.
-    pub key: String,
-    pub issue: Issue,
-    pub conflicting_code: &'static str,
-    pub outdated_code: &'static str,
-}
-
-/// One version of a document, with one content.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Issue {
-    pub version: Option<Version>,
-    pub fingerprint: String,
-    /// `None` for one that is split. Two namespaces' whole documents have nothing to do with each other.
-    pub owner: Option<NamespaceId>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Accepted {
-    message_id: MessageId,
-    #[serde(rename = "edition")]
-    issue: Issue,
-    receipt: Receipt,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Register {
-    key: String,
-    latest: Accepted,
-    /// It counts again if the latest is withdrawn.
-    previous: Option<Accepted>,
-    keep_until: Timestamp,
-}
-
-impl Issue {
-    fn is_related_to(&self, other: &Self) -> bool {
-        match (&self.owner, &other.owner) {
-            (Some(own), Some(others)) => own == others,
-            _ => true,
-        }
-    }
-}
-
-impl Register {
-    fn key_of(key: &str) -> Key {
-        Key::single(format!("identity#{key}"))
-    }
-}
-
-impl Entity for Register {
-    fn key(&self) -> Key {
-        Self::key_of(&self.key)
-    }
-
-    fn expires_at(&self) -> Option<Timestamp> {
-        Some(self.keep_until)
-    }
-}
 
 /// Why a document that is otherwise good is not to be delivered.
 pub(crate) enum Precedent {
@@ -79,96 +16,181 @@ pub(crate) enum Precedent {
 }
 
 impl BusinessKey {
-    /// `None` if it is the newer one.
-    fn precedent_in(&self, latest: &Accepted) -> Option<Precedent> {
-        let own = self.issue.version;
-        let other = latest.issue.version;
-        if self.issue.fingerprint == latest.issue.fingerprint {
-            return Some(Precedent::Copy { of: latest.message_id, receipt: latest.receipt.clone() });
-        }
-        let (code, market_code, text) = match (own, other) {
-            (None, None) => {
-                let text = "a document with this key was accepted before, with other content".to_owned();
-                (Code::ConflictingVersion, self.conflicting_code, text)
+    fn precedent(&self, comparison: &Comparison<'_>) -> Option<Precedent> {
+        let named = |issue: &Issue| issue.version.map(|version| version.to_string()).unwrap_or_default();
+        let own = named(&self.issue);
+        let (code, market_code, text, earlier) = match comparison {
+            Comparison::New | Comparison::Completes => return None,
+            Comparison::Copy(copy) => {
+                return Some(Precedent::Copy { of: copy.message_id, receipt: copy.receipt.clone() });
             }
-            (Some(own), Some(other)) if own == other => {
-                let text = format!("version {own} of this document was accepted before, with other content");
-                (Code::ConflictingVersion, self.conflicting_code, text)
+            Comparison::Conflicts(earlier) => {
+                let subject = if own.is_empty() {
+                    "a document with this key".to_owned()
+                } else {
+                    format!("version {own} of this document")
+                };
+                let text = format!("{subject} was accepted before, with other content");
+                (Code::ConflictingVersion, self.conflicting_code, text, earlier)
             }
-            (Some(own), Some(other)) if own.partial_cmp(&other) == Some(Ordering::Less) => {
-                let text = format!("version {own} of this document is older than version {other}, which was accepted");
-                (Code::OutdatedVersion, self.outdated_code, text)
+            Comparison::Outdated(higher) => {
+                let text = format!(
+                    "version {own} of this document is older than version {}, which was accepted",
+                    named(&higher.issue)
+                );
+                (Code::OutdatedVersion, self.outdated_code, text, higher)
             }
-            // Versions that cannot be compared come from a change of the configuration.
-            _ => return None,
         };
         let reasons = vec![RejectReason::new(market_code, &text, None)];
-        let detail = format!("{text} (message {})", latest.message_id);
+        let detail = format!("{text} (message {})", earlier.message_id);
         Some(Precedent::Refusal(Problem { reasons, ..Problem::new(code, detail) }))
     }
 }
 
-/// Makes the message the latest under its keys, unless it has a precedent. A replay goes on even then.
+fn read_all<'k>(transaction: &Transaction, keys: impl Iterator<Item = &'k String> + Clone) -> Applied<Vec<Register>> {
+    transaction.prefetch(keys.clone().map(|key| Register::key_of(key)))?;
+    let empty = |key: &String| Register { key: key.clone(), accepted: Vec::new(), keep_until: None };
+    keys.map(|key| Ok(transaction.get(Register::key_of(key))?.unwrap_or_else(|| empty(key)))).collect()
+}
+
+/// Enters the message under its keys and gives it its rank, unless it has a precedent. A replay goes on even then.
 pub(crate) fn register(
     transaction: &mut Transaction,
     message: &mut Message,
     business_keys: &[BusinessKey],
     receipt: &Receipt,
 ) -> Applied<Option<Precedent>> {
-    transaction.prefetch(business_keys.iter().map(|business_key| Register::key_of(&business_key.key)))?;
-    let mut registers = Vec::new();
+    let Some(first) = business_keys.first() else { return Ok(None) };
+    let mut registers = read_all(transaction, business_keys.iter().map(|business_key| &business_key.key))?;
+    let mut rank = Rank { key: Some(first.values.clone()), version: first.issue.version, ..message.rank() };
+    let ordered_turn = message.is_ordered().then_some(rank.turn);
+    let mut completes = false;
     let mut superseded = None;
-    for business_key in business_keys {
-        let BusinessKey { key, issue, .. } = business_key;
-        let previous = transaction.get::<Register>(Register::key_of(key))?.map(|register| register.latest);
-        if let Some(previous) = &previous
-            && previous.message_id != message.id
-            && previous.issue.is_related_to(issue)
-        {
-            match business_key.precedent_in(previous) {
-                Some(precedent) if message.replay().is_none() => return Ok(Some(precedent)),
-                Some(_) => return Ok(None),
-                None => superseded = Some(previous.message_id),
+    for (business_key, register) in business_keys.iter().zip(&registers) {
+        let issue = &business_key.issue;
+        if message.replay().is_none() {
+            let comparison = match register.compare(issue, ordered_turn) {
+                // The owners or the rules have changed, and a part that was rejected may now be good.
+                Comparison::Copy(copy)
+                    if copy.receipt.rejection.is_some() && copy.receipt.rejection != receipt.rejection =>
+                {
+                    Comparison::Completes
+                }
+                comparison => comparison,
+            };
+            completes |= matches!(comparison, Comparison::Completes);
+            if let Some(precedent) = business_key.precedent(&comparison) {
+                return Ok(Some(precedent));
             }
+        } else if let Some(copy) = register.copy_of(issue) {
+            message.links.rank = Some(copy.rank.clone().unwrap_or(rank));
+            return Ok(None);
         }
-        let latest = Accepted { message_id: message.id, issue: issue.clone(), receipt: receipt.clone() };
-        registers.push(Register { key: key.clone(), latest, previous, keep_until: transaction.end_of_retention() });
+        rank.turn = register.place(issue, rank.turn);
+        superseded = register.superseded_by(issue).or(superseded);
     }
-    message.links.supersedes = superseded.or(message.links.supersedes);
-    message.links.identity_keys = registers.iter().map(|register| register.key.clone()).collect();
-    for register in &registers {
+    for (BusinessKey { issue, .. }, register) in business_keys.iter().zip(&mut registers) {
+        let rank = Some(rank.clone());
+        register.add(Accepted {
+            message_id: message.id,
+            issue: issue.clone(),
+            receipt: receipt.clone(),
+            rank,
+            reach: Reach::Whole,
+        });
+        register.keep_until = transaction.end_of_payload_retention();
         transaction.put(register);
     }
+    message.links.rank = Some(rank);
+    message.links.completes = completes;
+    message.links.supersedes = superseded.or(message.links.supersedes);
+    message.links.identity_keys = registers.into_iter().map(|register| register.key).collect();
     Ok(None)
 }
 
-/// For a message that reaches nobody, and whose sender has not been told otherwise, so that it can be sent again.
-pub(crate) fn withdraw(transaction: &mut Transaction, message: &mut Message) -> Applied<()> {
-    for key in std::mem::take(&mut message.links.identity_keys) {
-        let Some(register) = transaction.get::<Register>(Register::key_of(&key))? else { continue };
-        match register.previous {
-            Some(previous) if previous.message_id == message.id => {
-                transaction.put(&Register { previous: None, ..register })
-            }
-            _ if register.latest.message_id != message.id => {}
-            Some(latest) => transaction.put(&Register { latest, previous: None, ..register }),
-            None => transaction.delete(Register::key_of(&key)),
+/// Where a message's document is entered.
+struct Registration {
+    registers: Vec<Register>,
+    message_id: MessageId,
+    document: MessageId,
+}
+
+impl Registration {
+    /// A branch has no keys of its own, and neither has a part from before format 3.
+    fn of(transaction: &Transaction, message: &Message) -> Applied<Option<Self>> {
+        if message.resend().is_some() {
+            return Ok(None);
         }
+        if !message.links.identity_keys.is_empty() {
+            let registers = read_all(transaction, message.links.identity_keys.iter())?;
+            return Ok(Some(Self { registers, message_id: message.id, document: message.rank().document }));
+        }
+        let Some(source) = message.parent().or(message.part_of()) else { return Ok(None) };
+        match transaction.get::<Message>(Message::key_of(source))? {
+            Some(source) => Self::of(transaction, &source),
+            None => Ok(None),
+        }
+    }
+
+    fn position_in(&self, register: &Register) -> Option<usize> {
+        let has_document = |it: &Accepted| it.rank.as_ref().is_some_and(|rank| rank.document == self.document);
+        let own = register.accepted.iter().position(|it| it.message_id == self.message_id);
+        own.or_else(|| register.accepted.iter().rposition(has_document))
+    }
+
+    fn change_reach(mut self, transaction: &mut Transaction, change: impl Fn(Reach) -> Reach) {
+        for mut register in std::mem::take(&mut self.registers) {
+            let Some(position) = self.position_in(&register) else { continue };
+            let reach = &mut register.accepted[position].reach;
+            if change(*reach) != *reach {
+                *reach = change(*reach);
+                transaction.put(&register);
+            }
+        }
+    }
+}
+
+/// For a document that reaches nobody, so that its sender can send it again.
+pub(crate) fn stop_counting(transaction: &mut Transaction, message: &Message) -> Applied<()> {
+    if let Some(registration) = Registration::of(transaction, message)? {
+        registration.change_reach(transaction, |_| Reach::Nothing);
     }
     Ok(())
 }
 
-/// A document that a hub has refused must be able to go again. Its keys may be with what it is a branch or a part of.
-pub(crate) fn withdraw_refused(transaction: &mut Transaction, message: &mut Message) -> Applied<()> {
-    withdraw(transaction, message)?;
-    let mut source = message.parent().or(message.part_of());
-    while let Some(id) = source {
-        let Some(mut holder) = transaction.get::<Message>(Message::key_of(id))? else { break };
-        if !holder.links.identity_keys.is_empty() {
-            withdraw(transaction, &mut holder)?;
-            transaction.save(&holder);
+/// For a document of which one part reaches nobody. A copy of it then goes to whoever lacks it.
+pub(crate) fn note_lacking_part(transaction: &mut Transaction, message: &Message) -> Applied<()> {
+    if let Some(registration) = Registration::of(transaction, message)? {
+        registration.change_reach(transaction, |reach| if reach == Reach::Whole { Reach::LacksPart } else { reach });
+    }
+    Ok(())
+}
+
+/// For a retry. Says why the message need not go, if its document had stopped counting and another has taken its place.
+pub(crate) fn count_again(transaction: &mut Transaction, message: &Message) -> Applied<Option<Needless>> {
+    let Some(registration) = Registration::of(transaction, message)? else { return Ok(None) };
+    for register in &registration.registers {
+        let own = registration.position_in(register).map(|position| &register.accepted[position]);
+        let Some(own) = own.filter(|own| own.reach == Reach::Nothing) else { continue };
+        match register.compare(&own.issue, None) {
+            Comparison::New | Comparison::Completes => {}
+            Comparison::Copy(copy) => return Ok(Some(Needless::CopyOf(copy.message_id))),
+            Comparison::Conflicts(other) | Comparison::Outdated(other) => {
+                return Ok(Some(Needless::SupersededBy(other.message_id)));
+            }
         }
-        source = holder.part_of();
+    }
+    registration.change_reach(transaction, |reach| if reach == Reach::Nothing { Reach::Whole } else { reach });
+    Ok(None)
+}
+
+/// Earlier formats kept a key only as long as a message.
+pub fn keep_keys_with_payload(transaction: &mut Transaction, message: &Message) -> Applied<()> {
+    let keep_until = transaction.end_of_payload_retention();
+    for register in read_all(transaction, message.links.identity_keys.iter())? {
+        if register.keep_until.is_some() {
+            transaction.put(&Register { keep_until, ..register });
+        }
     }
     Ok(())
 }

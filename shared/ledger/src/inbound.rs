@@ -9,11 +9,12 @@
 //! So where documents are split, all pass one gate first. From there a message goes on only as far as others are
 //! waiting: to the lane of its queue name, and then to that of its owner. A failure steps aside into its owner's lane.
 //!
-//! A message whose point's dates have ended steps aside in every mailbox, into a lane of that point.
+//! A failure that has no owner to hold up gives up its place. A retry lines it up again, at the end of its queue name.
 
 use gridpost_domain::{InboundToOutbound, LedgerConfig, NamespaceId, Qos, QueueName, shard_of};
 
-use crate::lane::{self, Lane, LaneName};
+use crate::lane;
+use crate::lane::{Lane, LaneName};
 use crate::message::Message;
 use crate::phase::Place;
 use crate::source::Origin;
@@ -24,8 +25,7 @@ struct Names {
     origin: Origin,
     polled: NamespaceId,
     source: String,
-    /// What has no owner has a lane of its own, so that it holds nothing of a tenant that polls.
-    owner: NamespaceId,
+    owner: Option<NamespaceId>,
     queue: Option<QueueName>,
 }
 
@@ -36,7 +36,7 @@ impl Names {
             origin: message.origin().clone(),
             source: message.hub().map_or_else(|| format!("submitter {polled}"), |hub| hub.connection.to_string()),
             polled,
-            owner: message.resolved().map_or(NamespaceId::shared(), |resolved| &resolved.0).clone(),
+            owner: message.resolved().map(|resolved| resolved.0.clone()),
             queue: if message.is_ordered() { message.queue_name().cloned() } else { None },
         }
     }
@@ -104,8 +104,8 @@ pub(crate) fn line_up_part(
 pub(crate) enum Prospect {
     Accepted,
     Failing,
-    /// It fails, because its points' dates do not cover it.
-    Lapsed,
+    /// It fails for points that nobody has, and others' points share its mailbox.
+    Stray,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -125,37 +125,43 @@ pub(crate) fn move_on(
 ) -> Applied<Standing> {
     let names = Names::of(message);
     let (Some(place), Some(queue)) = (message.place().cloned(), &names.queue) else { return Ok(Standing::First) };
-    let is_its_point = message.datasources() == [queue.as_str()];
-    if prospect == Prospect::Lapsed
-        && !is_its_point
-        && let Some(point) = message.datasources().first().cloned()
-    {
-        return step_aside(transaction, message, place, &LaneName::OfLapsedPoint(&names.source, &point, queue));
-    }
     let is_at_gate = place.lane == names.gate().id();
+    if names.owner.is_none() && !is_at_gate && message.choice().is_some() {
+        // An operator's mistake must not cost it its place.
+        return Ok(Standing::First);
+    }
+    // Where the queue name is its one point, it holds up that point alone, whoever turns out to own it.
+    let is_its_point = message.datasources() == [queue.as_str()];
+    if names.owner.is_none() && !is_its_point && (prospect == Prospect::Stray || message.part_of().is_some()) {
+        lane::leave(transaction, message.id, Some(place))?;
+        lane::start(transaction, message, None, None);
+        return Ok(Standing::First);
+    }
     if !is_at_gate && !message.is_excerpt() && !config.splits_in_order(&names.polled, message.message_type()) {
         return Ok(Standing::First);
     }
-
     let by_queue = names.by_queue(queue);
-    let by_owner = LaneName::OfOwner(&names.source, &names.owner, queue);
+    let by_owner = names.owner.as_ref().map(|owner| LaneName::OfOwner(&names.source, owner, queue));
     // One after the other, or a message that is moving between them could be seen in neither.
-    let lanes_ahead = if is_at_gate { vec![&by_queue, &by_owner] } else { vec![&by_owner] };
-    for name in lanes_ahead {
+    for name in is_at_gate.then_some(&by_queue).into_iter().chain(&by_owner) {
         if name.id() != place.lane && is_occupied(transaction, name)? {
             return step_aside(transaction, message, place, name);
         }
     }
+    match (prospect, &by_owner) {
+        (Prospect::Accepted, _) => Ok(Standing::First),
+        (Prospect::Failing | Prospect::Stray, Some(by_owner)) => step_aside(transaction, message, place, by_owner),
+        (Prospect::Failing | Prospect::Stray, None) if is_at_gate => step_aside(transaction, message, place, &by_queue),
+        (Prospect::Failing | Prospect::Stray, None) => Ok(Standing::First),
+    }
+}
 
-    // Whoever turns out to own it, nothing of theirs may pass it. Only a part that is about other points must not wait.
-    let holds_every_owner = message.resolved().is_none() && (message.part_of().is_none() || is_its_point);
-    match prospect {
-        Prospect::Accepted => Ok(Standing::First),
-        Prospect::Failing | Prospect::Lapsed if !holds_every_owner => {
-            step_aside(transaction, message, place, &by_owner)
-        }
-        Prospect::Failing | Prospect::Lapsed if is_at_gate => step_aside(transaction, message, place, &by_queue),
-        Prospect::Failing | Prospect::Lapsed => Ok(Standing::First),
+/// For the retry of an ordered message that gave up its place. It has passed the gate before.
+pub(crate) fn line_up_again(transaction: &mut Transaction, message: &mut Message) -> Applied<()> {
+    let names = Names::of(message);
+    match &names.queue {
+        Some(queue) => lane::join(transaction, message, &names.by_queue(queue), None),
+        None => Ok(()),
     }
 }
 

@@ -25,6 +25,10 @@ pub fn part(id: MessageId) -> String {
     format!("payloads/parts/{id}.xml")
 }
 
+pub fn is_of_part(key: &str) -> bool {
+    key.starts_with("payloads/parts/")
+}
+
 /// Named by its content, because an attempt that died before its decision may have left another.
 pub fn plan_of_parts(id: MessageId, plan: &[u8]) -> String {
     format!("payloads/parts/{id}.{}.json", &sha256_hex(plan)[..16])

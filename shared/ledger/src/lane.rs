@@ -24,8 +24,7 @@ pub(crate) enum LaneName<'a> {
     Gate(&'a str),
     /// Those of them that wait behind a failure of one namespace's.
     OfOwner(&'a str, &'a NamespaceId, &'a QueueName),
-    /// Those that have failed because the dates of this point do not cover them.
-    OfLapsedPoint(&'a str, &'a str, &'a QueueName),
+
     ToReceiver(&'a NamespaceId, &'a ReceiverId, &'a QueueName),
 }
 
@@ -41,7 +40,7 @@ impl LaneName<'_> {
             Self::OfOwner(source, namespace, queue) => {
                 digest_parts(&["owner", source, namespace.as_str(), queue.as_str()])
             }
-            Self::OfLapsedPoint(source, point, queue) => digest_parts(&["lapsed", source, point, queue.as_str()]),
+
             Self::ToReceiver(namespace, receiver, queue) => {
                 digest_parts(&["receiver", namespace.as_str(), receiver.as_str(), queue.as_str()])
             }
@@ -229,6 +228,6 @@ mod tests {
             assert!(matches!(ledger.message(id).phase(), Phase::Active(..)));
             leave(&mut ledger, id);
         }
-        assert!(ledger.items.keys().all(|key| Message::is_key(&key.partition)));
+        assert!(ledger.items.keys().all(|key| Message::is_key(&key.partition) || key.partition.starts_with("point#")));
     }
 }

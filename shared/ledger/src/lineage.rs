@@ -2,12 +2,17 @@
 
 use gridpost_domain::{MessageId, NamespaceId, Pair};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Lineage {
     pub descent: Descent,
     /// The parts and branches of a replay have it too.
     pub replay: Option<Replay>,
+    /// Its branches have it too.
+    pub resend: Option<Resend>,
+    /// For a branch: how many its original has. Zero before format 3.
+    pub branch_count: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,5 +38,24 @@ pub struct Replay {
 }
 
 impl Lineage {
-    pub const ORIGINAL: Self = Self { descent: Descent::Original, replay: None };
+    pub const ORIGINAL: Self = Self { descent: Descent::Original, replay: None, resend: None, branch_count: 0 };
+}
+
+/// A part that gridpost has cut from an accepted document afterwards. It stays with the namespace that it was made for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Resend {
+    pub cause: Cause,
+    /// Replaces the routes.
+    pub to: Option<Pair>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// An older value has landed after its own.
+    FollowUp,
+    /// Its readings have turned out to be this namespace's.
+    Reassigned,
+    /// `reassign` has stopped a delivery, and this is what the namespace keeps of that.
+    Remainder,
 }

@@ -13,8 +13,9 @@ use crate::document::{DocumentFacts, PayloadFacts, PayloadForm};
 use crate::event::{Event, Happened, Step};
 use crate::item::Key;
 use crate::keys;
-use crate::lineage::{Descent, Lineage, Replay};
+use crate::lineage::{Descent, Lineage, Replay, Resend};
 use crate::phase::{Ending, Finish, Phase, Place, Routing, Task};
+use crate::rank::{Rank, Turn};
 use crate::ring::{Queue, Ring, Ringing};
 use crate::sent::Sent;
 use crate::source::{HubOrigin, Origin, Source};
@@ -33,6 +34,8 @@ pub struct Message {
     pub(crate) document: DocumentFacts,
     pub(crate) links: Links,
     pub(crate) phase: Phase,
+    /// A delivery of it may land after a newer value. Its branches inherit this.
+    pub(crate) may_land_late: bool,
     /// Set from its first call to a hub on.
     pub(crate) sent: Option<Sent>,
     pub(crate) acknowledgement: Acknowledgement,
@@ -45,7 +48,11 @@ pub struct Message {
 /// Its ties to the messages that carry other documents.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Links {
-    /// The business keys under which it became the latest version.
+    /// `None` where it follows from the message itself.
+    pub rank: Option<Rank>,
+    /// Its document was sent again, for owners that did not get all of it. The others do not get it twice.
+    pub completes: bool,
+    /// The business keys under which its document is entered.
     pub identity_keys: Vec<String>,
     pub supersedes: Option<MessageId>,
     pub answer_to: Option<MessageId>,
@@ -85,6 +92,35 @@ impl Message {
         self.lineage.replay.as_ref()
     }
 
+    pub fn resend(&self) -> Option<&Resend> {
+        self.lineage.resend.as_ref()
+    }
+
+    pub fn is_withdrawal(&self) -> bool {
+        self.message_type() == MessageTypeName::withdrawal()
+    }
+
+    /// The pair that replaces its routes, if one does.
+    pub fn only_pair(&self) -> Option<&Pair> {
+        match self.resend() {
+            Some(resend) => resend.to.as_ref(),
+            None => self.replay()?.to.as_ref(),
+        }
+    }
+
+    pub fn rank(&self) -> Rank {
+        self.links.rank.clone().unwrap_or_else(|| Rank {
+            turn: Turn(self.first_reception(), self.ordinal),
+            document: self.payload_id(),
+            key: None,
+            version: None,
+        })
+    }
+
+    pub fn completes_document(&self) -> bool {
+        self.links.completes
+    }
+
     /// The message that had its document's version before.
     pub fn supersedes(&self) -> Option<MessageId> {
         self.links.supersedes
@@ -107,7 +143,11 @@ impl Message {
     }
 
     pub fn inbound_source(&self) -> &str {
-        self.hub().map_or("ingest", |hub| &hub.inbound_source)
+        match self.hub() {
+            Some(hub) => &hub.inbound_source,
+            None if self.resend().is_some() || self.is_withdrawal() => "gridpost",
+            None => "ingest",
+        }
     }
 
     pub fn received_at(&self) -> Timestamp {
@@ -116,7 +156,11 @@ impl Message {
 
     /// When its document came, which for a replay may be long ago.
     pub fn first_reception(&self) -> Timestamp {
-        self.replay().map_or(self.received_at(), |replay| replay.first_received_at)
+        match (self.replay(), self.resend().and(self.links.rank.as_ref())) {
+            (Some(replay), _) => replay.first_received_at,
+            (None, Some(rank)) => rank.turn.0,
+            (None, None) => self.received_at(),
+        }
     }
 
     pub fn ordinal(&self) -> u64 {
@@ -299,7 +343,22 @@ impl Message {
     /// The calls made to its receiver, or to the hub while it is being fetched.
     pub fn attempts(&self) -> u32 {
         let is_being_fetched = self.payload().is_none() || self.phase.task() == Some(&Task::Fetch);
-        if self.pair().is_some() || is_being_fetched { self.phase.tally().attempts } else { 0 }
+        match self.phase.task() {
+            Some(Task::FollowUp(_, follow_up)) => follow_up.attempts,
+            _ if self.pair().is_some() || is_being_fetched => self.phase.tally().attempts,
+            _ => 0,
+        }
+    }
+
+    /// For a message that is on its way to a pair: whether any call for it may have been taken.
+    pub fn may_have_arrived(&self) -> bool {
+        let tally = self.phase.tally();
+        tally.attempts > tally.refusals || self.sent().is_some_and(|sent| sent.was_taken)
+    }
+
+    /// Whether its receiver is known to have it.
+    pub fn has_landed(&self) -> bool {
+        self.state() == State::Delivered || matches!(self.phase.task(), Some(Task::FollowUp(..)))
     }
 
     pub fn sent(&self) -> Option<&Sent> {

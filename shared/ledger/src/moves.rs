@@ -1,14 +1,15 @@
 //! The changes of phase that several commands make. The command saves the message.
 
-use gridpost_domain::{LedgerConfig, Pair, Qos};
+use gridpost_domain::{Code, LedgerConfig, Pair, Problem, Qos};
 
 use crate::event::Happened;
-use crate::identity::{withdraw, withdraw_refused};
-use crate::lane::{self, LaneName};
+use crate::identity::stop_counting;
+use crate::lane;
+use crate::lane::LaneName;
 use crate::message::Message;
-use crate::phase::{Ending, Finish, Outbound, Phase, Place, Task, Via};
+use crate::phase::{Ending, Finish, Needless, Outbound, Phase, Place, Task, Via};
 use crate::transaction::{Applied, Transaction};
-use crate::work::{Status, Work};
+use crate::work::{Status, Tally, Work};
 
 /// Stores what its work has come to. An EOIO message that has failed keeps its place, and so holds its successors.
 pub(crate) fn carry_on(
@@ -22,12 +23,12 @@ pub(crate) fn carry_on(
         message.note(transaction.now, Happened::failed(message.step(), problem));
         message.release_audit();
         // Its submitter is told of the failure, and will send it again.
-        if message.qos() == Qos::BestEffort && message.hub().is_none() {
-            withdraw(transaction, message)?;
+        if message.qos() == Qos::BestEffort && message.hub().is_none() && message.part_of().is_none() {
+            stop_counting(transaction, message)?;
         }
         let was_turned_away = message.sent().is_some_and(|sent| !sent.was_taken && !sent.is_repeated);
         if was_turned_away && work.tally.refusals == work.tally.attempts {
-            withdraw_refused(transaction, message)?;
+            stop_counting(transaction, message)?;
         }
         if !message.is_ordered() {
             lane::leave(transaction, message.id, task.take_place())?;
@@ -54,11 +55,36 @@ pub(crate) fn hand_over(transaction: &mut Transaction, message: &mut Message) ->
 
 pub(crate) fn finish(transaction: &mut Transaction, message: &mut Message, ending: Ending) -> Applied<()> {
     let place = message.place().cloned();
-    message.phase = Phase::Done(Finish { ending, pair: message.pair().cloned(), tally: message.phase.tally() });
+    let tally = match message.phase.task() {
+        Some(Task::FollowUp(_, follow_up)) => Tally { attempts: follow_up.attempts, ..Tally::default() },
+        _ => message.phase.tally(),
+    };
+    message.phase = Phase::Done(Finish { ending, pair: message.pair().cloned(), tally });
+    message.may_land_late = false;
     message.keep_until = Some(transaction.end_of_retention());
     message.tenancy.checked_under = None;
     message.release_audit();
     lane::leave(transaction, message.id, place)
+}
+
+pub(crate) fn finish_as_needless(
+    transaction: &mut Transaction,
+    message: &mut Message,
+    needless: Needless,
+) -> Applied<()> {
+    let (event, ending) = match needless {
+        Needless::CopyOf(of) => {
+            let problem = Problem::new(Code::Duplicate, format!("it is a copy of message {of}, and is not delivered"));
+            (Happened::Duplicate { duplicate_of: of }, Ending::Duplicate { of, problem })
+        }
+        Needless::SupersededBy(newer) => {
+            let problem =
+                Problem::new(Code::Superseded, format!("message {newer} is newer, and so it is not delivered"));
+            (Happened::Superseded { superseded_by: newer }, Ending::Superseded(problem))
+        }
+    };
+    message.note(transaction.now, event);
+    finish(transaction, message, ending)
 }
 
 /// An operator has seen to a rejection that its sender never heard of. It stops raising the alarm, and can expire.

@@ -1,21 +1,23 @@
-//! The five ways in which a message comes to be: listed, received, or as a branch, a part or a replay of another.
+//! The ways in which a message comes to be: listed, received, or as a branch, a part, a replay or a resend of another.
 //!
 //! Each starts out due. The command that saves it first lines it up, which may put it in another phase.
 
 use gridpost_domain::limits::MAX_PAIRS;
 use gridpost_domain::{
-    DatasourceId, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, Problem, Qos, QueueName,
-    ResolvedNamespace, State,
+    DatasourceId, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, PolledNamespace, Problem, Qos,
+    QueueName, ResolvedNamespace, State,
 };
 use jiff::Timestamp;
 
 use crate::acknowledgement::Acknowledgement;
 use crate::classification::{Classification, SearchKeys};
 use crate::document::{DocumentFacts, ListedDatasources, PayloadFacts, PayloadForm};
-use crate::lineage::{Descent, Lineage, Replay};
+use crate::event::Happened;
+use crate::lineage::{Cause, Descent, Lineage, Replay, Resend};
 use crate::message::{Links, Message};
 use crate::phase::{Phase, Task};
-use crate::source::Source;
+use crate::point_entry::{Basis, Consignment};
+use crate::source::{Origin, Source};
 use crate::tenancy::{Choice, Tenancy};
 use crate::work::{Tally, Work};
 
@@ -45,6 +47,17 @@ pub struct NewPart {
     pub keys: SearchKeys,
 }
 
+/// A resend or a withdrawal, whose payload is written.
+pub struct NewMade<'a> {
+    pub namespace: &'a NamespaceId,
+    pub by: &'a str,
+    pub queue_name: QueueName,
+    /// Its `id` is the message's.
+    pub payload: PayloadFacts,
+    pub datasources: Vec<DatasourceId>,
+    pub config_version: u64,
+}
+
 impl Message {
     fn new(id: MessageId, source: Source, document: DocumentFacts, config_version: u64) -> Self {
         let task = if document.payload.is_some() { Task::Decide(None) } else { Task::Fetch };
@@ -58,6 +71,7 @@ impl Message {
             tenancy: Tenancy::default(),
             document,
             links: Links::default(),
+            may_land_late: false,
             sent: None,
             acknowledgement: Acknowledgement::NotOwed,
             ack_batch: None,
@@ -85,16 +99,21 @@ impl Message {
     /// A new message with the same payload, parties and type, and no past.
     fn offspring(&self, id: MessageId, descent: Descent) -> Self {
         Self {
-            lineage: Lineage { descent, replay: self.lineage.replay.clone() },
+            lineage: Lineage { descent, replay: self.lineage.replay.clone(), ..Lineage::ORIGINAL },
             tenancy: Tenancy { is_shared: self.tenancy.is_shared, ..Tenancy::default() },
-            links: Links { identity_keys: Vec::new(), ..self.links.clone() },
+            links: Links { rank: Some(self.rank()), identity_keys: Vec::new(), ..self.links.clone() },
             ..Self::new(id, self.source.clone(), self.document.inherited(), self.config_version)
         }
     }
 
-    /// `index` is that of the delivery among all of this message's.
-    pub(crate) fn branch(&self, index: usize, delivery: &PlannedDelivery) -> Self {
+    /// For one of all this message's deliveries.
+    pub(crate) fn branch(&self, deliveries: &[PlannedDelivery], index: usize) -> Self {
+        let delivery = &deliveries[index];
         let mut branch = self.offspring(delivery.message_id, Descent::BranchOf(self.id));
+        branch.lineage.resend = self.lineage.resend.clone();
+        branch.lineage.branch_count = deliveries.len();
+        branch.links.rank = self.links.rank.clone();
+        branch.may_land_late = self.may_land_late;
         branch.ordinal = self.ordinal + 1 + index as u64;
         branch.tenancy.resolved = self.tenancy.resolved.clone();
         branch.tenancy.choice = self.tenancy.forced_choice().cloned();
@@ -112,6 +131,7 @@ impl Message {
         let rank = if self.part_of().is_none() { 1 + new.index.min(MAX_PAIRS - 1) } else { 0 };
         part.ordinal = self.ordinal + rank as u64;
         part.tenancy.resolved = new.owner.clone().map(ResolvedNamespace);
+        part.links.identity_keys = self.links.identity_keys.clone();
         part.document.queue_name = new.queue_name.clone();
         part.document.payload = Some(PayloadFacts { id, sha256: new.sha256.clone(), size: new.size, wrapper: None });
         part.document.form = PayloadForm::Excerpt { has_passed_rules: new.rejection.is_none() };
@@ -122,6 +142,56 @@ impl Message {
             part.links.supersedes = None;
         }
         part
+    }
+
+    /// One whose payload gridpost has written for this namespace. It names no other, and no hub.
+    fn made(new: &NewMade<'_>, message_type: &MessageTypeName, now: Timestamp) -> Self {
+        let origin = Origin::Submitted { by: new.by.to_owned() };
+        let source =
+            Source { origin, polled: PolledNamespace(new.namespace.clone()), fallback: None, received_at: now };
+        let mut document = DocumentFacts::expected(message_type.clone(), Qos::ExactlyOnceInOrder);
+        document.queue_name = Some(new.queue_name.clone());
+        document.payload = Some(new.payload.clone());
+        document.form = PayloadForm::Excerpt { has_passed_rules: true };
+        document.datasources = ListedDatasources::of(&new.datasources);
+        let mut message = Self::new(new.payload.id, source, document, new.config_version);
+        message.tenancy.resolved = Some(ResolvedNamespace(new.namespace.clone()));
+        message
+    }
+
+    pub fn withdrawal(new: &NewMade<'_>, now: Timestamp) -> Self {
+        let mut message = Self::made(new, MessageTypeName::withdrawal(), now);
+        message.note_reception(now);
+        message
+    }
+
+    /// Of readings that `consignment` had, as the message `of`.
+    pub fn resent(new: &NewMade<'_>, resend: Resend, of: MessageId, consignment: &Consignment, now: Timestamp) -> Self {
+        let mut message = Self::made(new, &consignment.message_type, now);
+        let namespace = new.namespace.clone();
+        if consignment.namespace == namespace && consignment.basis != Basis::LookedUp {
+            message.tenancy.choice =
+                Some(Choice { namespace: namespace.clone(), is_forced: consignment.basis == Basis::Forced });
+        }
+        if resend.cause == Cause::FollowUp {
+            let first_received_at = consignment.rank.turn.0;
+            message.lineage.replay =
+                Some(Replay { of, to: None, was_trusted: true, namespace: Some(namespace), first_received_at });
+        }
+        let cause = resend.cause;
+        message.lineage.descent = Descent::PartOf(consignment.rank.document);
+        message.lineage.resend = Some(resend);
+        message.links.rank = Some(consignment.rank.clone());
+        message.note_reception(now);
+        message.note(now, Happened::Resent { cause, original_message_id: of });
+        message
+    }
+
+    /// For a resend that could not be cut to its namespace's time. It lies under no tenant until it is decided.
+    pub fn as_shared(mut self) -> Self {
+        self.tenancy.resolved = None;
+        self.tenancy.is_shared = true;
+        self
     }
 
     pub(crate) fn replayed_as(&self, id: MessageId, to: Option<&Pair>, config_version: u64, now: Timestamp) -> Self {
@@ -137,6 +207,7 @@ impl Message {
             namespace,
             first_received_at: self.first_reception(),
         });
+        replay.links.completes = false;
         replay.source.received_at = now;
         replay.ordinal = self.ordinal;
         replay.config_version = config_version;

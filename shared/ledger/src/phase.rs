@@ -36,6 +36,15 @@ pub enum Task {
     CarryOut(Option<Place>, Routing),
     Split(Option<Place>, Splitting),
     Send(Option<Place>, Outbound),
+    /// It is delivered, and may have landed on newer values. It keeps its place until those are on their way again.
+    FollowUp(Option<Place>, FollowUp),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct FollowUp {
+    pub pair: Pair,
+    /// Those that its delivery took.
+    pub attempts: u32,
 }
 
 /// A message's place in a lane.
@@ -56,6 +65,9 @@ pub struct Routing {
     pub targets: Vec<Target>,
     /// How many branches exist. They may have expired since, and must not be made again.
     pub branches_made: usize,
+    /// How many of its points are in the index, where that has taken more than one attempt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub points_entered: usize,
 }
 
 /// The decision to split, which is also made once.
@@ -115,6 +127,8 @@ pub enum Ending {
         of: MessageId,
         problem: Problem,
     },
+    /// Its receivers have newer values for all that it holds.
+    Superseded(Problem),
     Rejected {
         problem: Problem,
         /// Its sender is not told, and no operator has replayed or dismissed it yet.
@@ -152,9 +166,8 @@ impl Phase {
     pub fn step(&self) -> Step {
         match self {
             Self::Active(Task::Fetch, _) | Self::Fetched(_) => Step::Fetch,
-            Self::Active(Task::Decide(_) | Task::CarryOut(..) | Task::Split(..), _) | Self::Behind(_, None) => {
-                Step::Process
-            }
+            Self::Active(Task::Decide(_) | Task::CarryOut(..) | Task::Split(..) | Task::FollowUp(..), _)
+            | Self::Behind(_, None) => Step::Process,
             Self::Active(Task::Send(..), _) | Self::Behind(_, Some(_)) | Self::Parked(..) => Step::Deliver,
             Self::Awaiting(_) | Self::Unanswered(..) | Self::Done(_) => Step::Deliver,
         }
@@ -173,7 +186,7 @@ impl Phase {
 
     pub fn place(&self) -> Option<&Place> {
         match self {
-            Self::Active(Task::Decide(place), _)
+            Self::Active(Task::Decide(place) | Task::FollowUp(place, _), _)
             | Self::Active(Task::CarryOut(place, _) | Task::Split(place, _) | Task::Send(place, _), _)
             | Self::Parked(place, ..) => place.as_ref(),
             Self::Behind(place, _) => Some(place),
@@ -184,6 +197,7 @@ impl Phase {
 
     pub fn pair(&self) -> Option<&Pair> {
         match self {
+            Self::Active(Task::FollowUp(_, follow_up), _) => Some(&follow_up.pair),
             Self::Active(..) | Self::Fetched(_) | Self::Behind(..) | Self::Parked(..) => Some(&self.outbound()?.pair),
             Self::Awaiting(wait) | Self::Unanswered(wait, _) => Some(&wait.pair),
             Self::Done(finish) => finish.pair.as_ref(),
@@ -230,7 +244,7 @@ impl Phase {
         match self {
             Self::Active(Task::Fetch | Task::Decide(_), _) | Self::Fetched(_) | Self::Behind(_, None) => false,
             Self::Active(Task::CarryOut(..) | Task::Split(..) | Task::Send(..), _) | Self::Behind(_, Some(_)) => true,
-            Self::Parked(..) | Self::Awaiting(_) | Self::Unanswered(..) => true,
+            Self::Active(Task::FollowUp(..), _) | Self::Parked(..) | Self::Awaiting(_) | Self::Unanswered(..) => true,
             Self::Done(_) => false,
         }
     }
@@ -244,10 +258,18 @@ impl Task {
     pub(crate) fn take_place(&mut self) -> Option<Place> {
         match self {
             Self::Fetch => None,
-            Self::Decide(place) | Self::CarryOut(place, _) | Self::Split(place, _) | Self::Send(place, _) => {
-                place.take()
-            }
+            Self::Decide(place)
+            | Self::CarryOut(place, _)
+            | Self::Split(place, _)
+            | Self::Send(place, _)
+            | Self::FollowUp(place, _) => place.take(),
         }
+    }
+}
+
+impl Routing {
+    pub fn pairs(&self) -> Vec<Pair> {
+        self.targets.iter().map(|target| target.pair.clone()).collect()
     }
 }
 
@@ -270,7 +292,7 @@ impl Ending {
             Self::Delivered => State::Delivered,
             Self::Branched => State::Branched,
             Self::Split => State::Split,
-            Self::Stored | Self::Duplicate { .. } => State::Stored,
+            Self::Stored | Self::Duplicate { .. } | Self::Superseded(_) => State::Stored,
             Self::Rejected { .. } => State::Rejected,
             Self::Refused(_) => State::Refused,
             Self::Cancelled(_) => State::Cancelled,
@@ -280,8 +302,18 @@ impl Ending {
     fn problem(&self) -> Option<&Problem> {
         match self {
             Self::Delivered | Self::Branched | Self::Split | Self::Stored => None,
-            Self::Duplicate { problem, .. } | Self::Rejected { problem, .. } | Self::Refused(problem) => Some(problem),
+            Self::Duplicate { problem, .. }
+            | Self::Rejected { problem, .. }
+            | Self::Refused(problem)
+            | Self::Superseded(problem) => Some(problem),
             Self::Cancelled(problem) => problem.as_ref(),
         }
     }
+}
+
+/// Why the receivers need none of a message that was accepted.
+#[derive(Debug, Clone, Copy)]
+pub enum Needless {
+    CopyOf(MessageId),
+    SupersededBy(MessageId),
 }

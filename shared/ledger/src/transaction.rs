@@ -52,6 +52,8 @@ pub struct Transaction {
     pub random: u64,
     /// How long finished messages stay.
     pub retention: Duration,
+    /// How long payloads stay. `None` is for ever.
+    pub payload_retention: Option<Duration>,
     pub items: BTreeMap<Key, Option<Item>>,
     /// By partition.
     pub first_items: BTreeMap<String, Option<Item>>,
@@ -66,6 +68,11 @@ impl Transaction {
     /// Until when something stays that is finished now.
     pub(crate) fn end_of_retention(&self) -> Timestamp {
         self.now + self.retention
+    }
+
+    /// The same for what must stay as long as a payload that is stored now.
+    pub(crate) fn end_of_payload_retention(&self) -> Option<Timestamp> {
+        self.payload_retention.map(|retention| self.now + retention)
     }
 
     /// Asks for many items at once, for `get` to find.

@@ -12,7 +12,7 @@ use crate::SeriesOptions;
 use crate::frame::{Frame, covers_series};
 use crate::mentions::{Mention, Mentions};
 use crate::series::{TextEdit, check_periods, check_values_outside, cut, periods_in};
-use crate::subjects::series_of;
+use crate::subjects::{SubjectPaths, Subjects, series_of};
 
 pub struct Excerpts<'t> {
     pub(crate) tree: &'t Tree<'t>,
@@ -30,6 +30,26 @@ impl<'t> Excerpts<'t> {
         options: Option<SeriesOptions<'t>>,
     ) -> Result<Self, Problem> {
         Ok(Self { options, ..Self::of_elements(tree, series_of(tree, xpaths, each)?) })
+    }
+
+    /// For a time series, split or not. It gives what each series is about too. `None` if it has no series below its root.
+    pub fn of_time_series(
+        tree: &'t Tree<'t>,
+        paths: &SubjectPaths<'_>,
+        options: SeriesOptions<'t>,
+    ) -> Result<Option<(Self, Subjects<'t>)>, Problem> {
+        let mut series = Vec::from_iter(periods_in(tree.root(), options.format)?.iter().map(|period| period.series));
+        series.dedup_by_key(|element| element.id);
+        let subjects = match Subjects::among(tree, paths, &series) {
+            Ok(subjects) if paths.each.is_none() => subjects,
+            // The points are named around the series, or the type says where the series are.
+            _ => Subjects::read(tree, paths)?,
+        };
+        let elements = subjects.elements();
+        if elements.iter().any(|element| element.parent().is_none()) {
+            return Ok(None);
+        }
+        Ok(Some((Self { options: Some(options), ..Self::of_elements(tree, elements) }, subjects)))
     }
 
     /// They lie below the root, in document order, and none inside another.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use uppsala::NodeId;
 
 use crate::SeriesOptions;
-use crate::series::{Measured, all_periods, instant_in, periods_in};
+use crate::series::{Measured, Reading, SeriesShape, all_periods, instant_in, labelled_periods, periods_in};
 
 const MAX_SHARING_SUBJECTS: usize = 4;
 
@@ -21,6 +21,9 @@ pub struct Subject {
     /// Its periods, or else its effective times, in order and apart. Empty if the document gives neither.
     pub times: Vec<Interval>,
 }
+
+/// Something of each period, with the datasources that it is about.
+type Attributed<'s, T> = Vec<(&'s [DatasourceId], T)>;
 
 /// A message type's XPaths.
 pub struct SubjectPaths<'a> {
@@ -68,13 +71,18 @@ pub(crate) fn series_of<'t>(tree: &'t Tree<'t>, xpaths: &XPaths, each: &str) -> 
 impl<'t> Subjects<'t> {
     /// Without their times. Where `each` finds nothing, the document divides where its datasources part ways.
     pub fn read(tree: &'t Tree<'t>, paths: &SubjectPaths<'_>) -> Result<Self, Problem> {
-        let found = paths.xpaths.located_values(tree, paths.datasource).map_err(misconfigured)?;
-        let found = found.iter().map(|(at, text)| (at.map_or(tree.root().id, |at| at.node_id()), text.trim()));
-        let found = Vec::from_iter(found.filter(|(_, text)| !text.is_empty()));
         let series = match paths.each {
             Some(each) => series_of(tree, paths.xpaths, each)?,
             None => Vec::new(),
         };
+        Self::among(tree, paths, &series)
+    }
+
+    /// With these series, in place of those that `each` selects.
+    pub(crate) fn among(tree: &'t Tree<'t>, paths: &SubjectPaths<'_>, series: &[Element<'t>]) -> Result<Self, Problem> {
+        let found = paths.xpaths.located_values(tree, paths.datasource).map_err(misconfigured)?;
+        let found = found.iter().map(|(at, text)| (at.map_or(tree.root().id, |at| at.node_id()), text.trim()));
+        let found = Vec::from_iter(found.filter(|(_, text)| !text.is_empty()));
         let nodes = if series.is_empty() {
             branches_to(tree, &Vec::from_iter(found.iter().map(|(node, _)| *node)))
         } else {
@@ -131,21 +139,53 @@ impl<'t> Subjects<'t> {
         Ok(())
     }
 
-    /// Each period, with the datasources that it is about. One that lies in no subject is about them all, if they are few.
-    pub fn measured(&self, options: &SeriesOptions<'_>) -> Vec<(&[DatasourceId], Measured)> {
+    /// Each period, with the datasources that it is about.
+    pub fn measured(&self, options: &SeriesOptions<'_>) -> Attributed<'_, Measured> {
         let periods = all_periods(self.tree, options).unwrap_or_default();
-        let (own, shared) =
-            self.share_out(periods.iter().filter_map(|it| Some((it.element.id, it.measured(options)?))));
+        let measured = periods.iter().filter_map(|it| Some((it.element.id, it.measured(options)?)));
+        self.attribute(measured, |period| period.labels.datasource.as_ref())
+    }
+
+    /// The same for each period's readings.
+    pub fn readings(
+        &self,
+        options: &SeriesOptions<'_>,
+        shape: &SeriesShape,
+        xpaths: &XPaths,
+    ) -> Result<Attributed<'_, Vec<Reading>>, Problem> {
+        let mut periods = Vec::new();
+        for period in labelled_periods(self.tree, options, shape, xpaths)? {
+            let mut readings = Vec::new();
+            period.expand(options, shape.a03, &mut readings)?;
+            periods.push((period.element.id, readings));
+        }
+        Ok(self.attribute(periods.into_iter(), |readings| readings.first()?.labels.datasource.as_ref()))
+    }
+
+    /// A period that lies in no subject is about them all, if they are few. `label_of` gives the point that it names.
+    fn attribute<T: Clone>(
+        &self,
+        periods: impl Iterator<Item = (NodeId, T)>,
+        label_of: fn(&T) -> Option<&DatasourceId>,
+    ) -> Attributed<'_, T> {
+        let (own, shared) = self.share_out(periods);
+        let shared = if self.all.len() <= MAX_SHARING_SUBJECTS { &shared[..] } else { &[] };
         let mut all = Vec::new();
         for (Subject { datasources, .. }, periods) in self.all.iter().zip(own) {
-            let is_about_it = |it: &&Measured| it.labels.datasource.iter().all(|id| datasources.contains(id));
-            let shared = if self.all.len() <= MAX_SHARING_SUBJECTS { &shared[..] } else { &[] };
+            let is_about_it = |period: &&T| label_of(period).is_none_or(|id| datasources.contains(id));
             for period in periods.into_iter().chain(shared.iter().filter(is_about_it).cloned()) {
-                let named = period.labels.datasource.as_ref().and_then(|id| datasources.binary_search(id).ok());
+                let named = label_of(&period).and_then(|id| datasources.binary_search(id).ok());
                 all.push((named.map_or(&datasources[..], |index| &datasources[index..=index]), period));
             }
         }
         all
+    }
+
+    /// Their elements, in document order.
+    pub(crate) fn elements(&self) -> Vec<Element<'t>> {
+        let mut elements = Vec::from_iter(self.by_node.keys().map(|id| Element { tree: self.tree, id: *id }));
+        elements.sort_by_key(|element| element.range().start);
+        elements
     }
 
     /// A subject with no times yet gets its own, or else the stretch of those that are nobody's.

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use gridpost_domain::{DatasourceId, MessageId, State, Tenure};
+use gridpost_domain::{DatasourceId, MessageId, Tenure};
 use gridpost_ledger::sort_key::sortable;
-use gridpost_ledger::{Arrival, Entity, ExpectedDay, Key, Message, Result, StoredArrival};
+use gridpost_ledger::{
+    Arrival, Coverage, Entity, ExpectedDay, Key, LatestVoid, Message, Result, StoredArrival, decode,
+};
 use gridpost_runtime::Store;
 use gridpost_runtime::datasources::Datasources;
 use gridpost_runtime::ports::Query;
@@ -18,6 +20,7 @@ use crate::watch::Watch;
 
 /// A write may land this long after the time in its key.
 const WRITING_TIME: Duration = Duration::from_secs(30);
+const ARRIVALS_PER_PAGE: usize = 1000;
 const COUNTS_KEPT_FOR: Duration = Duration::from_secs(35 * 24 * 3600);
 /// A step of a day has 23 to 25 hours.
 const SHORTEST_DAY_SECONDS: i64 = 23 * 3600;
@@ -82,14 +85,28 @@ impl Entity for DayCount {
 struct PointDay {
     /// While it was the namespace's.
     wanted: Spans,
-    /// Of accepted documents, by product and direction.
+    /// What accepted documents have of each product and direction that any document has.
     channels: Vec<(String, Spans)>,
+    is_any_accepted: bool,
     /// The finest of accepted documents, and else of the others.
     step: Option<(bool, i64)>,
     message_ids: Vec<MessageId>,
 }
 
 impl PointDay {
+    fn add(&mut self, message_id: MessageId, coverage: Coverage, is_accepted: bool) {
+        self.is_any_accepted |= is_accepted;
+        self.step = self.step.into_iter().chain(coverage.step.map(|step| (!is_accepted, step))).min();
+        if !self.message_ids.contains(&message_id) {
+            self.message_ids.push(message_id);
+        }
+        let spans = if is_accepted { coverage.spans } else { Spans::new() };
+        match self.channels.iter_mut().find(|(channel, _)| *channel == coverage.channel) {
+            Some((_, own)) => own.extend(spans),
+            None => self.channels.push((coverage.channel, spans)),
+        }
+    }
+
     /// The seconds that every channel has, and those that are wanted.
     fn seconds(&self) -> (i64, i64) {
         let length = |spans: &Spans| spans.iter().map(|(from, until)| until - from).sum();
@@ -139,15 +156,15 @@ impl<'a> Completeness<'a> {
     pub async fn gaps(&self, day: Date) -> Result<(DayCount, Vec<Gap>)> {
         let (mut tallies, mut count) = self.blank(day);
         self.fill_in(&mut tallies, &mut count).await?;
-        let unaccepted = tallies.values().filter(|it| it.channels.is_empty()).flat_map(|it| &it.message_ids);
+        let unaccepted = tallies.values().filter(|it| !it.is_any_accepted).flat_map(|it| &it.message_ids);
         let keys = Vec::from_iter(BTreeSet::from_iter(unaccepted.copied().map(Message::key_of)));
         let messages = self.store.get_many::<Message>(&keys).await?.into_iter().flatten();
-        let is_open = |it: &Message| !matches!(it.state(), State::Rejected | State::Cancelled);
+        let is_open = |it: &Message| !it.state().is_final();
         let not_rejected = BTreeSet::from_iter(messages.filter(is_open).map(|message| message.id()));
         let gap = |(id, tally): (&str, PointDay)| {
             let (had, wanted) = tally.seconds();
             let step = tally.step.map(|(_, step)| if step >= SHORTEST_DAY_SECONDS { wanted } else { step });
-            let status = match (tally.channels.is_empty(), tally.message_ids.as_slice()) {
+            let status = match (!tally.is_any_accepted, tally.message_ids.as_slice()) {
                 (false, _) => Shortfall::Partial,
                 (true, ids @ [_, ..]) if !ids.iter().any(|id| not_rejected.contains(id)) => Shortfall::Rejected,
                 (true, _) => Shortfall::None,
@@ -180,29 +197,42 @@ impl<'a> Completeness<'a> {
 
     /// Leaves the points that are not complete.
     async fn fill_in(&self, tallies: &mut BTreeMap<&str, PointDay>, count: &mut DayCount) -> Result<()> {
+        let has_void = self.latest_void().await?.is_some();
         for shard in 0..ExpectedDay::SHARDS {
-            let add = |StoredArrival { arrival: Arrival { message_id, is_accepted, series, .. }, .. }| {
-                count.has_arrivals = true;
-                for coverage in series {
-                    let Some(tally) = tallies.get_mut(coverage.datasource.as_str()) else { continue };
-                    tally.step = tally.step.into_iter().chain(coverage.step.map(|step| (!is_accepted, step))).min();
-                    if !tally.message_ids.contains(&message_id) {
-                        tally.message_ids.push(message_id);
-                    }
-                    match tally.channels.iter_mut().find(|(channel, _)| *channel == coverage.channel) {
-                        Some((_, spans)) => spans.extend(coverage.spans),
-                        None => tally.channels.extend(is_accepted.then_some((coverage.channel, coverage.spans))),
+            let mut query = Query::first(count.of.partition(shard), ARRIVALS_PER_PAGE);
+            loop {
+                let page = self.store.ledger.query(&query).await?;
+                let arrivals =
+                    page.iter().map(|item| Ok(decode::<StoredArrival>(item)?.arrival)).collect::<Result<Vec<_>>>()?;
+                let accepted = arrivals.iter().filter(|arrival| arrival.is_accepted).map(|arrival| arrival.message_id);
+                let void = if has_void { self.store.void_among(accepted).await? } else { BTreeSet::new() };
+                for Arrival { message_id, is_accepted, series, .. } in arrivals {
+                    count.has_arrivals = true;
+                    for coverage in series {
+                        if let Some(tally) = tallies.get_mut(coverage.datasource.as_str()) {
+                            tally.add(message_id, coverage, is_accepted && !void.contains(&message_id));
+                        }
                     }
                 }
-            };
-            self.store.visit_all_in(count.of.partition(shard), add).await?;
+                match page.last() {
+                    Some(last) if page.len() == query.limit => query.continue_after(&last.key.sort),
+                    _ => break,
+                }
+            }
         }
         tallies.retain(|_, tally| matches!(tally.seconds(), (had, wanted) if had < wanted));
         count.complete = count.points - tallies.len();
         Ok(())
     }
 
+    async fn latest_void(&self) -> Result<Option<Timestamp>> {
+        Ok(self.store.get::<LatestVoid>(LatestVoid::key_of(self.watch.namespace)).await?.map(|latest| latest.at))
+    }
+
     async fn has_news(&self, count: &DayCount) -> Result<bool> {
+        if self.latest_void().await? >= Some(count.counted_at - WRITING_TIME) {
+            return Ok(true);
+        }
         let from = Some(sortable(count.counted_at - WRITING_TIME));
         let queries =
             (0..ExpectedDay::SHARDS).map(|it| Query { from: from.clone(), ..Query::first(count.of.partition(it), 1) });

@@ -1,9 +1,9 @@
 //! Which messages an operator means: first by their entries in the index, and then by the messages themselves.
 
-use gridpost_decide::record::Record;
+use gridpost_decide::datasources_again;
 use gridpost_domain::{AckState, Code, DatasourceId, MessageTypeName, NamespaceId, ReceiverId, State};
-use gridpost_ledger::{MAX_LISTED_DATASOURCES, Message, Result, Shelf, StorageError, Summary, Term};
-use gridpost_runtime::{Pointer, Services};
+use gridpost_ledger::{Message, Result, Shelf, Summary, Term};
+use gridpost_runtime::{Pointer, Services, as_payload};
 use jiff::Timestamp;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -53,6 +53,11 @@ impl Kind {
     }
 }
 
+/// `None` where they are too many to list, or may not have been read yet.
+fn datasources_in(summary: &Summary) -> Option<&Vec<DatasourceId>> {
+    summary.datasources.as_ref().filter(|ids| !ids.is_empty() || summary.state.is_final())
+}
+
 pub(crate) fn fits<T: PartialEq>(wanted: &Option<T>, actual: Option<&T>) -> bool {
     wanted.is_none() || wanted.as_ref() == actual
 }
@@ -68,7 +73,7 @@ impl Filter {
         let asks_of_message = self.state.is_some() || self.code.is_some() || self.receiver.is_some();
         self.ack.is_none()
             && !(summary.is_acknowledgement() && asks_of_message)
-            && (self.datasource.is_none() || summary.datasources.is_some())
+            && (self.datasource.is_none() || datasources_in(summary).is_some())
     }
 
     pub(crate) fn may_match(&self, summary: &Summary) -> bool {
@@ -81,11 +86,7 @@ impl Filter {
             && fits(&self.namespace, Some(&summary.namespace))
             && fits(&self.message_type, Some(&summary.message_type))
             && self.kind.is_none_or(|kind| kind == Kind::OwesAck || kind.includes(summary))
-            && self
-                .datasource
-                .as_ref()
-                .zip(summary.datasources.as_ref())
-                .is_none_or(|(wanted, ids)| ids.contains(wanted))
+            && self.datasource.as_ref().zip(datasources_in(summary)).is_none_or(|(wanted, ids)| ids.contains(wanted))
             && self.since.is_none_or(|since| summary.received_at >= since)
             && self.until.is_none_or(|until| summary.received_at < until)
     }
@@ -111,12 +112,15 @@ impl Filter {
         let Some(wanted) = self.datasource.as_ref().filter(is_unlisted) else {
             return Ok(true);
         };
-        let key = if message.datasources().len() == MAX_LISTED_DATASOURCES { message.record_key() } else { None };
-        let Some(key) = key else { return Ok(false) };
-        let Some(blob) = services.data.get(&key).await? else { return Ok(false) };
-        let record: Record =
-            serde_json::from_slice(&blob.bytes).map_err(|error| StorageError::unreadable(key, error))?;
-        Ok(record.datasources.contains(wanted))
+        let is_unread = message.datasources().is_empty() && message.resolved().is_none();
+        if message.payload().is_none() || !is_unread && message.datasource_count() == Some(message.datasources().len())
+        {
+            return Ok(false);
+        }
+        let Some(blob) = services.data.get(&message.payload_key()).await? else { return Ok(false) };
+        let settings = services.settings.current(&services.store, services.secrets.as_ref()).await?;
+        let all = datasources_again(&settings.config, message, as_payload(&blob, message.wrapper()));
+        Ok(all.is_ok_and(|all| all.contains(wanted)))
     }
 
     /// In the order in which messages move, so that one that moves meanwhile is met again further on.

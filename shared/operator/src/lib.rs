@@ -1,8 +1,10 @@
 //! What an operator asks and does, through the command and the console.
 
+mod by_point;
 mod completeness;
 mod counting;
 mod cursor;
+mod earlier;
 mod filter;
 mod found;
 pub mod health;
@@ -16,9 +18,13 @@ mod page;
 mod publish;
 mod queues;
 mod reach;
+mod readings;
+mod reassign;
 mod reindex;
 mod review;
 mod search;
+mod spool;
+mod stopping;
 mod watch;
 
 pub use completeness::{Completeness, DayCount, Gap, Shortfall};
@@ -33,6 +39,8 @@ pub use ownership::{Moved, Ownership, PlannedOwners};
 pub use page::{Page, Start};
 pub use publish::{Publication, Remark};
 pub use queues::{QueueReport, stuck_queues};
+pub use readings::{CurrentReading, ReadingsQuery};
+pub use reassign::{Action, Reassigned, Reassigning, Transfer};
 pub use reindex::Reindexing;
 pub use review::Objections;
 pub use search::{Candidates, matching, search, summaries};

@@ -55,6 +55,7 @@ pub async fn look_up(services: &Services, settings: &Settings, text: &str) -> Re
     let is_datasource = match &entry {
         Some(entry) => entry.term.field == Term::DATASOURCE,
         None if text.len() == EAN_DIGITS && text.bytes().all(|byte| byte.is_ascii_digit()) => true,
+        None if store.has_entries(&text.into()).await? => true,
         None => settings.owner_index().owners(store, &settings.config, &[text.into()]).await?.of(text).count() > 0,
     };
     let value = Some(entry.as_ref().map_or(text, |entry| &entry.term.value).to_owned());

@@ -1,11 +1,13 @@
 //! `retry`, `cancel` and `replay`.
 
 use gridpost_config::Config;
-use gridpost_domain::{MessageId, Pair};
-use gridpost_ledger::commands::{self, Cancellation, Mended, ReplayOrder, Replayed, Retry};
-use gridpost_ledger::{Choice, Message, Result};
+use gridpost_domain::{MessageId, Pair, State};
+use gridpost_ledger::commands::{Cancellation, Mended, ReplayOrder, Replayed, Retry};
+use gridpost_ledger::{Choice, Message, Result, commands};
 use gridpost_runtime::datasources::OwnerIndex;
 use gridpost_runtime::{OpenTransaction, Pointer, Store};
+
+use crate::filter::Filter;
 
 pub struct Operator<'a> {
     pub store: &'a Store,
@@ -46,6 +48,22 @@ impl Operator<'_> {
 
     pub fn objection_to_replaying(&self, message: &Message, to: Option<&Pair>) -> Option<String> {
         commands::objection_to_replaying(self.config, message, to)
+    }
+
+    /// Whether a replay by this filter takes the message. Otherwise a new receiver would get what no other has had.
+    pub async fn is_to_be_replayed(&self, filter: &Filter, message: &Message) -> Result<bool> {
+        let names_copies = filter.code.is_some() || message.state() != State::Stored;
+        let is_named = names_copies && (filter.state.is_some() || filter.code.is_some() || filter.kind.is_some());
+        let has_counted = match message.state() {
+            State::Delivered => true,
+            State::Stored => message.problem().is_none(),
+            State::Branched => self.store.void_among([message.id()].into_iter()).await?.is_empty(),
+            _ => false,
+        };
+        let is_of_kind = !message.is_withdrawal() || filter.message_type.is_some();
+        // A replay of a replay would send the same data once more, and so would one of a split message beside its parts.
+        let is_repeat = message.replay().is_some() || message.state() == State::Split && filter.state.is_none();
+        Ok(message.state().is_final() && (has_counted || is_named) && is_of_kind && !is_repeat)
     }
 
     pub async fn replay(&self, id: MessageId, to: Option<&Pair>, run: &str) -> Result<Replayed> {

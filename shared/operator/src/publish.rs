@@ -120,6 +120,7 @@ impl<'a> Publication<'a> {
             let lock = ApplyLock::change(transaction, token, |lock| lock.staged.clear())?;
             let mut pointer: Pointer = transaction.get(Pointer::only_key())?.unwrap_or_default();
             self.write_history(transaction, &pointer, Revision { by: Some(lock.holder.clone()), ..revision.clone() })?;
+            pointer.has_point_index |= pointer.version == 0;
             pointer.version = version;
             pointer.has_owner_index = true;
             pointer.owners_edition += 1;

@@ -8,7 +8,6 @@ use gridpost_ledger::Term;
 use serde_json::{Value, json};
 
 use crate::history::Revision;
-use crate::keyed::has_searchable_datasources;
 
 pub(crate) fn changed_namespaces(old: &Config, new: &Config, new_secrets: &[SecretRef]) -> BTreeSet<NamespaceId> {
     let is_changed = |id: &&NamespaceId| {
@@ -54,7 +53,8 @@ fn view_of(config: &Config, id: &NamespaceId) -> Value {
 
 /// What a type keeps for all its messages.
 fn names_kept(name: &MessageTypeName, settings: &MessageType) -> BTreeSet<String> {
-    let searched = settings.versions.iter().flat_map(|version| &version.search).cloned();
+    let searched =
+        settings.versions.iter().flat_map(|version| &version.search).filter(|name| *name != Term::DATASOURCE).cloned();
     searched.chain(settings.expect.map(|_| Revision::name_of_expect(name))).collect()
 }
 
@@ -69,10 +69,6 @@ pub(crate) fn late_starts(old: &Config, new: &Config, id: &NamespaceId, is_retur
             None => {}
         }
     }
-    // The messages of a type that is removed stay, and no later configuration knows that they have no entries.
-    let stays_unindexed = |name| types_in(new).any(|(other, it)| other == name && !has_searchable_datasources(it));
-    if types_in(old).any(|(name, before)| !has_searchable_datasources(before) && !stays_unindexed(name)) {
-        late.insert(Term::DATASOURCE.to_owned());
-    }
+
     late
 }

@@ -1,11 +1,12 @@
-//! Enters the messages that came before their type had `search` or `expect`.
+//! Enters the messages that came before their type had `search` or `expect`, or before there was an index by point.
 
 use futures::{StreamExt, TryStreamExt};
-use gridpost_decide::{Case, Entries, entries_again};
+use gridpost_decide::{Case, Entries, datasources_again, entries_again};
 use gridpost_domain::State;
-use gridpost_ledger::{Happened, Message, Result, SearchKeys, Summary, Term, Transaction};
+use gridpost_ledger::{Happened, Message, Result, SearchKeys, Summary, Transaction, keep_keys_with_payload};
 use gridpost_runtime::{Invocation, Pace, Pointer, StackLookups, as_payload};
 
+use crate::earlier::enter_audited;
 use crate::filter::Filter;
 use crate::history::Revision;
 use crate::keyed::CHANGEOVER;
@@ -17,19 +18,24 @@ const PARALLEL_MESSAGES: usize = 8;
 pub struct Reindexing<'a> {
     invocation: &'a Invocation<'a>,
     revision: Revision,
+    /// Those that the ledger has.
     pub messages: Vec<Summary>,
+    lacks_points: bool,
 }
 
 impl<'a> Reindexing<'a> {
     pub async fn plan(invocation: &'a Invocation<'a>) -> Result<Self> {
         let store = &invocation.services.store;
         let revision = Revision::read(store, invocation.settings.version).await?.unwrap_or_default();
+        let lacks_points = Pointer::read(store).await?.lacks_earlier_points();
         let mut messages = Vec::new();
-        if let Some(latest) = revision.late_starts.values().flat_map(|starts| starts.values()).max() {
+        if lacks_points {
+            messages = summaries(store, &Filter::default()).await?;
+        } else if let Some(latest) = revision.late_starts.values().flat_map(|starts| starts.values()).max() {
             messages = summaries(store, &Filter { until: Some(*latest + CHANGEOVER), ..Filter::default() }).await?;
         }
         messages.retain(|summary| !summary.is_branch);
-        Ok(Self { invocation, revision, messages })
+        Ok(Self { invocation, revision, messages, lacks_points })
     }
 
     /// Returns how many had no payload left. Those are entered under their datasources alone.
@@ -41,6 +47,15 @@ impl<'a> Reindexing<'a> {
         };
         let entering = futures::stream::iter(&self.messages).map(enter).buffer_unordered(PARALLEL_MESSAGES);
         let without_payload = entering.try_fold(0, async |count, one| Ok(count + one)).await?;
+        if self.lacks_points {
+            enter_audited(self.invocation.services).await?;
+            let note_index = |transaction: &mut Transaction| {
+                let pointer: Pointer = transaction.get(Pointer::only_key())?.unwrap_or_default();
+                transaction.put(&Pointer { has_point_index: true, ..pointer });
+                Ok(())
+            };
+            self.invocation.services.store.apply(note_index).await?;
+        }
         // An `apply` may have come since, with later starts of its own.
         let forget_starts = |transaction: &mut Transaction| {
             let version = transaction.get::<Pointer>(Pointer::only_key())?.unwrap_or_default().version;
@@ -65,12 +80,17 @@ impl<'a> Reindexing<'a> {
         let blob = services.data.get(&message.payload_key()).await?;
         let mut keys = SearchKeys::default();
         let mut arrivals = Vec::new();
+        let mut is_entered_otherwise = false;
+        let mut datasources = message.datasources().to_vec();
         if let Some(payload) = blob.as_ref().map(|blob| as_payload(blob, message.wrapper())) {
             Entries { keys, arrivals } = entries_again(config, &message, payload).unwrap_or_default();
             let history = services.store.whole_history(&message).await?;
-            if !history.iter().any(|event| matches!(event.happened, Happened::Persisted { .. })) {
+            let is_routed = history.iter().any(|event| matches!(event.happened, Happened::Routed { .. }));
+            if !is_routed {
                 arrivals.clear();
             }
+            datasources = datasources_again(config, &message, payload).unwrap_or(datasources);
+            is_entered_otherwise = is_routed || message.state() == State::Split;
             if message.pair().is_none() && matches!(message.state(), State::Rejected | State::Failed | State::Cancelled)
             {
                 let lookups = &StackLookups::new(self.invocation, &message.polled().0);
@@ -78,9 +98,11 @@ impl<'a> Reindexing<'a> {
                 arrivals.extend(case.unaccepted_arrivals().await?);
             }
         }
-        // Its type may be gone, and the shelves will no longer be searched for it.
-        if config.searchable().contains(Term::DATASOURCE) {
-            keys.terms.extend(message.datasources().iter().map(|id| Term::new(Term::DATASOURCE, id)));
+        if self.lacks_points && !is_entered_otherwise {
+            services.store.enter_datasources(&message, &datasources).await?;
+        }
+        if self.lacks_points {
+            services.store.apply(|transaction| keep_keys_with_payload(transaction, &message)).await?;
         }
         services.store.enter_keys(&message, &keys).await?;
         services.store.enter_arrivals(&arrivals).await?;

@@ -9,6 +9,7 @@ use gridpost_runtime::ports::TimeRange;
 use gridpost_runtime::{Newest, Pointer, Services, Store};
 use jiff::Timestamp;
 
+use crate::by_point::by_datasource;
 use crate::cursor::Cursor;
 use crate::filter::Filter;
 use crate::{keyed, queues};
@@ -37,31 +38,26 @@ impl Candidates {
         } else if is_keyed {
             candidates.add(filter, keyed::by_fields(store, filter, limit).await?);
         } else {
-            let unindexed = keyed::Unindexed::read(store, &pointer, filter).await?;
-            candidates.browse(store, filter, unindexed.among(filter.shelves(&pointer), filter.until), limit).await?;
-            if unindexed.is_partial()
-                && let Some(id) = filter.datasource.as_ref()
-            {
-                candidates.add(filter, keyed::by_datasource(store, filter, id, limit).await?);
+            let mut shelves = filter.shelves(&pointer);
+            if filter.datasource.is_some() && !pointer.lacks_earlier_points() {
+                shelves.retain(|shelf| !matches!(shelf, Shelf::Finished(_)));
+            }
+            candidates.browse(store, filter, shelves, limit).await?;
+            if let Some(id) = &filter.datasource {
+                candidates.add(filter, by_datasource(store, filter, id, limit).await?);
             }
         }
         Ok(candidates)
     }
 
-    /// Each shelf comes with the time until which it is to be read.
-    async fn browse(
-        &mut self,
-        store: &Store,
-        filter: &Filter,
-        shelves: Vec<(Shelf, Option<Timestamp>)>,
-        limit: usize,
-    ) -> Result<()> {
-        let browse = async |(shelf, until): &(Shelf, _)| match shelf {
-            Shelf::Finished(_) => store.browse_newest(shelf, TimeRange { from: filter.since, to: *until }, limit).await,
+    async fn browse(&mut self, store: &Store, filter: &Filter, shelves: Vec<Shelf>, limit: usize) -> Result<()> {
+        let browse = async |shelf: &Shelf| match shelf {
+            Shelf::Finished(_) => {
+                store.browse_newest(shelf, TimeRange { from: filter.since, to: filter.until }, limit).await
+            }
             _ => Ok(Newest::all(store.browse(shelf, TimeRange::ALL, usize::MAX).await?)),
         };
-        for stage in shelves.chunk_by(|left, right| std::mem::discriminant(&left.0) == std::mem::discriminant(&right.0))
-        {
+        for stage in shelves.chunk_by(|left, right| std::mem::discriminant(left) == std::mem::discriminant(right)) {
             let mut pages = futures::stream::iter(stage).map(browse).buffer_unordered(4);
             while let Some(mut page) = pages.try_next().await? {
                 self.horizons.extend(page.found.first().map(|any| any.namespace.clone()).zip(page.horizon));

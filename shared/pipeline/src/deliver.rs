@@ -96,7 +96,8 @@ async fn prepare<'a>(
 ) -> Result<Delivery<'a>, Unprepared> {
     let services = invocation.services;
     // A delivery may wait for days, in which a switch is entered late.
-    let needs_check = message.checked_under().is_none_or(|edition| edition < invocation.settings.owners_edition);
+    let is_unchecked = message.checked_under().is_none_or(|edition| edition < invocation.settings.owners_edition);
+    let needs_check = is_unchecked && !message.is_withdrawal();
     let payload =
         if interface.needs_payload() || needs_check { Some(services.payload_of(message).await?) } else { None };
     if needs_check && let Some(payload) = &payload {

@@ -3,7 +3,9 @@
 use gridpost_decide::identify;
 use gridpost_domain::{MessageId, NamespaceId, PolledNamespace, Problem, Qos, ResolvedNamespace};
 use gridpost_ledger::commands::{Admitted, Reported};
-use gridpost_ledger::{Incoming, Message, Origin, Overrides, PayloadFacts, Queue, Source, StorageError, keys};
+use gridpost_ledger::{
+    Incoming, Message, Origin, Overrides, PayloadFacts, Queue, RoutedSubmission, Source, StorageError, keys,
+};
 use gridpost_runtime::ports::{Blob, CallError, Reply};
 use gridpost_runtime::{Invocation, Pointer, as_payload};
 
@@ -126,7 +128,9 @@ pub async fn submit(invocation: &Invocation<'_>, submission: Submission) -> Resu
         let wake = async |it: &Invocation<'_>| logged(wake_recovered(&it.store, peer).await);
         let _ = tokio::time::timeout(invocation.working_time(), invocation.with_outbox(wake)).await;
     }
-    Ok(Submitted::Attempted { message, reply: attempted.map(|attempted| attempted.reply) })
+    // An operator may have given it to another namespace, whose receiver's answer is not for this caller.
+    let is_its_own = *message.namespace() == message.polled().0;
+    Ok(Submitted::Attempted { message, reply: attempted.filter(|_| is_its_own).map(|attempted| attempted.reply) })
 }
 
 /// For a payload that was there before. Without a ledger item, either that has expired or its request died early.
@@ -140,7 +144,10 @@ async fn has_expired(
     if store.get::<Message>(Message::key_of(id)).await?.is_some() {
         return Ok(false);
     }
-    // No delivery is made without a record, which an operator may have put under another namespace, or a part.
+    if store.get::<RoutedSubmission>(RoutedSubmission::key_of(id)).await?.is_some() {
+        return Ok(store.get::<Message>(Message::key_of(id)).await?.is_none());
+    }
+    // Any other that was routed has a record, which an operator may have put under another namespace, or a part.
     let others = Pointer::read(store).await?.namespaces_ever;
     let namespaces = [polled.0.clone()].into_iter().chain(others);
     let records = namespaces.map(|namespace| keys::record(&ResolvedNamespace(namespace), id));

@@ -4,8 +4,11 @@
 
 pub mod audit;
 mod deliver;
+mod follow_up;
+mod indexing;
 pub mod ingest;
 mod mapping;
+mod needless;
 mod process;
 mod split;
 pub mod sweep;

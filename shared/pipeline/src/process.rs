@@ -1,16 +1,20 @@
-//! Decide once, then carry out: the record, the branches, and last the finish with its acknowledgement.
+//! Decide once, then carry out: the index, the record, the branches, and last the finish with its acknowledgement.
 
 use gridpost_decide::record::Record;
-use gridpost_decide::{AcceptedContent, Case, Outcome, Product};
-use gridpost_domain::{Code, Problem, cause_chain};
-use gridpost_ledger::commands::{self, Advanced, Claimed, Decided, Decision, Want};
-use gridpost_ledger::{Findings, Message, Placement, Result, Routing, StorageError, Task};
+use gridpost_decide::{AcceptedContent, Case, Outcome, Product, entries_of};
+use gridpost_domain::{Code, Interval, Problem, cause_chain};
+use gridpost_ledger::commands::{Advanced, Claimed, Decided, Decision, Want};
+use gridpost_ledger::{
+    Consignment, Findings, FollowUp, Message, Placement, Result, Routing, StorageError, Task, commands,
+};
 use gridpost_runtime::ports::Blob;
-use gridpost_runtime::settings::Settings;
 use gridpost_runtime::{Invocation, Slots, StackLookups, as_payload, trusted_certificates};
 
-use crate::split;
+use crate::follow_up::follow_up;
+use crate::indexing::Entered;
+use crate::needless::why_needless;
 use crate::unaccepted::enter_unaccepted;
+use crate::{indexing, split};
 
 /// A message whose decision is stored, and is still to be carried out.
 struct ToCarryOut {
@@ -39,10 +43,15 @@ async fn decide_and_carry_out(invocation: &Invocation<'_>, claimed: &Claimed) ->
         Some(Task::CarryOut(_, routing)) => {
             let accepted = match accepted {
                 Some(accepted) => accepted,
-                None => read_again(invocation, &message, routing, &payload).await?,
+                None => read_again(invocation, &message, routing.config_version, &payload).await?,
             };
             drop(payload);
-            carry_out(invocation, claimed, &message, accepted).await
+            carry_out(invocation, claimed, &message, routing, accepted).await
+        }
+        Some(Task::FollowUp(_, FollowUp { pair, .. })) => {
+            let accepted = read_again(invocation, &message, message.config_version(), &payload).await?;
+            drop(payload);
+            follow_up(invocation, claimed, pair, accepted).await
         }
         Some(Task::Fetch | Task::Decide(_) | Task::Send(..)) | None => Ok(()),
     }
@@ -61,7 +70,7 @@ async fn decide(invocation: &Invocation<'_>, claimed: &Claimed, payload: &Blob) 
 
     let is_unaccepted = matches!(decision, Decision::Reject(_) | Decision::Fail(_));
     if is_unaccepted {
-        enter_unaccepted(invocation, message, payload).await?;
+        enter_unaccepted(invocation, message, payload, &findings.datasources).await?;
     }
     if let (Decision::Split(order), Product::Plan(plan)) = (&decision, &product) {
         invocation.services.data.create(&order.plan_key, Blob::new(plan.to_json(), "application/json")).await?;
@@ -76,10 +85,19 @@ async fn decide(invocation: &Invocation<'_>, claimed: &Claimed, payload: &Blob) 
         }
         // Only that transaction knew of a version that came first.
         Decided::Rejected if !is_unaccepted => {
-            enter_unaccepted(invocation, message, payload).await?;
+            enter_unaccepted(invocation, message, payload, &findings.datasources).await?;
             Ok(None)
         }
-        Decided::Rejected | Decided::Duplicate | Decided::Failed | Decided::Deferred | Decided::ClaimLost => Ok(None),
+        Decided::Duplicate => {
+            invocation.store.enter_datasources(message, &findings.datasources).await?;
+            Ok(None)
+        }
+        Decided::Failed if !findings.datasources.is_empty() => {
+            let points = findings.datasources.into_iter().map(|point| (point, Interval::ALWAYS));
+            invocation.store.doubt_if_owners_changed(invocation.settings.owners_edition, points).await?;
+            Ok(None)
+        }
+        Decided::Rejected | Decided::Failed | Decided::Deferred | Decided::ClaimLost => Ok(None),
     }
 }
 
@@ -115,10 +133,10 @@ async fn what_is_lacking(lookups: &StackLookups<'_>, message: &Message, product:
 async fn read_again(
     invocation: &Invocation<'_>,
     message: &Message,
-    routing: &Routing,
+    config_version: u64,
     payload: &Blob,
 ) -> Result<AcceptedContent> {
-    let settings = Settings::load(&invocation.store, routing.config_version).await?;
+    let settings = invocation.services.settings.of_version(&invocation.store, config_version).await?;
     gridpost_decide::read_again(&settings.config, message, as_payload(payload, message.wrapper()))
         .map_err(|problem| StorageError::unreadable("the payload", problem))
 }
@@ -127,8 +145,24 @@ async fn carry_out(
     invocation: &Invocation<'_>,
     claimed: &Claimed,
     message: &Message,
+    routing: &Routing,
     accepted: AcceptedContent,
 ) -> Result<()> {
+    let consignment = Consignment::of(message, routing.pairs(), routing.config_version);
+    let entries = entries_of(message.id(), message.received_at(), &consignment, accepted.outlines);
+    if routing.branches_made == 0 {
+        if let Some(needless) = why_needless(&invocation.store, message, &entries).await? {
+            let datasources = &accepted.content.datasources;
+            invocation.store.enter_datasources(message, datasources).await?;
+            return invocation
+                .store
+                .apply(|transaction| commands::leave_out(transaction, invocation.config(), claimed, needless))
+                .await;
+        }
+        if indexing::enter(invocation, claimed, message, routing, &entries).await? == Entered::LeftToNextAttempt {
+            return Ok(());
+        }
+    }
     // Only now is the namespace final. A record written earlier could end up with two tenants.
     if let Some(record_key) = message.record_key() {
         let record = Record::new(message, accepted.content).to_json();

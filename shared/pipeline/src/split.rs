@@ -41,7 +41,7 @@ pub(crate) async fn carry_out(
             let WrittenPart { part, bytes } = parts.write(*index, planned).map_err(unreadable)?;
             let payload = Blob::new(bytes, "application/xml");
             if part.rejection.is_some() {
-                enter_unaccepted(invocation, &original.part(&part), &payload).await?;
+                enter_unaccepted(invocation, &original.part(&part), &payload, &part.datasources).await?;
             }
             data.create(&keys::part(planned.message_id), payload).await.map(|_| part)
         });

@@ -1,5 +1,5 @@
 //! The safety net: rings again for overdue work, wakes what was parked, ends the wait for a late answer,
-//! and sees to what a poll has left behind.
+//! and sees to what a poll or a change of owners has left behind.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -10,12 +10,13 @@ use gridpost_domain::{ConnectionId, State};
 use gridpost_hub::{hearing_of, mind_fetch_lists};
 use gridpost_ledger::commands::{Hearing, Swept, ring_again, time_out};
 use gridpost_ledger::{Message, Queue, Result, Shelf, Summary};
-use gridpost_runtime::Invocation;
 use gridpost_runtime::ports::TimeRange;
+use gridpost_runtime::{Invocation, Survey};
 use serde::Serialize;
 
-pub use crate::wake::wake_receivers;
 use crate::wake::{PARALLEL_WRITES, RINGS_FOR_AN_IDLE_QUEUE, logged};
+
+pub use crate::wake::wake_receivers;
 
 /// A queue with a backlog probably still holds the first rings, so only a few are repeated.
 const RINGS_FOR_A_BUSY_QUEUE: usize = 50;
@@ -39,13 +40,14 @@ pub async fn sweep(invocation: &Invocation<'_>) -> Result<SweepReport> {
     let work = async |invocation: &Invocation<'_>| {
         let wake = async { wake_receivers(&invocation.store, invocation.config()).await.map(|count| woken.set(count)) };
         let all = async {
-            let (rings, wakes, orphans, answers) = futures::join!(
+            let (rings, wakes, orphans, answers, survey) = futures::join!(
                 ring_overdue(invocation, &overdue, &rung),
                 wake,
                 mind_fetch_lists(invocation),
-                end_waits(invocation)
+                end_waits(invocation),
+                Survey::run(invocation.services, None)
             );
-            rings.and(wakes).and(orphans).and(answers)
+            rings.and(wakes).and(orphans).and(answers).and(survey.map(drop))
         };
         tokio::time::timeout(invocation.working_time(), all).await.unwrap_or(Ok(()))
     };

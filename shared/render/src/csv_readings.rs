@@ -1,6 +1,5 @@
 //! The format `csv`.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use gridpost_config::Config;
@@ -27,26 +26,30 @@ pub(crate) fn readings_as_csv(
         csv::WriterBuilder::new().delimiter(delimiter).terminator(csv::Terminator::CRLF).from_writer(Vec::new());
     writer.write_record(Reading::KEYS.into_iter().chain(further.iter().map(|name| name.as_str())))?;
     for reading in &record.readings {
-        let labels = &reading.labels;
-        let start = reading.start.to_string();
-        let end = reading.end.to_string();
-        let quantity =
-            reading.quantity.as_ref().map(|text| if has_decimal_comma { text.replace('.', ",") } else { text.clone() });
-        let cells = [
-            labels.series.as_deref(),
-            labels.datasource.as_deref(),
-            Some(&start),
-            Some(&end),
-            quantity.as_deref(),
-            labels.unit.as_deref(),
-            labels.product.as_deref(),
-            labels.business_type.as_deref(),
-            labels.direction.as_deref(),
-            reading.quality.as_deref(),
-        ];
-        let cells = cells.into_iter().chain(further.iter().map(|name| labels.fields.get(*name)?.as_deref()));
-        let cells: Vec<Cow<'_, str>> = cells.map(|cell| defuse_formula(cell.unwrap_or_default())).collect();
-        writer.write_record(cells.iter().map(|cell| cell.as_bytes()))?;
+        writer.write_record(reading_cells(reading, &further, has_decimal_comma))?;
     }
     writer.into_inner().map_err(|error| error.into_error().into())
+}
+
+/// Under [`Reading::KEYS`], and then under these `series_fields`. No cell is a formula.
+pub fn reading_cells(reading: &Reading, further_columns: &BTreeSet<&String>, has_decimal_comma: bool) -> Vec<String> {
+    let labels = &reading.labels;
+    let start = reading.start.to_string();
+    let end = reading.end.to_string();
+    let quantity =
+        reading.quantity.as_ref().map(|text| if has_decimal_comma { text.replace('.', ",") } else { text.clone() });
+    let cells = [
+        labels.series.as_deref(),
+        labels.datasource.as_deref(),
+        Some(&start),
+        Some(&end),
+        quantity.as_deref(),
+        labels.unit.as_deref(),
+        labels.product.as_deref(),
+        labels.business_type.as_deref(),
+        labels.direction.as_deref(),
+        reading.quality.as_deref(),
+    ];
+    let cells = cells.into_iter().chain(further_columns.iter().map(|name| labels.fields.get(*name)?.as_deref()));
+    cells.map(|cell| defuse_formula(cell.unwrap_or_default()).into_owned()).collect()
 }

@@ -10,6 +10,7 @@ mod templates;
 
 pub use acknowledgement::{Acknowledger, WrittenAck};
 pub use body::{Rendered, check_output, render, render_mapped};
+pub use csv_readings::reading_cells;
 pub use headers::headers;
 pub use mapping::{Mapped, function_event};
 pub use sources::Sources;

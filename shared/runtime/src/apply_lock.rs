@@ -41,6 +41,10 @@ impl ApplyLock {
         Key::single("apply-lock".to_owned())
     }
 
+    pub(crate) fn is_anothers(&self, own: Option<Token>, now: Timestamp) -> bool {
+        self.until > now && Some(self.token) != own
+    }
+
     pub async fn take(store: &Store, token: Token, holder: &str) -> Result<Locking> {
         Self::extend(store, token, holder, |lock, now| lock.until <= now).await
     }

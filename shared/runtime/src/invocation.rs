@@ -5,8 +5,8 @@ use gridpost_config::Config;
 use gridpost_decide::record::Record;
 use gridpost_decide::{Plan, content_again};
 use gridpost_ledger::commands::ClaimRequest;
-use gridpost_ledger::{Applied, Happened, Lease, Message, Queue, Result, StorageError, Transaction, until};
-use gridpost_xml::Payload;
+use gridpost_ledger::{Applied, Happened, Lease, Message, Queue, Result, StorageError, Transaction, keys, until};
+use gridpost_xml::{Payload, Schema, SchemaError};
 use jiff::Timestamp;
 
 use crate::ports::{Blob, Blobs, Channels, Functions, Hubs, Secrets};
@@ -41,6 +41,11 @@ impl Services {
 
     pub async fn plan(&self, key: &str) -> Result<Plan> {
         serde_json::from_slice(&self.stored(key).await?.bytes).map_err(|error| StorageError::unreadable(key, error))
+    }
+
+    pub async fn schema_in(&self, config: &Config, path: &str) -> Result<Result<Rc<Schema>, SchemaError>> {
+        let read_file = async |sha256: &str| Ok(self.stored(&keys::schema_file(sha256)).await?.bytes[..].into());
+        self.settings.schemas.get(config, path, read_file).await
     }
 
     pub async fn payload_of(&self, message: &Message) -> Result<Blob> {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use gridpost_config::Config;
 use gridpost_decide::{Lookups, Owners};
 use gridpost_domain::{DatasourceId, NamespaceId};
-use gridpost_ledger::{HubAnswer, Message, Result, keys};
+use gridpost_ledger::{HubAnswer, Message, Result};
 use gridpost_xml::{Schema, SchemaError};
 
 use crate::invocation::Invocation;
@@ -24,9 +24,7 @@ impl Lookups for Invocation<'_> {
     }
 
     async fn schema(&self, path: &str) -> Result<Result<Rc<Schema>, SchemaError>> {
-        let read_file =
-            async |sha256: &str| Ok(self.services.stored(&keys::schema_file(sha256)).await?.bytes[..].into());
-        self.services.settings.schemas.get(self.config(), path, read_file).await
+        self.services.schema_in(self.config(), path).await
     }
 }
 

@@ -22,6 +22,9 @@ pub struct Pointer {
     /// Format 1 had none. The migration builds it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_owner_index: bool,
+    /// Whether every message is in the index by point. For those from before format 3, that takes `reindex`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_point_index: bool,
     /// Rises with each change to the datasources, and to the configuration, which says how to find them.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub owners_edition: u64,
@@ -43,6 +46,10 @@ impl Pointer {
     /// Whether a datasource's owners can be looked up. Until they can, messages wait.
     pub fn knows_owners(&self) -> bool {
         self.has_owner_index || self.version == 0
+    }
+
+    pub fn lacks_earlier_points(&self) -> bool {
+        !self.has_point_index && self.version > 0
     }
 
     /// Has every delivery that is still waiting pass the last check again.

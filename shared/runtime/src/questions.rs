@@ -34,7 +34,7 @@ impl Store {
     }
 
     async fn write_each<T>(&self, all: impl Iterator<Item = T>, write: impl Fn(&T, &mut Transaction)) -> Result<()> {
-        let forgetful = Self { recent: None, ..self.clone() };
+        let forgetful = self.forgetting();
         let write_one = async |one: T| {
             let command = |transaction: &mut Transaction| {
                 write(&one, transaction);

@@ -83,12 +83,25 @@ impl Settings {
 #[derive(Default)]
 pub struct SettingsCache {
     latest: RefCell<Option<Rc<Settings>>>,
+    /// The last that an earlier message was read under.
+    earlier: RefCell<Option<Rc<Settings>>>,
     pub schemas: Rc<SchemaCache>,
 }
 
 impl SettingsCache {
     pub fn sharing(schemas: Rc<SchemaCache>) -> Self {
-        Self { latest: RefCell::default(), schemas }
+        Self { schemas, ..Self::default() }
+    }
+
+    /// Only its configuration counts, and not what it says of owners.
+    pub async fn of_version(&self, store: &Store, version: u64) -> Result<Rc<Settings>> {
+        let cached = [&self.latest, &self.earlier].map(|settings| settings.borrow().clone());
+        if let Some(settings) = cached.into_iter().flatten().find(|settings| settings.version == version) {
+            return Ok(settings);
+        }
+        let settings = Rc::new(Settings::load(store, version).await?);
+        self.earlier.replace(Some(settings.clone()));
+        Ok(settings)
     }
 
     pub async fn current(&self, store: &Store, secrets: &dyn Secrets) -> Result<Rc<Settings>> {

@@ -26,6 +26,7 @@ use crate::recent::Recent;
 
 const MAX_CONFLICTS: u32 = 40;
 const MAX_OUTAGES: u32 = 3;
+pub(crate) const PAGE_ITEMS: usize = 1000;
 
 type WriteGuard = Rc<dyn Fn(&mut Transaction) -> Applied<()>>;
 
@@ -37,6 +38,8 @@ pub struct Store {
     pub clock: Rc<dyn Clock>,
     /// How long finished messages stay.
     pub retention: Duration,
+    /// How long payloads stay. `None` is for ever.
+    pub payload_retention: Option<Duration>,
     pub(crate) own_queue: Option<Queue>,
     pub(crate) recent: Option<Rc<Recent>>,
     /// Applied to each transaction that writes.
@@ -45,7 +48,7 @@ pub struct Store {
 
 impl Store {
     pub fn new(ledger: Rc<dyn Ledger>, doorbell: Rc<dyn Doorbell>, clock: Rc<dyn Clock>, retention: Duration) -> Self {
-        Self { ledger, doorbell, clock, retention, own_queue: None, recent: None, guard: None }
+        Self { ledger, doorbell, clock, retention, payload_retention: None, own_queue: None, recent: None, guard: None }
     }
 
     /// Refuses every write, unless the stack's functions have our format. They could not read a higher one.
@@ -69,6 +72,11 @@ impl Store {
     /// For one invocation.
     pub(crate) fn remembering(&self) -> Self {
         Self { recent: Some(Rc::default()), ..self.clone() }
+    }
+
+    /// For the many items that are written or read once, and would push out those that are needed again.
+    pub(crate) fn forgetting(&self) -> Self {
+        Self { recent: None, ..self.clone() }
     }
 
     /// Lambda cuts a chain of invocations through one queue, so a worker carries on with such work itself.
@@ -154,8 +162,12 @@ impl Store {
     }
 
     /// As `all_in`, with one page in memory at a time.
-    pub async fn visit_all_in<T: Entity>(&self, partition: String, mut visit: impl FnMut(T)) -> Result<()> {
-        let mut query = Query::first(partition, 1000);
+    pub async fn visit_all_in<T: Entity>(&self, partition: String, visit: impl FnMut(T)) -> Result<()> {
+        self.visit_pages(Query::first(partition, PAGE_ITEMS), visit).await
+    }
+
+    /// Goes on past the query's limit.
+    pub(crate) async fn visit_pages<T: Entity>(&self, mut query: Query, mut visit: impl FnMut(T)) -> Result<()> {
         loop {
             let page = self.ledger.query(&query).await?;
             for item in &page {
@@ -209,6 +221,7 @@ impl Store {
             random: self.clock.random(),
             now: self.now(),
             retention: self.retention,
+            payload_retention: self.payload_retention,
             ..Transaction::default()
         };
         let mut open = OpenTransaction { store: self, transaction, guessed: may_guess.then(Vec::new) };

@@ -202,8 +202,8 @@ impl Exchange {
         self.into_error(&format!("the reply is {what}"))
     }
 
-    fn hint_at_version(&mut self, exchange: &str) {
-        if self.status() == 415 || exchange.contains("VersionMismatch") {
+    fn hint_at_version(&mut self, complaint: &str) {
+        if self.status() == 415 || complaint.contains("VersionMismatch") {
             self.hint = Some("the server may want another `soap_version`");
         }
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use gridpost_config::{Channel, Compiled, Config, Options, Purpose, Route, compile};
+use gridpost_config::{Channel, Compiled, Config, MessageType, Options, Purpose, Route, compile};
 use gridpost_domain::{ElementName, Pair};
 use gridpost_ledger::Message;
 
@@ -63,4 +63,40 @@ pub fn altered(message: &Message, fields: serde_json::Value) -> Message {
     let mut stored = serde_json::json!(message);
     stored.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     serde_json::from_value(stored).unwrap()
+}
+
+pub(crate) fn set_second_receiver(config: &mut Config, is_there: bool) {
+    config.receivers.remove("two");
+    if is_there {
+        let mut receiver = FIXTURE.config.receivers["two"].clone();
+        receiver.retry = config.receivers["one"].retry;
+        config.receivers.insert("two".parse().unwrap(), receiver);
+    }
+}
+
+pub(crate) fn set_second_connection(config: &mut Config, is_there: bool) {
+    config.connections.remove("second");
+    config.schedules.retain(|schedule| schedule.id != "second");
+    if is_there {
+        config.connections.insert("second".parse().unwrap(), FIXTURE.config.connections["second"].clone());
+        config.schedules.push(FIXTURE.config.schedules[1].clone());
+    }
+}
+
+/// Adds a type that is like `Ordered`, with the same routes.
+pub(crate) fn add_note_type<'c>(config: &'c mut Config, root: &str) -> &'c mut MessageType {
+    for namespace in config.namespaces.values_mut() {
+        let mut routes = namespace.routes.clone();
+        routes.retain(|route| route.message_type.as_str() == "Ordered");
+        namespace.routes.extend(routes.into_iter().map(|route| Route { message_type: root.parse().unwrap(), ..route }));
+    }
+    let types = &mut config.config_sets.get_mut("notes").unwrap().message_types;
+    let mut settings = types["Ordered"].clone();
+    settings.versions[0].root = ElementName::from_braces(root);
+    types.entry(root.parse().unwrap()).or_insert(settings)
+}
+
+/// Whether a root or a type is one that the fixture has from the start.
+pub(crate) fn is_note(name: &str) -> bool {
+    ["Ordered", "Ordered2", "Sequenced", "Plain", "Quick"].contains(&name)
 }

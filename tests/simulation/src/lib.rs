@@ -2,16 +2,21 @@
 
 #![expect(clippy::unwrap_used, reason = "test support may panic")]
 
+pub mod books;
 pub mod bundles;
 mod calm;
+mod chance;
 pub mod copies;
+pub mod features;
 mod fixture;
 mod judge;
-mod meddling;
+pub mod meters;
+pub mod model_receiver;
 pub mod questions;
 pub mod sending;
 mod storm;
 pub mod story;
+mod timeline;
 mod trace;
 pub mod twin;
 
@@ -45,7 +50,7 @@ impl Report {
             broken,
             fingerprint: trace.finish(),
             documents: state.story.documents.len(),
-            deliveries: state.deliveries.len(),
+            deliveries: state.deliveries.len() + state.exchange.sendings.len(),
         }
     }
 }
@@ -54,8 +59,15 @@ pub fn simulate(seed: u64) -> Report {
     twin::run(seed, async |world| {
         storm::storm(world, &mut fastrand::Rng::with_seed(!seed)).await;
         let mut broken = Vec::from_iter(calm(world).await.err());
+        calm::ask_for_readings(world).await;
         let state = world.state();
         broken.extend(broken_promises(&state));
+        for promise in &mut broken {
+            *promise += &format!(" ({:?})", state.story.features);
+        }
+        if seeds(0) == (seed..seed + 1) {
+            println!("{}", timeline::timeline(&state));
+        }
         Report::of(&state, broken)
     })
 }
@@ -65,7 +77,7 @@ pub fn amount(full: u64) -> u64 {
     if std::env::var_os("QUICK").is_some() { full.div_ceil(10) } else { full }
 }
 
-/// `SEEDS=17` replays one seed, and `SEEDS=0..100000` searches further.
+/// `SEEDS=17` replays one seed and prints its timeline, and `SEEDS=0..100000` searches further.
 pub fn seeds(count: u64) -> Range<u64> {
     let Ok(text) = std::env::var("SEEDS") else { return 0..amount(count) };
     match text.split_once("..") {

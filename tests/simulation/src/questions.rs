@@ -1,19 +1,21 @@
 //! An operator's questions about the bundles of `bundles`, and what each takes to answer.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use gridpost_config::{Expected, SplitBy};
-use gridpost_domain::{MessageId, OnUnknownDatasource, Qos};
+use gridpost_domain::{DatasourceId, Interval, MessageId, OnUnknownDatasource, Qos};
 use gridpost_ledger::Term;
-use gridpost_operator::{Completeness, Filter, Gap, Watch};
+use gridpost_operator::{Completeness, Filter, Gap, ReadingsQuery, Watch};
 use gridpost_runtime::Pointer;
 use jiff::ToSpan;
 use jiff::civil::{Date, Time, date};
 
 use crate::bundles::{Setting, add_route};
 use crate::calm::listed;
-use crate::twin;
+use crate::features::MeterSetting;
 use crate::twin::World;
+use crate::{meters, twin};
 
 const SERIES_IN_A_BUNDLE: usize = 100;
 
@@ -90,8 +92,8 @@ async fn live_through(world: &Rc<World>, points: &[String], days: impl Iterator<
     }
 }
 
-/// The items that a search by key, one by datasource and `missing` read: after one day, and after ten.
-pub fn items_read(points: usize) -> [[usize; 3]; 2] {
+/// The items that a search by key and `missing` read: after one day, and after ten.
+pub fn items_read(points: usize) -> [[usize; 2]; 2] {
     twin::run(1, async |world| {
         world.state().get_removes = true;
         expect_bundles(world, Qos::ExactlyOnce).await;
@@ -104,24 +106,65 @@ pub fn items_read(points: usize) -> [[usize; 3]; 2] {
         world.publish().await;
         let first = date(2026, 2, 1);
         let mut reads = Vec::new();
-        let mut end_of_first_day = None;
+
         for days in [0..1, 1..10] {
             live_through(world, &points, days.map(|number| first + number.days())).await;
-            let until = Some(*end_of_first_day.get_or_insert(world.now()));
-            let one_day = Filter {
-                datasource: Some(points[0].as_str().into()),
-                message_type: "Bundle".parse().ok(),
-                until,
-                ..Filter::default()
-            };
+
             let take_count = || std::mem::take(&mut world.state().items_read);
             take_count();
             let by_key = (found_by(world, with_mrid(&format!("{first}-0"))).await.len(), take_count());
-            let by_datasource = (found_by(world, one_day).await.len(), take_count());
+
             let gaps = (missing(world, "b", first).await.len(), take_count());
-            assert_eq!([by_key.0, by_datasource.0, gaps.0], [1; 3]);
-            reads.push([by_key.1, by_datasource.1, gaps.1]);
+            assert_eq!([by_key.0, gaps.0], [1; 2]);
+            reads.push([by_key.1, gaps.1]);
         }
         [reads[0], reads[1]]
+    })
+}
+
+/// The items that three commands read about one point, which has reported each day for this many: a search for a recent
+/// day, `readings` of an early one, and `reassign` after a switch that is five days late.
+pub fn items_read_for_a_point(days: i64) -> [usize; 3] {
+    twin::run(1, async |world| {
+        world.state().get_removes = true;
+        MeterSetting::PROVIDER.publish(world).await;
+        let point = DatasourceId::from("of-b");
+        let day = |number: i64| Interval::between(meters::hour(24 * number), meters::hour(24 * number + 24));
+        for number in 0..days {
+            let hours = 24 * number..24 * number + 24;
+            let series =
+                ["of-b", "of-c"].map(|point| meters::Series { hours: hours.clone(), ..meters::Series::of(point, 1) });
+            meters::post(world, meters::document(&number.to_string(), 1, "p", &series));
+            world.run_minutes(1).await;
+            world.jump(Duration::from_secs(24 * 3600 - 60)).await;
+        }
+        let take_count = || std::mem::take(&mut world.state().items_read);
+        let Interval { valid_from: since, valid_to: until } = day(days - 10);
+        take_count();
+        assert_eq!(
+            found_by(world, Filter { datasource: Some(point.clone()), since, until, ..Filter::default() }).await.len(),
+            2
+        );
+        let by_datasource = take_count();
+
+        let query = ReadingsQuery {
+            namespace: &"b".parse().unwrap(),
+            span: day(5),
+            datasource: Some(&point),
+            message_type: None,
+        };
+        assert_eq!(world.current_readings(&query).await.len(), 24);
+        let readings = take_count();
+
+        let switch = day(days - 5).valid_from;
+        for (name, valid_from, valid_to) in [("b", None, switch), ("c", switch, None)] {
+            let folder = &mut *world.folder.borrow_mut();
+            folder.datasources.get_mut(name).unwrap().insert(point.clone());
+            folder.dates.get_mut(name).unwrap().insert(point.clone(), Interval { valid_from, valid_to }.into());
+        }
+        world.publish().await;
+        let before = world.state().items_read_by_operators;
+        assert_eq!(world.reassign_point(Some(&point)).await.transfers, 2);
+        [by_datasource, readings, world.state().items_read_by_operators - before]
     })
 }

@@ -3,17 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::Compiled;
-use gridpost_domain::{DatasourceId, MessageId, NamespaceId, Pair, Qos};
+use gridpost_domain::{DatasourceId, MessageId, NamespaceId, Pair, Qos, Tenure};
 use jiff::Timestamp;
 
 use crate::between;
+use crate::books::Book;
+use crate::features::Features;
 
 #[derive(Default)]
 pub struct Story {
+    pub features: Features,
     /// By serial number, which is the order in which they were sent.
     pub documents: Vec<Sent>,
     pub eras: Vec<Era>,
     pub acts: Vec<Act>,
+    /// What `gridpost readings` gave each tenant in the end.
+    pub readings: BTreeMap<&'static str, Book>,
 }
 
 #[derive(Debug, Clone)]
@@ -26,6 +31,8 @@ pub struct Sent {
     pub namespace: &'static str,
     pub text: String,
     pub at: Timestamp,
+    /// When a submitter got its first response.
+    pub answered_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -50,6 +57,7 @@ pub struct Era {
     /// When `apply` reported that the next one is in force.
     pub until: Option<Timestamp>,
     pub datasources: BTreeMap<NamespaceId, BTreeSet<DatasourceId>>,
+    pub dates: BTreeMap<NamespaceId, BTreeMap<DatasourceId, Tenure>>,
     pub pairs: Vec<Pair>,
     pub max_attempts: u32,
     pub has_pause: bool,
@@ -67,6 +75,8 @@ pub struct Act {
     /// Where the message was going, if it had been routed.
     pub pair: Option<Pair>,
     pub deed: Deed,
+    /// The text of its payload, as `show --payload` gives it.
+    pub payload: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -80,7 +90,7 @@ pub enum Deed {
 
 impl Sent {
     pub fn root(&self) -> &str {
-        between(&self.text, "<", ">").unwrap()
+        self.text[1..].split([' ', '>']).next().unwrap()
     }
 
     pub fn qos(&self) -> Qos {
@@ -109,15 +119,16 @@ impl Sent {
 }
 
 impl Era {
-    pub(crate) fn of(Compiled { config, datasources, .. }: &Compiled) -> Self {
+    pub(crate) fn of(Compiled { config, datasources, dates, .. }: &Compiled) -> Self {
         Self {
             until: None,
             datasources: datasources.clone(),
+            dates: dates.clone(),
             pairs: config.pairs().collect(),
             max_attempts: config.receivers.values().map(|it| it.retry.max_attempts).min().unwrap(),
             has_pause: config.receivers.values().any(|it| !it.enabled),
             has_second_version: config.config_sets["notes"].message_types["Ordered"].versions.len() > 1,
-            has_both_connections: config.connections.len() == 2,
+            has_both_connections: config.connections.contains_key("second"),
             stores_records: config
                 .config_sets
                 .values()
@@ -128,6 +139,14 @@ impl Era {
 
     fn has(&self, namespace: &str, point: &str) -> bool {
         self.datasources.get(namespace).is_some_and(|points| points.contains(point))
+    }
+
+    pub fn holder_at(&self, point: &str, time: Timestamp) -> Option<&str> {
+        let is_dated_out = |name: &str| {
+            let tenure = self.dates.get(name).and_then(|dates| dates.get(point));
+            tenure.is_some_and(|tenure| tenure.at(time).is_none())
+        };
+        self.datasources.keys().map(NamespaceId::as_str).find(|name| self.has(name, point) && !is_dated_out(name))
     }
 
     /// Whether the namespace can be given the document with no point in it that only another has.
@@ -166,6 +185,11 @@ impl Story {
         let owners = |era: &Era, point: &str| ["a", "b", "c"].map(|namespace| era.has(namespace, point));
         let differs = |point: &str| BTreeSet::from_iter(self.eras_of(document).map(|it| owners(it, point))).len() > 1;
         document.points().into_iter().any(differs)
+    }
+
+    /// When the configuration that stays came into force.
+    pub fn last_change(&self) -> Option<Timestamp> {
+        self.eras.iter().rev().find_map(|era| era.until)
     }
 
     pub fn stores_records(&self) -> bool {

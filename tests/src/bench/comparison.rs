@@ -5,15 +5,15 @@ use std::process::Command;
 use std::time::Instant;
 
 use gridpost_domain::MessageId;
-use gridpost_ledger::{AckJob, Expect, Item, Message, Queue, Write, decode};
-use gridpost_runtime::ports::Ledger;
+use gridpost_ledger::{AckJob, Expect, Item, Message, PointEntry, Queue, Write, decode};
+use gridpost_runtime::ports::{Ledger, Query};
 use gridpost_support::project_root;
 use gridpost_support::server::RUNTIME;
 use serde_json::{Value, json};
 
 use super::Figure;
 use super::function::Function;
-use super::rig::{Rig, SMALL};
+use super::rig::{Rig, SMALL, meter_id};
 
 const ROUNDS: usize = 9;
 
@@ -39,6 +39,20 @@ impl<'a> Batch<'a> {
     fn read(&self) -> Vec<Item> {
         let keys: Vec<_> = self.ids.iter().copied().map(Message::key_of).collect();
         RUNTIME.block_on(self.table.get(&keys)).unwrap().into_iter().flatten().collect()
+    }
+
+    /// Removes them from the index by point.
+    fn take_entries(&self) -> Value {
+        let mut entries = Vec::new();
+        for number in 0..self.ids.len() {
+            let query = Query::first(PointEntry::partition(&meter_id(number).into()), 10);
+            for item in RUNTIME.block_on(self.table.query(&query)).unwrap() {
+                entries.push(json!([item.key.sort, decode::<PointEntry>(&item).unwrap()]));
+                RUNTIME.block_on(self.table.commit(vec![Write::Delete(item.key, Expect::Anything)])).unwrap();
+            }
+        }
+        assert_eq!(entries.len(), self.ids.len());
+        entries.into()
     }
 
     /// Puts the messages back, and returns all that two correct runs must agree on.
@@ -69,7 +83,8 @@ impl<'a> Batch<'a> {
         let mut calls = self.rig.usage().calls;
         // We also ring after each second, so the number depends on the emulator's speed.
         assert!(calls.remove("SendMessageBatch") >= Some(2));
-        let outcome = json!([records, self.read().iter().map(standing).collect::<Value>(), calls]);
+        let outcome =
+            json!([records, [self.read().iter().map(standing).collect::<Value>(), self.take_entries()], calls]);
         let messages = self.items.iter().map(|item| Write::Put(item.clone(), Expect::Anything));
         RUNTIME.block_on(self.table.commit(messages.collect())).unwrap();
         outcome

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gridpost_simulation::questions::items_read;
+use gridpost_simulation::questions::{items_read, items_read_for_a_point};
 
 use super::Figure;
 
@@ -10,14 +10,19 @@ const POINTS: usize = 20_000;
 
 pub fn run(_: &Path) -> Vec<Figure> {
     let [one_day, ten_days] = items_read(POINTS);
-    let names = ["a search by key", "one by datasource, for a day", "`missing` of 20,000 points"];
-    let figures = |index: usize| {
-        let before = one_day[index] as f64;
-        let after = ten_days[index] as f64;
-        [
-            Figure::new(format!("Items read by {}", names[index]), [before]),
-            Figure::new("  with ten times the history", [after]).at_most(before),
-        ]
-    };
-    (0..names.len()).flat_map(figures).collect()
+    let names = [
+        "a search by key",
+        "`missing` of 20,000 points",
+        "a search by datasource, for a day",
+        "`readings` of one point",
+        "`reassign` of one point",
+    ];
+    let short = one_day.into_iter().chain(items_read_for_a_point(36));
+    let long = ten_days.into_iter().chain(items_read_for_a_point(360));
+    let mut figures = Vec::new();
+    for (name, (before, after)) in names.into_iter().zip(short.zip(long)) {
+        figures.push(Figure::new(format!("Items read by {name}"), [before as f64]));
+        figures.push(Figure::new("  with ten times the history", [after as f64]).at_most(before as f64));
+    }
+    figures
 }

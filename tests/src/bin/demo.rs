@@ -49,6 +49,19 @@ fn split_a_bundle(example: &Example) -> SampleHub {
     hub
 }
 
+fn mend_a_late_switch(example: &Example) {
+    println!("\nOnly now does the provider learn that sup_b lost its point to sup_a on 2 March.");
+    suppliers::enter_a_late_switch(example);
+    let applied = example.stack.apply(&example.folder);
+    println!("\n$ gridpost apply examples/suppliers/config\n{}", applied.lines().last().unwrap_or_default());
+    println!("\n$ gridpost reassign\n{}", example.stack.run(&["reassign"]).expect(0).stdout.trim_end());
+    println!("\nsup_a got those two readings, and sup_b this withdrawal:\n{}", suppliers::verify_late_switch(example));
+    let question = "readings --namespace sup_a --from 2026-03-02 --to 2026-03-04";
+    let answer = example.stack.run(&Vec::from_iter(question.split(' '))).expect(0).stdout;
+    assert_eq!(answer.matches(gridpost_support::suppliers::POINT_OF_B).count(), 2, "{answer}");
+    println!("\n$ gridpost {question}\n{}", answer.trim_end());
+}
+
 fn send_a_document(example: &Example) -> SampleHub {
     let (hub, _) = sending::join(example);
     println!("\nA balancing service provider sends a signed document to the hub (examples/sending).");
@@ -105,6 +118,7 @@ fn main() {
     println!("\nThe audit of 2-falls-back lies under enrx_org_006 alone:\n  {}", events.join(", "));
     ask_questions(&example);
     let _providers_hub = split_a_bundle(&example);
+    mend_a_late_switch(&example);
     let _balancing_hub = send_a_document(&example);
     println!("\nThe hub, the receivers and S3 all hold what they should.");
 

@@ -64,11 +64,13 @@ fn copies_and_versions(Example { hub, billing, folder, stack, .. }: &Example) {
     }
     assert!(stack.run(&["show", "negative"]).stdout.contains("quantity -0.25 at position 1 is negative"));
     stack.run(&["replay", "copy"]).expect(0);
-    stack.settle(documents.len() + 1);
+    stack.settle(documents.len() + 2);
     let records = Vec::from_iter(billing.calls().iter().map(|it| serde_json::from_slice::<Value>(&it.body).unwrap()));
-    assert_eq!(column(&records, "hub_message_id"), ["first", "newer", "copy"]);
+    // The newer version follows the replayed one again.
+    assert_eq!(column(&records, "hub_message_id"), ["first", "newer", "copy", "-"]);
+    assert_eq!(records[3]["replay_of"], stack.show("newer")["message_id"]);
     assert_eq!(
-        (column(&records, "supersedes"), hub.acknowledgements().len()),
+        (column(&records[..3], "supersedes"), hub.acknowledgements().len()),
         (vec!["-", first_id.as_str().unwrap(), "-"], 6)
     );
 }

@@ -10,6 +10,7 @@ mod console_mending;
 mod console_pages;
 mod content;
 mod contract;
+mod corrections;
 mod datahub;
 mod events;
 mod history;

@@ -111,9 +111,8 @@ fn unknown_series_fail_or_are_named_to_the_sender_and_the_others_are_delivered()
     for (supplier, point) in [("sup_b", STRAY), ("sup_c", "other1")] {
         folder.write(&format!("datasources/{supplier}.csv"), format!("datasource_id\n{point}\n"));
     }
-    stack.apply(folder);
     stack.run(&["cancel", text(&parts[1], "message_id"), "--reject"]).expect(1);
-    stack.run(&["retry", "--code", "unknown_datasource"]).expect(0);
+    assert!(stack.apply(folder).contains("1 message(s) that had failed are decided again"));
     eventually("the new owners' parts", || {
         (SUPPLIERS.map(|it| received_by(example, it).len()) == [1; 3]).then_some(())
     });

@@ -3,6 +3,7 @@
 use gridpost_support::documents::{METER, fixture, measurements};
 use gridpost_support::folder::Folder;
 use gridpost_support::hub::verdict;
+use gridpost_support::process::eventually;
 use gridpost_support::suppliers::{POINT_OF_A, bundle};
 use gridpost_tests::example::{ARCHIVE_BUCKET, Example};
 use gridpost_tests::stack::LocalStack;
@@ -88,4 +89,36 @@ fn what_0_2_0_stored_opens_whole_and_runs_to_its_end() {
     let all = stack.settle(19);
     assert!(!column(&all, "state").iter().any(|state| ["failed", "holding"].contains(state)), "{all:#?}");
     assert_eq!(["a/", "c/"].map(|prefix| stack.objects(ARCHIVE_BUCKET, prefix).len()), [1, 2]);
+
+    // What 0.2.0 routed can be asked for and reassigned, once it is entered.
+    assert!(stack.run(&["status"]).expect(0).stdout.contains("gridpost reindex"));
+    stack.run(&["reindex"]).expect(0);
+    assert!(!stack.run(&["status"]).expect(0).stdout.contains("gridpost reindex"));
+    let readings = |namespace, point| {
+        stack.json(&[
+            "readings",
+            "--namespace",
+            namespace,
+            "--datasource",
+            point,
+            "--from",
+            "2026-01-01",
+            "--to",
+            "2027-01-01",
+        ])
+    };
+    let versions = readings("enrx_org_004", METER);
+    assert!(column(&versions, "message_id").contains(&text(&stack.show("version-2"), "message_id")), "{versions:#?}");
+    assert!(!column(&versions, "message_id").contains(&text(&stack.show("version-1"), "message_id")), "{versions:#?}");
+    let before = readings("sup_a", POINT_OF_A);
+    folder.replace("datasources/sup_a.csv", &format!("{POINT_OF_A},,"), &format!("{POINT_OF_A},,2026-03-02"));
+    folder
+        .write("datasources/sup_c.csv", folder.read("datasources/sup_c.csv") + &format!("{POINT_OF_A},2026-03-02,\n"));
+    stack.apply(folder);
+    assert_eq!(column(&stack.json(&["reassign", "--datasource", POINT_OF_A]), "namespace_id"), ["sup_a", "sup_c"]);
+    eventually("the new owner's readings", || {
+        stack.objects(ARCHIVE_BUCKET, "c/").into_values().find(|it| it.contains(POINT_OF_A))
+    });
+    let after = [readings("sup_a", POINT_OF_A), readings("sup_c", POINT_OF_A)];
+    assert_eq!((column(&after.concat(), "quantity"), after[1].len()), (column(&before, "quantity"), 2));
 }

@@ -9,6 +9,7 @@ mod policies;
 pub mod quotas;
 pub mod receivers_stack;
 
+use super::reassign;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
@@ -156,6 +157,7 @@ async fn apply(
         );
     }
     out.say(if is_changed { format!("Published configuration {version}.") } else { "No changes.".to_owned() });
+    reassign::survey(out, stack, Some(token)).await;
     out.json(&AppliedLine { applied: is_changed, changes: changes.len(), version });
     Ok(Exit::Good)
 }

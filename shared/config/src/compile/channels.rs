@@ -13,8 +13,9 @@ use super::credentials::{CertificateKeys, CredentialSource, Role, Secret};
 use super::sending::{HubKeys, read_target};
 use super::settings;
 use super::settings::HeaderText;
+use crate::model::{Channel, Connection};
 use crate::report::Location;
-use crate::{AwsAccess, BucketTarget, Channel, Connection, QueueTarget, SftpTarget, SoapTarget, Upload};
+use crate::{AwsAccess, BucketTarget, QueueTarget, SftpTarget, SoapTarget, Upload};
 
 const QUEUE_URL: &str = "the queue's URL, such as \"https://sqs.eu-west-1.amazonaws.com/123456789012/inbox.fifo\"";
 const HOST_KEY: &str = "the server's public key, as `ssh-keyscan` prints it, or its \"SHA256:…\" fingerprint";

@@ -16,10 +16,9 @@ use super::sending::{AnswerKeys, read_answers, review_answers};
 use super::settings::{HeaderText, MarketCode};
 use super::shape::{List, Named, entries, items};
 use super::{schemas, settings};
+use crate::model::ConfigSet;
 use crate::report::Location;
-use crate::{
-    AckSettings, ConfigSet, DEFAULT_TIME_ZONE, MessageType, QueueNameRule, Severity, Split, SplitBy, TypeVersion,
-};
+use crate::{AckSettings, DEFAULT_TIME_ZONE, MessageType, QueueNameRule, Severity, Split, SplitBy, TypeVersion};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ConfigSetFile {
@@ -143,6 +142,9 @@ fn read(context: &Context<'_>, (keys, file): (ConfigSetFile, Location<'_>)) -> D
     let mut message_types: Declared<MessageTypeName, MessageType> = Declared::new();
     let mut types_without_time_zone = BTreeSet::new();
     for (name, keys, place) in entries(keys.message_types, file.key("message_types")) {
+        if name == *MessageTypeName::withdrawal() {
+            place.error(format!("`{name}` is a built-in type"), "give yours another name");
+        }
         if keys.as_ref().is_some_and(|keys| keys.time_zone.is_none()) {
             types_without_time_zone.insert(name.clone());
         }

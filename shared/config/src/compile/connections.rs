@@ -1,7 +1,7 @@
 use gridpost_domain::{ConnectionId, Ean13, digest_parts};
 use gridpost_template::HubRequest;
-use gridpost_xml::soap::{self, ListShape};
-use gridpost_xml::{Document, Payload};
+use gridpost_xml::soap::ListShape;
+use gridpost_xml::{Document, Payload, soap};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
@@ -12,8 +12,9 @@ use super::credentials::CredentialSource;
 use super::settings;
 use super::settings::{HeaderText, RetryKeys, Span, ean};
 use super::shape::{List, items};
+use crate::model::Connection;
 use crate::report::Location;
-use crate::{Connection, DatahubSettings, Dialect, Protocol, ProtocolName, SoapSettings};
+use crate::{DatahubSettings, Dialect, Protocol, ProtocolName, SoapSettings};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ConnectionFile {

@@ -10,8 +10,9 @@ use minijinja::ErrorKind;
 
 use super::context::{Context, intact};
 use super::lookups;
+use crate::Format;
+use crate::model::Receiver;
 use crate::report::{Location, suggest};
-use crate::{Format, Receiver};
 
 const OWN_FILTERS: [&str; 6] = ["local", "lookup", "sum", "xml", "xpath", "xpath_all"];
 

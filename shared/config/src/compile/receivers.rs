@@ -9,8 +9,9 @@ use super::formats::{FormatKeys, read_file_name, read_format, read_output_schema
 use super::settings::{HeaderText, RetryKeys, Span};
 use super::shape::{List, Named, entries};
 use super::{settings, shape};
+use crate::model::{Connection, Interface, Receiver};
 use crate::report::Location;
-use crate::{Connection, Format, Interface, Receiver, Upload};
+use crate::{Format, Upload};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ReceiverFile {

@@ -11,9 +11,11 @@ use super::config_sets::DeclaredSet;
 use super::context::{Context, Declared};
 use super::paths::{Documents, xpath};
 use super::receivers::DeclaredReceiver;
-use super::shape::{self, List, items};
+use super::shape;
+use super::shape::{List, items};
+use crate::model::Channel;
 use crate::report::{Location, suggest};
-use crate::{Channel, Format, Namespace, Route};
+use crate::{Format, Namespace, Route};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct RoutesFile {
@@ -24,7 +26,7 @@ pub(super) struct RoutesFile {
 
 #[derive(Deserialize, JsonSchema)]
 struct RouteKeys {
-    /// a type in the config set
+    /// a type in the config set, or "gridpost.withdrawal"
     #[schemars(required)]
     message_type: Option<MessageTypeName>,
     #[serde(flatten)]
@@ -105,6 +107,9 @@ impl RouteScope<'_> {
     fn read_route(&self, (keys, entry): (RouteKeys, Location<'_>)) -> Option<Route> {
         let message_type = keys.message_type;
         let pair = self.read_pair(keys.pair, &entry);
+        if message_type.as_ref() == Some(MessageTypeName::withdrawal()) {
+            return self.read_withdrawal_route(pair?, keys.when, &entry);
+        }
         let set = self.config_set?;
         let settings =
             message_type.as_ref().and_then(|name| find_type(set, name, self.namespace, &entry.key("message_type")));
@@ -133,6 +138,24 @@ impl RouteScope<'_> {
             entry.key("interface").warning(problem, "use a FIFO queue, or sort by the `Gridpost-Sequence` attribute");
         }
         Some(Route { message_type, pair, when })
+    }
+
+    fn read_withdrawal_route(&self, pair: Pair, when: Option<String>, entry: &Location<'_>) -> Option<Route> {
+        let interface = self.receivers.get(&pair.receiver)?.as_ref()?.model.interfaces.get(&pair.interface)?;
+        if when.is_some() {
+            return entry.key("when").refuse("a route for withdrawals takes them all", "remove `when`");
+        }
+        if matches!(interface.channel, Channel::Hub(_)) {
+            let problem = format!("{pair} is a hub, which takes only market documents and no withdrawal");
+            return entry.key("interface").refuse(problem, "route withdrawals to a system of your own");
+        }
+        if matches!(interface.format, Format::Csv { .. }) {
+            let problem = format!("{pair} takes readings as CSV, and a withdrawal has none");
+            return entry
+                .key("interface")
+                .refuse(problem, "use an interface with the format `json` or `xml`, or a template");
+        }
+        Some(Route { message_type: MessageTypeName::withdrawal().clone(), pair, when: None })
     }
 
     fn read_pair(&self, PairKeys { receiver, interface }: PairKeys, entry: &Location<'_>) -> Option<Pair> {

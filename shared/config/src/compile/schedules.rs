@@ -11,8 +11,9 @@ use super::folder::SERVICE_FILE;
 use super::routes::find_type;
 use super::settings::Span;
 use super::shape::{List, items};
+use crate::model::Connection;
 use crate::report::{Location, suggest};
-use crate::{Connection, MessageType, Namespace, Schedule, ScheduledNamespace, Severity};
+use crate::{MessageType, Namespace, Schedule, ScheduledNamespace, Severity};
 
 const FILE: &str = "schedules/schedule_config.json";
 const TICK: Duration = Duration::from_secs(60);

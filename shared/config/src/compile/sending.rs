@@ -11,8 +11,9 @@ use super::folder::SERVICE_FILE;
 use super::paths::{Documents, xpath};
 use super::settings;
 use super::settings::{HeaderText, Span};
+use crate::model::{Channel, Connection};
 use crate::report::{Location, suggest};
-use crate::{AnswerPaths, Channel, Config, Connection, HubTarget, Namespace, ProtocolName, Severity, TypeVersion};
+use crate::{AnswerPaths, Config, HubTarget, Namespace, ProtocolName, Severity, TypeVersion};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct HubKeys {

@@ -108,6 +108,11 @@ impl Config {
         types.flat_map(|it| &it.versions).flat_map(|it| &it.search).map(String::as_str).collect()
     }
 
+    pub fn routes_withdrawals_of(&self, namespace: &NamespaceId) -> bool {
+        let mut routes = self.namespaces.get(namespace).into_iter().flat_map(|settings| &settings.routes);
+        routes.any(|route| route.message_type == *MessageTypeName::withdrawal())
+    }
+
     pub fn pairs(&self) -> impl Iterator<Item = Pair> {
         self.receivers.iter().flat_map(|(id, receiver)| {
             receiver.interfaces.keys().map(|interface| Pair { receiver: id.clone(), interface: interface.clone() })

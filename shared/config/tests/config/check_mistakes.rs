@@ -274,3 +274,20 @@ fn a_sender_is_told_what_was_expected() {
         assert!(line["detail"].as_str().is_some_and(|it| it.contains(detail)), "{detail}: {line}");
     }
 }
+
+#[test]
+fn a_withdrawal_goes_only_where_it_can_be_understood() {
+    let withdrawal_to = |receiver: &str, interface: &str| json!({ "message_type": "gridpost.withdrawal", "receiver": receiver, "interface": interface });
+    let folder = Folder::example();
+    folder.set(ROUTES, "routes/0", withdrawal_to("billing", "readings"));
+    assert!(folder.compile().unwrap().config.routes_withdrawals_of(&"enrx_org_004".parse().unwrap()));
+    folder.set(ROUTES, "routes/0/when", json!("true()"));
+    assert_finds(&folder, Error, &["remove `when`"]);
+    folder.set(ROUTES, "routes/0", withdrawal_to("billing", "readings"));
+    folder.set(BILLING, "interfaces/readings/format", json!("csv"));
+    assert_finds(&folder, Error, &["a withdrawal has none"]);
+
+    let folder = sending::folder();
+    folder.set("routes/bsp.json", "routes/0", withdrawal_to("tennet", "fcr"));
+    assert_finds(&folder, Error, &["tennet/fcr is a hub"]);
+}

@@ -99,7 +99,6 @@ fn check_names_each_mistake_in_search_and_expect() {
     const MEASUREMENTS: &str = "message_types/MeasurementSeriesNotification";
     for (path, value, words) in [
         (format!("{MEASUREMENTS}/search"), json!(["serie"]), "did you mean `series`"),
-        (format!("{MEASUREMENTS}/fields/datasource"), json!("/*"), "a field is named `datasource` too"),
         (format!("{MEASUREMENTS}/expect/daily_by"), json!("9am"), "not a time of day"),
         (format!("{MEASUREMENTS}/expect/alarm_below"), json!(99), "99% is 0.99"),
         (format!("{MEASUREMENTS}/expect"), json!({}), "`daily_by` is missing"),
@@ -110,4 +109,9 @@ fn check_names_each_mistake_in_search_and_expect() {
         let said = gridpost(&["check", folder.root()]).expect(2).stdout;
         assert!(said.contains(words) && said.matches("error:").count() == 1, "{said}");
     }
+    let folder = Folder::example();
+    folder.set("config_sets/allocation.json", &format!("{MEASUREMENTS}/search"), json!(["datasource"]));
+    gridpost(&["check", folder.root()]).expect(0);
+    folder.set("config_sets/allocation.json", &format!("{MEASUREMENTS}/fields/datasource"), json!("/*"));
+    assert!(gridpost(&["check", folder.root()]).expect(2).stdout.contains("a field is named `datasource` too"));
 }

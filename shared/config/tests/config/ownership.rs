@@ -151,7 +151,10 @@ fn check_refuses_what_could_not_be_split_by_its_owners() {
     ] {
         let folder = folder();
         folder.set(file, &path, value);
-        let finding = folder.compile().err().unwrap().remove(0);
-        assert!(finding.severity == Severity::Error && finding.problem.contains(problem), "{finding}");
+        let findings = folder.compile().err().unwrap();
+        assert!(
+            findings.iter().any(|it| it.severity == Severity::Error && it.problem.contains(problem)),
+            "{findings:#?}"
+        );
     }
 }

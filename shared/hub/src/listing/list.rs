@@ -1,11 +1,12 @@
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use gridpost_domain::{MessageId, PolledNamespace, shorten};
-use gridpost_ledger::commands::{self, IDS_PER_PAGE};
-use gridpost_ledger::{HubOrigin, Message, Origin, Result, Source};
+use gridpost_ledger::commands::IDS_PER_PAGE;
+use gridpost_ledger::{HubOrigin, Message, Origin, Result, Source, commands};
 use gridpost_xml::soap::Listed;
 
-use super::fetch_list::{expired_among, is_long_ago, pages_of};
+use super::fetch_list::{expired_among, pages_of};
 use super::still_listed::StillListed;
 use crate::mailbox::{ListTimes, Mailbox};
 use crate::mailbox_poll::MailboxPoll;
@@ -15,6 +16,8 @@ use crate::task::ListTask;
 const MAX_HUB_ID_BYTES: usize = 1024;
 /// Recording stops here to leave time for fetching. Listing consumes nothing, so the rest is listed again.
 const RECORDING_PERCENT: i32 = 45;
+/// A quarter of the shortest retention. Today's says nothing of the one that a listed message was kept under.
+const LONG_GAP: Duration = Duration::from_secs(6 * 3600);
 const FRUITLESS_LISTS_TO_WARN: u32 = 3;
 
 /// How far the recording of a list got.
@@ -59,7 +62,7 @@ impl MailboxPoll<'_> {
         let mut wanted = self.wanted_now(task, &Vec::from_iter(to_check)).await?;
         let count_before = wanted.len();
         // After a long gap in polling, a message that the hub still lists may have left the ledger.
-        if history.last_complete.or(history.first_wanted).is_some_and(|last| is_long_ago(self.invocation, last)) {
+        if history.last_complete.or(history.first_wanted).is_some_and(|last| last + LONG_GAP < self.invocation.now()) {
             let expired = expired_among(self.invocation, wanted.iter().map(|message| message.id())).await?;
             wanted.retain(|message| !expired.contains(&message.id()));
         }

@@ -6,10 +6,11 @@ use super::claim::{Claimed, Held};
 use crate::acknowledgement::Receipt;
 use crate::event::Happened;
 use crate::message::Message;
-use crate::moves::{finish, send_out};
+use crate::moves::{finish, finish_as_needless, send_out};
 use crate::owing::owe;
-use crate::phase::{Ending, Outbound, Phase, Task, Via};
+use crate::phase::{Ending, Needless, Outbound, Phase, Task, Via};
 use crate::transaction::{Applied, Transaction};
+use crate::undelivered::Undelivered;
 
 /// A branch is up to three writes (itself, its lane and an entry), and a transaction holds a hundred.
 const BRANCHES_PER_TRANSACTION: usize = 30;
@@ -28,9 +29,8 @@ pub fn advance(transaction: &mut Transaction, config: &impl LedgerConfig, claime
     };
     let deliveries = message.deliveries(&routing);
     if deliveries.len() > 1 {
-        let unmade = deliveries.iter().enumerate().skip(routing.branches_made);
-        for (index, delivery) in unmade.take(BRANCHES_PER_TRANSACTION) {
-            make_branch(transaction, config, &message, index, delivery)?;
+        for index in (routing.branches_made..deliveries.len()).take(BRANCHES_PER_TRANSACTION) {
+            make_branch(transaction, config, &message, &deliveries, index)?;
             routing.branches_made = index + 1;
         }
         if routing.branches_made < deliveries.len() {
@@ -65,14 +65,35 @@ fn make_branch(
     transaction: &mut Transaction,
     config: &impl LedgerConfig,
     parent: &Message,
+    deliveries: &[PlannedDelivery],
     index: usize,
-    delivery: &PlannedDelivery,
 ) -> Applied<()> {
-    let mut branch = parent.branch(index, delivery);
+    let delivery = &deliveries[index];
+    let mut branch = parent.branch(deliveries, index);
     branch.release_audit();
     branch.note(transaction.now, Happened::Routed { deliveries: vec![delivery.clone()] });
     send_out(transaction, &mut branch, None, Outbound::to(config, &delivery.target.pair, Via::ReceiverQueue))?;
     transaction.save(&branch);
+    Ok(())
+}
+
+/// In place of [`advance`], for a message that has no branches yet.
+pub fn leave_out(
+    transaction: &mut Transaction,
+    config: &impl LedgerConfig,
+    claimed: &Claimed,
+    needless: Needless,
+) -> Applied<()> {
+    let Some(Held { mut message, task: Task::CarryOut(_, routing), .. }) = claimed.held(transaction)? else {
+        return Ok(());
+    };
+
+    // An earlier attempt may have entered its points.
+    let pairs = routing.pairs();
+    Undelivered::note(transaction, message.id, message.namespace(), &pairs, pairs.len())?;
+    owe(transaction, config, &mut message, Some(&routing.root), Receipt::default());
+    finish_as_needless(transaction, &mut message, needless)?;
+    transaction.save(&message);
     Ok(())
 }
 

@@ -2,15 +2,18 @@
 
 use gridpost_domain::{Code, LedgerConfig, MessageId, Problem, shorten};
 
+use super::enter::enter_point;
 use super::mended::{Mended, UNDER_WAY, standing};
 use crate::acknowledgement::Receipt;
 use crate::event::{Happened, Step};
-use crate::identity::withdraw;
+use crate::identity::{note_lacking_part, stop_counting};
 use crate::message::Message;
 use crate::moves::{finish, mark_heard};
 use crate::owing::{give_up, is_to_be_acknowledged, owe, owed_by};
 use crate::phase::{Ending, Phase, Task};
+use crate::point_entry::PointEntry;
 use crate::transaction::{Applied, Transaction};
+use crate::undelivered::Undelivered;
 
 const MAX_REASON_CHARS: usize = 500;
 
@@ -61,9 +64,7 @@ pub fn cancel(
     if let Some(offspring) = &offspring {
         message.note(transaction.now, offspring.event.clone());
     }
-    if !has_gone_out {
-        withdraw(transaction, &mut message)?;
-    }
+    note_what_is_lacking(transaction, &message)?;
     let reason = cancellation.reason.as_deref().map(|reason| shorten(reason, MAX_REASON_CHARS));
     let cancelled = Happened::Cancelled { operator: operator.to_owned(), step: message.step(), reason: reason.clone() };
     message.note(transaction.now, cancelled);
@@ -71,6 +72,11 @@ pub fn cancel(
     if cancellation.reject {
         let receipt = Receipt::negative(rejection_for_sender(problem.as_ref(), reason.as_deref()));
         owe(transaction, config, &mut message, None, receipt);
+    }
+    if message.has_landed() {
+        finish(transaction, &mut message, Ending::Delivered)?;
+        transaction.save(&message);
+        return Ok(Mended::Done("it is delivered, and its follow-up is given up".to_owned()));
     }
     finish(transaction, &mut message, Ending::Cancelled(problem))?;
     transaction.save(&message);
@@ -80,6 +86,32 @@ pub fn cancel(
         None if message.owes_ack() => "cancelled; a negative acknowledgement follows".to_owned(),
         None => "cancelled; nobody is told, because it takes no acknowledgement".to_owned(),
     }))
+}
+
+/// What no receiver has had must not count: in the index, in a day's count, or against a copy.
+fn note_what_is_lacking(transaction: &mut Transaction, message: &Message) -> Applied<()> {
+    let (lacking, pair_count) = match (message.phase.task(), message.pair()) {
+        (Some(Task::Split(_, splitting)), _) if splitting.parts_made > 0 => {
+            return note_lacking_part(transaction, message);
+        }
+        (Some(Task::CarryOut(_, routing)), _) => {
+            (routing.pairs().split_off(routing.branches_made), routing.targets.len())
+        }
+        (_, Some(_)) if message.has_landed() || message.may_have_arrived() => return Ok(()),
+        (_, Some(pair)) if message.parent().is_some() => (vec![pair.clone()], message.lineage.branch_count),
+        (_, Some(pair)) => (vec![pair.clone()], 1),
+        (_, None) => (Vec::new(), 0),
+    };
+    let id = message.parent().unwrap_or(message.id);
+    let may_be_entered = message.phase.is_routed() || message.resend().is_some();
+    if may_be_entered && !Undelivered::note(transaction, id, message.namespace(), &lacking, pair_count)? {
+        return Ok(());
+    }
+    if !may_be_entered && message.payload().is_some() {
+        // It may never have been read, and a search for its datasources must still find it.
+        enter_point(transaction, &PointEntry::unrouted(PointEntry::any_point(), id, message.received_at()))?;
+    }
+    if message.is_excerpt() { note_lacking_part(transaction, message) } else { stop_counting(transaction, message) }
 }
 
 fn cancel_finished(

@@ -162,7 +162,7 @@ fn claim_as_it_is(
 fn policy_for(config: &impl LedgerConfig, message: &Message, task: &Task) -> Option<RetryPolicy> {
     match task {
         Task::Fetch => config.hub_retry(&message.hub()?.connection),
-        Task::Decide(_) | Task::CarryOut(..) | Task::Split(..) => None,
+        Task::Decide(_) | Task::CarryOut(..) | Task::Split(..) | Task::FollowUp(..) => None,
         Task::Send(_, outbound) => Some(config.destination(&outbound.pair, message.namespace()).ok()?.retry),
     }
 }

@@ -11,13 +11,15 @@ use crate::classification::SearchKeys;
 use crate::document::ListedDatasources;
 use crate::event::Happened;
 use crate::findings::{Findings, Placement};
-use crate::identity::{BusinessKey, Precedent, register};
+use crate::identity::{Precedent, register};
 use crate::inbound::{Prospect, Standing, move_on};
 use crate::item::Entity;
 use crate::message::Message;
-use crate::moves::{carry_on, finish};
+use crate::moves::{carry_on, finish, finish_as_needless};
 use crate::owing::{owe, would_be_unheard};
-use crate::phase::{Ending, Phase, Routing, Splitting, Task};
+use crate::phase::{Ending, Needless, Phase, Routing, Splitting, Task};
+use crate::register::BusinessKey;
+use crate::submission::RoutedSubmission;
 use crate::transaction::{Applied, Transaction};
 use crate::work::{Reason, Work, until};
 
@@ -189,10 +191,10 @@ fn reason_to_pause(
 
 /// `None` for a decision that counts wherever the message stands.
 fn prospect_of(findings: &Findings, decision: &Decision) -> Option<Prospect> {
-    let has_lapsed = matches!(findings.placement, Placement::Unresolved { has_lapsed: true, .. });
+    let is_stray = matches!(findings.placement, Placement::Unresolved { is_stray: true, .. });
     match decision {
         Decision::Accept(_) => Some(Prospect::Accepted),
-        Decision::Fail(_) if has_lapsed => Some(Prospect::Lapsed),
+        Decision::Fail(_) if is_stray => Some(Prospect::Stray),
         Decision::Fail(_) if !findings.may_split => Some(Prospect::Failing),
         Decision::Fail(_) | Decision::Split(_) | Decision::Reject(_) => None,
     }
@@ -243,12 +245,16 @@ impl<C: LedgerConfig> Deciding<'_, C> {
             self.message.note(self.transaction.now, Happened::Matched { answer_to: subject.id });
             answer.settle(self.transaction, &self.message, *subject, AnswerPayload::Shown)?;
         }
+        if acceptance.skips_record && self.message.hub().is_none() && !self.message.is_excerpt() {
+            RoutedSubmission::note(self.transaction, self.message.id);
+        }
         self.message.tenancy.checked_under = Some(acceptance.owners_edition);
         let routing = Routing {
             config_version: self.message.config_version,
             root: acceptance.root.clone(),
             targets: acceptance.targets.clone(),
             branches_made: 0,
+            points_entered: 0,
         };
         Ok(self.go_on_to(Task::CarryOut(self.message.place().cloned(), routing)))
     }
@@ -279,10 +285,9 @@ impl<C: LedgerConfig> Deciding<'_, C> {
             Precedent::Copy { of, receipt } => (of, receipt),
             Precedent::Refusal(problem) => return self.reject(problem),
         };
-        self.message.note(self.transaction.now, Happened::Duplicate { duplicate_of: of });
+
         owe(self.transaction, self.config, &mut self.message, self.root, receipt);
-        let problem = Problem::new(Code::Duplicate, format!("it is a copy of message {of}, and is not delivered"));
-        finish(self.transaction, &mut self.message, Ending::Duplicate { of, problem })?;
+        finish_as_needless(self.transaction, &mut self.message, Needless::CopyOf(of))?;
         Ok(Decided::Duplicate)
     }
 

@@ -1,22 +1,35 @@
 //! A worker leaves a message, at no cost to it, for an attempt that is better equipped.
 
 use super::claim::{Claimed, Held};
-use crate::phase::Phase;
+use crate::phase::{Phase, Task};
 use crate::transaction::{Applied, Transaction};
 
 #[derive(Clone, Copy)]
 pub enum Want {
-    Memory { record_size: usize },
-    Configuration { version: u64 },
+    Memory {
+        record_size: usize,
+    },
+    Configuration {
+        version: u64,
+    },
     Time,
+    /// And this many of its points are in the index.
+    TimeForPoints {
+        entered: usize,
+    },
 }
 
 pub fn give_back(transaction: &mut Transaction, claimed: &Claimed, want: Want) -> Applied<()> {
-    let Some(Held { mut message, task, mut work }) = claimed.held(transaction)? else { return Ok(()) };
+    let Some(Held { mut message, mut task, mut work }) = claimed.held(transaction)? else { return Ok(()) };
     match want {
         Want::Memory { record_size } => message.document.record_size = record_size,
         Want::Configuration { version } => message.config_version = version,
         Want::Time => {}
+        Want::TimeForPoints { entered } => {
+            if let Task::CarryOut(_, routing) = &mut task {
+                routing.points_entered = entered;
+            }
+        }
     }
     work.tally.refund(claimed.allowance);
     work.release(transaction.now);

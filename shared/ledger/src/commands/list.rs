@@ -2,10 +2,12 @@
 
 use gridpost_domain::limits::MAX_PAIRS;
 use gridpost_domain::{ConnectionId, MessageId};
+use jiff::Timestamp;
 
 use crate::fetch_list::{Counter, FetchEntry, FetchPage};
 use crate::item::Entity;
 use crate::message::Message;
+use crate::rank::Turn;
 use crate::transaction::{Applied, Transaction};
 
 /// With the longest ids they fit in one item, and `tidy` gives them all their items in one transaction.
@@ -34,14 +36,18 @@ pub fn list(transaction: &mut Transaction, connection: &ConnectionId, listed: &[
     if unknown.is_empty() {
         return Ok(Recorded { known });
     }
-    let first = Counter { connection: connection.clone(), last_position: 0 };
+    let first = Counter { connection: connection.clone(), last_position: 0, last_received_at: Timestamp::UNIX_EPOCH };
     let mut counter: Counter = transaction.get(first.key())?.unwrap_or(first);
     let mut page =
         FetchPage { connection: connection.clone(), first_position: counter.last_position + 1, entries: Vec::new() };
     for message in unknown {
         counter.last_position += 1;
+        counter.last_received_at = counter.last_received_at.max(message.received_at());
         // Leaves room for its branches to be listed right after it.
-        page.entries.push(FetchEntry::of(message, counter.last_position * (MAX_PAIRS as u64 + 1)));
+        page.entries.push(FetchEntry::of(
+            message,
+            Turn(counter.last_received_at, counter.last_position * (MAX_PAIRS as u64 + 1)),
+        ));
     }
     transaction.put(&counter);
     transaction.put(&page);

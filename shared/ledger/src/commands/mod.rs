@@ -15,6 +15,8 @@ mod announce;
 mod claim;
 mod claim_acknowledgement;
 mod decide;
+mod enter;
+mod follow_up;
 mod give_back;
 mod report;
 mod split;
@@ -29,22 +31,29 @@ mod wake;
 mod cancel;
 mod mended;
 mod migrate;
+mod reassign;
 mod replay;
 mod retry;
 
 pub use admit::{Admitted, admit};
-pub use advance::{Advanced, advance};
+pub use advance::{Advanced, advance, leave_out};
 pub use announce::{Announced, Announcement, SERIES_PER_TRANSACTION, announce, announce_series, note_correlation_id};
 pub use cancel::{Cancellation, can_be_rejected, cancel, cancel_acknowledgement, dismiss};
 pub use claim::{ClaimRequest, Claimed, claim, claim_listed, presume};
 pub use claim_acknowledgement::{ClaimedAck, claim_acknowledgement};
 pub use decide::{Acceptance, Decided, Decision, SplitOrder, decide, settle};
+pub use enter::{enter_earlier_point, enter_point};
 pub use fetched::{FetchedPayload, Got, fetched};
+pub use follow_up::{finish_follow_up, mark_late, mark_overtaken};
 pub use give_back::{Want, give_back};
 pub use list::{IDS_PER_PAGE, Recorded, list};
 pub use mended::Mended;
 pub use migrate::migrate_acknowledgement;
 pub use orphan::{Orphaned, orphan, removed_connection};
+pub use reassign::{
+    ENTRIES_PER_TRANSACTION, REASSIGNED, Stopped, admit_resend, admit_withdrawal, note_gap, stop_delivery,
+    take_readings,
+};
 pub use release_fetched::release_fetched;
 pub use replay::{ReplayOrder, Replayed, objection_to_replaying, replay};
 pub use report::{Reported, SentAck, report_acknowledgement, report_delivery, report_trouble};

@@ -7,13 +7,13 @@ use crate::ack_job::AckPhase;
 use crate::breaker::{Call, FailedAttempt, FailureKind, Peer, PeerSign};
 use crate::event::{Happened, Step};
 use crate::item::Entity;
-use crate::lane;
 use crate::message::Message;
 use crate::moves::{carry_on, finish, hand_over};
-use crate::owing::{self, mark_sent, owed_by};
-use crate::phase::{Ending, Outbound, Phase, Task, Via, Wait};
+use crate::owing::{mark_sent, owed_by};
+use crate::phase::{Ending, FollowUp, Outbound, Phase, Task, Via, Wait};
 use crate::transaction::{Applied, Transaction};
 use crate::work::{Park, Status, Tally, Work};
+use crate::{lane, owing};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Reported {
@@ -94,8 +94,15 @@ fn note_taken(
     let attempt = tally.attempts;
     let reply = reply.to_owned();
     let Some(terms) = answer_terms else {
-        message.note(transaction.now, Happened::Delivered { pair, attempt, reply });
-        return finish(transaction, message, Ending::Delivered);
+        message.note(transaction.now, Happened::Delivered { pair: pair.clone(), attempt, reply });
+        // The point of a withdrawal may have come back, and its readings with it.
+        if outbound.via == Via::Hub || !(message.may_land_late || message.is_withdrawal()) {
+            return finish(transaction, message, Ending::Delivered);
+        }
+        let task = Task::FollowUp(message.place().cloned(), FollowUp { pair, attempts: attempt });
+        message.phase = Phase::Active(task, Work::due(Tally::default(), transaction.now));
+        transaction.ring(message.ringing());
+        return Ok(());
     };
     let until = transaction.now + terms.within;
     message.note(transaction.now, Happened::Awaiting { pair: pair.clone(), attempt, reply, until });

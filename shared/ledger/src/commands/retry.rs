@@ -7,8 +7,10 @@ use super::mended::{Mended, UNDER_WAY, standing};
 use crate::ack_job::{AckJob, AckPhase};
 use crate::breaker::{Breaker, Peer};
 use crate::event::{Happened, Step};
+use crate::identity::count_again;
+use crate::inbound::line_up_again;
 use crate::message::Message;
-use crate::moves::send_out;
+use crate::moves::{finish_as_needless, send_out};
 use crate::owing;
 use crate::phase::{Outbound, Phase, Task, Via};
 use crate::tenancy::Choice;
@@ -58,10 +60,16 @@ pub fn retry(transaction: &mut Transaction, retry: &Retry<'_>) -> Applied<Mended
     if is_stuck || is_newly_chosen {
         message.note(now, retried(message.step()));
         message.config_version = config_version;
-        done.push(if is_stuck { "queued again" } else { "its namespace is settled" });
     }
     if is_stuck {
         renew(transaction, &mut message)?;
+        done.push(if message.state().is_final() {
+            "not sent, since another message has taken its place"
+        } else {
+            "queued again"
+        });
+    } else if is_newly_chosen {
+        done.push("its namespace is settled");
     }
     if let Some(job) = transaction.get::<AckJob>(AckJob::key_of(id))?
         && job.problem().is_some()
@@ -98,7 +106,15 @@ fn choose(message: &mut Message, choice: &Choice, now: Timestamp) {
 
 fn renew(transaction: &mut Transaction, message: &mut Message) -> Applied<()> {
     let tally = message.phase.tally().renewed();
+    if message.phase.is_routed()
+        && let Some(needless) = count_again(transaction, message)?
+    {
+        return finish_as_needless(transaction, message, needless);
+    }
     let task = match message.phase.clone() {
+        Phase::Active(Task::Decide(None), _) if message.is_ordered() && message.queue_name().is_some() => {
+            return line_up_again(transaction, message);
+        }
         Phase::Active(task, _) => task,
         Phase::Parked(place, outbound, _) => Task::Send(place, outbound),
         // It has given up its place, so it goes after whatever waits there now.

@@ -15,9 +15,10 @@ use crate::acknowledgement::{Acknowledgement, InlineAck, Receipt};
 use crate::document::{DocumentFacts, ListedDatasources, MAX_LISTED_DATASOURCES, PayloadFacts, PayloadForm};
 use crate::event::Event;
 use crate::item::is_default;
-use crate::lineage::{Descent, Lineage, Replay};
+use crate::lineage::{Descent, Lineage, Replay, Resend};
 use crate::message::{Links, Message};
 use crate::phase::{Phase, Place};
+use crate::rank::Rank;
 use crate::sent::Sent;
 use crate::source::{Origin, Source};
 use crate::tenancy::{Choice, Tenancy};
@@ -98,6 +99,16 @@ struct StoredMessage {
     ack_batch: Option<String>,
     keep_until: Option<Timestamp>,
     history: Vec<Event>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    rank: Option<Rank>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    completes: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    resend: Option<Resend>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    branch_count: usize,
+    #[serde(default, skip_serializing_if = "is_default")]
+    may_land_late: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -203,6 +214,11 @@ impl StoredMessage {
             ack_batch: message.ack_batch.clone(),
             keep_until: message.keep_until,
             history: message.history.clone(),
+            rank: links.rank.clone(),
+            completes: links.completes,
+            resend: message.lineage.resend.clone(),
+            branch_count: message.lineage.branch_count,
+            may_land_late: message.may_land_late,
         }
     }
 
@@ -264,7 +280,14 @@ impl StoredMessage {
                 fields: self.fields,
                 search_digest: self.search_digest,
             },
-            links: Links { identity_keys: self.identity_keys, supersedes: self.supersedes, answer_to: self.answer_to },
+            may_land_late: self.may_land_late,
+            links: Links {
+                rank: self.rank,
+                completes: self.completes,
+                identity_keys: self.identity_keys,
+                supersedes: self.supersedes,
+                answer_to: self.answer_to,
+            },
             phase: phase.into_phase()?,
             sent: self.sent,
             acknowledgement,
@@ -281,7 +304,8 @@ impl StoredMessage {
             (None, Some(original)) => Descent::PartOf(original),
             (Some(_), Some(_)) => return None,
         };
-        let Some(stored) = &self.replay else { return Some(Lineage { descent, replay: None }) };
+        let lineage = Lineage { descent, replay: None, resend: self.resend.clone(), branch_count: self.branch_count };
+        let Some(stored) = &self.replay else { return Some(lineage) };
         let replay = Replay {
             of: stored.of,
             to: stored.to.clone(),
@@ -289,7 +313,7 @@ impl StoredMessage {
             namespace: stored.namespace.clone(),
             first_received_at: self.first_received_at?,
         };
-        Some(Lineage { descent, replay: Some(replay) })
+        Some(Lineage { replay: Some(replay), ..lineage })
     }
 
     fn acknowledgement(&self) -> Option<Acknowledgement> {

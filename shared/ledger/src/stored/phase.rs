@@ -1,11 +1,11 @@
 //! The stored fields that together say what a message's [`Phase`] is.
 
-use gridpost_domain::{MessageId, Pair, Problem, State};
+use gridpost_domain::{Code, MessageId, Pair, Problem, State};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
-use crate::phase::{Ending, Finish, Outbound, Phase, Place, Routing, Splitting, Task, Via, Wait};
+use crate::phase::{Ending, Finish, FollowUp, Outbound, Phase, Place, Routing, Splitting, Task, Via, Wait};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -15,6 +15,8 @@ pub(super) enum Stage {
     CarryOut(Routing),
     Split(Splitting),
     Deliver(Via),
+    /// With the attempts that its delivery took.
+    FollowUp(u32),
     Await(Timestamp),
     Done,
 }
@@ -40,6 +42,7 @@ pub(super) fn stage_of(phase: &Phase) -> Stage {
         Phase::Active(Task::Send(_, outbound), _)
         | Phase::Behind(_, Some(outbound))
         | Phase::Parked(_, outbound, _) => Stage::Deliver(outbound.via),
+        Phase::Active(Task::FollowUp(_, follow_up), _) => Stage::FollowUp(follow_up.attempts),
         Phase::Awaiting(wait) | Phase::Unanswered(wait, _) => Stage::Await(wait.until),
         Phase::Done(_) => Stage::Done,
     }
@@ -65,6 +68,7 @@ impl PhaseFields {
             Stage::CarryOut(routing) => Task::CarryOut(self.place, routing),
             Stage::Split(splitting) => Task::Split(self.place, splitting),
             Stage::Deliver(via) => Task::Send(self.place, Outbound { pair: self.pair?, via }),
+            Stage::FollowUp(attempts) => Task::FollowUp(self.place, FollowUp { pair: self.pair?, attempts }),
             Stage::Await(until) => {
                 let wait = Wait { pair: self.pair?, until, tally };
                 return match self.state {
@@ -91,7 +95,9 @@ impl PhaseFields {
             (State::Delivered, _) => Ending::Delivered,
             (State::Branched, _) => Ending::Branched,
             (State::Split, _) => Ending::Split,
-            (State::Stored, None) => Ending::Stored,
+            (State::Stored, None) => {
+                problem.filter(|it| it.code == Code::Superseded).map_or(Ending::Stored, Ending::Superseded)
+            }
             (State::Stored, Some(of)) => Ending::Duplicate { of, problem: problem? },
             (State::Rejected, _) => Ending::Rejected { problem: problem?, is_unheard: self.is_unheard },
             (State::Refused, _) => Ending::Refused(problem?),

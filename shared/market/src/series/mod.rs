@@ -35,6 +35,19 @@ pub fn read_series(
     xpaths: &XPaths,
 ) -> Result<Vec<Reading>, Problem> {
     let mut readings = Vec::new();
+    for period in labelled_periods(tree, options, shape, xpaths)? {
+        period.expand(options, shape.a03, &mut readings)?;
+    }
+    Ok(readings)
+}
+
+/// With `series_fields`.
+pub(crate) fn labelled_periods<'t>(
+    tree: &'t Tree<'t>,
+    options: &SeriesOptions<'_>,
+    shape: &SeriesShape,
+    xpaths: &XPaths,
+) -> Result<Vec<Period<'t>>, Problem> {
     let fields = |series| {
         shape.series_fields.iter().map(|(name, expression)| field_of(series, name, expression, xpaths)).collect()
     };
@@ -42,10 +55,7 @@ pub fn read_series(
         SeriesFormat::Nedu => nedu_periods(element, || fields(element)),
         SeriesFormat::Cim => cim_periods(element, &["Point"], options.value_element, || fields(element)),
     };
-    for period in find_periods(tree.root(), periods_of)? {
-        period.expand(options, shape.a03, &mut readings)?;
-    }
-    Ok(readings)
+    find_periods(tree.root(), periods_of)
 }
 
 /// Whether the readings say all that the document does: each value is read, and no two are for one moment.

@@ -1,7 +1,7 @@
 //! A datasource is stored twice, in one transaction: with its namespace, for listing, and with its other owners, so
 //! that one read says whose it is.
 
-use gridpost_domain::{DatasourceId, NamespaceId, Tenure, shard_of};
+use gridpost_domain::{DatasourceId, Interval, NamespaceId, Tenure, shard_of};
 use gridpost_ledger::{Applied, Entity, Key, Transaction};
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +44,10 @@ impl Datasource {
 
     pub fn key_of(namespace: &NamespaceId, id: &DatasourceId) -> Key {
         Key { partition: Self::partition(namespace, shard_of(id, SHARDS)), sort: id.to_string() }
+    }
+
+    pub fn is_for_every_version(&self) -> bool {
+        self.from_version == 0 && self.until_version.is_none() && self.redated.is_none()
     }
 
     /// `None` if it does not count in that version.
@@ -100,10 +104,13 @@ impl Edit {
     }
 }
 
+pub(super) fn keys_of(namespace: &NamespaceId, id: &DatasourceId) -> [Key; 2] {
+    [Datasource::key_of(namespace, id), Holders::key_of(id)]
+}
+
 /// Writes only what is not so yet.
 pub(super) fn edit(transaction: &mut Transaction, namespace: &NamespaceId, edits: &[Edit]) -> Applied<()> {
-    transaction
-        .prefetch(edits.iter().flat_map(|it| [Datasource::key_of(namespace, &it.id), Holders::key_of(&it.id)]))?;
+    transaction.prefetch(edits.iter().flat_map(|it| keys_of(namespace, &it.id)))?;
     for Edit { id, wanted, is_remembered } in edits {
         let key = Datasource::key_of(namespace, id);
         match wanted {
@@ -119,4 +126,15 @@ pub(super) fn edit(transaction: &mut Transaction, namespace: &NamespaceId, edits
         }
     }
     Ok(())
+}
+
+/// The time in which a change from one tenure to another may misplace readings. A gas day begins hours after its date.
+pub(super) fn time_in_doubt(before: &Tenure, after: &Tenure) -> Option<Interval> {
+    let Interval { valid_from, valid_to } = before.without(after).with(&after.without(before)).span()?;
+    let day = jiff::SignedDuration::from_hours(24);
+
+    Some(Interval {
+        valid_from: valid_from.and_then(|time| time.checked_sub(day).ok()),
+        valid_to: valid_to.and_then(|time| time.checked_add(day).ok()),
+    })
 }

@@ -9,17 +9,18 @@ mod owners;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::datasources::MAX_ID_BYTES;
-use gridpost_domain::{DatasourceId, MessageId, NamespaceId, Tenure};
-use gridpost_ledger::{Applied, DatasourceDates, Event, Handover, Happened, Result, Transaction};
+use gridpost_domain::{DatasourceId, Interval, MessageId, NamespaceId, Tenure};
+use gridpost_ledger::{Applied, DatasourceDates, Doubts, Event, Handover, Happened, Result, Transaction};
 
-use self::items::{Datasource, Edit, SHARDS, edit};
-pub use self::owners::{Holdings, OwnerIndex, Switch};
+use self::items::{Datasource, Edit, SHARDS, edit, keys_of, time_in_doubt};
 use crate::pace::Pace;
 use crate::pointer::Pointer;
 use crate::store::Store;
 
-/// A transaction holds a hundred writes. An edit takes two, the apply lock one, and the audit one.
-const EDITS_PER_COMMIT: usize = 49;
+pub use self::owners::{Holdings, OwnerIndex, Switch};
+
+/// A transaction holds a hundred writes. An edit takes two, and the lock, the pointer, the audit and the doubts one each.
+const EDITS_PER_COMMIT: usize = 48;
 /// The audit's item lists them all, and may have 400 KB.
 const INTERVALS_PER_COMMIT: usize = 2000;
 
@@ -34,6 +35,7 @@ pub struct Changes {
     pub held: usize,
     dates_of_added: BTreeMap<DatasourceId, Tenure>,
     edits: Vec<Edit>,
+    in_doubt: Vec<(DatasourceId, Interval)>,
 }
 
 impl Changes {
@@ -93,8 +95,7 @@ impl Datasources<'_> {
     ) -> Result<()> {
         let mut all = all.into_iter().map(|(datasource_id, valid)| DatasourceDates { datasource_id, valid }).peekable();
         let mut pace = Pace::default();
-        // Before too, in case this is cut short.
-        pace.patiently(async || self.store.apply(Pointer::note_new_owners).await).await?;
+
         while all.peek().is_some() {
             let mut batch = Vec::new();
             let mut intervals = 0;
@@ -106,11 +107,22 @@ impl Datasources<'_> {
             pace.write(async || self.store.apply(&write).await).await?;
             progress(batch.len());
         }
-        pace.patiently(async || self.store.apply(Pointer::note_new_owners).await).await
+        Ok(())
     }
 
     /// Returns how many items that writes.
     fn set_in(&self, transaction: &mut Transaction, batch: &[DatasourceDates], operator: &str) -> Applied<usize> {
+        transaction.prefetch(batch.iter().flat_map(|it| keys_of(self.namespace, &it.datasource_id)))?;
+        let mut in_doubt = Vec::new();
+        for DatasourceDates { datasource_id, valid } in batch {
+            let stored: Option<Datasource> = transaction.get(Datasource::key_of(self.namespace, datasource_id))?;
+            let time = match stored {
+                Some(stored) if !stored.is_for_every_version() => Some(Interval::ALWAYS),
+                stored => time_in_doubt(&stored.map_or(Tenure::NEVER, |stored| stored.valid), valid),
+            };
+            in_doubt.extend(time.map(|time| (datasource_id.clone(), time)));
+        }
+        Doubts::note(transaction, in_doubt);
         let edits = batch.iter().map(|it| Edit::at_once(self.namespace, &it.datasource_id, it.valid.clone()));
         edit(transaction, self.namespace, &Vec::from_iter(edits))?;
         if !transaction.effects.writes.is_empty() {
@@ -120,6 +132,7 @@ impl Datasources<'_> {
                 namespace: self.namespace.clone(),
                 event: Event { number: 1, at: transaction.now, happened },
             });
+            Pointer::note_new_owners(transaction)?;
         }
         Ok(transaction.effects.writes.len())
     }
@@ -147,6 +160,9 @@ impl Datasources<'_> {
                 };
                 changes.held += 1;
                 absent.remove(id);
+                changes.in_doubt.extend(
+                    time_in_doubt(&valid, next.as_ref().unwrap_or(&Tenure::NEVER)).map(|time| (id.clone(), time)),
+                );
                 let until_version = next.is_none().then_some(next_version);
                 let redated = next.filter(|next| *next != valid).map(|next| (next_version, next));
                 changes.removed.extend(until_version.map(|_| id.clone()));
@@ -157,12 +173,22 @@ impl Datasources<'_> {
         }
         changes.dates_of_added =
             absent.iter().filter_map(|id| Some(((*id).clone(), wanted.dates.get(*id)?.clone()))).collect();
+        for id in &absent {
+            let time = time_in_doubt(&Tenure::NEVER, &wanted.dates.get(*id).cloned().unwrap_or_default());
+            changes.in_doubt.extend(time.map(|time| ((*id).clone(), time)));
+        }
         changes.added = absent.into_iter().cloned().collect();
         Ok(changes)
     }
 
     /// Writes the changes so that they count from `version` on.
     pub async fn stage(&self, changes: &Changes, version: u64, progress: &dyn Fn(usize)) -> Result<()> {
+        // Before the first version there are no messages.
+        if version > 1 {
+            Pace::default()
+                .patiently(async || self.store.note_doubts_for_version(version, changes.in_doubt.iter().cloned()).await)
+                .await?;
+        }
         let dates_of = |id| changes.dates_of_added.get(id).cloned().unwrap_or_default();
         let additions = changes.added.iter().map(|id| Datasource::new(self.namespace, id, version, dates_of(id)));
         self.write(changes.edits.iter().cloned().chain(additions.map(Edit::put)), progress).await

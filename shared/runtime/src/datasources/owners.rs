@@ -6,9 +6,9 @@ use gridpost_config::Config;
 use gridpost_config::datasources::MAX_ID_BYTES;
 use gridpost_decide::Owners;
 use gridpost_domain::{DatasourceId, Interval, MessageId, NamespaceId, Tenure};
-use gridpost_ledger::{Applied, Event, Handover, Happened, Result, StorageError, Transaction};
+use gridpost_ledger::{Applied, Doubts, Event, Handover, Happened, Result, StorageError, Transaction};
 
-use super::items::{Datasource, Edit, Holders, edit};
+use super::items::{Datasource, Edit, Holders, edit, time_in_doubt};
 use crate::pointer::Pointer;
 use crate::store::Store;
 
@@ -110,6 +110,7 @@ impl Switch<'_> {
                 event,
             });
         }
+        Doubts::note(transaction, time_in_doubt(&Tenure::NEVER, &valid.into()).map(|time| (id.clone(), time)));
         Pointer::note_new_owners(transaction)
     }
 }

@@ -14,8 +14,15 @@ impl Judge<'_> {
         for (key, blob) in &self.state.audit {
             for item in serde_json::Deserializer::from_slice(&blob.bytes).into_iter::<AuditItem>().map(Result::unwrap) {
                 let is_misplaced = !key.starts_with(&format!("audit/namespace={}/", item.namespace_id));
+                // A message that comes back to a namespace is written there again, without its earlier details.
+                let is_redacted = |item: &AuditItem| {
+                    matches!(item.event.happened, Happened::Retried { settled_namespace_id: None, .. })
+                        || format!("{:?}", item.event).contains("(left out")
+                };
                 let earlier = items.insert((item.namespace_id.clone(), item.audit_id), item.clone());
-                if is_misplaced || earlier.is_some_and(|it| it.event != item.event) {
+                if is_misplaced
+                    || earlier.is_some_and(|it| it.event != item.event && !is_redacted(&it) && !is_redacted(&item))
+                {
                     self.broken.push(format!("an audit item is misplaced, or has two contents: {}", item.message_id));
                 }
             }
@@ -33,7 +40,9 @@ impl Judge<'_> {
         let is_with_tenant =
             journey.calls.iter().all(|it| it.headers["Gridpost-Namespace"] == last.namespace_id.as_str());
         // Items lie under another namespace only if the message failed there, and moved on a retry.
-        let may_have_moved = journey.retries(None) > 0 || journey.did(|act| matches!(act.deed, Deed::Settled(_)));
+        let may_have_moved = journey.retries(None) > 0
+            || self.state.story.has_moved(journey.document)
+            || journey.did(|act| matches!(act.deed, Deed::Settled(_)));
         self.demand(
             is_with_tenant && (elsewhere.is_empty() || may_have_moved),
             "another tenant has its audit",

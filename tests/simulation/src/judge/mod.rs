@@ -6,22 +6,28 @@ mod acknowledgements;
 mod audit;
 mod causes;
 mod deliveries;
+mod metered;
 mod order;
+mod parts;
+mod readings;
+mod sending;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gridpost_domain::{MessageId, Pair};
-use gridpost_ledger::Item;
+use gridpost_ledger::{Happened, Item};
 use gridpost_pipeline::audit::AuditItem;
 
+use crate::fixture::is_note;
 use crate::story::{Act, Deed, Response, Sent, Source};
 use crate::twin::{Call, ReceiverCall, State};
 
 /// A slow call, and the writing of its outcome, fit in this.
 const TIME_TO_RECORD: Duration = Duration::from_secs(20);
 
-/// A document's way to its receivers. Each replay makes another.
+/// A note's way to its receivers. Each replay makes another.
 struct Journey<'a> {
     id: MessageId,
     document: &'a Sent,
@@ -35,12 +41,15 @@ struct Journey<'a> {
 
 struct Judge<'a> {
     state: &'a State,
+    /// Each item once.
+    audit: Vec<AuditItem>,
     broken: Vec<String>,
 }
 
 /// For a world in which all work has ended.
 pub fn broken_promises(state: &State) -> Vec<String> {
-    let mut judge = Judge { state, broken: state.violations.clone() };
+    let mut judge = Judge { state, audit: Vec::new(), broken: state.violations.clone() };
+    judge.audit = judge.audit_items();
     let journeys = judge.journeys();
     for journey in journeys.values() {
         judge.deliveries(journey);
@@ -51,6 +60,18 @@ pub fn broken_promises(state: &State) -> Vec<String> {
     judge.order(&journeys);
     judge.replies_are_kept();
     judge.broken.extend(left_behind(state));
+    let features = state.story.features;
+    if features.versions.is_some() {
+        judge.broken.extend(versions::broken_promises(state));
+    }
+    if let Some(setting) = features.meters {
+        let metered = metered::Metered::read(state, setting, &judge.audit);
+        judge.broken.extend(readings::broken_promises(&metered));
+        judge.broken.extend(parts::broken_promises(&metered));
+    }
+    if let Some(setting) = features.sending {
+        judge.broken.extend(sending::broken_promises(state, setting));
+    }
     judge.broken
 }
 
@@ -99,23 +120,31 @@ impl<'a> Judge<'a> {
             acts: story.acts.iter().filter(|act| act.of == id).collect(),
             audit: Vec::new(),
         };
-        let mut journeys: BTreeMap<_, _> = story.documents.iter().map(|it| (it.id, journey(it.id, it, None))).collect();
+        let notes = story.documents.iter().filter(|document| is_note(document.root()));
+        let mut journeys: BTreeMap<_, _> = notes.map(|it| (it.id, journey(it.id, it, None))).collect();
         for act in &story.acts {
-            if let Deed::Replayed { as_id, to } = &act.deed {
+            if let Deed::Replayed { as_id, to } = &act.deed
+                && journeys.contains_key(&act.of)
+            {
                 journeys.insert(*as_id, journey(*as_id, journeys[&act.of].document, to.as_ref()));
             }
         }
-        for call in &self.state.deliveries {
-            let id = call.headers.get("Gridpost-Parent-Id").map_or(call.message_id, |id| id.parse().unwrap());
+        for call in self.state.deliveries.iter().filter(|call| is_note(call.message_type())) {
+            let id = call.original();
             match journeys.get_mut(&id) {
                 Some(journey) => journey.calls.push(call),
                 None => self.broken.push(format!("a receiver got what nobody sent: {id}")),
             }
         }
-        for item in self.audit_items() {
-            match journeys.get_mut(&item.parent_message_id.unwrap_or(item.message_id)) {
-                Some(journey) => journey.audit.push(item),
-                None => self.broken.push(format!("the audit has what nobody sent: {}", item.message_id)),
+        for item in &self.audit {
+            match (journeys.get_mut(&item.parent_message_id.unwrap_or(item.message_id)), &item.event.happened) {
+                (Some(journey), _) => journey.audit.push(item.clone()),
+                (None, Happened::Received { message_type, connection_id, .. })
+                    if is_note(message_type.as_str()) && !story.documents.iter().any(|it| it.id == item.message_id) =>
+                {
+                    self.broken.push(format!("the audit has what nobody sent: {} {connection_id:?}", item.message_id));
+                }
+                (None, _) => {}
             }
         }
         journeys
@@ -138,7 +167,7 @@ impl<'a> Judge<'a> {
     }
 }
 
-pub(crate) fn left_behind(state: &State) -> impl Iterator<Item = String> {
+fn left_behind(state: &State) -> impl Iterator<Item = String> {
     let is_left = |item: &&Item| {
         let is_occupied_lane = item.key.partition.starts_with("lane#") && !item.body.contains("\"head\":null");
         is_occupied_lane

@@ -10,8 +10,8 @@ use gridpost_domain::{ElementName, MessageId};
 use gridpost_runtime::ports::{
     Acknowledging, Blob, CallError, Failure, Listing, Outgoing, Reply, Sending, SoapSession, Taken, WantedType,
 };
-use gridpost_xml::Payload;
-use gridpost_xml::soap::{self, Addressing, Listed, classify_reply, envelope};
+use gridpost_xml::soap::{Addressing, Listed, classify_reply, envelope};
+use gridpost_xml::{Payload, soap};
 use jiff::Timestamp;
 
 use super::process::Process;
@@ -51,6 +51,7 @@ pub enum GetReply {
 
 #[derive(Debug, Clone)]
 pub struct GetCall {
+    pub at: Timestamp,
     pub message_id: MessageId,
     pub reply: GetReply,
     /// What reached the caller under 200.
@@ -121,7 +122,13 @@ impl Session {
         let reply = if entry.is_gone { GetReply::Fault(500) } else { (state.hub_gives)(entry, &mut state.random) };
         entry.is_gone |=
             state.get_removes && (reply.is_usable() || matches!(reply, GetReply::CutOff | GetReply::Garbled));
-        state.gets.push(GetCall { message_id: entry.message_id, reply, received: None, life: self.process.life });
+        state.gets.push(GetCall {
+            at: self.process.shared.now(),
+            message_id: entry.message_id,
+            reply,
+            received: None,
+            life: self.process.life,
+        });
         let (status, text) = reply.write(&entry.document, state.gets.len());
         (state.gets.len() - 1, status, text)
     }

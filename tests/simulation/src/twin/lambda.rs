@@ -14,7 +14,7 @@ use gridpost_runtime::settings::SettingsCache;
 use tokio::task::spawn_local;
 
 use super::process::Process;
-use super::world::{RETENTION, SCHEMAS, services_of};
+use super::world::{SCHEMAS, services_of};
 use super::{Function, World};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -97,7 +97,7 @@ impl World {
             running.iter().filter(|it| matches!(it, Function::Reading(own) if own == queue)).count() < state.concurrency
         };
         let mut batches = BTreeMap::<Queue, Vec<QueueMessage>>::new();
-        let mut next = RETENTION;
+        let mut next = state.retention;
         for rung in state.rings.iter_mut().filter(|rung| has_room(&rung.queue)) {
             if rung.visible_at <= now && batches.get(&rung.queue).is_none_or(|batch| batch.len() < 10) {
                 rung.visible_at = now + VISIBILITY;

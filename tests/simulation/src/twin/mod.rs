@@ -11,7 +11,7 @@ mod storage;
 mod world;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use gridpost_domain::MessageId;
@@ -21,12 +21,13 @@ use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::story::Story;
+use crate::trace::Trace;
+
 pub use self::hub::{AckCall, GetCall, GetReply, HubEntry};
 pub use self::process::{Fault, Function, Life, Operation};
 pub use self::receivers::{Call, Reaction, ReceiverCall};
 pub use self::world::{World, run};
-use crate::story::Story;
-use crate::trace::Trace;
 
 pub struct Rung {
     pub id: u64,
@@ -56,10 +57,14 @@ pub struct State {
     pub skew: Duration,
     /// How many batches of one queue run at once.
     pub concurrency: usize,
+    /// `LedgerRetentionDays`, for the functions that start from now on.
+    pub retention: Duration,
     throttled_until: Timestamp,
     pub operations: Vec<Operation>,
     /// From the table and its index.
     pub items_read: usize,
+    /// Those of them that no function has read.
+    pub items_read_by_operators: usize,
     pub lives: Vec<Life>,
 
     pub items: BTreeMap<Key, Item>,
@@ -105,9 +110,11 @@ impl State {
             is_unruly: false,
             skew: Duration::ZERO,
             concurrency: usize::MAX,
+            retention: Duration::from_secs(90 * 24 * 3600),
             throttled_until: Timestamp::MIN,
             operations: Vec::new(),
             items_read: 0,
+            items_read_by_operators: 0,
             lives: Vec::new(),
             items: BTreeMap::new(),
             trace: Trace::default(),
@@ -162,4 +169,14 @@ impl Shared {
     fn random(&self) -> u64 {
         self.state.borrow_mut().random.u64(..)
     }
+}
+
+/// What the receivers took of this type, in order. They drop a repeat by its key.
+pub fn first_landings<'s>(state: &'s State, message_type: &str) -> Vec<&'s ReceiverCall> {
+    let is_wanted = |call: &&ReceiverCall| call.landed_at.is_some() && call.message_type() == message_type;
+    let mut landed = Vec::from_iter(state.deliveries.iter().filter(is_wanted));
+    landed.sort_by_key(|call| call.landed_at);
+    let mut keys = BTreeSet::new();
+    landed.retain(|call| keys.insert(call.message_id));
+    landed
 }

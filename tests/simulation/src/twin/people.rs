@@ -3,27 +3,35 @@
 use std::time::Duration;
 
 use gridpost_config::Config;
-use gridpost_domain::{MessageId, NamespaceId, Pair};
-use gridpost_ledger::Choice;
+use gridpost_domain::{ConnectionId, DatasourceId, MessageId, NamespaceId, Pair};
 use gridpost_ledger::commands::{Cancellation, Mended, Replayed};
+use gridpost_ledger::{Choice, Token};
 use gridpost_operator::migration::migrate;
-use gridpost_operator::{Operator, Publication, Remark};
+use gridpost_operator::{
+    CurrentReading, Operator, Publication, ReadingsQuery, Reassigned, Reassigning, Reindexing, Remark,
+};
 use gridpost_pipeline::ingest::{Caller, Submission, SubmitError, Submitted, submit};
 use gridpost_pipeline::sweep;
 use gridpost_runtime::ports::Blob;
-use gridpost_runtime::{ApplyLock, Invocation, Locking};
+use gridpost_runtime::{ApplyLock, Invocation, Locking, Survey};
+use jiff::Timestamp;
 
 use super::{Function, HubEntry, World};
 use crate::fixture::{FIXTURE, copy_of};
 use crate::story::{Act, Deed, Era, Response, Sent, Source};
 
 impl World {
-    pub async fn publish(&self) {
-        let store = &self.services.store;
+    pub async fn take_apply_lock(&self) -> Token {
         let token = self.shared.random();
-        while ApplyLock::take(store, token, "operator").await.unwrap() != Locking::Ours {
+        while ApplyLock::take(&self.services.store, token, "operator").await.unwrap() != Locking::Ours {
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
+        token
+    }
+
+    pub async fn publish(&self) {
+        let store = &self.services.store;
+        let token = self.take_apply_lock().await;
         let compiled = copy_of(&self.folder.borrow());
         migrate(store, token).await.unwrap();
         let publication = Publication::plan(&self.services, &compiled).await.unwrap();
@@ -38,6 +46,7 @@ impl World {
             eras.iter_mut().for_each(|era| _ = era.until.get_or_insert(self.now()));
             eras.push(Era::of(&compiled));
         }
+        Survey::run(&self.services, Some(token)).await.unwrap();
         ApplyLock::release(store, token).await.unwrap();
         sweep::wake_receivers(store, &compiled.config).await.unwrap();
     }
@@ -52,7 +61,15 @@ impl World {
         let documents = &mut self.state().story.documents;
         let serial = documents.len();
         let text = document.replacen("</Source>", &format!("<Serial>{serial}</Serial></Source>"), 1);
-        documents.push(Sent { serial, id: id_of(&format!("h{serial}")), source, namespace, text, at: self.now() });
+        documents.push(Sent {
+            serial,
+            id: id_of(&format!("h{serial}")),
+            source,
+            namespace,
+            text,
+            at: self.now(),
+            answered_at: None,
+        });
         documents[serial].clone()
     }
 
@@ -61,8 +78,19 @@ impl World {
         let config = &FIXTURE.config;
         let schedule = config.schedules.iter().find(|it| it.namespaces[0].namespace.as_str() == namespace).unwrap();
         let mailbox = config.connections[&schedule.connection].receiver_ean.to_string();
+        self.post_to(&schedule.connection, mailbox, namespace, root, document)
+    }
+
+    pub(crate) fn post_to(
+        &self,
+        connection: &ConnectionId,
+        mailbox: String,
+        polled: &'static str,
+        root: &str,
+        document: String,
+    ) -> MessageId {
         let source = Source::Hub { mailbox: mailbox.clone() };
-        let sent = self.send(namespace, &document, source, |hub_id| MessageId::from_hub(&schedule.connection, hub_id));
+        let sent = self.send(polled, &document, source, |hub_id| MessageId::from_hub(connection, hub_id));
         let hub_id = format!("h{}", sent.serial);
         let root = root.to_owned();
         self.state().hub.push(HubEntry {
@@ -105,7 +133,9 @@ impl World {
                 Some(Ok(_)) => break Response::Taken,
             }
         };
-        if let Source::Submitter(responses) = &mut self.state().story.documents[sent.serial].source {
+        let noted = &mut self.state().story.documents[sent.serial];
+        noted.answered_at.get_or_insert(self.now());
+        if let Source::Submitter(responses) = &mut noted.source {
             responses.push(response.clone());
         }
         response
@@ -120,10 +150,17 @@ impl World {
         act(Operator { store: &self.services.store, config: &config, name }).await.unwrap()
     }
 
+    fn payload_text(&self, id: MessageId) -> String {
+        let key = self.message(id).payload_key();
+        self.state().data.get(&key).map(|blob| String::from_utf8_lossy(&blob.bytes).into_owned()).unwrap_or_default()
+    }
+
     fn note_act(&self, id: MessageId, deed: Deed, mended: Mended) -> Mended {
         if matches!(mended, Mended::Done(_)) {
             let shown = self.message(id);
+            let payload = self.payload_text(id);
             self.state().story.acts.push(Act {
+                payload,
                 at: self.now(),
                 of: shown.parent().unwrap_or(id),
                 pair: shown.pair().cloned(),
@@ -153,6 +190,34 @@ impl World {
         self.note_act(id, Deed::Cancelled { reject }, mended)
     }
 
+    /// Returns whether it found anything to do.
+    pub async fn reassign(&self) -> bool {
+        self.reassign_point(None).await.transfers > 0
+    }
+
+    pub async fn reassign_point(&self, only_point: Option<&DatasourceId>) -> Reassigned {
+        let token = self.take_apply_lock().await;
+        let invocation = Invocation::begin(&self.services, Timestamp::MAX).await.unwrap();
+        let reassigning = Reassigning { invocation: &invocation, operator: "ann", only_point, report: &|_| {} };
+        let outcome = reassigning.run(token).await.unwrap();
+        ApplyLock::release(&self.services.store, token).await.unwrap();
+        outcome
+    }
+
+    pub async fn current_readings(&self, query: &ReadingsQuery<'_>) -> Vec<CurrentReading> {
+        let services = &self.services;
+        let settings = services.settings.current(&services.store, services.secrets.as_ref()).await.unwrap();
+        let mut all = Vec::new();
+        let missing = query.run(services, &settings, |readings| all.extend(readings)).await.unwrap();
+        assert!(missing.is_empty(), "{missing:?}");
+        all
+    }
+
+    pub async fn reindex(&self) {
+        let invocation = Invocation::begin(&self.services, Timestamp::MAX).await.unwrap();
+        Reindexing::plan(&invocation).await.unwrap().run(&|_| {}).await.unwrap();
+    }
+
     pub async fn give_up_acknowledgement(&self, id: MessageId) -> Mended {
         let mended = self.as_operator("ann", async |it| it.cancel_acknowledgement(id, None).await).await;
         self.note_act(id, Deed::GaveUpAcknowledgement, mended)
@@ -161,7 +226,9 @@ impl World {
     pub async fn replay(&self, id: MessageId, to: Option<Pair>) {
         let run = self.shared.random().to_string();
         if let Replayed::As(as_id) = self.as_operator("ann", async |it| it.replay(id, to.as_ref(), &run).await).await {
+            let payload = self.payload_text(id);
             self.state().story.acts.push(Act {
+                payload,
                 at: self.now(),
                 of: id,
                 pair: None,

@@ -207,3 +207,22 @@ impl ChannelClient for TwinReceiver<'_> {
         Ok("the twin is always reachable".to_owned())
     }
 }
+
+impl ReceiverCall {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).into_owned()
+    }
+
+    pub fn message_type(&self) -> &str {
+        &self.headers["Gridpost-Message-Type"]
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.headers["Gridpost-Namespace"]
+    }
+
+    /// The message that it is a branch of, or else its own.
+    pub fn original(&self) -> MessageId {
+        self.headers.get("Gridpost-Parent-Id").map_or(self.message_id, |id| id.parse().unwrap())
+    }
+}

@@ -99,7 +99,13 @@ impl State {
 
 impl Process {
     fn counted<T>(&self, answer: Result<Vec<T>, Fault>) -> Result<Vec<T>> {
-        answer.inspect(|items| self.shared.state.borrow_mut().items_read += items.len()).map_err(trouble)
+        let items = answer.map_err(trouble)?;
+        let state = &mut *self.shared.state.borrow_mut();
+        state.items_read += items.len();
+        if self.function == Function::Command {
+            state.items_read_by_operators += items.len();
+        }
+        Ok(items)
     }
 }
 

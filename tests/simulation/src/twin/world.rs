@@ -19,8 +19,6 @@ use super::storage::{Bucket, NoSecrets};
 use super::{Function, Shared, State};
 use crate::fixture::{FIXTURE, fixture};
 
-pub(super) const RETENTION: Duration = Duration::from_secs(90 * 24 * 3600);
-
 thread_local! {
     pub(super) static SCHEMAS: Rc<SchemaCache> = Rc::default();
 }
@@ -51,7 +49,7 @@ pub struct World {
 
 pub(super) fn services_of(process: &Rc<Process>, settings: SettingsCache) -> Services {
     Services {
-        store: Store::new(process.clone(), process.clone(), process.clone(), RETENTION),
+        store: Store::new(process.clone(), process.clone(), process.clone(), process.shared.state.borrow().retention),
         data: Rc::new(Bucket { process: process.clone(), objects: |state| &mut state.data }),
         audit: Rc::new(Bucket { process: process.clone(), objects: |state| &mut state.audit }),
         secrets: Rc::new(NoSecrets),

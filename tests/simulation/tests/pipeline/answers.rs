@@ -7,14 +7,15 @@ use std::time::Duration;
 use gridpost_config::ProtocolName;
 use gridpost_domain::MessageId;
 use gridpost_simulation::note;
-use gridpost_simulation::sending::{EANS, Setting, WITHIN, offer, pair};
+use gridpost_simulation::sending::{EANS, WITHIN, offer, pair};
 use gridpost_simulation::twin::exchange::{Form, Habit, Naming, field, verdict};
 use gridpost_simulation::twin::{Fault, Operation, Reaction, World, run};
 
 use super::{arrivals, poll_and_wait, shown, sleep};
+use gridpost_simulation::features::ExchangeSetting;
 
 async fn set_up(world: &World, protocol: ProtocolName) {
-    world.configure(|config| Setting { protocol, accepts_silence: false }.apply_to(config)).await;
+    world.configure(|config| ExchangeSetting { protocol, accepts_silence: false }.apply_to(config)).await;
 }
 
 async fn send(world: &Rc<World>, name: &str, value: &str, naming: Option<Naming>) -> MessageId {

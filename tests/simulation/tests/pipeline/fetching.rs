@@ -1,5 +1,6 @@
 //! What a hub's odd replies may and may not do to a mailbox.
 
+use gridpost_ledger::{FetchPage, FetchProgress};
 use gridpost_operator::health::Health;
 use gridpost_operator::stuck_queues;
 use gridpost_simulation::add_second_version;
@@ -51,6 +52,26 @@ fn an_unreadable_reply_is_stored_and_stops_a_mailbox_that_removes_what_it_gives(
         }
         world.run_minutes(2).await;
         assert_eq!(arrivals(world).len(), ids.len() - gone.len());
+    });
+}
+
+#[test]
+fn a_late_report_of_an_unreadable_reply_stops_no_mailbox_once_its_message_is_fetched() {
+    run(1, async |world| {
+        let mut ids = Vec::from_iter((0..5).map(|_| post(world, "Ordered", "p", "x")));
+        world.state().get_removes = true;
+        give(world, ids[0], GetReply::Fault(500), u32::MAX);
+        world.run_minutes(1).await;
+        let store = &world.services.store;
+        let pages: Vec<FetchPage> = store.all_in(FetchPage::partition(&"first".parse().unwrap())).await.unwrap();
+        let fetched = pages[0].entries.iter().filter(|entry| entry.is_fetched);
+        let late_report =
+            fetched.map(|entry| (entry.message_id, FetchProgress::Missed { times: 1, is_unread: true })).collect();
+        store.apply(|transaction| gridpost_ledger::commands::tidy(transaction, &pages[0], &late_report)).await.unwrap();
+        world.state().end_faults();
+        ids.push(post(world, "Ordered", "p", "x"));
+        world.run_minutes(5).await;
+        assert_eq!(arrivals(world), ids);
     });
 }
 

@@ -12,6 +12,7 @@ use gridpost_simulation::twin::{Fault, Operation, Reaction, World, run};
 use gridpost_simulation::{calm, note};
 
 use super::{arrivals, reason_codes, shown};
+use crate::sleep;
 
 fn version(root: &str, value: &str) -> String {
     unnumbered(note(root, &["a1"], "p", "x", value))
@@ -87,9 +88,11 @@ fn a_replay_is_never_a_duplicate_and_does_not_turn_the_version_back() {
         let old = carry(world, "Plain", version("Plain", "1")).await;
         for id in [copy, old] {
             world.replay(id, None).await;
+            sleep(10).await;
         }
         let late = carry(world, "Plain", version("Plain", "2")).await;
-        assert_eq!((arrivals(world).len(), shown(world, late)), (3, "stored duplicate".to_owned()));
+        assert_eq!(crate::crossings::note_versions_taken(world), ["2", "2", "1", "2"]);
+        assert_eq!(shown(world, late), "stored duplicate");
     });
 }
 

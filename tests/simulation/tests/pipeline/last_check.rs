@@ -147,11 +147,11 @@ fn a_point_whose_dates_have_ended_is_unknown_and_holds_up_no_other() {
                 .map(|it| world.post("a", "Ordered", note("Ordered", &[it], "all", "x", "1")));
             poll_and_wait(world, 10).await;
             let unknown = "failed unknown_datasource";
-            assert_eq!(ids.map(|id| shown(world, id)), [unknown, "delivered", unknown, "holding", "delivered"]);
+            assert_eq!(ids.map(|id| shown(world, id)), [unknown, "delivered", unknown, unknown, "delivered"]);
 
             world.folder.borrow_mut().dates.get_mut("a").unwrap().clear();
             world.publish().await;
-            world.retry(ids[0]).await;
+
             sleep(10).await;
             assert_eq!(arrivals(world)[2..], [ids[0], ids[3]]);
         });

@@ -4,6 +4,7 @@
 
 mod answers;
 mod calls;
+mod crossings;
 mod delivery;
 mod fetching;
 mod formats;
@@ -18,6 +19,8 @@ mod operators;
 mod outages;
 mod peeking;
 mod polling;
+mod readings;
+mod reassigning;
 mod refusals;
 mod routing;
 mod savings;

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use gridpost_config::IdentityPaths;
+use gridpost_config::{Config, IdentityPaths, MessageType};
 use gridpost_domain::{Interval, Qos};
 use gridpost_market::rules::{Check, Rule};
 use gridpost_operator::{Completeness, DayCount, Watch, count_yesterday};
 use gridpost_simulation::calm;
 use gridpost_simulation::questions::{expect_bundles, missing, post, series};
-use gridpost_simulation::twin::{Fault, Function, Operation, World, run};
+use gridpost_simulation::twin::{Fault, Function, Operation, Reaction, World, run};
 use jiff::civil::{Date, date};
 
 const DAY: Date = date(2026, 3, 2);
@@ -152,7 +152,8 @@ fn rejected_means_that_nothing_else_came_and_is_told_to_the_points_owner() {
         post(world, "2", &[broken("with-all"), broken("with-all-too")]);
         world.run_minutes(2).await;
         post(world, "3", &[good("corrected")]);
-        post(world, "1", &[good("conflicting")]);
+        world.run_minutes(2).await;
+        post(world, "3", &[good("corrected"), good("conflicting")]);
         world.run_minutes(2).await;
         world.configure(|config| config.namespaces.get_mut("c").unwrap().routes.clear()).await;
         let stuck = post(world, "4", &[good("stuck")]);
@@ -285,5 +286,76 @@ fn a_gas_day_is_counted_and_changes_hands_at_its_own_start() {
             [[""; 0]; 3]
         );
         assert_eq!(rows(world, "c", next).await, ["switching partial 23/24 in 1"]);
+    });
+}
+
+#[test]
+fn a_point_with_one_direction_rejected_is_partial() {
+    run(1, async |world| {
+        start(world, &["two-ways"], &["other"]).await;
+        let up = series("two-ways", "<direction>E17</direction>", HOURS, 1..=24);
+        let down = |mark| series("two-ways", &format!("<direction>E18</direction>{mark}"), HOURS, 1..=24);
+        post(world, "1", &[up, down(BROKEN)]);
+        world.run_minutes(2).await;
+        assert_eq!(rows(world, "b", DAY).await, ["two-ways partial 0/24 in 2"]);
+        post(world, "2", &[down("")]);
+        world.run_minutes(2).await;
+        assert_eq!(rows(world, "b", DAY).await, [""; 0]);
+    });
+}
+
+#[test]
+fn what_was_cancelled_before_any_receiver_had_it_is_missing() {
+    run(1, async |world| {
+        start(world, &["of-b"], &["of-c"]).await;
+        let id = post(world, "1", &["of-b", "of-c"].map(|point| series(point, "", HOURS, 1..=24)));
+        crate::reply_to(world, id.part(0), Reaction::Refuse, 1);
+        world.run_minutes(2).await;
+        let store = &world.services.store;
+        let config = world.folder.borrow().config.clone();
+        let watch = Watch::all(&config).into_iter().find(|watch| watch.namespace.as_str() == "b").unwrap();
+        let completeness = Completeness::read(store, &watch, u64::MAX).await.unwrap();
+        let kept = completeness.count(DAY, None).await.unwrap();
+        world.cancel(id.part(0), false).await;
+        assert_eq!(
+            [rows(world, "b", DAY).await, rows(world, "c", DAY).await],
+            [vec!["of-b rejected 0/24 in 1"], vec![]]
+        );
+        assert_eq!((kept.complete, completeness.count(DAY, Some(kept)).await.unwrap().complete), (1, 0));
+    });
+}
+
+#[test]
+fn reindex_counts_a_day_that_has_no_record() {
+    run(1, async |world| {
+        start(world, &["of-b"], &["other"]).await;
+        let expected = bundle_type(&mut world.folder.borrow_mut().config).expect.take();
+        world.configure(crate::savings::store_no_records).await;
+        post(world, "1", &[series("of-b", "", HOURS, 1..=24)]);
+        world.run_minutes(2).await;
+        world.configure(|config| bundle_type(config).expect = expected).await;
+        world.reindex().await;
+        assert_eq!(rows(world, "b", DAY).await, [""; 0]);
+    });
+}
+
+fn bundle_type(config: &mut Config) -> &mut MessageType {
+    config.config_sets.get_mut("notes").unwrap().message_types.get_mut("Bundle").unwrap()
+}
+
+#[test]
+fn the_limit_on_counted_days_is_for_the_whole_message() {
+    run(1, async |world| {
+        let points = Vec::from_iter((0..1650).map(|number| format!("p{number}")));
+        let points = Vec::from_iter(points.iter().map(String::as_str));
+        start(world, &points, &points).await;
+        let year = ("2025-12-31T23:00Z", "2026-12-31T23:00Z", "P1Y");
+        let all = Vec::from_iter(points.iter().map(|point| series(point, BROKEN, year, [1])));
+        post(world, "1", &all);
+        world.run_minutes(2).await;
+        let state = world.state();
+        let arrivals = state.items.values().filter(|item| item.key.partition.starts_with("arrivals#"));
+        let days: usize = arrivals.map(|item| item.body.matches("\"datasource\"").count()).sum();
+        assert!((1..=gridpost_domain::limits::MAX_COUNTED_DAYS.1).contains(&days), "{days}");
     });
 }

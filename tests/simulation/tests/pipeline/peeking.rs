@@ -8,15 +8,17 @@ use gridpost_ledger::commands::Cancellation;
 use gridpost_operator::health::Health;
 use gridpost_operator::{Filter, Kind};
 use gridpost_simulation::bundles::{self, add_route, bundle};
-use gridpost_simulation::sending::Setting;
 use gridpost_simulation::twin::{World, run};
 use gridpost_simulation::{listed, note};
 
 use super::{HOUR, arrivals, poll_and_wait, shown, sleep};
+use gridpost_simulation::features::ExchangeSetting;
 
 async fn set_up(world: &World) {
     world
-        .configure(|config| Setting { protocol: ProtocolName::Datahub, accepts_silence: false }.apply_to(config))
+        .configure(|config| {
+            ExchangeSetting { protocol: ProtocolName::Datahub, accepts_silence: false }.apply_to(config)
+        })
         .await;
 }
 

@@ -4,17 +4,18 @@ use std::rc::Rc;
 
 use gridpost_config::{IdentityPaths, ProtocolName, Route};
 use gridpost_domain::{MessageId, Pair};
-use gridpost_simulation::sending::{EANS, Setting, WITHIN, offer, pair};
+use gridpost_simulation::sending::{EANS, WITHIN, offer, pair};
 use gridpost_simulation::twin::exchange::{item, made_invalid, verdict, verdicts};
 use gridpost_simulation::twin::{Reaction, World, run};
 
 use super::{HOUR, detail, poll_and_wait, shown, sleep};
+use gridpost_simulation::features::ExchangeSetting;
 
 const A: &str = EANS[0].1;
 const REFUSED: &str = "refused hub_refused";
 
 async fn set_up(world: &World, protocol: ProtocolName, accepts_silence: bool) {
-    world.configure(|config| Setting { protocol, accepts_silence }.apply_to(config)).await;
+    world.configure(|config| ExchangeSetting { protocol, accepts_silence }.apply_to(config)).await;
 }
 
 async fn send(world: &Rc<World>, namespace: &'static str, document: String) -> MessageId {

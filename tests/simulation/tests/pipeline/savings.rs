@@ -33,7 +33,7 @@ async fn poll_and_lose_ring(world: &Rc<World>, id: MessageId, lost: &Queue) {
     sleep(5).await;
 }
 
-fn store_no_records(config: &mut gridpost_config::Config) {
+pub fn store_no_records(config: &mut gridpost_config::Config) {
     let types = config.config_sets.values_mut().flat_map(|set| set.message_types.values_mut());
     types.for_each(|settings| settings.store_record = false);
 }

@@ -8,7 +8,7 @@ use gridpost_operator::{Filter, caveats};
 use gridpost_runtime::Pointer;
 use gridpost_runtime::settings::Settings;
 use gridpost_simulation::note;
-use gridpost_simulation::questions::{expect_bundles, found_by, items_read, series, with_mrid};
+use gridpost_simulation::questions::{expect_bundles, found_by, items_read, items_read_for_a_point, series, with_mrid};
 use gridpost_simulation::twin::{World, run};
 
 use super::{HOUR, post, shown};
@@ -105,5 +105,17 @@ fn a_part_has_the_fields_of_its_own_payload_and_is_found_under_its_owner() {
 fn no_answer_reads_more_when_the_history_is_ten_times_as_long() {
     let [one_day, ten_days] = items_read(300);
     assert_eq!(one_day, ten_days);
-    assert!(one_day[0] < 10 && one_day[1] < 10 && one_day[2] < 400, "{one_day:?}");
+    assert!(one_day[0] < 10 && one_day[1] < 400, "{one_day:?}");
+    assert_eq!(items_read_for_a_point(20), items_read_for_a_point(200));
+}
+
+#[test]
+fn the_last_point_of_a_rejected_document_is_found_with_no_search() {
+    run(1, async |world| {
+        let points = Vec::from_iter((0..150).map(|number| format!("p{number}")));
+        let points = Vec::from_iter(points.iter().map(String::as_str));
+        let rejected = world.post("a", "Plain", note("Plain", &points, "q", "x", "NaN"));
+        world.run_minutes(2).await;
+        assert_eq!(about(world, "p149").await, [rejected]);
+    });
 }

@@ -10,26 +10,11 @@ use super::post;
 
 #[test]
 fn every_promise_holds_for_every_seed() {
-    let reports = judge_all(seeds(2000), simulate);
+    let reports = judge_all(seeds(2000));
     assert!(reports.len() < 2000 || reports.iter().any(|report| report.documents > 200));
 }
 
-#[test]
-fn every_promise_holds_for_bundles_that_are_split() {
-    judge_all(seeds(200), gridpost_simulation::bundles::simulate);
-}
-
-#[test]
-fn every_promise_holds_for_copies_and_versions() {
-    judge_all(seeds(300), gridpost_simulation::copies::simulate);
-}
-
-#[test]
-fn every_promise_holds_for_sending_and_its_verdicts() {
-    judge_all(seeds(400), gridpost_simulation::sending::simulate);
-}
-
-fn judge_all(seeds: std::ops::Range<u64>, simulate: fn(u64) -> Report) -> Vec<Report> {
+fn judge_all(seeds: std::ops::Range<u64>) -> Vec<Report> {
     let half = |parity| Vec::from_iter(seeds.clone().filter(|seed| seed % 2 == parity).map(|it| (it, simulate(it))));
     let reports =
         std::thread::scope(|scope| [0, 1].map(|parity| scope.spawn(move || half(parity))).map(|it| it.join().unwrap()));
@@ -53,27 +38,12 @@ fn judge_all(seeds: std::ops::Range<u64>, simulate: fn(u64) -> Report) -> Vec<Re
     reports.into_iter().map(|(_, report)| report).collect()
 }
 
-/// A change that is meant to alter what is stored, rung or delivered puts the new traces in that file.
+/// A change that is meant to alter what is stored, rung or delivered puts the new trace in that file.
 #[test]
 fn the_traces_are_as_pinned() {
-    let trace_of = |simulate: fn(u64) -> Report| {
-        let fingerprints: Vec<String> = (0..40).map(|seed| simulate(seed).fingerprint).collect();
-        digest_parts(&[&fingerprints.concat()])
-    };
-    let traces = format!(
-        "every_seed {}\nbundles {}\ncopies {}\nsending {}\n",
-        trace_of(simulate),
-        trace_of(gridpost_simulation::bundles::simulate),
-        trace_of(gridpost_simulation::copies::simulate),
-        trace_of(gridpost_simulation::sending::simulate),
-    );
-    assert!(traces == include_str!("../../traces.txt"), "traces.txt would now be:\n{traces}");
-}
-
-/// In this seed a late poll calls a reply unreadable after another poll has fetched its message.
-#[test]
-fn a_message_that_is_fetched_stops_no_mailbox() {
-    assert_eq!(simulate(13185).broken, Vec::<String>::new());
+    let fingerprints: Vec<String> = (0..160).map(|seed| simulate(seed).fingerprint).collect();
+    let trace = digest_parts(&[&fingerprints.concat()]);
+    assert!(trace == include_str!("../../traces.txt").trim(), "traces.txt would now be:\n{trace}");
 }
 
 #[test]

@@ -27,7 +27,10 @@ fn a_part_that_needs_an_operator_holds_its_own_namespace_and_no_other() {
         poll_and_wait(world, 10).await;
         assert_eq!(arrivals(world), [first.part(1), second.part(1)]);
         let stuck = [first.part(0), first.part(2), second.part(0), second.part(2), whole].map(|id| shown(world, id));
-        assert_eq!(stuck, ["failed no_receiver", "failed unknown_datasource", "holding", "holding", "holding"]);
+        assert_eq!(
+            stuck,
+            ["failed no_receiver", "failed unknown_datasource", "holding", "failed unknown_datasource", "holding"]
+        );
         assert_eq!([first, second].map(|id| reason_codes(world, id)), [["000"], ["000"]]);
 
         world.configure(|config| add_route(config, "c")).await;
@@ -194,15 +197,13 @@ fn new_dates_count_only_once_their_apply_is_through() {
 }
 
 #[test]
-fn a_failed_part_holds_its_own_point_also_once_that_has_an_owner() {
+fn a_failed_part_holds_its_own_point_where_that_is_its_queue_name() {
     run(1, async |world| {
         Setting { by: SplitBy::Datasource, has_queue_for_each_point: true, ..ONE_QUEUE }.publish(world).await;
-        let first = post_bundle(world, &["b1", "lateb"]);
+        let [first, second] = [(); 2].map(|()| post_bundle(world, &["b1", "lateb"]));
         poll_and_wait(world, 10).await;
+        assert_eq!([first, second].map(|id| shown(world, id.part(1))), ["failed unknown_datasource", "holding"]);
         add_late_points(world, &["lateb"]).await;
-        let second = post_bundle(world, &["b1", "lateb"]);
-        poll_and_wait(world, 10).await;
-        world.retry(first.part(1)).await;
         sleep(10).await;
         assert_eq!(arrivals(world), [first.part(0), second.part(0), first.part(1), second.part(1)]);
     });

@@ -4,14 +4,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use gridpost_config::Config;
 use gridpost_domain::{MessageId, Pair, State};
 use gridpost_ledger::Message;
 
-use crate::add_second_version;
-use crate::fixture::FIXTURE;
+use crate::fixture::{is_note, set_second_connection, set_second_receiver};
 use crate::story::Source;
 use crate::twin::World;
+use crate::{add_second_version, meters};
 
 /// Longer than any lease.
 const FREEZE: Duration = Duration::from_secs(100);
@@ -20,8 +19,13 @@ fn any_message(world: &World, random: &mut Rng, is_wanted: fn(&Message) -> bool)
     random.choice(world.state().messages.values().filter(|it| is_wanted(it)).map(|it| it.id()).collect::<Vec<_>>())
 }
 
-pub(crate) async fn meddle(world: &Rc<World>, random: &mut Rng) {
-    let unfinished = any_message(world, random, |it| !it.state().is_final());
+/// The judges of versions and of offers expect each of their documents to run its course.
+fn is_fair_game(message: &Message) -> bool {
+    is_note(message.message_type().as_str()) || message.message_type().as_str() == meters::TYPE
+}
+
+pub(super) async fn meddle(world: &Rc<World>, random: &mut Rng) {
+    let unfinished = any_message(world, random, |it| !it.state().is_final() && is_fair_game(it));
     match (random.u8(..24), unfinished) {
         (0..=2, Some(id)) => drop(world.retry(id).await),
         (3..=4, Some(id)) => drop(world.retry_as(id, random.choice(["a", "b", "c"]).unwrap()).await),
@@ -30,7 +34,9 @@ pub(crate) async fn meddle(world: &Rc<World>, random: &mut Rng) {
         (8, _) => world.configure(|config| config.namespaces.values_mut().for_each(|it| it.routes.reverse())).await,
         (9..=11, _) => move_point(world, random).await,
         (12, _) => world.configure(|config| set_second_receiver(config, !config.receivers.contains_key("two"))).await,
-        (13, _) => world.configure(|config| set_second_connection(config, config.connections.len() == 1)).await,
+        (13, _) => {
+            world.configure(|config| set_second_connection(config, !config.connections.contains_key("second"))).await
+        }
         (14, _) => world.configure(add_second_version).await,
         (15, _) => world.state().rings.clear(),
         (16..=17, _) => replay_any(world, random).await,
@@ -52,27 +58,10 @@ async fn move_point(world: &World, random: &mut Rng) {
     world.publish().await;
 }
 
-pub(crate) fn set_second_receiver(config: &mut Config, is_there: bool) {
-    config.receivers.remove("two");
-    if is_there {
-        let mut receiver = FIXTURE.config.receivers["two"].clone();
-        receiver.retry = config.receivers["one"].retry;
-        config.receivers.insert("two".parse().unwrap(), receiver);
-    }
-}
-
-pub(crate) fn set_second_connection(config: &mut Config, is_there: bool) {
-    config.connections.remove("second");
-    config.schedules.truncate(1);
-    if is_there {
-        config.connections.insert("second".parse().unwrap(), FIXTURE.config.connections["second"].clone());
-        config.schedules.push(FIXTURE.config.schedules[1].clone());
-    }
-}
-
 async fn replay_any(world: &World, random: &mut Rng) {
     let is_done = |it: &Message| {
-        matches!(it.state(), State::Delivered | State::Branched) && it.parent().is_none() && it.replay().is_none()
+        let is_original = it.parent().is_none() && it.replay().is_none();
+        matches!(it.state(), State::Delivered | State::Branched) && is_original && is_note(it.message_type().as_str())
     };
     let to = random.bool().then(|| Pair { receiver: "one".parse().unwrap(), interface: "y".parse().unwrap() });
     if let Some(id) = any_message(world, random, is_done) {

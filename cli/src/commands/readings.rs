@@ -1,0 +1,131 @@
+//! `gridpost readings`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail};
+use gridpost_config::Config;
+use gridpost_domain::{DatasourceId, Interval};
+use gridpost_market::Reading;
+use gridpost_operator::{CurrentReading, ReadingsQuery};
+use gridpost_render::reading_cells;
+use gridpost_runtime::Pointer;
+use jiff::tz::TimeZone;
+
+use crate::arguments::ReadingsArguments;
+use crate::attention::NEEDS_REINDEX;
+use crate::dates::date;
+use crate::exit::{Exit, Misuse};
+use crate::output::{Output, or_dash};
+use crate::stack::{Stack, expect_among};
+
+const SHOWN_MISSING: usize = 3;
+
+pub async fn run(out: &Output, stack: &Stack, arguments: &ReadingsArguments) -> Result<Exit> {
+    if arguments.csv && out.is_json {
+        bail!(Misuse("use either --csv or --json".into()));
+    }
+    let settings = stack.settings().await?;
+    let config = &settings.config;
+    let namespace = &arguments.namespace;
+    expect_among("namespace", namespace, config.namespaces.keys())?;
+    let types = BTreeMap::from_iter(config.config_set_of(namespace).into_iter().flat_map(|set| &set.message_types));
+    if let Some(name) = &arguments.message_type {
+        expect_among("type", name, types.keys().copied())?;
+    }
+    let datasource = arguments.datasource.as_ref().map(|id| DatasourceId::from(id.trim()));
+    let query = ReadingsQuery {
+        namespace,
+        span: span_of(config, arguments)?,
+        datasource: datasource.as_ref(),
+        message_type: arguments.message_type.as_ref(),
+    };
+    warn_of_earlier_messages(stack).await?;
+
+    let versions = types.values().flat_map(|settings| &settings.versions);
+    let further_columns = BTreeSet::from_iter(versions.flat_map(|version| version.series.series_fields.keys()));
+    if arguments.csv {
+        let further = further_columns.iter().map(|name| name.as_str());
+        out.bytes(&csv_rows([Reading::KEYS
+            .into_iter()
+            .chain(further)
+            .chain(["message_type", "message_id"])
+            .map(str::to_owned)
+            .collect()]));
+    }
+    let mut count = 0;
+    let print = |readings: Vec<CurrentReading>| {
+        if arguments.csv {
+            out.bytes(&csv_rows(readings.iter().map(|current| cells_of(current, &further_columns))));
+        } else if out.is_json {
+            out.json_lines(&readings);
+        } else {
+            print_table(out, &readings, count == 0, &config.time_zone());
+        }
+        count += readings.len();
+    };
+    let missing = query.run(&stack.services, &settings, print).await?;
+    if count == 0 && !arguments.csv {
+        out.say(format!("{namespace} has no readings {}.", query.span));
+    }
+    if !missing.is_empty() {
+        let some = Vec::from_iter(missing.iter().take(SHOWN_MISSING).map(String::as_str)).join(", ");
+        bail!("the readings of {} payload(s) are left out, which are gone from the bucket: {some}", missing.len());
+    }
+    Ok(Exit::Good)
+}
+
+fn span_of(config: &Config, arguments: &ReadingsArguments) -> Result<Interval> {
+    let valid_from = date(config, "--from", Some(arguments.from.clone()))?;
+    let span = Interval { valid_from, valid_to: date(config, "--to", Some(arguments.to.clone()))? };
+    if valid_from.is_none() || span.is_empty() {
+        bail!(Misuse("--from must be a date before --to, which is not included".into()));
+    }
+    Ok(span)
+}
+
+pub async fn warn_of_earlier_messages(stack: &Stack) -> Result<()> {
+    if Pointer::read(stack.store()).await?.lacks_earlier_points() {
+        eprintln!("{NEEDS_REINDEX}");
+    }
+    Ok(())
+}
+
+fn cells_of(current: &CurrentReading, further_columns: &BTreeSet<&String>) -> Vec<String> {
+    let mut cells = reading_cells(&current.reading, further_columns, false);
+    cells.extend([current.message_type.to_string(), current.message_id.to_string()]);
+    cells
+}
+
+fn csv_rows(rows: impl IntoIterator<Item = Vec<String>>) -> Vec<u8> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in rows {
+        writer.write_record(row).expect("rows of one length are written to memory");
+    }
+    writer.into_inner().expect("it is written to memory")
+}
+
+/// Its columns have fixed widths, because it is printed before it is all known.
+fn print_table(out: &Output, readings: &[CurrentReading], with_header: bool, zone: &TimeZone) {
+    let line = |[point, start, end, quantity, unit, labels]: [&str; 6]| {
+        out.say(format!("{point:<20}{start:<24}{end:<24}{quantity:>12}  {unit:<6}{labels}").trim_end());
+    };
+    if with_header {
+        line(["DATASOURCE", "START", "END", "QUANTITY", "UNIT", "LABELS"]);
+    }
+    for CurrentReading { reading, .. } in readings {
+        let own = &reading.labels;
+        let [start, end] =
+            [reading.start, reading.end].map(|time| time.to_zoned(zone.clone()).strftime("%F %R%:z").to_string());
+        let labels =
+            [&own.direction, &own.product, &own.business_type, &reading.quality].into_iter().chain(own.fields.values());
+        let labels = Vec::from_iter(labels.flatten().map(String::as_str)).join(" ");
+        line([
+            &or_dash(own.datasource.as_ref()),
+            &start,
+            &end,
+            &or_dash(reading.quantity.as_ref()),
+            &or_dash(own.unit.as_ref()),
+            &labels,
+        ]);
+    }
+}

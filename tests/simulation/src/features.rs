@@ -1,0 +1,92 @@
+//! What a seed switches on.
+
+use fastrand::Rng;
+use gridpost_config::{ProtocolName, SplitBy};
+use gridpost_domain::{OnUnknownDatasource, Qos};
+
+use crate::chance::pick;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Features {
+    /// Documents with no readings, in every QoS. Nearly all that can go wrong at a hub goes wrong with these.
+    pub notes: Option<Notes>,
+    /// Copies and versions of a note, in this QoS.
+    pub versions: Option<Qos>,
+    pub meters: Option<MeterSetting>,
+    pub sending: Option<ExchangeSetting>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Notes {
+    /// Some go to more pairs than one transaction makes branches for.
+    pub is_wide: bool,
+    pub is_crowded: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Queues {
+    One,
+    ForEachPoint,
+    /// Each document names its own.
+    AsStated,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct MeterSetting {
+    pub qos: Qos,
+    pub split: Option<SplitBy>,
+    pub queues: Queues,
+    pub has_identity: bool,
+    /// A series that is marked as broken is rejected.
+    pub has_rules: bool,
+    pub on_unknown: OnUnknownDatasource,
+    /// `a` then takes the points that nobody has.
+    pub has_fallback: bool,
+    /// They go to `one/y` as JSON, besides `one/x` as XML.
+    pub is_branched: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct ExchangeSetting {
+    pub protocol: ProtocolName,
+    pub accepts_silence: bool,
+}
+
+impl Features {
+    pub(crate) fn choose(random: &mut Rng) -> Self {
+        let notes = Notes { is_wide: random.u8(..50) == 0, is_crowded: random.u16(..150) == 0 };
+        let qos = pick(random, &[Qos::ExactlyOnce, Qos::ExactlyOnce, Qos::ExactlyOnceInOrder]);
+        let sending = ExchangeSetting {
+            protocol: pick(random, &[ProtocolName::MmcHub, ProtocolName::Datahub]),
+            accepts_silence: random.bool(),
+        };
+        let mut features = Self {
+            notes: random.bool().then_some(notes),
+            versions: (random.u8(..8) == 0).then_some(qos),
+            meters: random.bool().then(|| choose_meters(random)),
+            sending: (random.u8(..7) == 0).then_some(sending),
+        };
+        if features.meters.is_none() && features.versions.is_none() && features.sending.is_none() {
+            features.notes = Some(notes);
+        }
+        features
+    }
+}
+
+fn choose_meters(random: &mut Rng) -> MeterSetting {
+    let ordered = Qos::ExactlyOnceInOrder;
+    let qos = pick(random, &[ordered, ordered, ordered, ordered, Qos::ExactlyOnce, Qos::ExactlyOnce, Qos::BestEffort]);
+    MeterSetting {
+        qos,
+        split: pick(random, &[None, Some(SplitBy::Namespace), Some(SplitBy::Namespace), Some(SplitBy::Datasource)]),
+        queues: pick(random, &[Queues::One, Queues::ForEachPoint, Queues::AsStated]),
+        has_identity: random.u8(..3) > 0,
+        has_rules: random.bool(),
+        on_unknown: pick(
+            random,
+            &[OnUnknownDatasource::Error, OnUnknownDatasource::Error, OnUnknownDatasource::Reject],
+        ),
+        has_fallback: random.u8(..5) == 0,
+        is_branched: qos != Qos::BestEffort && random.u8(..3) == 0,
+    }
+}
