@@ -241,6 +241,20 @@ fn a_document_with_only_an_unknown_point_stops_nobody() {
 }
 
 #[test]
+fn a_part_that_cannot_be_cut_stops_no_owner() {
+    run(1, async |world| {
+        MeterSetting::PROVIDER.publish(world).await;
+        switch(world, "moving", Some("b"), 2, Some("c")).await;
+        let document = meters::document("k", 1, "p", &[Series::of("moving", 1), Series::of("of-b", 1)]);
+        let first = meters::post(world, document.replacen("<Period>", "<total>4</total><Period>", 1));
+        world.run_minutes(1).await;
+        values(world, 2, &["of-b"]);
+        world.run_minutes(1).await;
+        assert_eq!((shown(world, first.part(1)).as_str(), got(world, "b")), ("failed spans_owners", vec![1, 2]));
+    });
+}
+
+#[test]
 fn a_copy_of_a_bundle_goes_to_the_owner_whose_part_was_cancelled() {
     for has_route in [false, true] {
         run(1, async |world| {
