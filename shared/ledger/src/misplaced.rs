@@ -49,6 +49,15 @@ impl Doubts {
         }
     }
 
+    /// For each point, one span that covers all of its own.
+    pub fn merge(points: impl Iterator<Item = (DatasourceId, Interval)>) -> BTreeMap<DatasourceId, Interval> {
+        let mut merged = BTreeMap::<DatasourceId, Interval>::new();
+        for (point, span) in points {
+            merged.entry(point).and_modify(|earlier| *earlier = earlier.spanning(span)).or_insert(span);
+        }
+        merged
+    }
+
     /// The last sort key of those whose change is in force under this version.
     pub fn last_key_in_force(version: u64) -> String {
         format!("{version:020}~")

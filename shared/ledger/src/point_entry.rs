@@ -139,6 +139,11 @@ impl Consignment {
         };
         is_covered && self.namespace == other.namespace && self.message_type == other.message_type
     }
+
+    /// Whether the promise says that it must land after the other.
+    pub fn outranks(&self, other: &Self) -> bool {
+        self.competes_with(other) && self.rank > other.rank
+    }
 }
 
 impl Routed {

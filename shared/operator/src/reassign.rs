@@ -10,11 +10,10 @@ use gridpost_decide::{Gift, Reassignment, withdrawal_document};
 use gridpost_domain::{DatasourceId, Interval, MessageId, NamespaceId, Tenure, digest_parts};
 use gridpost_ledger::commands::ENTRIES_PER_TRANSACTION;
 use gridpost_ledger::{
-    Cause, Consignment, Doubts, Message, Misplaced, NewMade, PayloadFacts, PointEntry, Resend, Result, Routed, Token,
-    commands, keys,
+    Cause, Doubts, Message, Misplaced, NewMade, PayloadFacts, PointEntry, Resend, Result, Routed, Token, commands, keys,
 };
 use gridpost_runtime::ports::Blob;
-use gridpost_runtime::{Invocation, PARALLEL_POINTS, PointHistory, ResendOrder, Survey};
+use gridpost_runtime::{Invocation, PARALLEL_POINTS, Pieces, PointHistory, ResendOrder, Survey};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -130,26 +129,15 @@ impl Reassigning<'_> {
     /// Those that a survey has found, and those that none has looked at yet.
     async fn points_in_doubt(&self) -> Result<BTreeMap<DatasourceId, Interval>> {
         let store = &self.invocation.services.store;
-        let mut spans = BTreeMap::<DatasourceId, Interval>::new();
-        let mut add = |point: DatasourceId, span: Interval| {
-            if self.only_point.is_none_or(|only| *only == point) {
-                spans.entry(point).and_modify(|earlier| *earlier = earlier.spanning(span)).or_insert(span);
-            }
-        };
         // In this order, since a survey may be turning the one into the other.
-        for doubts in store.all_in::<Doubts>(Doubts::PARTITION.to_owned()).await? {
-            for (point, span) in doubts.points {
-                add(point, span);
-            }
-        }
-        let misplaced = match self.only_point {
+        let doubts = store.all_in::<Doubts>(Doubts::PARTITION.to_owned()).await?;
+        let misplaced: Vec<Misplaced> = match self.only_point {
             Some(point) => Vec::from_iter(store.get::<Misplaced>(Misplaced::key_of(point)).await?),
             None => store.all_in(Misplaced::PARTITION.to_owned()).await?,
         };
-        for Misplaced { datasource_id, span, .. } in misplaced {
-            add(datasource_id, span);
-        }
-        Ok(spans)
+        let unsurveyed = doubts.into_iter().flat_map(|doubts| doubts.points);
+        let all = unsurveyed.chain(misplaced.into_iter().map(|it| (it.datasource_id, it.span)));
+        Ok(Doubts::merge(all.filter(|(point, _)| self.only_point.is_none_or(|only| only == point))))
     }
 
     async fn withdraw(&self, all: &[&(&PointEntry, Tenure)], outcome: &mut Reassigned) -> Result<()> {
@@ -219,18 +207,9 @@ impl Reassigning<'_> {
         Ok(Some(Message::withdrawal(&new, self.invocation.now())))
     }
 
-    /// In the order of their ranks, so that each receiver ends on the current values.
     async fn give(&self, gifts: Vec<&Gift<'_>>, outcome: &mut Reassigned) -> Result<()> {
-        let mut by_source = BTreeMap::<_, (&Consignment, Vec<_>)>::new();
-        for Gift { entry, to, time } in gifts {
-            let Some(Routed { consignment, .. }) = &entry.routed else { continue };
-            by_source
-                .entry((&consignment.rank, entry.message_id, to))
-                .or_insert((consignment, Vec::new()))
-                .1
-                .push((*entry, time.clone()));
-        }
-        for ((_, source, namespace), (consignment, pieces)) in by_source {
+        let by_source = Pieces::by_source(gifts.into_iter().map(|gift| (gift.entry, gift.time.clone(), &gift.to)));
+        for (Pieces { source, consignment, pieces }, namespace) in by_source {
             let resend = Resend { cause: Cause::Reassigned, to: None };
             let order = ResendOrder {
                 source,

@@ -11,10 +11,7 @@ use gridpost_decide::{AcceptedContent, Overlay, entries_of};
 use gridpost_domain::{Interval, LedgerConfig, NamespaceId, Pair, Tenure};
 use gridpost_ledger::commands::{Claimed, Want};
 use gridpost_ledger::{Cause, Consignment, Message, Outline, PointEntry, Resend, Result, Routed, Run, commands};
-use gridpost_runtime::{GRIDPOST, Invocation, Landing, PARALLEL_POINTS, ResendOrder, Store};
-
-/// Past this share of its time, an invocation leaves the remaining resends to the next.
-const WORKING_PERCENT: i32 = 60;
+use gridpost_runtime::{GRIDPOST, Invocation, Landing, PARALLEL_POINTS, Pieces, ResendOrder, Store};
 
 /// Some of an entry's readings, which a pair must get again.
 struct Undone {
@@ -34,18 +31,10 @@ pub(crate) async fn follow_up(
     for withdrawn in &accepted.content.withdrawn {
         undone.extend(undone_by_withdrawal(invocation, message.namespace(), withdrawn).await?);
     }
-    let mut by_source = BTreeMap::<_, (&Consignment, Vec<_>)>::new();
-    for Undone { entry, time, pair } in &undone {
-        let Some(Routed { consignment, .. }) = &entry.routed else { continue };
-        by_source
-            .entry((&consignment.rank, entry.message_id, pair))
-            .or_insert((consignment, Vec::new()))
-            .1
-            .push((entry, time.clone()));
-    }
+    let by_source = Pieces::by_source(undone.iter().map(|it| (&it.entry, it.time.clone(), &it.pair)));
     let mut resends = Vec::new();
-    for ((_, source, pair), (consignment, pieces)) in by_source {
-        if !resends.is_empty() && !invocation.is_within(WORKING_PERCENT) {
+    for (Pieces { source, consignment, pieces }, pair) in by_source {
+        if !resends.is_empty() && !invocation.has_time_for_more() {
             return invocation.store.apply(|transaction| commands::give_back(transaction, claimed, Want::Time)).await;
         }
         let resend = Resend { cause: Cause::FollowUp, to: Some(pair.clone()) };
@@ -70,9 +59,7 @@ async fn undone_by_delivery(
         // A branch has neither the rank nor the QoS that its original was entered with.
         let own = entries.iter().find(|entry| entry.message_id == id).and_then(|entry| entry.routed.clone());
         let Some(own) = own else { return Ok(Vec::new()) };
-        let is_newer = |other: &Routed| {
-            other.consignment.competes_with(&own.consignment) && other.consignment.rank > own.consignment.rank
-        };
+        let is_newer = |other: &Routed| other.consignment.outranks(&own.consignment);
         entries.retain(|entry| entry.routed.as_ref().is_some_and(is_newer));
         last_words(store, own.kept(), &entries, pair).await
     };

@@ -12,8 +12,6 @@ use gridpost_ledger::{Message, PointEntry, Result, Routed, Routing, commands};
 use gridpost_runtime::{Invocation, PARALLEL_POINTS, Store};
 
 const POINTS_PER_BATCH: usize = 1000;
-/// Past this share of its time, an invocation leaves the remaining points to the next.
-const WORKING_PERCENT: i32 = 60;
 
 #[derive(PartialEq, Eq)]
 pub(crate) enum Entered {
@@ -38,7 +36,7 @@ pub(crate) async fn enter(
     let store = &invocation.store;
     let mut entered = routing.points_entered.min(entries.len());
     for batch in entries[entered..].chunks(POINTS_PER_BATCH) {
-        if entered > routing.points_entered && !invocation.is_within(WORKING_PERCENT) {
+        if entered > routing.points_entered && !invocation.has_time_for_more() {
             store
                 .apply(|transaction| commands::give_back(transaction, claimed, Want::TimeForPoints { entered }))
                 .await?;
@@ -79,13 +77,12 @@ async fn enter_batch(invocation: &Invocation<'_>, batch: &[PointEntry]) -> Resul
 fn rivals_among(entries: &[PointEntry], own: &Routed, pairs: &[&Pair]) -> Rivals {
     let mut rivals = Rivals::default();
     for entry in entries {
-        let is_rival = |other: &&Routed| other.consignment.competes_with(&own.consignment) && other.meets(own);
-        let Some(other) = entry.routed.as_ref().filter(is_rival) else { continue };
+        let Some(other) = entry.routed.as_ref().filter(|other| other.meets(own)) else { continue };
         for pair in other.consignment.pairs.iter().filter(|pair| pairs.contains(pair)) {
-            if other.consignment.rank < own.consignment.rank {
+            if own.consignment.outranks(&other.consignment) {
                 rivals.older.insert((entry.message_id, pair.clone()));
             }
-            rivals.has_newer |= other.consignment.rank > own.consignment.rank;
+            rivals.has_newer |= other.consignment.outranks(&own.consignment);
         }
     }
     rivals

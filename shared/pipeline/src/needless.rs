@@ -50,9 +50,7 @@ async fn newer_at_each_pair(store: &Store, own: &Routed, others: &[PointEntry]) 
         let mut overlay = Overlay::on(own.runs.clone());
         for (entry, other) in others.iter().filter_map(|entry| Some((entry, entry.routed.as_ref()?))) {
             let consignment = &other.consignment;
-            let is_newer = consignment.competes_with(&own.consignment)
-                && consignment.rank > own.consignment.rank
-                && other.meets(own);
+            let is_newer = consignment.outranks(&own.consignment) && other.meets(own);
             if is_newer
                 && consignment.pairs.contains(pair)
                 && store.landing_of(entry.message_id, pair).await? == Landing::Certain

@@ -12,8 +12,6 @@ use gridpost_xml::Document;
 use crate::unaccepted::enter_unaccepted;
 
 const PARALLEL_WRITES: usize = 16;
-/// Past this share of its time, an invocation leaves the remaining parts to the next.
-const WORKING_PERCENT: i32 = 60;
 
 pub(crate) async fn carry_out(
     invocation: &Invocation<'_>,
@@ -34,7 +32,7 @@ pub(crate) async fn carry_out(
 
     let remaining = Vec::from_iter(plan.parts.iter().enumerate().skip(splitting.parts_made));
     for (number, batch) in remaining.chunks(PARTS_PER_TRANSACTION).enumerate() {
-        if number > 0 && !invocation.is_within(WORKING_PERCENT) {
+        if number > 0 && !invocation.has_time_for_more() {
             return invocation.store.apply(|transaction| commands::give_back(transaction, claimed, Want::Time)).await;
         }
         let stored = futures::stream::iter(batch).map(async |(index, planned)| {

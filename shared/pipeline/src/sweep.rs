@@ -23,7 +23,6 @@ const RINGS_FOR_A_BUSY_QUEUE: usize = 50;
 const BUSY_BACKLOG: u64 = 100;
 /// Of each queue. With sixteen shards that is more than it gets rings.
 const ENTRIES_PER_SHARD: usize = 400;
-const WORKING_PERCENT: i32 = 60;
 
 #[derive(Debug, Default, Clone, PartialEq, Eq, Serialize)]
 pub struct SweepReport {
@@ -69,7 +68,7 @@ async fn end_waits(invocation: &Invocation<'_>) -> Result<()> {
     let hearings = hearing_of(store, invocation.config(), connections).await?;
     let deaf = Hearing::default();
     futures::stream::iter(&late)
-        .take_while(|_| std::future::ready(invocation.is_within(WORKING_PERCENT)))
+        .take_while(|_| std::future::ready(invocation.has_time_for_more()))
         .for_each_concurrent(PARALLEL_WRITES, async |(id, connection)| {
             let hearing = connection.and_then(|connection| hearings.get(connection)).unwrap_or(&deaf);
             logged(store.apply(|transaction| time_out(transaction, *id, hearing)).await);
@@ -105,7 +104,7 @@ async fn ring_overdue(invocation: &Invocation<'_>, found: &Cell<usize>, rung: &C
     // The queues take turns, in case time runs out.
     chosen.sort_by_key(|(turn, _)| *turn);
     futures::stream::iter(&chosen)
-        .take_while(|_| std::future::ready(invocation.is_within(WORKING_PERCENT)))
+        .take_while(|_| std::future::ready(invocation.has_time_for_more()))
         .map(|(_, summary)| {
             store.apply(move |transaction| {
                 ring_again(transaction, invocation.config(), invocation.settings.version, summary)

@@ -17,6 +17,7 @@ use crate::store::Store;
 const RECORDING_TIME: Duration = Duration::from_secs(4);
 /// Enough to postpone the unfinished rings and return.
 pub const CLOSING_TIME: Duration = Duration::from_secs(2);
+const WORKING_PERCENT: i32 = 60;
 const WAIT_FOR_LEDGER: Duration = Duration::from_millis(500);
 /// Covers clock skew, and a call that is still on the wire when its function is stopped.
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
@@ -129,6 +130,11 @@ impl<'a> Invocation<'a> {
     /// Whether less than `percent` of this invocation's time has passed.
     pub fn is_within(&self, percent: i32) -> bool {
         self.now() < self.started_at + self.deadline.duration_since(self.started_at) * percent / 100
+    }
+
+    /// For work in many steps, of which the next invocation can do the rest.
+    pub fn has_time_for_more(&self) -> bool {
+        self.is_within(WORKING_PERCENT)
     }
 
     pub fn time_left(&self) -> Duration {

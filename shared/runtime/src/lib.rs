@@ -29,7 +29,7 @@ pub use lookups::StackLookups;
 pub use pace::Pace;
 pub use pointer::Pointer;
 pub use points::{Landing, PARALLEL_POINTS, PointHistory};
-pub use resend::ResendOrder;
+pub use resend::{Pieces, ResendOrder};
 pub use slots::Slots;
 pub use store::{OpenTransaction, Store};
 pub use survey::{GRIDPOST, Survey};

@@ -93,11 +93,7 @@ impl Store {
     /// Of a message that the index has for this pair.
     pub async fn landing_of(&self, id: MessageId, pair: &Pair) -> Result<Landing> {
         let store = self.forgetting();
-        // One after the other, or a branch that is being made could be seen in neither.
-        let delivery = match store.get::<Message>(Message::key_of(id)).await? {
-            Some(original) if original.pair().is_some() => Some(original),
-            original => store.get(Message::key_of(id.branch(pair))).await?.or(original),
-        };
+        let delivery = store.apply(|transaction| commands::delivery_of(transaction, id, pair)).await?;
         Ok(match delivery.filter(|message| message.state() != State::Branched) {
             Some(message) if message.has_landed() => Landing::Certain,
             Some(message) if message.state().is_final() => Landing::Never,

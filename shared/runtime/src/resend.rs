@@ -6,11 +6,31 @@ use gridpost_decide::{Cutter, EnteredDocument, Fit, Lookups, Written};
 use gridpost_domain::{Interval, MessageId, NamespaceId, Tenure, digest_parts};
 use gridpost_ledger::commands::ENTRIES_PER_TRANSACTION;
 use gridpost_ledger::{
-    Consignment, Message, NewMade, PayloadFacts, PointEntry, Resend, Result, StorageError, commands, keys,
+    Consignment, Message, NewMade, PayloadFacts, PointEntry, Resend, Result, Routed, StorageError, commands, keys,
 };
 
 use crate::invocation::Invocation;
 use crate::ports::Blob;
+
+/// Entries of one message, each with the time that is wanted of it.
+pub struct Pieces<'a> {
+    pub source: MessageId,
+    pub consignment: &'a Consignment,
+    pub pieces: Vec<(&'a PointEntry, Tenure)>,
+}
+
+impl<'a> Pieces<'a> {
+    /// Groups them by message and addressee, the lowest rank first, so that each addressee ends on the current values.
+    pub fn by_source<To: Ord>(all: impl Iterator<Item = (&'a PointEntry, Tenure, To)>) -> Vec<(Self, To)> {
+        let mut groups = BTreeMap::new();
+        for (entry, time, to) in all {
+            let Some(Routed { consignment, .. }) = &entry.routed else { continue };
+            let empty = Self { source: entry.message_id, consignment, pieces: Vec::new() };
+            groups.entry((&consignment.rank, entry.message_id, to)).or_insert(empty).pieces.push((entry, time));
+        }
+        groups.into_iter().map(|((_, _, to), pieces)| (pieces, to)).collect()
+    }
+}
 
 pub struct ResendOrder<'a> {
     pub source: MessageId,

@@ -81,12 +81,8 @@ impl Survey {
             if lock.is_anothers(own_lock, store.now()) {
                 return Ok(survey);
             }
-            let mut points = BTreeMap::<DatasourceId, Interval>::new();
-            for item in &items {
-                for (point, span) in decode::<Doubts>(item)?.points {
-                    points.entry(point).and_modify(|earlier| *earlier = earlier.spanning(span)).or_insert(span);
-                }
-            }
+            let doubts = items.iter().map(decode).collect::<Result<Vec<Doubts>>>()?;
+            let points = Doubts::merge(doubts.into_iter().flat_map(|doubts| doubts.points));
             survey.add(services, &points).await?;
             let delete = |transaction: &mut Transaction| {
                 for item in &items {

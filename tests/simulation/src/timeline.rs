@@ -12,6 +12,9 @@ pub(crate) fn timeline(state: &State) -> String {
         lines
             .push((sent.at, format!("{} sent by {} {:?}: {}", sent.id, sent.namespace, sent.source, gist(&sent.text))));
     }
+    for message in state.messages.values().filter(|message| message.parent().is_none()) {
+        lines.push((message.received_at(), format!("{} ranks at {:?}", message.id(), message.rank().turn)));
+    }
     for act in &state.story.acts {
         lines.push((act.at, format!("{} operator {:?}", act.of, act.deed)));
     }

@@ -10,18 +10,24 @@ use jiff::Timestamp;
 
 const PARALLEL_READS: usize = 32;
 
+/// A list can be recorded twice. A message's first entry gives it its place and its rank, so the others are left out.
 pub(crate) async fn pages_of(store: &Store, connection: &ConnectionId) -> Result<Vec<FetchPage>> {
-    store.all_in(FetchPage::partition(connection)).await
+    let mut pages: Vec<FetchPage> = store.all_in(FetchPage::partition(connection)).await?;
+    let mut seen = BTreeSet::new();
+    for page in &mut pages {
+        page.entries.retain(|entry| seen.insert(entry.message_id));
+    }
+    Ok(pages)
 }
 
-/// In list order. Where a list was recorded twice, the first entry counts.
+/// In list order.
 pub(super) fn entries_of(pages: &[FetchPage]) -> Vec<FetchEntry> {
-    let mut seen = BTreeSet::new();
-    pages.iter().flat_map(|page| &page.entries).filter(|entry| seen.insert(entry.message_id)).cloned().collect()
+    pages.iter().flat_map(|page| &page.entries).cloned().collect()
 }
 
 pub(crate) async fn tidy(store: &Store, page: &FetchPage, learned: &BTreeMap<MessageId, FetchProgress>) -> Result<()> {
-    if page.listed_at().is_none() && page.entries_after(learned) == page.entries {
+    let is_tidy = page.listed_at().is_none() && page.entries_after(learned) == page.entries;
+    if is_tidy && !page.entries.is_empty() {
         return Ok(());
     }
     store.apply(|transaction| commands::tidy(transaction, page, learned)).await

@@ -1,6 +1,6 @@
 //! Two messages hold one reading, and the older may land last. Its delivery is marked, and is followed up once it has.
 
-use gridpost_domain::{MessageId, PlannedDelivery};
+use gridpost_domain::{MessageId, Pair, PlannedDelivery};
 
 use super::claim::{Claimed, Held};
 use crate::event::Happened;
@@ -20,6 +20,15 @@ pub fn mark_late(transaction: &mut Transaction, claimed: &Claimed) -> Applied<()
     Ok(())
 }
 
+/// The message that takes this one's document to the pair: its branch, or else itself.
+pub fn delivery_of(transaction: &Transaction, id: MessageId, pair: &Pair) -> Applied<Option<Message>> {
+    // One after the other, or a branch that is being made could be seen in neither.
+    match transaction.get::<Message>(Message::key_of(id))? {
+        Some(original) if original.pair().is_some() => Ok(Some(original)),
+        original => Ok(transaction.get(Message::key_of(id.branch(pair)))?.or(original)),
+    }
+}
+
 /// `newer` is about to be lined up for that delivery, and `older` has the same pair.
 pub fn mark_overtaken(
     transaction: &mut Transaction,
@@ -28,12 +37,7 @@ pub fn mark_overtaken(
     delivery: &PlannedDelivery,
 ) -> Applied<()> {
     let pair = &delivery.target.pair;
-    // One after the other, or a branch that is being made could be seen in neither.
-    let original: Option<Message> = transaction.get(Message::key_of(older))?;
-    let on_its_way = match original {
-        Some(original) if original.pair().is_some() => Some(original),
-        original => transaction.get(Message::key_of(older.branch(pair)))?.or(original),
-    };
+    let on_its_way = delivery_of(transaction, older, pair)?;
     let Some(older) = on_its_way.filter(|older| older.phase.is_routed() && !older.has_landed()) else { return Ok(()) };
     let lane =
         delivery.queue_name.as_ref().map(|queue| LaneName::ToReceiver(newer.namespace(), &pair.receiver, queue).id());

@@ -44,7 +44,7 @@ pub use claim_acknowledgement::{ClaimedAck, claim_acknowledgement};
 pub use decide::{Acceptance, Decided, Decision, SplitOrder, decide, settle};
 pub use enter::{enter_earlier_point, enter_point};
 pub use fetched::{FetchedPayload, Got, fetched};
-pub use follow_up::{finish_follow_up, mark_late, mark_overtaken};
+pub use follow_up::{delivery_of, finish_follow_up, mark_late, mark_overtaken};
 pub use give_back::{Want, give_back};
 pub use list::{IDS_PER_PAGE, Recorded, list};
 pub use mended::Mended;

@@ -12,6 +12,7 @@ use crate::message::Message;
 use crate::transaction::{Applied, Transaction};
 
 /// A message that has expired must be among those that have `Left`, or it comes back.
+/// An entry that `seen` lacks is dropped.
 pub fn tidy(
     transaction: &mut Transaction,
     seen: &FetchPage,
@@ -19,6 +20,7 @@ pub fn tidy(
 ) -> Applied<()> {
     let Some(page) = transaction.get::<FetchPage>(seen.key())? else { return Ok(()) };
     let mut entries = page.entries_after(learned);
+    entries.retain(|entry| seen.entries.iter().any(|kept| kept.message_id == entry.message_id));
     let listed = Vec::from_iter(entries.iter().filter_map(FetchEntry::as_listed));
     transaction.prefetch(listed.iter().map(Entity::key))?;
     for message in listed {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gridpost_ledger::Happened;
+use gridpost_ledger::{Happened, Step};
 use gridpost_pipeline::audit::AuditItem;
 
 use super::{Journey, Judge};
@@ -43,8 +43,20 @@ impl Judge<'_> {
         let may_have_moved = journey.retries(None) > 0
             || self.state.story.has_moved(journey.document)
             || journey.did(|act| matches!(act.deed, Deed::Settled(_)));
+        // A poll resumes a failed fetch by itself. Until then, the mailbox's tenant has had only the story of its gets.
+        let is_about_a_get = |item: &&AuditItem| {
+            let is_fetch = matches!(
+                item.event.happened,
+                Happened::Received { .. }
+                    | Happened::AttemptFailed { step: Step::Fetch, .. }
+                    | Happened::Failed { step: Step::Fetch, .. }
+            );
+            is_fetch && item.namespace_id == item.polled_namespace_id.0
+        };
+        let has_failed_there = elsewhere.iter().any(|item| matches!(item.event.happened, Happened::Failed { .. }));
+        let is_resumed = has_failed_there && elsewhere.iter().all(is_about_a_get);
         self.demand(
-            is_with_tenant && (elsewhere.is_empty() || may_have_moved),
+            is_with_tenant && (elsewhere.is_empty() || may_have_moved || is_resumed),
             "another tenant has its audit",
             journey,
         );

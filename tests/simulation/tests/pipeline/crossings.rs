@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use gridpost_config::SplitBy;
 use gridpost_domain::{MessageId, OnUnknownDatasource, Qos};
+use gridpost_ledger::{FetchPage, commands};
 use gridpost_simulation::books::bookings_in;
 use gridpost_simulation::copies::{know_notes_by_queue, unnumbered};
 use gridpost_simulation::features::{MeterSetting, Queues};
 use gridpost_simulation::meters::{Series, give, switch};
 use gridpost_simulation::story::Response;
-use gridpost_simulation::twin::{Reaction, World, first_landings, run};
-use gridpost_simulation::{meters, note};
+use gridpost_simulation::twin::{Operation, Reaction, World, first_landings, run};
+use gridpost_simulation::{altered, meters, note};
 
+use crate::savings::crash_at;
 use crate::{HOUR, arrivals, poll_and_wait, reason_codes, reply_to, shown, sleep};
 
 const UNORDERED: MeterSetting = MeterSetting { qos: Qos::ExactlyOnce, ..MeterSetting::PROVIDER };
@@ -378,4 +380,26 @@ fn raising_the_retention_brings_no_listed_message_back() {
             assert_eq!(arrivals(world).len(), ids.len());
         });
     }
+}
+
+#[test]
+fn a_message_that_is_recorded_twice_ranks_by_its_first_entry() {
+    run(1, async |world| {
+        MeterSetting::PROVIDER.publish(world).await;
+        (1..=4).for_each(|value| _ = values(world, value, &["of-b"]));
+        crash_at(world, Operation::Get);
+        assert!(world.poll(true).await.is_none());
+        // `sweep` leaves so old a page to the poll, and tidies the newer one.
+        world.jump(HOUR * 24 * 30).await;
+        let store = &world.services.store;
+        let connection = "meters".parse().unwrap();
+        let pages: Vec<FetchPage> = store.all_in(FetchPage::partition(&connection)).await.unwrap();
+        let third = pages[0].entries[2].as_listed().unwrap();
+        let again = [altered(&third, serde_json::json!({ "received_at": world.now() }))];
+        store.apply(|transaction| commands::list(transaction, &connection, &again)).await.unwrap();
+        sleep(130).await;
+        world.sweep().await;
+        world.run_minutes(3).await;
+        assert_eq!(got(world, "b"), [1, 2, 3, 4]);
+    });
 }

@@ -4,8 +4,9 @@ use gridpost_ledger::{FetchPage, FetchProgress};
 use gridpost_operator::health::Health;
 use gridpost_operator::stuck_queues;
 use gridpost_simulation::add_second_version;
-use gridpost_simulation::twin::{GetReply, run};
+use gridpost_simulation::twin::{GetReply, Operation, run};
 
+use super::savings::crash_at;
 use super::*;
 
 /// The hub gives this reply to the first `times` gets of one message.
@@ -206,5 +207,37 @@ fn a_message_whose_connection_was_removed_under_it_fails_with_the_cause() {
         world.retry(id).await;
         world.run_minutes(2).await;
         assert_eq!(arrivals(world), [id]);
+    });
+}
+
+#[test]
+fn a_listed_message_keeps_its_place_while_its_connection_is_removed() {
+    run(1, async |world| {
+        let ids = [(); 5].map(|()| world.post("c", "Ordered", note("Ordered", &["c1"], "q", "x", "1")));
+        // After a failed get the last one is fetched early, and so the fourth alone is never claimed.
+        world.state().hub_gives = Box::new(move |entry, _| match entry.message_id {
+            id if id == ids[0] => GetReply::Fault(500),
+            id if id == ids[4] => GetReply::Proper,
+            _ => GetReply::Hang,
+        });
+        let dies_later = async {
+            sleep(5).await;
+            crash_at(world, Operation::Commit);
+        };
+        assert!(tokio::join!(world.poll(true), dies_later).0.is_none());
+        assert_eq!(ids.map(|id| world.state().messages.contains_key(&id)), [true, true, true, false, true]);
+        world.state().end_faults();
+        world.jump(HOUR * 24 * 100).await;
+
+        let original = world.folder.borrow().config.clone();
+        world.configure(|config| drop((config.connections.remove("second"), config.schedules.pop()))).await;
+        world.run_minutes(2).await;
+        assert_eq!(shown(world, ids[4]), "failed unknown_connection");
+        world.configure(|config| *config = original).await;
+        for index in [0, 1, 2, 4] {
+            world.retry(ids[index]).await;
+        }
+        world.run_minutes(3).await;
+        assert_eq!(arrivals(world), ids);
     });
 }

@@ -16,7 +16,7 @@ async fn found(world: &World, filter: Filter) -> Vec<MessageId> {
 }
 
 /// The next poll dies at the first call of this kind.
-fn crash_at(world: &World, wanted: Operation) {
+pub fn crash_at(world: &World, wanted: Operation) {
     let mut is_armed = true;
     world.state().faults = Box::new(move |operation, _| {
         (operation == wanted && std::mem::take(&mut is_armed)).then_some(Fault::CrashBefore)
