@@ -45,6 +45,19 @@ Parameters:
   VpcSecurityGroupIds:
     Type: String
     Default: ""
+  VpcId:
+    Description: Needed only with VpcRouteTableIds.
+    Type: String
+    Default: ""
+  VpcRouteTableIds:
+    Description: Comma-separated route tables of those subnets. They get free gateway endpoints for S3 and DynamoDB, past the NAT gateway. Leave it empty if they have those.
+    Type: String
+    Default: ""
+  DetailedMetrics:
+    Description: ENABLED adds the CloudWatch dashboard, and the metrics that feed no alarm.
+    Type: String
+    Default: DISABLED
+    AllowedValues: [ENABLED, DISABLED]
   AlarmEmail:
     Description: An address to subscribe to the alarm topic.
     Type: String
@@ -87,12 +100,19 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref VpcSecurityGroupIds, ""]]
         AssertDescription: VpcSubnetIds needs VpcSecurityGroupIds.
+  EndpointsHaveTheirVpc:
+    RuleCondition: !Not [!Equals [!Ref VpcRouteTableIds, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref VpcId, ""]]
+        AssertDescription: VpcRouteTableIds needs VpcId.
 
 Conditions:
   HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
   HasEarlierKeys: !Not [!Equals [!Ref EarlierKmsKeyArns, ""]]
   HasAnyKey: !Or [!Condition HasKey, !Condition HasEarlierKeys]
   HasVpc: !And [!Not [!Equals [!Ref VpcSubnetIds, ""]], !Not [!Equals [!Ref VpcSecurityGroupIds, ""]]]
+  HasEndpoints: !Not [!Equals [!Ref VpcRouteTableIds, ""]]
+  HasDashboard: !Equals [!Ref DetailedMetrics, ENABLED]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   ExpiresObjects: !Not [!Equals [!Ref ObjectRetentionDays, "0"]]
   LocksAudit: !Not [!Equals [!Ref AuditObjectLockDays, "0"]]
@@ -113,6 +133,7 @@ Globals:
         GRIDPOST_INBOUND_QUEUE_URL: !Ref InboundQueue
         GRIDPOST_RETENTION_DAYS: !Ref LedgerRetentionDays
         GRIDPOST_OBJECT_RETENTION_DAYS: !Ref ObjectRetentionDays
+        GRIDPOST_DETAILED_METRICS: !Ref DetailedMetrics
         # Never set on AWS. `sam local invoke` passes on only those of the shell's variables that are named here.
         AWS_ENDPOINT_URL: !Ref AWS::NoValue
         AWS_EC2_METADATA_DISABLED: !Ref AWS::NoValue
@@ -280,7 +301,8 @@ Resources:
       FifoQueue: true
       DeduplicationScope: messageGroup
       FifoThroughputLimit: perMessageGroupId
-      VisibilityTimeout: !Ref VisibilityTimeoutSeconds
+      # As short as Lambda allows, because the batch of a function that has died holds up its tracks for this long.
+      VisibilityTimeout: !Ref WorkerTimeoutSeconds
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: !If [HasKey, !Ref AWS::NoValue, true]
       KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
@@ -346,6 +368,24 @@ Resources:
               - ec2:DescribeSubnets
               - ec2:UnassignPrivateIpAddresses
             Resource: "*"
+
+  S3Endpoint:
+    Type: AWS::EC2::VPCEndpoint
+    Condition: HasEndpoints
+    Properties:
+      VpcEndpointType: Gateway
+      ServiceName: !Sub com.amazonaws.${AWS::Region}.s3
+      VpcId: !Ref VpcId
+      RouteTableIds: !Split [",", !Ref VpcRouteTableIds]
+
+  DynamoDbEndpoint:
+    Type: AWS::EC2::VPCEndpoint
+    Condition: HasEndpoints
+    Properties:
+      VpcEndpointType: Gateway
+      ServiceName: !Sub com.amazonaws.${AWS::Region}.dynamodb
+      VpcId: !Ref VpcId
+      RouteTableIds: !Split [",", !Ref VpcRouteTableIds]
 
   # ---------------------------------------------------------------- poll
 
@@ -600,8 +640,8 @@ Resources:
           Properties:
             Queue: !GetAtt AcknowledgementQueue.Arn
             BatchSize: 10
+            # No cap: the message groups let two functions serve each hub.
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: { MaximumConcurrency: 2 }
 
   AckLogs:
     Type: AWS::Logs::LogGroup
@@ -643,6 +683,9 @@ Resources:
                   - !Sub ${DataBucket.Arn}/set-aside/*
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
+                Resource: !GetAtt AcknowledgementQueue.Arn
+              - Effect: Allow
+                Action: sqs:SendMessage* # to move a ring onto its hub's track, or off it
                 Resource: !GetAtt AcknowledgementQueue.Arn
               - Effect: Allow
                 Action: secretsmanager:GetSecretValue
@@ -1178,6 +1221,7 @@ Resources:
 
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
+    Condition: HasDashboard
     Properties:
       DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
       DashboardBody: !Sub |

@@ -31,6 +31,7 @@ pub struct App {
     pub services: Services,
     pub resources: Resources,
     pub function: Function,
+    pub has_detailed_metrics: bool,
 }
 
 impl App {

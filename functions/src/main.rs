@@ -48,6 +48,7 @@ async fn main() -> Result<(), Error> {
     let function: Function = serde_json::from_value(variable("GRIDPOST_FUNCTION")?.into())?;
     let services =
         gridpost_aws::services(&gridpost_aws::sdk_config().load().await, &resources, gridpost_transport::network);
-    let app = App { services, resources, function };
+    let has_detailed_metrics = variable("GRIDPOST_DETAILED_METRICS")? == "ENABLED";
+    let app = App { services, resources, function, has_detailed_metrics };
     lambda_runtime::run(service_fn(|event| app.handle(event))).await
 }

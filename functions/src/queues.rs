@@ -30,6 +30,7 @@ impl App {
 
         let batch = records.into_iter().map(|record| QueueMessage {
             is_first_receipt: record.attributes.get("ApproximateReceiveCount").is_some_and(|count| count == "1"),
+            group: record.attributes.get("MessageGroupId").cloned(),
             id: record.message_id.unwrap_or_default(),
             receipt: record.receipt_handle.unwrap_or_default(),
             body: record.body.unwrap_or_default(),

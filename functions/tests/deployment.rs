@@ -44,7 +44,7 @@ fn audit_is_upgraded_before_any_function_writes_a_newer_format() {
 }
 
 #[test]
-fn each_mappings_role_may_read_its_source_and_only_process_may_ring_its_own_queue() {
+fn each_mappings_role_may_read_its_source_and_deliver_may_not_ring_its_own_queue() {
     for (role, queue) in
         [("ProcessRole", "InboundQueue"), ("AckRole", "AcknowledgementQueue"), ("DeliverRole", "-receiver-*")]
     {
@@ -53,7 +53,7 @@ fn each_mappings_role_may_read_its_source_and_only_process_may_ring_its_own_queu
         {
             assert!(allowed(role, action).contains(queue), "{role} {action}");
         }
-        assert_eq!(allowed(role, "sqs:SendMessage").contains(queue), role == "ProcessRole", "{role}");
+        assert_eq!(allowed(role, "sqs:SendMessage").contains(queue), role != "DeliverRole", "{role}");
     }
     for action in ["DescribeStream", "GetRecords", "GetShardIterator", "ListStreams"] {
         assert!(allowed("AuditRole", action).contains("StreamArn"));
@@ -202,4 +202,20 @@ fn lambda_cuts_no_chain_of_rings() {
     let template = std::fs::read_to_string(project_root().join("template.yaml")).unwrap();
     let globals = template.split_once("\nGlobals:").unwrap().1.split_once("\nResources:").unwrap().0;
     assert!(globals.contains("\n    RecursiveLoop: Allow\n") && template.matches("RecursiveLoop").count() == 1);
+}
+
+#[test]
+fn nothing_caps_the_functions_that_acknowledge() {
+    let properties = &RESOURCES["AckFunction"]["Properties"];
+    let mapping = properties["Events"]["Rings"]["Properties"].as_object().unwrap();
+    assert!(!mapping.contains_key("ScalingConfig") && properties["ReservedConcurrentExecutions"].is_null());
+    assert_eq!(RESOURCES["AcknowledgementQueue"]["Properties"]["VisibilityTimeout"], properties["Timeout"]);
+}
+
+#[test]
+fn route_tables_get_the_two_free_endpoints() {
+    let endpoints = Vec::from_iter(of_type("AWS::EC2::VPCEndpoint").into_iter().map(|(_, it)| &it["Properties"]));
+    let services = Vec::from_iter(endpoints.iter().map(|it| it["ServiceName"]["Fn::Sub"].as_str().unwrap()));
+    assert_eq!(services, ["com.amazonaws.${AWS::Region}.s3", "com.amazonaws.${AWS::Region}.dynamodb"]);
+    assert!(endpoints.iter().all(|it| it["VpcEndpointType"] == "Gateway"));
 }

@@ -11,7 +11,8 @@ import boto3
 import orjson
 
 TABLE = os.environ["GRIDPOST_TABLE"]
-DICTIONARY = (Path(__file__).parents[2] / "shared/aws/src/dictionary.txt").read_bytes()
+SOURCE = Path(__file__).parents[2] / "shared/aws/src"
+DICTIONARY = (SOURCE / "dictionary-3.txt").read_bytes() + (SOURCE / "dictionary.txt").read_bytes()
 
 dynamodb = boto3.client("dynamodb")
 
@@ -21,23 +22,18 @@ class Item:
     key: str
     body: dict
     revision: str
-    spot: str | None
+    entry: dict[str, str]
 
 
 def hash_of(*parts: str) -> bytes:
     return hashlib.sha256(b"".join(len(data).to_bytes(8) + data for data in map(str.encode, parts))).digest()
 
 
-def shard_of(text: str) -> int:
-    return int.from_bytes(hash_of(text)[:4]) % 16
-
-
 def decode(attributes: dict) -> Item:
     packed = attributes.get("packed")
     text = zlib.decompressobj(-15, DICTIONARY).decompress(packed["B"]) if packed else attributes["body"]["S"]
-    return Item(
-        attributes["pk"]["S"], orjson.loads(text), attributes["revision"]["S"], attributes.get("spot", {}).get("S")
-    )
+    entry = {name: attributes[name]["S"] for name in ("shelf", "spot", "summary") if name in attributes}
+    return Item(attributes["pk"]["S"], orjson.loads(text), attributes["revision"]["S"], entry)
 
 
 def get(*keys: tuple[str, str]) -> list[Item]:
@@ -71,11 +67,10 @@ def create(partition: str, sort: str, body: dict) -> None:
     dynamodb.put_item(TableName=TABLE, Item=attributes, ConditionExpression="attribute_not_exists(pk)")
 
 
-def put(item: Item, summary: dict) -> None:
-    """Writes an item with its index summary, provided that nobody has changed it."""
+def put(item: Item) -> None:
+    """Writes an item whose index entry is fresh, provided that nobody has changed it."""
     revision = secrets.token_hex(8)
-    index = {"spot": item.spot, "shelf": f"due#{shard_of(summary['id'])}", "summary": orjson.dumps(summary).decode()}
-    attributes = attributes_of(item.body, pk=item.key, sk="-", revision=revision, **index)
+    attributes = attributes_of(item.body, pk=item.key, sk="-", revision=revision, **item.entry)
     condition = {"ConditionExpression": "revision = :r", "ExpressionAttributeValues": {":r": {"S": item.revision}}}
     dynamodb.put_item(TableName=TABLE, Item=attributes, **condition)
     item.revision = revision

@@ -6,6 +6,7 @@ It makes the same AWS calls and writes the same record. Every other case is an e
 import os
 import secrets
 import uuid
+import zlib
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -24,6 +25,7 @@ from documents import MessageType
 BUCKET = os.environ["GRIDPOST_DATA_BUCKET"]
 QUEUES = os.environ["GRIDPOST_INBOUND_QUEUE_URL"].removesuffix("integration-service-inbound.fifo")
 LIGHT_BYTES = 2 * 1024 * 1024
+GZIP = 31
 
 # It is the default over TLS, which the emulator lacks.
 s3, sqs = boto3.client("s3", config=Config(s3={"payload_signing_enabled": False})), boto3.client("sqs")
@@ -35,7 +37,9 @@ def now(seconds_ahead: float = 0) -> str:
 
 
 def read_object(key: str) -> bytes:
-    return s3.get_object(Bucket=BUCKET, Key=key)["Body"].read()
+    found = s3.get_object(Bucket=BUCKET, Key=key)
+    body = found["Body"].read()
+    return zlib.decompress(body, GZIP) if found.get("ContentEncoding") == "gzip" else body
 
 
 @cache
@@ -58,11 +62,6 @@ def new_job() -> dict:
 
 def note(message: dict, event: str, **details: object) -> None:
     message["history"].append({"number": len(message["history"]) + 1, "at": now(), "event": event, **details})
-
-
-def summary(message: dict, **rest: object) -> dict:
-    keys = {"id": "id", "at": "received_at", "n": "ordinal", "ns": "polled", "type": "message_type", "state": "state"}
-    return {short: message[name] for short, name in keys.items()} | rest
 
 
 def record_of(message: dict, kind: MessageType, document: object) -> dict:
@@ -91,7 +90,7 @@ def process(item: ledger.Item, version: int, seconds_left: float, is_first_recei
     lease = {"token": secrets.randbits(64), "until": now(seconds_left + 5)}
     job.update(lease=lease, sweep_at=lease["until"], attempts=job["attempts"] + 1, spent=job["spent"] + 1)
     if not is_first_receipt or message["payload"]["size"] >= LIGHT_BYTES:
-        ledger.put(item, summary(message, ds=[], queue="inbound"))
+        ledger.put(item)
 
     namespace, name = message["polled"], message["message_type"]
     kind = message_type(version, namespace, name)
@@ -103,28 +102,29 @@ def process(item: ledger.Item, version: int, seconds_left: float, is_first_recei
     routes = enumerate(configuration(version)["namespaces"][namespace]["routes"])
     [(index, route)] = [(index, it) for index, it in routes if it["message_type"] == name and not it["when"]]
     pair = {"receiver": route["receiver"], "interface": route["interface"]}
-    message.update(resolved=namespace, audited_under=namespace, datasources=datasources)
+    message.update(resolved=namespace, audited_under=namespace, datasources=datasources, gzips_record=True)
     record = record_of(message, kind, document)
 
     note(message, "namespace_resolved", reason="the polled namespace has its datasources")
     note(message, "validated", schema=kind.version["schema"], config_version=version)
     target, root = {**pair, "route": index}, kind.version["root"]
     message["stage"] = {"carry_out": {"config_version": version, "root": root, "targets": [target], "branches_made": 0}}
-    ledger.put(item, summary(message, ds=[], queue="inbound"))
+    ledger.put(item)
 
     points.enter(message, record["readings"], pair, version)
     if ledger.get(("config", "-"))[0].body["version"] != version:
         raise ValueError("the owners may have changed")
 
-    key = f"records/namespace={namespace}/{message_id}.json"
-    s3.put_object(Bucket=BUCKET, Key=key, Body=orjson.dumps(record), ContentType="application/json", IfNoneMatch="*")
+    key = f"records/namespace={namespace}/{message_id}.json.gz"
+    body = zlib.compress(orjson.dumps(record), level=6, wbits=GZIP)
+    labels = {"ContentType": "application/json", "ContentEncoding": "gzip"}
+    s3.put_object(Bucket=BUCKET, Key=key, Body=body, IfNoneMatch="*", **labels)
     note(message, "persisted", record_key=key)
     delivery = {"message_id": message_id, "parent_message_id": None, **target, "qos": "EO", "queue_name": None}
     note(message, "routed", deliveries=[delivery])
     message.update(stage={"deliver": "receiver_queue"}, pair=pair, job=new_job(), ack="pending", owes_ack=True)
     message["lodged_ack"] = {"created_at": now(), "root": root, "rejection": None, "job": new_job()}
-    queue = {"receiver": pair["receiver"]}
-    ledger.put(item, summary(message, to=pair["receiver"], ds=datasources, queue=queue, ack=True))
+    ledger.put(item)
     return pair["receiver"]
 
 

@@ -21,7 +21,7 @@ pub fn carry_through(example: &Example, invoke: impl Fn(&str) -> Value, tell: im
     tell(&format!("The hub handed {ON_THE_HUB} over on mutual TLS, and the bucket has it as payloads/{id}.xml"));
 
     answer_rings("process");
-    let record_key = format!("records/namespace=enrx_org_004/{id}.json");
+    let record_key = format!("records/namespace=enrx_org_004/{id}.json.gz");
     let record = stack.objects(&resources.data_bucket, "records/").remove(&record_key).unwrap();
     assert!(billing.calls().is_empty() && hub.acknowledgements().is_empty());
     tell(&format!("It is valid and routed, and the bucket has {record_key}"));

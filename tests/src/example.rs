@@ -95,7 +95,8 @@ impl Example {
             let message = self.stack.show(name);
             assert_eq!((&message["namespace_id"], &message["state"]), (&namespace.into(), &state.into()), "{name}");
             assert_eq!(self.acknowledgement_code(name).as_deref(), code, "{name}");
-            let record_key = format!("records/namespace={namespace}/{}.json", message["message_id"].as_str().unwrap());
+            let record_key =
+                format!("records/namespace={namespace}/{}.json.gz", message["message_id"].as_str().unwrap());
             assert_eq!(records.contains_key(&record_key), code == Some("000"), "{name}");
             let history: Vec<&str> =
                 message["history"].as_array().unwrap().iter().map(|it| it["event"].as_str().unwrap()).collect();

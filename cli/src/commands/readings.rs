@@ -116,9 +116,14 @@ fn print_table(out: &Output, readings: &[CurrentReading], with_header: bool, zon
         let own = &reading.labels;
         let [start, end] =
             [reading.start, reading.end].map(|time| time.to_zoned(zone.clone()).strftime("%F %R%:z").to_string());
-        let labels =
-            [&own.direction, &own.product, &own.business_type, &reading.quality].into_iter().chain(own.fields.values());
-        let labels = Vec::from_iter(labels.flatten().map(String::as_str)).join(" ");
+        let fixed = [
+            own.direction.as_deref(),
+            own.product.as_deref(),
+            own.business_type.as_deref(),
+            reading.quality.as_deref(),
+        ];
+        let labels = fixed.into_iter().chain(own.fields.values().map(Option::as_deref));
+        let labels = Vec::from_iter(labels.flatten()).join(" ");
         line([
             &or_dash(own.datasource.as_ref()),
             &start,

@@ -7,11 +7,13 @@ use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::operation::list_objects_v2::builders::ListObjectsV2FluentBuilder;
 use aws_sdk_s3::operation::put_object::PutObjectError;
 use aws_sdk_s3::types::ChecksumAlgorithm;
-use gridpost_ledger::{Result, StorageError};
-use gridpost_runtime::ports::{Blob, Blobs};
+use bytes::Bytes;
+use gridpost_ledger::{Result, StorageError, keys};
+use gridpost_runtime::ports::{Blob, Blobs, WriteContent};
 use jiff::Timestamp;
 
 use crate::errors::{status_of, unavailable};
+use crate::gzip;
 use crate::upload::for_upload;
 
 /// The SDK's time-outs end with a reply's headers. This is how long its body may stand still.
@@ -25,6 +27,26 @@ pub struct Bucket {
     body_timeout: Duration,
 }
 
+/// As it lies in the bucket.
+struct Object<'a> {
+    key: &'a str,
+    body: Bytes,
+    content_type: Option<String>,
+}
+
+impl<'a> Object<'a> {
+    fn of(key: &'a str, Blob { bytes, content_type }: Blob) -> Self {
+        if keys::is_gzipped(key) {
+            return Self::gzipped(key, content_type, &|writer| writer.write_all(&bytes));
+        }
+        Self { key, body: bytes, content_type }
+    }
+
+    fn gzipped(key: &'a str, content_type: Option<String>, write: WriteContent<'_>) -> Self {
+        Self { key, body: gzip::compress(write).expect("it writes to memory").into(), content_type }
+    }
+}
+
 impl Bucket {
     pub fn new(client: Client, name: &str) -> Self {
         Self { client, name: name.to_owned(), body_timeout: BODY_TIMEOUT }
@@ -35,18 +57,33 @@ impl Bucket {
     }
 
     /// The request's signed CRC32 and TLS guard the body, so it is not hashed for the signature as well.
-    async fn put(&self, key: &str, blob: Blob, if_none_match: Option<&str>) -> Result<(), SdkError<PutObjectError>> {
-        let limits = for_upload(self.client.config(), blob.bytes.len());
-        let request = self.client.put_object().bucket(&self.name).key(key).body(blob.bytes.into());
-        let request = request.set_content_type(blob.content_type).set_if_none_match(if_none_match.map(str::to_owned));
+    async fn put(&self, object: &Object<'_>, if_none_match: Option<&str>) -> Result<(), SdkError<PutObjectError>> {
+        let Object { key, body, content_type } = object;
+        let request = self.client.put_object().bucket(&self.name).key(*key).body(body.clone().into());
         request
+            .set_content_type(content_type.clone())
+            .set_content_encoding(keys::is_gzipped(key).then(|| gzip::ENCODING.to_owned()))
+            .set_if_none_match(if_none_match.map(str::to_owned))
             .checksum_algorithm(ChecksumAlgorithm::Crc32)
             .customize()
-            .config_override(limits)
+            .config_override(for_upload(self.client.config(), body.len()))
             .disable_payload_signing()
             .send()
             .await
             .map(drop)
+    }
+
+    async fn put_new(&self, object: Object<'_>) -> Result<bool> {
+        let mut conflicts = 0;
+        loop {
+            let Err(error) = self.put(&object, Some("*")).await else { return Ok(true) };
+            match status_of(&error) {
+                Some(412) => return Ok(false),
+                Some(409) if conflicts < CONFLICT_RETRIES => conflicts += 1,
+                _ => return Err(StorageError::unavailable(format!("write {}", object.key), error)),
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
     }
 
     async fn pages(&self, request: ListObjectsV2FluentBuilder) -> Result<Vec<ListObjectsV2Output>> {
@@ -57,20 +94,18 @@ impl Bucket {
 #[async_trait(?Send)]
 impl Blobs for Bucket {
     async fn create(&self, key: &str, blob: Blob) -> Result<bool> {
-        let mut conflicts = 0;
-        loop {
-            let Err(error) = self.put(key, blob.clone(), Some("*")).await else { return Ok(true) };
-            match status_of(&error) {
-                Some(412) => return Ok(false),
-                Some(409) if conflicts < CONFLICT_RETRIES => conflicts += 1,
-                _ => return Err(StorageError::unavailable(format!("write {key}"), error)),
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
+        self.put_new(Object::of(key, blob)).await
+    }
+
+    async fn create_from(&self, key: &str, content_type: &str, write: WriteContent<'_>) -> Result<bool> {
+        if !keys::is_gzipped(key) {
+            return self.create(key, Blob::written_by(write, content_type)).await;
         }
+        self.put_new(Object::gzipped(key, Some(content_type.to_owned()), write)).await
     }
 
     async fn replace(&self, key: &str, blob: Blob) -> Result<()> {
-        self.put(key, blob, None).await.map_err(unavailable(format!("write {key}")))
+        self.put(&Object::of(key, blob), None).await.map_err(unavailable(format!("write {key}")))
     }
 
     async fn get(&self, key: &str) -> Result<Option<Blob>> {
@@ -90,6 +125,9 @@ impl Blobs for Bucket {
         }
         if object.content_length.is_some_and(|length| length != bytes.len() as i64) {
             return Err(StorageError::unavailable(action, "the body was cut off"));
+        }
+        if key.ends_with(".gz") || object.content_encoding.as_deref() == Some(gzip::ENCODING) {
+            bytes = gzip::decompress(&bytes).map_err(|error| StorageError::unreadable(key, error))?;
         }
         Ok(Some(Blob { bytes: bytes.into(), content_type: object.content_type }))
     }

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::error::BuildError;
 use aws_sdk_sqs::types::{MessageAttributeValue, QueueAttributeName, SendMessageBatchRequestEntry};
-use gridpost_ledger::{Queue, Result, Ringing, StorageError};
+use gridpost_ledger::{Queue, Result, Ringing, StorageError, Track};
 use gridpost_runtime::ports::Doorbell;
 use uuid::Uuid;
 
@@ -23,7 +23,6 @@ pub(crate) fn text_attribute(value: &str) -> Result<MessageAttributeValue, Build
     MessageAttributeValue::builder().data_type("String").string_value(value).build()
 }
 
-/// Each ring is a group of its own. The ledger keeps order, and a ring that waits must never block another.
 fn entry(ringing: &Ringing) -> Result<SendMessageBatchRequestEntry, BuildError> {
     let id = Uuid::new_v4().to_string();
     let body = serde_json::to_string(&ringing.ring).map_err(BuildError::other)?;
@@ -31,7 +30,8 @@ fn entry(ringing: &Ringing) -> Result<SendMessageBatchRequestEntry, BuildError> 
     for (name, value) in &ringing.attributes {
         entry = entry.message_attributes(*name, text_attribute(value)?);
     }
-    entry.message_group_id(&id).message_deduplication_id(&id).id(id).build()
+    let group = ringing.track.as_ref().map_or(id.clone(), Track::group);
+    entry.message_group_id(group).message_deduplication_id(&id).id(id).build()
 }
 
 impl Queues {

@@ -5,6 +5,7 @@ mod channels;
 mod doorbell;
 mod errors;
 mod function;
+mod gzip;
 mod ledger;
 mod packing;
 mod resources;

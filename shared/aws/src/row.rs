@@ -43,7 +43,7 @@ fn unreadable(error: impl std::error::Error + Send + Sync + 'static) -> StorageE
 pub(crate) fn attributes_of(
     Item { key, revision, format, body, index, expires_at }: Item,
 ) -> HashMap<String, AttributeValue> {
-    let packed = pack(&body).map(ByteBuf::from);
+    let packed = pack(&key, &body).map(ByteBuf::from);
     let expires_at = expires_at.map(Timestamp::as_second);
     let entry = index.map(|it| IndexColumns { shelf: it.key.partition, spot: it.key.sort, summary: it.summary });
     let body = packed.is_none().then_some(body);

@@ -136,7 +136,7 @@ fn an_entry_that_sqs_rejects_inside_a_200_is_a_failed_ring() {
         retention: Duration::ZERO,
         payload_retention: None,
     };
-    let ringing = Ringing { queue: Queue::Inbound, ring: Ring::Lane("a".into()), attributes: Vec::new() };
+    let ringing = Ringing { queue: Queue::Inbound, ring: Ring::Lane("a".into()), attributes: Vec::new(), track: None };
     let error = RUNTIME.block_on(Queues::new(aws_sdk_sqs::Client::new(&sdk), resources).ring(&[ringing])).unwrap_err();
     assert!(gridpost_domain::cause_chain(&error).contains("InternalError"));
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use crate::acknowledgement::Receipt;
 use crate::item::Key;
 use crate::message::Message;
-use crate::ring::{Queue, Ring, Ringing};
+use crate::ring::{Queue, Ring, Ringing, Track};
 use crate::shelf::Summary;
 use crate::work::{Park, Tally, Work};
 
@@ -104,7 +104,9 @@ impl AckJob {
         self.work().is_some_and(|work| work.is_running(now))
     }
 
-    pub(crate) fn ringing(&self) -> Ringing {
-        Ringing { queue: Queue::Acknowledgements, ring: Ring::Acknowledgement(self.message_id), attributes: Vec::new() }
+    pub fn ringing(&self) -> Ringing {
+        let ring = Ring::Acknowledgement(self.message_id);
+        let track = Some(Track::of_acknowledgement(&self.connection, self.message_id));
+        Ringing { queue: Queue::Acknowledgements, ring, attributes: Vec::new(), track }
     }
 }

@@ -20,8 +20,7 @@ pub(crate) struct DocumentFacts {
     pub form: PayloadForm,
     /// Set only where its record takes more memory than its payload suggests.
     pub record_size: usize,
-    /// Its type stores none. Whoever wants it after all reads it from the payload.
-    pub lacks_record: bool,
+    pub record: RecordForm,
     pub datasources: ListedDatasources,
     /// Kept only for a type that has `search`.
     pub fields: BTreeMap<String, Option<String>>,
@@ -44,6 +43,16 @@ pub(crate) enum PayloadForm {
     Received { reply_number: u32 },
     /// A part's, which we wrote. On its own it may look incomplete to rules that it passed within its original.
     Excerpt { has_passed_rules: bool },
+}
+
+/// It is fixed with the decision, so that no repeat stores a second record under the other name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RecordForm {
+    /// It was accepted before format 3, or has not been accepted.
+    Plain,
+    Gzipped,
+    /// Its type stores none. Whoever wants it after all reads it from the payload.
+    Skipped,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -77,7 +86,7 @@ impl DocumentFacts {
             payload: None,
             form: PayloadForm::Received { reply_number: 0 },
             record_size: 0,
-            lacks_record: false,
+            record: RecordForm::Plain,
             datasources: ListedDatasources::of(&[]),
             fields: BTreeMap::new(),
             search_digest: None,
@@ -86,7 +95,7 @@ impl DocumentFacts {
 
     /// For a new message with the same payload. The search index has no entries for that one yet.
     pub fn inherited(&self) -> Self {
-        Self { lacks_record: false, search_digest: None, ..self.clone() }
+        Self { record: RecordForm::Plain, search_digest: None, ..self.clone() }
     }
 
     pub fn classify(&mut self, classification: &Classification) {

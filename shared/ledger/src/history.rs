@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::ack_job::AckJob;
 use crate::acknowledgement::Acknowledgement;
 use crate::event::Event;
+use crate::fresh::fresh_entry;
 use crate::index::needs_own_shelf;
 use crate::item::{Entity, Key};
 use crate::message::Message;
@@ -49,5 +50,9 @@ impl Transaction {
             self.overwrite(&HistoryPage { message_id: message.id, events: older });
         }
         self.put(&message);
+        let key = message.key();
+        if let Some(entry) = fresh_entry(&message, self.old_entry(&key), self.now) {
+            self.set_entry(&key, Some(entry));
+        }
     }
 }

@@ -7,7 +7,7 @@
 //! - The index lags. So an entry is only a hint, and a command reads the item before it acts.
 //!
 //! An item has one entry. A message with an inline acknowledgement therefore lies on the due shelf for both, even if
-//! it is held or finished itself.
+//! it is held or finished itself. `fresh.rs` says when another entry stands in for a message's own.
 
 use gridpost_domain::{Code, State};
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ use crate::ack_job::{AckJob, AckPhase};
 use crate::event::Happened;
 use crate::item::{Entity, IndexEntry, Key};
 use crate::message::Message;
-use crate::phase::{Ending, Phase, Task, Via};
+use crate::phase::{Ending, Phase, Via};
 use crate::ring::Queue;
 use crate::shelf::{Shelf, Summary};
 use crate::work::Work;
@@ -128,15 +128,8 @@ fn settled_at(message: &Message) -> Timestamp {
 
 impl Summary {
     pub fn of(message: &Message) -> Self {
-        let is_being_carried_out = matches!(message.phase.task(), Some(Task::CarryOut(..)));
-        let datasources = if is_being_carried_out && message.state() == State::Queued {
-            // Left out until the next write, a moment later, which changes the entry anyway.
-            Some(Vec::new())
-        } else if message.datasources().len() <= MAX_DATASOURCES_IN_A_SUMMARY {
-            Some(message.datasources().to_vec())
-        } else {
-            None
-        };
+        let datasources =
+            (message.datasources().len() <= MAX_DATASOURCES_IN_A_SUMMARY).then(|| message.datasources().to_vec());
         Self {
             id: message.id,
             received_at: message.received_at(),

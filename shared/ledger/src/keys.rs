@@ -10,6 +10,12 @@ pub const RECORDS: &str = "records/";
 pub const SCHEMA_FILES: &str = "config/files/";
 pub const AUDIT: &str = "audit/";
 
+/// Records and audit objects say so in their names, which is what query engines go by. Payloads and acknowledgements
+/// cannot: finding one under its name, from whatever release, is what keeps a message from being taken twice.
+pub fn is_gzipped(key: &str) -> bool {
+    key.ends_with(".gz") || ["payloads/", "acknowledgements/", "listed/"].iter().any(|prefix| key.starts_with(prefix))
+}
+
 /// It names no namespace, because a payload is stored before anyone knows whose it is.
 pub fn payload(id: MessageId) -> String {
     format!("payloads/{id}.xml")
@@ -49,7 +55,17 @@ pub fn message_of_payload(key: &str) -> Option<MessageId> {
 }
 
 pub fn record(namespace: &ResolvedNamespace, id: MessageId) -> String {
+    format!("{}.gz", plain_record(namespace, id))
+}
+
+/// For a message that was accepted before format 3.
+pub fn plain_record(namespace: &ResolvedNamespace, id: MessageId) -> String {
     format!("{RECORDS}namespace={}/{id}.json", namespace.0)
+}
+
+/// For a message that has left the ledger, which alone knew the form of its record.
+pub fn possible_records(namespace: &ResolvedNamespace, id: MessageId) -> [String; 2] {
+    [record(namespace, id), plain_record(namespace, id)]
 }
 
 pub fn acknowledgement(id: MessageId) -> String {

@@ -6,10 +6,10 @@ use gridpost_domain::{ConnectionId, MessageId, NamespaceId, QueueName, ReceiverI
 use serde::{Deserialize, Serialize};
 
 use crate::error::StorageError::Conflict;
-use crate::item::{Entity, Key, is_default};
+use crate::item::{Entity, Item, Key, decode, is_default};
 use crate::message::Message;
 use crate::phase::{Outbound, Phase, Place, Task};
-use crate::transaction::{Applied, Transaction};
+use crate::transaction::{Applied, Need, Transaction};
 use crate::work::{Tally, Work};
 
 /// As many as keep a lane within one write unit.
@@ -182,8 +182,11 @@ pub(crate) fn take_over(
 /// Gives up a message's place, if it has one. If that was the head, the next message starts.
 pub(crate) fn leave(transaction: &mut Transaction, message_id: MessageId, place: Option<Place>) -> Applied<()> {
     let Some(place) = place else { return Ok(()) };
+    // A lane that held only its head when the worker came to it is seldom joined before the worker is done.
+    let is_quiet = |item: &Item| decode::<Lane>(item).is_ok_and(|lane| lane.depth == 1);
+    let need = |key| Need::ItemToChangeIf(key, is_quiet);
     // The reads are not one snapshot; what does not add up has changed in between.
-    let mut lane: Lane = transaction.get(Lane::key_of(&place.lane))?.ok_or(Conflict)?;
+    let mut lane: Lane = transaction.get_as(need, Lane::key_of(&place.lane))?.ok_or(Conflict)?;
     lane.depth = lane.depth.checked_sub(1).ok_or(Conflict)?;
     if lane.head != Some(message_id) {
         if lane.near.remove(&place.rank()).is_none() {

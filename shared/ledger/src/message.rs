@@ -9,14 +9,14 @@ use gridpost_domain::{
 use jiff::Timestamp;
 
 use crate::acknowledgement::Acknowledgement;
-use crate::document::{DocumentFacts, PayloadFacts, PayloadForm};
+use crate::document::{DocumentFacts, PayloadFacts, PayloadForm, RecordForm};
 use crate::event::{Event, Happened, Step};
 use crate::item::Key;
 use crate::keys;
 use crate::lineage::{Descent, Lineage, Replay, Resend};
 use crate::phase::{Ending, Finish, Phase, Place, Routing, Task};
 use crate::rank::{Rank, Turn};
-use crate::ring::{Queue, Ring, Ringing};
+use crate::ring::{Queue, Ring, Ringing, Track};
 use crate::sent::Sent;
 use crate::source::{HubOrigin, Origin, Source};
 use crate::tenancy::{Choice, Tenancy};
@@ -276,14 +276,16 @@ impl Message {
 
     /// A branch shares its original's record.
     pub fn record_key(&self) -> Option<String> {
-        if self.lacks_record() {
-            return None;
-        }
-        Some(keys::record(self.resolved()?, self.parent().unwrap_or(self.id)))
+        let key_of = match self.document.record {
+            RecordForm::Plain => keys::plain_record,
+            RecordForm::Gzipped => keys::record,
+            RecordForm::Skipped => return None,
+        };
+        Some(key_of(self.resolved()?, self.parent().unwrap_or(self.id)))
     }
 
     pub fn lacks_record(&self) -> bool {
-        self.document.lacks_record
+        self.document.record == RecordForm::Skipped
     }
 
     /// Zero, unless its record takes more memory than its payload suggests.
@@ -409,7 +411,7 @@ impl Message {
         self.place().map_or(Ring::Message(self.id), |place| Ring::Lane(place.lane.clone()))
     }
 
-    pub(crate) fn ringing(&self) -> Option<Ringing> {
+    pub fn ringing(&self) -> Option<Ringing> {
         let queue = self.phase.queue()?;
         let mut attributes = vec![
             ("namespace_id", self.namespace().to_string()),
@@ -421,7 +423,9 @@ impl Message {
         {
             attributes.push(("fallback_namespace_id", fallback.namespace.to_string()));
         }
-        Some(Ringing { queue, ring: self.ring(), attributes })
+        let hub = self.pair().filter(|_| queue == Queue::Acknowledgements);
+        let track = hub.map(|pair| Track::of_document(&pair.receiver, self.id));
+        Some(Ringing { queue, ring: self.ring(), attributes, track })
     }
 }
 

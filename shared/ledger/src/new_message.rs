@@ -118,7 +118,7 @@ impl Message {
         branch.tenancy.resolved = self.tenancy.resolved.clone();
         branch.tenancy.choice = self.tenancy.forced_choice().cloned();
         branch.tenancy.checked_under = self.tenancy.checked_under;
-        branch.document.lacks_record = self.document.lacks_record;
+        branch.document.record = self.document.record;
         branch.document.qos = delivery.qos;
         branch.document.queue_name = delivery.queue_name.clone();
         branch

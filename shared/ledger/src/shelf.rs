@@ -124,6 +124,11 @@ impl Shelf {
         }
     }
 
+    pub fn has(&self, entry: &IndexEntry) -> bool {
+        let first = self.partition(0);
+        entry.key.partition.starts_with(first.trim_end_matches('0'))
+    }
+
     pub(crate) fn entry(&self, section: &str, time: Timestamp, summary: &Summary) -> IndexEntry {
         let id = summary.id.to_string();
         let kind = if summary.is_acknowledgement() { "a" } else { "m" };

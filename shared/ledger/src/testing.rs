@@ -143,7 +143,12 @@ impl TestLedger {
                 Ok(outcome) => break outcome,
                 Err(Halt::Trouble(error)) => panic!("{error}"),
                 Err(Halt::Need(Need::Items(keys))) => keys,
-                Err(Halt::Need(Need::ItemToChange(key) | Need::ItemToCreate(key) | Need::RareItem(key))) => vec![key],
+                Err(Halt::Need(
+                    Need::ItemToChange(key)
+                    | Need::ItemToChangeIf(key, _)
+                    | Need::ItemToCreate(key)
+                    | Need::RareItem(key),
+                )) => vec![key],
                 Err(Halt::Need(Need::FirstItemOf(partition))) => {
                     let first = self.items.values().find(|item| item.key.partition == partition).cloned();
                     transaction.first_items.insert(partition, first);

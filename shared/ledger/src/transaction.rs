@@ -7,7 +7,7 @@ use gridpost_domain::Code;
 use jiff::Timestamp;
 
 use crate::error::StorageError;
-use crate::item::{Entity, Expect, FORMAT, Item, Key, Write, decode};
+use crate::item::{Entity, Expect, FORMAT, IndexEntry, Item, Key, Write, decode};
 use crate::ring::Ringing;
 use crate::sort_key::in_old_spot;
 
@@ -28,6 +28,8 @@ pub enum Need {
     Items(Vec<Key>),
     /// An item that is about to be written, so that a stale copy would only fail the commit.
     ItemToChange(Key),
+    /// As `ItemToChange`, but a copy will do only if it shows that nobody else is likely to have changed the item.
+    ItemToChangeIf(Key, fn(&Item) -> bool),
     /// An item that is about to be written, and that is most likely new.
     ItemToCreate(Key),
     /// An item that is seldom there. That it was missing a moment ago will do.
@@ -101,7 +103,7 @@ impl Transaction {
         self.get_as(Need::ItemToChange, key)
     }
 
-    pub(crate) fn get_as<T: Entity>(&self, need: fn(Key) -> Need, key: Key) -> Applied<Option<T>> {
+    pub(crate) fn get_as<T: Entity>(&self, need: impl FnOnce(Key) -> Need, key: Key) -> Applied<Option<T>> {
         if self.items.contains_key(&key) { self.get(key) } else { Err(Halt::Need(need(key))) }
     }
 
@@ -112,9 +114,19 @@ impl Transaction {
 
     /// For an item that has just been `put`, and that is found in another way until its next write.
     pub(crate) fn leave_unindexed(&mut self, key: &Key) {
+        self.set_entry(key, None);
+    }
+
+    /// For an item that has just been `put`.
+    pub(crate) fn set_entry(&mut self, key: &Key, entry: Option<IndexEntry>) {
         if let Some(Write::Put(item, _)) = self.effects.writes.get_mut(key) {
-            item.index = None;
+            item.index = entry;
         }
+    }
+
+    /// The one that the item had when it was read.
+    pub(crate) fn old_entry(&self, key: &Key) -> Option<&IndexEntry> {
+        self.items.get(key)?.as_ref()?.index.as_ref()
     }
 
     pub(crate) fn first_of<T: Entity>(&self, partition: String) -> Applied<Option<T>> {
@@ -143,7 +155,7 @@ impl Transaction {
 
     fn write(&mut self, entity: &impl Entity, expect: Expect) {
         let key = entity.key();
-        let old_entry = self.items.get(&key).and_then(|item| item.as_ref()?.index.as_ref());
+        let old_entry = self.old_entry(&key);
         let item = Item {
             key,
             revision: self.revision(),

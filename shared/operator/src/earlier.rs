@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, TryStreamExt};
 use gridpost_decide::entries_of;
 use gridpost_decide::record::Record;
-use gridpost_domain::{MessageId, Pair, ResolvedNamespace};
+use gridpost_domain::{MessageId, NamespaceId, Pair, ResolvedNamespace};
 use gridpost_ledger::{
     Basis, Consignment, Happened, Message, PointEntry, Rank, Result, Step, Transaction, Turn, Undelivered, commands,
     keys,
@@ -159,9 +159,7 @@ async fn consignment_of(
         }
         return Ok(Some((consignment, message.received_at())));
     }
-    let record_key = keys::record(&ResolvedNamespace(namespace_id.clone()), *id);
-    let record =
-        services.data.get(&record_key).await?.and_then(|blob| serde_json::from_slice::<Record>(&blob.bytes).ok());
+    let record = record_of(services, namespace_id, *id).await?;
     let received_at = record.as_ref().map_or(event.at, |record| record.received_at);
     // Within one poll, ordered messages were routed in the order of the list.
     let own_turn = Turn(received_at, routed_at.as_millisecond().unsigned_abs());
@@ -185,4 +183,13 @@ async fn consignment_of(
         basis: audited.basis,
     };
     Ok(Some((consignment, received_at)))
+}
+
+async fn record_of(services: &Services, namespace: &NamespaceId, id: MessageId) -> Result<Option<Record>> {
+    for key in keys::possible_records(&ResolvedNamespace(namespace.clone()), id) {
+        if let Some(blob) = services.data.get(&key).await? {
+            return Ok(serde_json::from_slice(&blob.bytes).ok());
+        }
+    }
+    Ok(None)
 }

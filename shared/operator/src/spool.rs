@@ -9,12 +9,13 @@ use std::sync::Arc;
 use gridpost_domain::{DatasourceId, MessageId};
 use gridpost_market::{Reading, SeriesLabels};
 use jiff::Timestamp;
+use smol_str::SmolStr;
 use tempfile::SpooledTempFile;
 
 const BYTES_IN_MEMORY: usize = 8 << 20;
 
 /// A reading without its labels: start, end, quantity and quality.
-type Value = (Timestamp, Timestamp, Option<String>, Option<String>);
+type Value = (Timestamp, Timestamp, Option<SmolStr>, Option<SmolStr>);
 type Series = (Arc<SeriesLabels>, Vec<Value>);
 
 /// Points must be put and taken in their order.

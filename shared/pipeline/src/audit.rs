@@ -124,7 +124,7 @@ async fn write_object(bucket: &dyn Blobs, folder: &str, items: &[AuditItem]) -> 
     }
     // Named by content, so that a repeated batch makes no second object; and by its last time, for `since`.
     let last = items.iter().map(|item| item.event.at).max().unwrap_or_default();
-    let key = format!("{folder}{}-{}.jsonl", last.strftime("%H%M%S"), &sha256_hex(&lines)[..24]);
+    let key = format!("{folder}{}-{}.jsonl.gz", last.strftime("%H%M%S"), &sha256_hex(&lines)[..24]);
     bucket.create(&key, Blob::new(lines, "application/x-ndjson")).await.map(drop)
 }
 

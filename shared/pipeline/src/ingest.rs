@@ -150,7 +150,7 @@ async fn has_expired(
     // Any other that was routed has a record, which an operator may have put under another namespace, or a part.
     let others = Pointer::read(store).await?.namespaces_ever;
     let namespaces = [polled.0.clone()].into_iter().chain(others);
-    let records = namespaces.map(|namespace| keys::record(&ResolvedNamespace(namespace), id));
+    let records = namespaces.flat_map(|namespace| keys::possible_records(&ResolvedNamespace(namespace), id));
     for key in records.chain([keys::part(id.part(0))]) {
         if data.written_at(&key).await?.is_some() {
             // A request with the same key may have entered and routed it just now.

@@ -165,8 +165,8 @@ async fn carry_out(
     }
     // Only now is the namespace final. A record written earlier could end up with two tenants.
     if let Some(record_key) = message.record_key() {
-        let record = Record::new(message, accepted.content).to_json();
-        invocation.services.data.create(&record_key, Blob::new(record, "application/json")).await?;
+        let record = Record::new(message, accepted.content);
+        invocation.services.data.create_from(&record_key, "application/json", &|json| record.write_json(json)).await?;
     }
     invocation.store.enter_arrivals(&accepted.arrivals).await?;
     loop {

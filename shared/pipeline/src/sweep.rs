@@ -8,7 +8,7 @@ use futures::StreamExt;
 use gridpost_config::{Channel, Config};
 use gridpost_domain::{ConnectionId, State};
 use gridpost_hub::{hearing_of, mind_fetch_lists};
-use gridpost_ledger::commands::{Hearing, Swept, ring_again, time_out};
+use gridpost_ledger::commands::{Hearing, Swept, reshelve, ring_again, time_out};
 use gridpost_ledger::{Message, Queue, Result, Shelf, Summary};
 use gridpost_runtime::ports::TimeRange;
 use gridpost_runtime::{Invocation, Survey};
@@ -23,6 +23,9 @@ const RINGS_FOR_A_BUSY_QUEUE: usize = 50;
 const BUSY_BACKLOG: u64 = 100;
 /// Of each queue. With sixteen shards that is more than it gets rings.
 const ENTRIES_PER_SHARD: usize = 400;
+/// With sixteen shards, that keeps up with a backlog that grows by 1,300 messages a second.
+const RESHELVED_PER_SHARD: usize = 5000;
+const PARALLEL_RESHELVINGS: usize = 64;
 
 #[derive(Debug, Default, Clone, PartialEq, Eq, Serialize)]
 pub struct SweepReport {
@@ -112,6 +115,21 @@ async fn ring_overdue(invocation: &Invocation<'_>, found: &Cell<usize>, rung: &C
         })
         .buffer_unordered(PARALLEL_WRITES)
         .for_each(async |outcome| rung.set(rung.get() + usize::from(logged(outcome) == Some(Swept::Rung))))
+        .await;
+    if chosen.len() < found.get() {
+        empty_fresh_section(invocation).await?;
+    }
+    Ok(())
+}
+
+/// A backlog that stayed there would hide the other queues' overdue work.
+async fn empty_fresh_section(invocation: &Invocation<'_>) -> Result<()> {
+    let store = &invocation.services.store;
+    futures::stream::iter(store.overdue_and_fresh(RESHELVED_PER_SHARD).await?)
+        .take_while(|_| std::future::ready(invocation.has_time_for_more()))
+        .for_each_concurrent(PARALLEL_RESHELVINGS, async |id| {
+            logged(store.apply(|transaction| reshelve(transaction, id)).await);
+        })
         .await;
     Ok(())
 }

@@ -9,7 +9,8 @@ use gridpost_domain::{MessageId, cause_chain, digest_parts};
 use gridpost_hub::{PreparedRequests, acknowledge};
 use gridpost_ledger::commands::{Reported, claim, presume};
 use gridpost_ledger::{
-    AckJob, LONGEST_SHORT_WAIT, Lane, Message, Peer, Queue, Readiness, Result, Ring, Step, Work, keys, until,
+    AckJob, LONGEST_SHORT_WAIT, Lane, Message, Peer, Queue, Readiness, Result, Ring, Ringing, Step, Track, Work, keys,
+    until,
 };
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::{CLOSING_TIME, Invocation, Slots, span_of};
@@ -33,6 +34,8 @@ pub struct QueueMessage {
     pub id: String,
     pub receipt: String,
     pub body: String,
+    /// `None` in an event that was written by hand.
+    pub group: Option<String>,
     /// No worker has had it before. Where that holds for a whole batch, some work needs no claim.
     pub is_first_receipt: bool,
 }
@@ -77,6 +80,13 @@ impl Rung {
         match self {
             Self::Message(message) => message.pair().cloned().map(Peer::Interface),
             Self::Acknowledgement(ack) => Some(Peer::Hub(ack.connection().clone())),
+        }
+    }
+
+    fn ringing(&self) -> Option<Ringing> {
+        match self {
+            Self::Message(message) => message.ringing(),
+            Self::Acknowledgement(ack) => Some(ack.ringing()),
         }
     }
 
@@ -159,7 +169,7 @@ impl<'a> Worker<'a> {
     async fn handle(&self, message: &QueueMessage, ring: &Option<Ring>) -> Next {
         let work = async {
             match ring {
-                Some(ring) => self.drain(ring).await,
+                Some(ring) => self.drain(ring, message.group.as_deref()).await,
                 None => self.set_aside(message).await,
             }
         };
@@ -204,11 +214,19 @@ impl<'a> Worker<'a> {
     }
 
     /// Works on whatever the ring points at until nothing there is ready, or time is up.
-    async fn drain(&self, ring: &Ring) -> Result<Next> {
+    async fn drain(&self, ring: &Ring, group: Option<&str>) -> Result<Next> {
         while let Some(rung) = self.look_at(ring).await?
             && let Some(work) = rung.work()
         {
-            if let Some(next) = self.reason_to_wait(&rung, work) {
+            let wait = self.reason_to_wait(&rung, work);
+            if wait == Some(Next::Done) {
+                return Ok(Next::Done);
+            }
+            if let Some(ringing) = self.change_of_track(&rung, work, group) {
+                self.invocation.store.doorbell.ring(&[ringing]).await?;
+                return Ok(Next::Done);
+            }
+            if let Some(next) = wait {
                 return Ok(next);
             }
             let turns = self.turns_with(rung.peer());
@@ -225,7 +243,7 @@ impl<'a> Worker<'a> {
             drop(permits);
             if let Some(Reported::PeerIsBack(peer)) = reported {
                 let woken = wake_recovered(&self.invocation.store, &peer).await?;
-                futures::future::join_all(woken.iter().map(|ring| Box::pin(self.drain(ring)))).await;
+                futures::future::join_all(woken.iter().map(|ring| Box::pin(self.drain(ring, group)))).await;
             }
         }
         Ok(Next::Done)
@@ -245,6 +263,20 @@ impl<'a> Worker<'a> {
                 Some(Next::After(WAIT_FOR_MIGRATION))
             }
             Readiness::Ready => None,
+        }
+    }
+
+    /// The ring that must take the place of one in this group, if one must.
+    ///
+    /// Only a ring on one of a hub's tracks may call it. Only one off them may wait, or it would hold up the rest.
+    fn change_of_track(&self, rung: &Rung, work: &Work, group: Option<&str>) -> Option<Ringing> {
+        let group = group.filter(|_| self.queue == Queue::Acknowledgements)?;
+        let ringing = rung.ringing()?;
+        let is_ready = work.readiness(self.invocation.now()) == Readiness::Ready;
+        match Track::of_group(group) {
+            Some(_) if !is_ready => Some(Ringing { track: None, ..ringing }),
+            Some(track) if track.has_peer_of(ringing.track.as_ref()?) => None,
+            _ => is_ready.then_some(ringing),
         }
     }
 

@@ -37,7 +37,7 @@ pub fn reading_cells(reading: &Reading, further_columns: &BTreeSet<&String>, has
     let start = reading.start.to_string();
     let end = reading.end.to_string();
     let quantity =
-        reading.quantity.as_ref().map(|text| if has_decimal_comma { text.replace('.', ",") } else { text.clone() });
+        reading.quantity.as_ref().map(|text| if has_decimal_comma { text.replace('.', ",") } else { text.to_string() });
     let cells = [
         labels.series.as_deref(),
         labels.datasource.as_deref(),

@@ -1,10 +1,11 @@
 //! Reading the index.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt};
-use gridpost_ledger::sort_key::{end_of, split, start_of};
-use gridpost_ledger::{IndexEntry, Result, Shelf, Summary};
+use gridpost_domain::MessageId;
+use gridpost_ledger::sort_key::{end_of, sortable, split, start_of};
+use gridpost_ledger::{Entity, FRESH_SECTION, IndexEntry, Message, Result, Shelf, Summary, decode};
 use jiff::Timestamp;
 
 use crate::ports::{Query, TimeRange};
@@ -43,12 +44,47 @@ impl Store {
             let query =
                 if shelf.has_sections() { whole } else { Query { from: from.clone(), to: to.clone(), ..whole } };
             let times = from.as_deref().unwrap_or("")..=to.as_deref().unwrap_or("~");
-            let summaries = self.read_sections(query, times, limit).await?.into_values().flatten();
+            let mut sections = self.read_sections(query, times, limit).await?;
+            if let Some(fresh) = sections.get_mut(FRESH_SECTION) {
+                self.bring_up_to_date(fresh).await?;
+            }
+            let summaries = sections.into_values().flatten();
             let with_acknowledgement =
                 |it: Summary| it.has_inline_ack.then(|| it.of_acknowledgement()).into_iter().chain([it]);
             Ok(summaries.flat_map(with_acknowledgement).collect::<Vec<_>>())
         };
         futures::stream::iter(0..shelf.shards()).map(browse_shard).buffered(8).try_concat().await
+    }
+
+    /// One whose message has left the shelf stays as it is, like any entry that lags. So does one that cannot be read.
+    async fn bring_up_to_date(&self, fresh: &mut Vec<Summary>) -> Result<()> {
+        if fresh.is_empty() {
+            return Ok(());
+        }
+        // While the index lags, a message that has come back onto the shelf can have two entries.
+        let mut seen = BTreeSet::new();
+        fresh.retain(|summary| seen.insert(summary.id));
+        let keys = Vec::from_iter(fresh.iter().map(|summary| Message::key_of(summary.id)));
+        for (summary, item) in fresh.iter_mut().zip(self.ledger.get(&keys).await?) {
+            let message = item.and_then(|item| decode::<Message>(&item).ok());
+            if let Some(message) = message.filter(|it| it.index().is_some_and(|own| Shelf::Due.has(&own))) {
+                *summary = Summary::of(&message);
+            }
+        }
+        Ok(())
+    }
+
+    /// Up to `limit` from each shard of the due shelf.
+    pub async fn overdue_and_fresh(&self, limit: usize) -> Result<Vec<MessageId>> {
+        let from = Some(start_of(FRESH_SECTION));
+        let to = Some(format!("{}{}", start_of(FRESH_SECTION), sortable(self.now())));
+        let read_shard = async |shard| {
+            let query =
+                Query { from: from.clone(), to: to.clone(), ..Query::first(Shelf::Due.partition(shard), limit) };
+            let entries = self.ledger.query_index(&query).await?;
+            Ok(Vec::from_iter(entries.iter().filter_map(summary_in).map(|summary| summary.id)))
+        };
+        futures::stream::iter(0..Shelf::Due.shards()).map(read_shard).buffered(8).try_concat().await
     }
 
     /// The last `limit` entries of each shard of a shelf that has no sections.

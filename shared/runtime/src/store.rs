@@ -290,6 +290,9 @@ impl OpenTransaction<'_> {
     async fn load(&mut self, need: Need) -> Result<()> {
         let guess = match &need {
             Need::ItemToChange(key) => self.store.remembered(key).map(|item| (key, item)),
+            Need::ItemToChangeIf(key, is_quiet) => {
+                self.store.remembered(key).flatten().filter(is_quiet).map(|item| (key, Some(item)))
+            }
             Need::ItemToCreate(key) => Some((key, self.store.remembered(key).flatten())),
             _ => None,
         };
@@ -305,7 +308,9 @@ impl OpenTransaction<'_> {
                 self.transaction.items.insert(key, item);
                 return Ok(());
             }
-            Need::ItemToChange(key) | Need::ItemToCreate(key) | Need::RareItem(key) => vec![key],
+            Need::ItemToChange(key) | Need::ItemToChangeIf(key, _) | Need::ItemToCreate(key) | Need::RareItem(key) => {
+                vec![key]
+            }
             Need::FirstItemOf(partition) => {
                 let first = self.store.ledger.query(&Query::first(partition.clone(), 1)).await?.pop();
                 self.transaction.first_items.insert(partition, first);

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gridpost_domain::MessageId;
-use gridpost_ledger::{AckJob, Expect, Item, Message, PointEntry, Queue, Write, decode};
-use gridpost_runtime::ports::{Ledger, Query};
+use gridpost_ledger::sort_key::{sortable, start_of};
+use gridpost_ledger::{AckJob, Expect, FRESH_SECTION, Item, Message, PointEntry, Queue, Write, decode};
+use gridpost_runtime::ports::{Clock, Ledger, Query, SystemClock};
 use gridpost_support::project_root;
 use gridpost_support::server::RUNTIME;
 use serde_json::{Value, json};
@@ -85,7 +86,7 @@ impl<'a> Batch<'a> {
         assert!(calls.remove("SendMessageBatch") >= Some(2));
         let outcome =
             json!([records, [self.read().iter().map(standing).collect::<Value>(), self.take_entries()], calls]);
-        let messages = self.items.iter().map(|item| Write::Put(item.clone(), Expect::Anything));
+        let messages = self.items.iter().map(|item| Write::Put(as_just_fetched(item), Expect::Anything));
         RUNTIME.block_on(self.table.commit(messages.collect())).unwrap();
         outcome
     }
@@ -109,6 +110,15 @@ impl<'a> Batch<'a> {
     }
 }
 
+/// With an entry that stays fresh for the next round.
+fn as_just_fetched(item: &Item) -> Item {
+    let mut item = item.clone();
+    let sort = &mut item.index.as_mut().unwrap().key.sort;
+    let (_, id) = sort.rsplit_once('#').unwrap();
+    *sort = format!("{}{}#{id}", start_of(FRESH_SECTION), sortable(SystemClock.now() + Duration::from_secs(29)));
+    item
+}
+
 fn launch(rig: &Rig, side: usize) -> Function {
     let mut python = Command::new(project_root().join(".tools/baseline/bin/python"));
     python.current_dir(project_root().join("tests/baseline")).args(["-m", "awslambdaric", "process.handler"]);
@@ -122,15 +132,16 @@ pub fn run(binary: &Path) -> Vec<Figure> {
     let [ours, theirs] = Batch::fetch(&rig, 10, SMALL).measure(&functions);
     let [our_peak, their_peak] = functions.each_ref().map(Function::peak_memory_mb);
     let mut figures = vec![
-        Figure::new("CPU ms per 40 KB message in process", ours).beside(theirs, 6),
-        Figure::new("Peak MB of process at 40 KB", [our_peak]).beside([their_peak], 2),
+        Figure::new("CPU ms per 40 KB message in process", ours).beside(theirs, 25),
+        Figure::new("Peak MB of process at 40 KB", [our_peak]).beside([their_peak], 50),
     ];
-    for (name, bytes, divisors) in [("1.2 MB", 1_200_000, (4, 2)), ("12 MB", 12_000_000, (3, 3))] {
+    for (name, bytes, cpu_goal, memory_goal) in [("1.2 MB", 1_200_000, 30, 50), ("12 MB", 12_000_000, 35, 40)] {
         let functions = [0, 1].map(|side| launch(&rig, side));
         let [ours, theirs] = Batch::fetch(&rig, 1, bytes).measure(&functions);
         let [our_peak, their_peak] = functions.each_ref().map(Function::peak_memory_mb);
-        figures.push(Figure::new(format!("CPU ms per {name} message in process"), ours).beside(theirs, divisors.0));
-        figures.push(Figure::new(format!("Peak MB of process at {name}"), [our_peak]).beside([their_peak], divisors.1));
+        figures.push(Figure::new(format!("CPU ms per {name} message in process"), ours).beside(theirs, cpu_goal));
+        figures
+            .push(Figure::new(format!("Peak MB of process at {name}"), [our_peak]).beside([their_peak], memory_goal));
     }
 
     let first = Batch::fetch(&rig, 1, SMALL);

@@ -20,7 +20,7 @@ pub fn memory(binary: &Path) -> Vec<Figure> {
     let rig = Rig::start(binary);
     let mut figures = Vec::new();
     // Conditions that hold, and that look at every node.
-    let when = "//m:quantity > 6 and count(//m:Point[../m:resolution = 'PT15M']) > 0 and count(//node()) > 0";
+    let when = "//m:quantity > 6 and count(//m:Point[../m:resolution = 'PT5M']) > 0 and count(//node()) > 0";
     rig.example.folder.set("routes/enrx_org_004.json", "routes/0/when", json!(when));
     rig.example.stack.apply(&rig.example.folder);
     let lambda = aws_sdk_lambda::Client::new(&rig.example.stack.sdk);

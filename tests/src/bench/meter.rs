@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use gridpost_runtime::ports::{Clock, SystemClock};
 use gridpost_support::server::{Request, Response};
 use serde_json::{Value, json};
 
@@ -17,12 +18,45 @@ pub struct Usage {
     pub largest_message_item: usize,
 }
 
+/// DynamoDB bills this much more for each item, and for each entry of an index.
+const OVERHEAD_BYTES: usize = 100;
+const SECONDS_IN_A_DAY: f64 = 86_400.0;
+
+/// What the functions have left in both buckets and the table.
+#[derive(Debug, Default, Clone)]
+pub struct Stored {
+    /// By the first folder of their keys.
+    pub object_bytes: BTreeMap<String, f64>,
+    /// Of the items that never expire.
+    pub lasting_bytes: f64,
+    /// Of the others: each one's bytes times the days until it expires.
+    pub item_byte_days: f64,
+    pub index_byte_days: f64,
+}
+
+impl Stored {
+    /// What each of so many messages has added.
+    pub fn growth_since(&self, before: &Self, messages: usize) -> Self {
+        let each = |now: f64, then: f64| (now - then) / messages as f64;
+        let grown = |(folder, bytes): (&String, &f64)| {
+            (folder.clone(), each(*bytes, before.object_bytes.get(folder).copied().unwrap_or(0.0)))
+        };
+        Self {
+            object_bytes: self.object_bytes.iter().map(grown).collect(),
+            lasting_bytes: each(self.lasting_bytes, before.lasting_bytes),
+            item_byte_days: each(self.item_byte_days, before.item_byte_days),
+            index_byte_days: each(self.index_byte_days, before.index_byte_days),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Meter {
     pub usage: Usage,
     /// What the ledger's stream would carry.
     pub stream: Vec<Value>,
     items: BTreeMap<String, Value>,
+    object_bytes: BTreeMap<String, f64>,
 }
 
 /// Names and values, as DynamoDB counts them.
@@ -52,7 +86,12 @@ impl Meter {
         let is_done = response.status == 200;
         match operation {
             _ if target.starts_with("AmazonSQS") => self.usage.sqs_requests += units(request.body.len(), 65_536),
-            "PUT" => self.usage.s3_puts += 1.0,
+            "PUT" => {
+                self.usage.s3_puts += 1.0;
+                // The bucket comes first. It has versions, so a replaced object stays too.
+                let folder = request.path.split('/').nth(2).unwrap().to_owned();
+                *self.object_bytes.entry(folder).or_default() += if is_done { request.body.len() as f64 } else { 0.0 };
+            }
             "GET" | "HEAD" => self.usage.s3_gets += 1.0,
             "PutItem" | "DeleteItem" => self.write(&parse(&request.body), 1.0, is_done),
             "TransactWriteItems" => {
@@ -76,6 +115,25 @@ impl Meter {
             "GetSecretValue" => {}
             other => panic!("the meter has no price for {other}"),
         }
+    }
+
+    pub fn stored(&self) -> Stored {
+        let mut stored = Stored { object_bytes: self.object_bytes.clone(), ..Stored::default() };
+        let now = SystemClock.now().as_second() as f64;
+        for item in self.items.values().filter(|item| item.is_object()) {
+            let bytes = (size(item) + OVERHEAD_BYTES) as f64;
+            let Some(expires_at) = item["expires_at"]["N"].as_str() else {
+                stored.lasting_bytes += bytes;
+                continue;
+            };
+            let days = ((expires_at.parse::<f64>().unwrap() - now) / SECONDS_IN_A_DAY).round();
+            stored.item_byte_days += bytes * days;
+            if item["shelf"].is_object() {
+                let projected = ["pk", "sk", "shelf", "spot", "summary"].map(|name| (name, item[name].clone()));
+                stored.index_byte_days += (size(&Value::from_iter(projected)) + OVERHEAD_BYTES) as f64 * days;
+            }
+        }
+        stored
     }
 
     /// A write whose condition fails is billed too.

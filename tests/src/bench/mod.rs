@@ -1,13 +1,16 @@
 //! `make bench`. The functions run as real processes behind a runtime API of our own, and only their own CPU counts.
 
+mod bill;
 mod comparison;
 mod cost;
+mod documents;
 mod function;
 mod limits;
 mod meter;
 mod questions;
 mod rig;
 mod splitting;
+mod till;
 
 use std::path::Path;
 
@@ -59,19 +62,21 @@ impl Figure {
         Self { goal: Some((format!("at least {limit}"), self.gridpost.median >= limit)), ..self }
     }
 
-    fn beside(self, baseline: impl IntoIterator<Item = f64>, divisor: u8) -> Self {
+    fn beside(self, baseline: impl IntoIterator<Item = f64>, percent: u8) -> Self {
         let baseline = Spread::of(baseline);
-        let is_met = self.gridpost.median * f64::from(divisor) <= baseline.median;
-        Self { baseline: Some(baseline), goal: Some((format!("at most 1/{divisor} of it"), is_met)), ..self }
+        let share = 100.0 * self.gridpost.median / baseline.median;
+        let goal = (format!("{share:.0}% of it, and at most {percent}%"), share.round() <= f64::from(percent));
+        Self { baseline: Some(baseline), goal: Some(goal), ..self }
     }
 }
 
 type Part = fn(&Path) -> Vec<Figure>;
 
 /// Each takes the functions' release binary. All but the last start an emulator of their own.
-pub const PARTS: [(&str, Part); 8] = [
+pub const PARTS: [(&str, Part); 9] = [
     ("comparison", comparison::run),
     ("cost", cost::run),
+    ("bill", bill::run),
     ("memory", limits::memory),
     ("fetching", limits::fetching),
     ("mailboxes", limits::mailboxes),

@@ -1,21 +1,22 @@
 //! A local stack whose queues and stream we hand to the functions ourselves, in full batches, as Lambda does under load.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use aws_sdk_sqs::types::DeleteMessageBatchRequestEntry;
+use aws_sdk_sqs::types::MessageSystemAttributeName::MessageGroupId;
 use gridpost_aws::Resources;
 use gridpost_domain::MessageId;
 use gridpost_ledger::Queue;
-use gridpost_support::documents::measurements;
-use gridpost_support::proxy;
 use gridpost_support::server::{RUNTIME, Response, Server};
+use gridpost_support::{project_root, proxy};
 use serde_json::{Value, json};
 
+use super::documents::Documents;
 use super::function::Function;
-use super::meter::{Meter, Usage};
+use super::meter::{Meter, Stored, Usage};
 use crate::example::Example;
 use crate::stack::sdk_for;
 
@@ -30,6 +31,7 @@ pub struct Rig {
     /// Each takes one invocation that a function makes.
     pub helpers: Arc<Mutex<Vec<Function>>>,
     binary: PathBuf,
+    documents: RefCell<Documents>,
     meter: Arc<Mutex<Meter>>,
     metered: Server,
     sqs: aws_sdk_sqs::Client,
@@ -48,14 +50,6 @@ impl Chain {
 
 pub fn meter_id(number: usize) -> String {
     format!("87168713{number:09}1")
-}
-
-/// A series of just under this many bytes.
-fn of_size(bytes: usize, meter: &str) -> String {
-    let make = |points| measurements(&uuid::Uuid::new_v4().to_string(), meter, points);
-    let empty = make(0).len();
-    let guess = bytes / 300;
-    make(guess * (bytes - empty) / (make(guess).len() - empty))
 }
 
 impl Rig {
@@ -92,6 +86,7 @@ impl Rig {
             invocations: Cell::new(0),
             helpers,
             binary: binary.to_owned(),
+            documents: RefCell::new(Documents::new()),
             meter,
             metered,
             sqs,
@@ -109,6 +104,13 @@ impl Rig {
     pub fn set_on_type(&self, key: &str, value: Value) {
         let path = format!("message_types/MeasurementSeriesNotification/{key}");
         self.example.folder.set("config_sets/allocation.json", &path, value);
+    }
+
+    /// Gives the type this key as the example has it.
+    pub fn restore_on_type(&self, key: &str) {
+        let example = std::fs::read(project_root().join("examples/config/config_sets/allocation.json")).unwrap();
+        let mut example: Value = serde_json::from_slice(&example).unwrap();
+        self.set_on_type(key, example["message_types"]["MeasurementSeriesNotification"][key].take());
     }
 
     /// Past the meter.
@@ -136,11 +138,15 @@ impl Rig {
         std::mem::take(&mut self.meter.lock().unwrap().usage)
     }
 
+    pub fn stored(&self) -> Stored {
+        self.meter.lock().unwrap().stored()
+    }
+
     /// One message for each of these metering points.
     pub fn post(&self, meters: impl IntoIterator<Item = usize>, bytes: usize) -> Vec<MessageId> {
         let post = |meter| {
             let hub_id = uuid::Uuid::new_v4().to_string();
-            self.example.hub.post(&hub_id, &of_size(bytes, &meter_id(meter)));
+            self.example.hub.post(&hub_id, &self.documents.borrow_mut().next(&meter_id(meter), bytes));
             MessageId::from_hub(&"mmc".parse().unwrap(), &hub_id)
         };
         meters.into_iter().map(post).collect()
@@ -154,18 +160,20 @@ impl Rig {
     /// Takes the next batch off a queue, as an event.
     pub fn receive(&self, queue: &Queue) -> Option<Value> {
         let url = self.resources.queue_url(queue);
-        let messages = RUNTIME.block_on(self.sqs.receive_message().queue_url(&url).max_number_of_messages(10).send());
+        let receive = self.sqs.receive_message().queue_url(&url).max_number_of_messages(10);
+        let messages = RUNTIME.block_on(receive.message_system_attribute_names(MessageGroupId).send());
         let messages = messages.unwrap().messages.filter(|messages| !messages.is_empty())?;
         let mut delete = self.sqs.delete_message_batch().queue_url(&url);
         let mut records = Vec::new();
         for message in messages {
             let entry = DeleteMessageBatchRequestEntry::builder().set_id(message.message_id.clone());
             delete = delete.entries(entry.set_receipt_handle(message.receipt_handle.clone()).build().unwrap());
+            let group = &message.attributes().unwrap()[&MessageGroupId];
             records.push(json!({
                 "messageId": message.message_id,
                 "receiptHandle": message.receipt_handle,
                 "body": message.body,
-                "attributes": { "ApproximateReceiveCount": "1" },
+                "attributes": { "ApproximateReceiveCount": "1", "MessageGroupId": group },
                 "eventSourceARN": format!("arn:aws:sqs:eu-west-1:000000000000:{}", url.rsplit('/').next().unwrap()),
             }));
         }

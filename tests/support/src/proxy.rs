@@ -3,7 +3,7 @@
 use crate::server::{RUNTIME, Request, Response, Server};
 
 pub fn client() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap()
+    reqwest::Client::builder().no_proxy().no_gzip().redirect(reqwest::redirect::Policy::none()).build().unwrap()
 }
 
 /// Sends a request to one of our own servers, from blocking code or from a server's handler.
@@ -11,7 +11,7 @@ pub fn client() -> reqwest::Client {
 pub fn send(request: reqwest::RequestBuilder) -> Response {
     let exchange = async {
         let Ok(reply) = request.send().await else { return Response::new(502, "") };
-        let kept = ["content-type", "last-modified", "location"].into_iter();
+        let kept = ["content-type", "content-encoding", "last-modified", "location"].into_iter();
         let headers = kept.filter_map(|name| Some((name, reply.headers().get(name)?.to_str().ok()?.to_owned())));
         Response { headers: headers.collect(), ..Response::new(reply.status().as_u16(), reply.bytes().await.unwrap()) }
     };

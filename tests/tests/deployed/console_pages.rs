@@ -69,7 +69,7 @@ fn a_finished_message_shows_all_that_it_has_and_the_overview_agrees_with_its_lis
 
     let resources = stack.resources();
     let bucket = gridpost_aws::Bucket::new(aws_sdk_s3::Client::new(&stack.sdk), &resources.data_bucket);
-    let record_key = format!("{}namespace=enrx_org_004/{day}.json", keys::RECORDS);
+    let record_key = format!("{}namespace=enrx_org_004/{day}.json.gz", keys::RECORDS);
     RUNTIME.block_on(bucket.replace(&record_key, Blob::new("{ cut", "application/json"))).unwrap();
     console.get(&page.path).says("Its record cannot be read").says("Timeline");
     let branch = text(&stack.show("branches")["branches"][0], "message_id").to_owned();

@@ -57,6 +57,17 @@ async fn check_blobs(services: &Services) {
     assert_eq!(bucket.get("x/a/1").await.unwrap(), Some(blob("first")));
     assert_eq!(bucket.list("x/", "x/a/1").await.unwrap(), ["x/b/2"]);
     assert_eq!(bucket.folders("x/").await.unwrap(), ["x/a/", "x/b/"]);
+    // A sender's own bytes may look like ours.
+    let odd = Blob { bytes: b"\x1f\x8b\x08\0".as_slice().into(), content_type: Some("application/gzip".to_owned()) };
+    for (key, content) in [("payloads/odd", odd), ("payloads/empty", blob("")), ("x/1.gz", blob("first"))] {
+        bucket.create(key, content.clone()).await.unwrap();
+        assert_eq!(bucket.get(key).await.unwrap(), Some(content));
+    }
+    for key in ["x/2", "x/2.gz"] {
+        assert!(bucket.create_from(key, "text/xml", &|writer| writer.write_all(b"written")).await.unwrap());
+        assert!(!bucket.create_from(key, "text/xml", &|_| Ok(())).await.unwrap());
+        assert_eq!(bucket.get(key).await.unwrap(), Some(blob("written")));
+    }
 }
 
 #[test]

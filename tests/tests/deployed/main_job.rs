@@ -29,6 +29,11 @@ fn the_schedule_alone_carries_the_example_and_its_logs_hold_ids_and_no_content()
         missing.inspect(|metric| println!("no {metric} yet")).is_none().then_some((log, entries))
     });
 
+    let declared = entries.iter().flat_map(|entry| entry["_aws"]["CloudWatchMetrics"][0]["Metrics"].as_array());
+    for billed in declared.flatten() {
+        assert!(metrics.clone().any(|watched| billed["Name"] == watched), "{billed} feeds no alarm");
+    }
+
     // After a colon and further digits it is no reading, but part of a time such as 12:00:10.610, or of a metric.
     for (at, _) in log.match_indices("0.610") {
         let before_number = log[..at].trim_end_matches(|it: char| it.is_ascii_digit());

@@ -1,8 +1,10 @@
-//! Batched acknowledgements, records that are not stored, and a poll that hands mailboxes out.
+//! Gzipped objects, batched acknowledgements, records that are not stored, and a poll that hands mailboxes out.
 
 use gridpost_pipeline::audit::date_of;
 use gridpost_runtime::ports::{Clock, SystemClock};
 use gridpost_support::documents::{METER, measurements};
+use gridpost_support::process::{Ran, eventually, python};
+use gridpost_support::server::RUNTIME;
 use gridpost_tests::example::Example;
 use serde_json::{Value, json};
 
@@ -48,4 +50,47 @@ fn an_operator_gets_the_record_that_is_not_stored_and_the_acknowledgement_from_i
     stack.invoke("audit", &serde_json::from_str(&event).unwrap()).unwrap();
     stack.run(&["evidence", id, "--out", folder.path("proof").to_str().unwrap()]).expect(0);
     assert_eq!(folder.read("proof/acknowledgement.xml"), shown);
+}
+
+#[test]
+fn a_message_is_stored_small_and_duckdb_reads_its_objects_as_they_are() {
+    let example = Example::for_test("gzipped");
+    let Example { hub, folder, stack, .. } = &example;
+    stack.apply(folder);
+    let document = measurements("day", METER, 96);
+    hub.post("day", &document);
+    stack.json(&["poll"]);
+    let resources = stack.resources();
+    eventually("the whole audit", || {
+        let audit = String::from_iter(stack.objects(&resources.audit_bucket, "audit/").into_values());
+        (audit.contains("\"delivered\"") && audit.contains("\"acknowledged\"")).then_some(())
+    });
+
+    let s3 = aws_sdk_s3::Client::new(&stack.sdk);
+    let mut data_bytes = 0;
+    for (bucket, prefixes) in [
+        (&resources.data_bucket, &["payloads/", "records/", "acknowledgements/"][..]),
+        (&resources.audit_bucket, &["audit/"]),
+    ] {
+        for key in prefixes.iter().flat_map(|prefix| stack.objects(bucket, prefix).into_keys()) {
+            let object = RUNTIME.block_on(s3.get_object().bucket(bucket).key(&key).send()).unwrap();
+            assert_eq!(object.content_encoding(), Some("gzip"), "{key}");
+            let bytes = RUNTIME.block_on(object.body.collect()).unwrap().to_vec();
+            data_bytes += if *bucket == resources.data_bucket { bytes.len() } else { 0 };
+            let path = folder.path(&format!("copy/{key}"));
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, bytes).unwrap();
+        }
+    }
+    assert!(data_bytes < document.len() / 4, "{data_bytes} of {}", document.len());
+
+    let query = |sql: &str| {
+        Ran::of(python("checks", "query_files.py").arg(sql).current_dir(folder.path("copy"))).expect(0).lines()
+    };
+    let readings = query("select namespace, len(readings) from 'records/*/*.json.gz'");
+    assert_eq!(readings, [json!(["enrx_org_004", 192])]);
+    let payload = stack.run(&["show", "day", "--payload"]).expect(0).stdout;
+    let audited =
+        "select sha256, size from read_json('audit/*/*/*.jsonl.gz', union_by_name = true) where event = 'received'";
+    assert_eq!(query(audited), [json!([gridpost_domain::sha256_hex(payload.as_bytes()), payload.len()])]);
 }

@@ -1,15 +1,16 @@
 //! The account's quotas that a configuration can run into. They can be raised, so these are warnings.
 
-use gridpost_config::Config;
+use gridpost_config::{Channel, Config, Receiver};
 use gridpost_hub::helpers_for;
+use gridpost_ledger::Track;
 use serde_json::Value;
 
 use super::{grants, policies};
 use crate::stack::Stack;
 
 const DEFAULT_POLICIES_PER_ROLE: usize = 10;
-/// Two each for `poll` and `ack`, and one each for `sweep`, `audit` and `ingest`.
-const OTHER_FUNCTIONS_AT_ONCE: u32 = 7;
+/// Two for `poll`, and one each for `sweep`, `audit` and `ingest`.
+const OTHER_FUNCTIONS_AT_ONCE: u32 = 5;
 
 pub async fn warnings(stack: &Stack, config: &Config) -> Vec<String> {
     concurrency(stack, config).await.into_iter().chain(managed_policies(stack, config)).collect()
@@ -18,7 +19,12 @@ pub async fn warnings(stack: &Stack, config: &Config) -> Vec<String> {
 /// Says nothing where the quota cannot be read.
 async fn concurrency(stack: &Stack, config: &Config) -> Option<String> {
     let receivers: u32 = config.receivers.values().map(|receiver| receiver.max_concurrency).sum();
-    let others = OTHER_FUNCTIONS_AT_ONCE + u32::try_from(helpers_for(config)).ok()?;
+    let sends_to_hub =
+        |receiver: &&Receiver| receiver.interfaces.values().any(|it| matches!(it.channel, Channel::Hub(_)));
+    let hubs = config.connections.len() + config.receivers.values().filter(sends_to_hub).count();
+    let others = OTHER_FUNCTIONS_AT_ONCE
+        + Track::PER_PEER * u32::try_from(hubs).ok()?
+        + u32::try_from(helpers_for(config)).ok()?;
     let wanted = stack.outputs.get("ProcessConcurrency")?.parse::<u32>().ok()? + receivers + others;
     let settings = aws_sdk_lambda::Client::new(&stack.sdk).get_account_settings().send().await.ok()?;
     let allowed = settings.account_limit?.unreserved_concurrent_executions?;

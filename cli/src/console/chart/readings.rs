@@ -50,7 +50,7 @@ fn panel(readings: &[Reading]) -> Value {
         known.sort_by(|left, right| left.0.total_cmp(&right.0));
         let value = match known.first().zip(known.last()) {
             None => "no value".to_owned(),
-            Some(((_, low), (_, high))) if low == high => (*low).clone(),
+            Some(((_, low), (_, high))) if low == high => low.to_string(),
             Some(((_, low), (_, high))) => format!("{low} to {high}"),
         };
         json!({ "x": time.x(start), "width": rounded(time.x(end) - time.x(start)), "start": start, "value": value })

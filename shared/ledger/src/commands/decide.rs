@@ -8,7 +8,7 @@ use super::claim::{Claimed, Held};
 use crate::acknowledgement::Receipt;
 use crate::answer::{AnswerPayload, HubAnswer, MatchedAnswer};
 use crate::classification::SearchKeys;
-use crate::document::ListedDatasources;
+use crate::document::{ListedDatasources, RecordForm};
 use crate::event::Happened;
 use crate::findings::{Findings, Placement};
 use crate::identity::{Precedent, register};
@@ -209,7 +209,11 @@ fn take_findings(message: &mut Message, findings: &Findings, decision: &Decision
         message.document.set_keys(&findings.keys);
     }
     message.document.datasources = ListedDatasources::of(&findings.datasources);
-    message.document.lacks_record = matches!(decision, Decision::Accept(acceptance) if acceptance.skips_record);
+    message.document.record = match decision {
+        Decision::Accept(acceptance) if acceptance.skips_record => RecordForm::Skipped,
+        Decision::Accept(_) => RecordForm::Gzipped,
+        Decision::Split(_) | Decision::Reject(_) | Decision::Fail(_) => RecordForm::Plain,
+    };
     message.tenancy.resolved = findings.placement.namespace().cloned();
     message.tenancy.is_shared = findings.placement.is_shared();
     message.config_version = config_version;

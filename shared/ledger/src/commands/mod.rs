@@ -58,7 +58,7 @@ pub use release_fetched::release_fetched;
 pub use replay::{ReplayOrder, Replayed, objection_to_replaying, replay};
 pub use report::{Reported, SentAck, report_acknowledgement, report_delivery, report_trouble};
 pub use retry::{Retry, retry};
-pub use ring_again::{Swept, ring_again};
+pub use ring_again::{Swept, reshelve, ring_again};
 pub use split::{PARTS_PER_TRANSACTION, PartsAdded, add_parts, finish_split};
 pub use tidy::tidy;
 pub use time_out::{Hearing, time_out};

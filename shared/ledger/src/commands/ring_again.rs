@@ -3,6 +3,7 @@
 use gridpost_domain::{LedgerConfig, MessageId, ReceiverAccess};
 
 use crate::ack_job::{AckJob, AckPhase};
+use crate::item::IndexEntry;
 use crate::message::Message;
 use crate::owing;
 use crate::phase::{Phase, Task, Via};
@@ -51,6 +52,18 @@ pub fn ring_again(
     transaction.ring(message.ringing());
     transaction.save(&message);
     Ok(Swept::Rung)
+}
+
+/// Gives a message its own entry in place of a fresh one that is overdue, and rings nobody.
+pub fn reshelve(transaction: &mut Transaction, id: MessageId) -> Applied<()> {
+    let key = Message::key_of(id);
+    let message: Option<Message> = transaction.get(key.clone())?;
+    if let Some(message) = message
+        && transaction.old_entry(&key).is_some_and(IndexEntry::is_fresh)
+    {
+        transaction.save(&message);
+    }
+    Ok(())
 }
 
 fn ring_for_acknowledgement(transaction: &mut Transaction, id: MessageId) -> Applied<Swept> {

@@ -12,7 +12,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::job::Job;
 use super::phase::{PhaseFields, Stage, job_of, stage_of};
 use crate::acknowledgement::{Acknowledgement, InlineAck, Receipt};
-use crate::document::{DocumentFacts, ListedDatasources, MAX_LISTED_DATASOURCES, PayloadFacts, PayloadForm};
+use crate::document::{
+    DocumentFacts, ListedDatasources, MAX_LISTED_DATASOURCES, PayloadFacts, PayloadForm, RecordForm,
+};
 use crate::event::Event;
 use crate::item::is_default;
 use crate::lineage::{Descent, Lineage, Replay, Resend};
@@ -64,6 +66,8 @@ struct StoredMessage {
     record_size: usize,
     #[serde(default, skip_serializing_if = "is_default")]
     lacks_record: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    gzips_record: bool,
     datasources: Vec<DatasourceId>,
     /// Set only where that list is full.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -190,7 +194,8 @@ impl StoredMessage {
                 PayloadForm::Excerpt { .. } => 0,
             },
             record_size: document.record_size,
-            lacks_record: document.lacks_record,
+            lacks_record: document.record == RecordForm::Skipped,
+            gzips_record: document.record == RecordForm::Gzipped,
             datasources: document.datasources.first.clone(),
             datasource_count: document.datasources.count.filter(|count| *count >= MAX_LISTED_DATASOURCES).unwrap_or(0),
             fields: document.fields.clone(),
@@ -275,7 +280,11 @@ impl StoredMessage {
                 payload: self.payload,
                 form,
                 record_size: self.record_size,
-                lacks_record: self.lacks_record,
+                record: match (self.lacks_record, self.gzips_record) {
+                    (true, _) => RecordForm::Skipped,
+                    (false, true) => RecordForm::Gzipped,
+                    (false, false) => RecordForm::Plain,
+                },
                 datasources: ListedDatasources { first: self.datasources, count: datasource_count },
                 fields: self.fields,
                 search_digest: self.search_digest,

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use gridpost_domain::limits::{MAX_LABEL_BYTES, max_readings};
 use gridpost_domain::{Calendar, Code, Interval, Problem};
 use gridpost_xml::Element;
+use smol_str::SmolStr;
 
 use super::grid::{Grid, PeriodOutline};
 use super::point::{listed, quality_in, value_in};
@@ -103,9 +104,9 @@ impl<'t> Period<'t> {
 }
 
 /// Its text, unless it is missing or empty.
-fn label_in(element: Option<Element<'_>>) -> Result<Option<String>, Problem> {
+fn label_in(element: Option<Element<'_>>) -> Result<Option<SmolStr>, Problem> {
     let Some(element) = element else { return Ok(None) };
-    let text = Some(element.text()).filter(|text| !text.is_empty());
+    let text = Some(SmolStr::new(element.trimmed_text())).filter(|text| !text.is_empty());
     text.map(|text| within_limit(element, element.name(), text)).transpose()
 }
 
@@ -115,8 +116,8 @@ pub(super) fn label(element: Element<'_>, paths: &[&str]) -> Result<Option<Strin
 }
 
 /// A label is copied for many readings.
-pub(super) fn within_limit(element: Element<'_>, name: &str, text: String) -> Result<String, Problem> {
-    if text.len() > MAX_LABEL_BYTES {
+pub(super) fn within_limit<T: AsRef<str>>(element: Element<'_>, name: &str, text: T) -> Result<T, Problem> {
+    if text.as_ref().len() > MAX_LABEL_BYTES {
         return Err(invalid(element, &format!("{name} is longer than the limit of {MAX_LABEL_BYTES} bytes")));
     }
     Ok(text)

@@ -5,6 +5,7 @@ use gridpost_domain::{Calendar, DatasourceId};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -62,8 +63,8 @@ pub struct Reading {
     pub start: Timestamp,
     pub end: Timestamp,
     /// The digits as they were sent; a float would change them.
-    pub quantity: Option<String>,
-    pub quality: Option<String>,
+    pub quantity: Option<SmolStr>,
+    pub quality: Option<SmolStr>,
 }
 
 impl Reading {

@@ -1,3 +1,4 @@
+use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -79,16 +80,30 @@ pub struct Blob {
     pub content_type: Option<String>,
 }
 
+/// Writes an object's content. It fails only if the writer does.
+pub type WriteContent<'a> = &'a dyn Fn(&mut dyn io::Write) -> io::Result<()>;
+
 impl Blob {
+    pub fn written_by(write: WriteContent<'_>, content_type: &str) -> Self {
+        let mut bytes = Vec::new();
+        write(&mut bytes).expect("it writes to memory");
+        Self::new(bytes, content_type)
+    }
+
     pub fn new(bytes: impl Into<Bytes>, content_type: &str) -> Self {
         Self { bytes: bytes.into(), content_type: Some(content_type.to_owned()) }
     }
 }
 
+/// It takes and gives plain bytes, however it stores them.
 #[async_trait(?Send)]
 pub trait Blobs {
     /// Leaves an existing object as it is, which is success. Returns whether it is known to have written.
     async fn create(&self, key: &str, blob: Blob) -> Result<bool>;
+    /// As `create`, for content that need never be in memory whole.
+    async fn create_from(&self, key: &str, content_type: &str, write: WriteContent<'_>) -> Result<bool> {
+        self.create(key, Blob::written_by(write, content_type)).await
+    }
     async fn replace(&self, key: &str, blob: Blob) -> Result<()>;
     /// The whole object; a part of one is an error.
     async fn get(&self, key: &str) -> Result<Option<Blob>>;

@@ -74,7 +74,7 @@ impl Judge<'_> {
                 allowed.insert(namespace.as_str());
             }
         }
-        let record_of = |id, name: &str| state.data.get(&format!("records/namespace={name}/{id}.json"));
+        let record_of = |id, name: &str| state.data.get(&format!("records/namespace={name}/{id}.json.gz"));
         let holders: Vec<&str> = ["a", "b", "c"].into_iter().filter(|it| record_of(journey.id, it).is_some()).collect();
         let is_rightly_held = |name: &&str| {
             let record = String::from_utf8_lossy(&record_of(journey.id, name).unwrap().bytes);

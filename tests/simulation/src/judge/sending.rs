@@ -35,7 +35,7 @@ pub(super) fn broken_promises(state: &twin::State, setting: ExchangeSetting) -> 
         let subjects = Vec::from_iter(documents.iter().copied().filter(is_about));
         let id = id_of(&waiting.hub_id);
         let shown = state.messages.get(&id_of(&waiting.hub_id));
-        let has_record_in = |namespace| state.data.contains_key(&format!("records/namespace={namespace}/{id}.json"));
+        let has_record_in = |namespace| state.data.contains_key(&format!("records/namespace={namespace}/{id}.json.gz"));
         let is_right = shown.is_some_and(|shown| match (subjects.first(), field(&waiting.text, "about")) {
             (Some(subject), _) => {
                 subjects.iter().any(|it| shown.answer_to() == Some(it.id))

@@ -72,27 +72,30 @@ pub(super) struct Session {
     pub mailbox: String,
 }
 
-/// Counts a get for as long as it lasts, even if its process dies.
-struct GetUnderWay<'a>(&'a Session, (String, Timestamp));
+/// Counts a call for as long as it lasts, even if its process dies.
+struct UnderWay<'a>(&'a Session, (Operation, String, Timestamp));
 
-impl<'a> GetUnderWay<'a> {
-    fn begin(session: &'a Session) -> Self {
+impl<'a> UnderWay<'a> {
+    fn begin(session: &'a Session, operation: Operation, most: usize) -> Self {
         let state = &mut *session.process.shared.state.borrow_mut();
         let now = session.process.shared.now();
         // Those from before a freeze have long been answered.
-        let others = state.gets_under_way.iter().filter(|(it, began)| *it == session.mailbox && *began + MINUTE > now);
-        if others.count() >= 2 {
-            state.violations.push("more than two gets at once".to_owned());
+        let is_alike = |(kind, mailbox, began): &&(Operation, String, Timestamp)| {
+            *kind == operation && *mailbox == session.mailbox && *began + MINUTE > now
+        };
+        if state.calls_under_way.iter().filter(is_alike).count() >= most {
+            state.violations.push(format!("more than {most} calls at once: {operation:?}"));
         }
-        state.gets_under_way.push((session.mailbox.clone(), now));
-        Self(session, (session.mailbox.clone(), now))
+        let call = (operation, session.mailbox.clone(), now);
+        state.calls_under_way.push(call.clone());
+        Self(session, call)
     }
 }
 
-impl Drop for GetUnderWay<'_> {
+impl Drop for UnderWay<'_> {
     fn drop(&mut self) {
-        let gets = &mut self.0.process.shared.state.borrow_mut().gets_under_way;
-        gets.remove(gets.iter().position(|get| *get == self.1).unwrap());
+        let calls = &mut self.0.process.shared.state.borrow_mut().calls_under_way;
+        calls.remove(calls.iter().position(|call| *call == self.1).unwrap());
     }
 }
 
@@ -164,7 +167,7 @@ impl Listing for Session {
         if timeout.is_zero() {
             return Err(timed_out());
         }
-        let _counted = GetUnderWay::begin(self);
+        let _counted = UnderWay::begin(self, Operation::Get, 2);
         tokio::time::sleep(Duration::from_millis(self.process.shared.random() % 400)).await;
         let given = self.process.perform(Operation::Get, |state, _| self.give(state, hub_id)).await;
         let (number, status, text) = given.map_err(call_error)?;
@@ -194,13 +197,14 @@ impl Acknowledging for Session {
     }
 
     async fn acknowledge(&self, document: String, _: &AckSettings, timeout: Duration) -> Result<Reply, CallError> {
+        let _counted = UnderWay::begin(self, Operation::Acknowledge, 10);
         let call = Call::begin(&self.process);
         let receive = |state: &mut State| {
             // An original with no serial number to quote is referred to by gridpost's own id.
             let reference = between(&document, "<Received_MarketDocument><mRID>", "<").unwrap();
             let by_serial = reference.parse().ok().map(|serial: usize| state.story.documents[serial].id);
             let message_id = by_serial.unwrap_or_else(|| reference.parse().unwrap());
-            let has_record = |name| state.data.contains_key(&format!("records/namespace={name}/{message_id}.json"));
+            let has_record = |name| state.data.contains_key(&format!("records/namespace={name}/{message_id}.json.gz"));
             let plans = state.data.iter().filter(|(key, _)| key.starts_with(&format!("payloads/parts/{message_id}.")));
             let mut plans = plans.map(|(_, blob)| serde_json::from_slice::<Plan>(&blob.bytes).unwrap());
             let has_parts =

@@ -1,18 +1,20 @@
 //! Plays the part of Lambda: it starts the real pipeline code for schedules, rings and the stream, and lets it die.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
 use gridpost_hub::{PollLine, PollRequest};
-use gridpost_ledger::{Queue, until};
+use gridpost_ledger::{Queue, Track, until};
 use gridpost_pipeline::worker::{QueueMessage, handle_batch};
 use gridpost_pipeline::{audit, sweep};
 use gridpost_runtime::Invocation;
 use gridpost_runtime::ports::Clock;
 use gridpost_runtime::settings::SettingsCache;
+use jiff::Timestamp;
 use tokio::task::spawn_local;
 
+use super::Rung;
 use super::process::Process;
 use super::world::{SCHEMAS, services_of};
 use super::{Function, World};
@@ -98,14 +100,19 @@ impl World {
         };
         let mut batches = BTreeMap::<Queue, Vec<QueueMessage>>::new();
         let mut next = state.retention;
-        for rung in state.rings.iter_mut().filter(|rung| has_room(&rung.queue)) {
+        for index in in_order_of_receipt(&state.rings, now) {
+            let rung = &mut state.rings[index];
+            if !has_room(&rung.queue) {
+                continue;
+            }
             if rung.visible_at <= now && batches.get(&rung.queue).is_none_or(|batch| batch.len() < 10) {
-                rung.visible_at = now + VISIBILITY;
+                rung.visible_at = now + if rung.queue == Queue::Acknowledgements { MINUTE } else { VISIBILITY };
                 rung.receipts += 1;
                 let message = QueueMessage {
                     id: rung.id.to_string(),
                     receipt: rung.id.to_string(),
                     body: rung.body.clone(),
+                    group: Some(rung.track.as_ref().map_or(rung.id.to_string(), Track::group)),
                     is_first_receipt: rung.receipts == 1,
                 };
                 batches.entry(rung.queue.clone()).or_default().push(message);
@@ -124,4 +131,21 @@ impl World {
         }
         self.shared.bell.notify_one();
     }
+}
+
+/// As SQS gives them out: a group's rings together, and none while one of that group is with a function.
+fn in_order_of_receipt(rings: &[Rung], now: Timestamp) -> Vec<usize> {
+    let is_out = |rung: &&Rung| rung.receipts > 0 && rung.visible_at > now;
+    let taken = BTreeSet::from_iter(rings.iter().filter(is_out).filter_map(|rung| rung.track.as_ref()));
+    let mut firsts = BTreeMap::new();
+    let mut places = Vec::new();
+    for (index, rung) in rings.iter().enumerate() {
+        match &rung.track {
+            Some(track) if taken.contains(track) && !is_out(&rung) => {}
+            Some(track) => places.push((*firsts.entry(track).or_insert(index), index)),
+            None => places.push((index, index)),
+        }
+    }
+    places.sort_unstable();
+    places.into_iter().map(|(_, index)| index).collect()
 }

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use gridpost_domain::MessageId;
-use gridpost_ledger::{Item, Key, Message, Queue, Ring};
+use gridpost_ledger::{Item, Key, Message, Queue, Ring, Track};
 use gridpost_runtime::ports::Blob;
 use jiff::Timestamp;
 use tokio::sync::Notify;
@@ -34,6 +34,7 @@ pub struct Rung {
     pub queue: Queue,
     pub body: String,
     pub attributes: Vec<(&'static str, String)>,
+    pub track: Option<Track>,
     pub visible_at: Timestamp,
     pub receipts: u32,
 }
@@ -89,8 +90,8 @@ pub struct State {
     pub list_delay: Duration,
     pub lists: Vec<(String, Timestamp)>,
     pub gets: Vec<GetCall>,
-    /// The mailbox and the start of each.
-    gets_under_way: Vec<(String, Timestamp)>,
+    /// To a hub: the kind, the mailbox and the start of each.
+    calls_under_way: Vec<(Operation, String, Timestamp)>,
     pub acknowledgements: Vec<AckCall>,
     pub deliveries: Vec<ReceiverCall>,
     pub exchange: exchange::Exchange,
@@ -134,7 +135,7 @@ impl State {
             list_delay: Duration::ZERO,
             lists: Vec::new(),
             gets: Vec::new(),
-            gets_under_way: Vec::new(),
+            calls_under_way: Vec::new(),
             acknowledgements: Vec::new(),
             deliveries: Vec::new(),
             exchange: Default::default(),

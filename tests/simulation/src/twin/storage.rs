@@ -6,7 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use gridpost_config::SecretRef;
-use gridpost_ledger::{Expect, IndexEntry, Item, Key, Message, Queue, Result, Ringing, StorageError, Write, decode};
+use gridpost_ledger::{
+    Expect, IndexEntry, Item, Key, Message, Queue, Result, Ringing, StorageError, Track, Write, decode,
+};
 use gridpost_pipeline::audit::MessageChange;
 use gridpost_runtime::ports::*;
 use jiff::Timestamp;
@@ -89,11 +91,12 @@ impl State {
         queue: Queue,
         body: String,
         attributes: Vec<(&'static str, String)>,
+        track: Option<Track>,
         visible_at: Timestamp,
     ) {
         self.rings_sent += 1;
         self.trace.add(format!("{body} {attributes:?} {visible_at}"));
-        self.rings.push(Rung { id: self.rings_sent, queue, body, attributes, visible_at, receipts: 0 });
+        self.rings.push(Rung { id: self.rings_sent, queue, body, attributes, track, visible_at, receipts: 0 });
     }
 }
 
@@ -215,14 +218,21 @@ impl Doorbell for Process {
         let send = |state: &mut State, now: Timestamp| {
             for ringing in rings {
                 let is_own = matches!(&self.function, Function::Reading(own) if *own == ringing.queue);
-                if is_own && !state.rings_of_parts.contains(&ringing.ring) {
+                let may_change_track = ringing.queue == Queue::Acknowledgements;
+                if is_own && !may_change_track && !state.rings_of_parts.contains(&ringing.ring) {
                     state.violations.push(format!("a function rang its own queue, {:?}", ringing.queue));
                 }
                 let copies = if state.is_unruly { [0, 1, 1, 1, 1, 1, 2, 3][state.random.usize(..8)] } else { 1 };
                 for _ in 0..copies {
                     let delay = Duration::from_millis(if state.is_unruly { state.random.u64(..3000) } else { 0 });
                     let body = serde_json::to_string(&ringing.ring).unwrap();
-                    state.put_ring(ringing.queue.clone(), body, ringing.attributes.clone(), now + delay);
+                    state.put_ring(
+                        ringing.queue.clone(),
+                        body,
+                        ringing.attributes.clone(),
+                        ringing.track.clone(),
+                        now + delay,
+                    );
                 }
             }
             self.shared.bell.notify_one();

@@ -105,7 +105,7 @@ impl World {
 
     pub fn ring(&self, queue: Queue, body: &str) {
         let now = self.now();
-        self.state().put_ring(queue, body.to_owned(), Vec::new(), now);
+        self.state().put_ring(queue, body.to_owned(), Vec::new(), None, now);
         self.shared.bell.notify_one();
     }
 }

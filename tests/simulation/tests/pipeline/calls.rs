@@ -31,7 +31,7 @@ fn calls_for_100(root: &str, held: usize) -> (Vec<usize>, usize) {
 
 #[test]
 fn a_message_takes_the_same_few_calls_whatever_backlog_is_held() {
-    for (root, each) in [("Plain", [5, 1, 10, 3, 2]), ("Ordered", [10, 1, 10, 3, 2])] {
+    for (root, each) in [("Plain", [5, 1, 10, 3, 2]), ("Ordered", [7, 1, 10, 3, 2])] {
         for held in [10, 100] {
             let (calls, rings) = calls_for_100(root, held);
             // The remainder is for each batch, and for conflicts between a delivery and its acknowledgement.

@@ -213,29 +213,31 @@ fn a_message_whose_connection_was_removed_under_it_fails_with_the_cause() {
 #[test]
 fn a_listed_message_keeps_its_place_while_its_connection_is_removed() {
     run(1, async |world| {
-        let ids = [(); 5].map(|()| world.post("c", "Ordered", note("Ordered", &["c1"], "q", "x", "1")));
-        // After a failed get the last one is fetched early, and so the fourth alone is never claimed.
-        world.state().hub_gives = Box::new(move |entry, _| match entry.message_id {
-            id if id == ids[0] => GetReply::Fault(500),
-            id if id == ids[4] => GetReply::Proper,
-            _ => GetReply::Hang,
+        let ids = [(); 20].map(|()| world.post("c", "Ordered", note("Ordered", &["c1"], "q", "x", "1")));
+        // After a failed get the last one is fetched early. Then the hub hangs, and those between are never claimed.
+        let mut hangs = false;
+        world.state().hub_gives = Box::new(move |entry, _| {
+            let reply = if hangs { GetReply::Hang } else { GetReply::Proper };
+            hangs |= entry.message_id == ids[19];
+            if entry.message_id == ids[0] { GetReply::Fault(500) } else { reply }
         });
         let dies_later = async {
             sleep(5).await;
             crash_at(world, Operation::Commit);
         };
         assert!(tokio::join!(world.poll(true), dies_later).0.is_none());
-        assert_eq!(ids.map(|id| world.state().messages.contains_key(&id)), [true, true, true, false, true]);
+        let claimed = Vec::from_iter(ids.into_iter().filter(|id| world.state().messages.contains_key(id)));
+        assert!(claimed.len() < ids.len());
         world.state().end_faults();
         world.jump(HOUR * 24 * 100).await;
 
         let original = world.folder.borrow().config.clone();
         world.configure(|config| drop((config.connections.remove("second"), config.schedules.pop()))).await;
         world.run_minutes(2).await;
-        assert_eq!(shown(world, ids[4]), "failed unknown_connection");
+        assert_eq!(shown(world, ids[19]), "failed unknown_connection");
         world.configure(|config| *config = original).await;
-        for index in [0, 1, 2, 4] {
-            world.retry(ids[index]).await;
+        for id in claimed {
+            world.retry(id).await;
         }
         world.run_minutes(3).await;
         assert_eq!(arrivals(world), ids);

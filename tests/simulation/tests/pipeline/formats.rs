@@ -19,6 +19,11 @@ use super::post;
 
 #[test]
 fn the_dictionary_that_packed_items_depend_on_never_changes() {
+    let addition = include_bytes!("../../../../shared/aws/src/dictionary-3.txt");
+    assert_eq!(
+        gridpost_domain::sha256_hex(addition),
+        "7885d49347c9c6142cd3752f0843026517419244d0a198d169014f4e8c96eb20"
+    );
     let dictionary = include_bytes!("../../../../shared/aws/src/dictionary.txt");
     assert_eq!(
         gridpost_domain::sha256_hex(dictionary),

@@ -93,6 +93,9 @@ fn one_queues_backlog_hides_no_others_work_from_sweep() {
         sleep(5).await;
         world.state().end_faults();
         world.state().rings.clear();
+        // The first moves them out of the fresh section, and the second lets the index catch up.
+        sleep(30).await;
+        world.sweep().await;
         world.sweep().await;
         // Older entries for the first queue, in the very shard of the other's.
         let entry_of =

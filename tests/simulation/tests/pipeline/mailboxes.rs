@@ -75,3 +75,41 @@ fn a_share_that_is_refused_is_polled_at_once_and_one_that_fails_late_is_an_error
         assert_eq!((mailboxes_listed(world), errors), ((20, 20), 10));
     });
 }
+
+#[test]
+fn each_mailbox_gets_up_to_ten_acknowledgements_at_once_however_many_functions_run() {
+    run(1, async |world| {
+        world.state().concurrency = 0;
+        for (namespace, point) in [("a", "a1"), ("c", "c1")] {
+            (0..100).for_each(|_| _ = world.post(namespace, "Plain", note("Plain", &[point], "", "x", "1")));
+        }
+        world.poll(true).await;
+        world.state().hub_takes = Box::new(|_, _| Reaction::Hang);
+        world.state().concurrency = usize::MAX;
+        // It only wakes the queues.
+        world.freeze(Duration::ZERO);
+        sleep(5).await;
+        let mut under_way = std::collections::BTreeMap::<String, usize>::new();
+        for ack in &world.state().acknowledgements {
+            *under_way.entry(ack.mailbox.clone()).or_default() += 1;
+        }
+        assert!(under_way.len() == 2 && under_way.values().all(|count| (2..=10).contains(count)), "{under_way:?}");
+    });
+}
+
+#[test]
+fn an_acknowledgement_that_waits_for_another_attempt_holds_up_no_other() {
+    run(1, async |world| {
+        let waiting = post(world, "Plain", "", "x");
+        let busy = Reaction::Busy(Some(Duration::from_secs(80)));
+        world.state().hub_takes =
+            Box::new(move |ack, _| if ack.message_id == waiting { busy } else { Reaction::Accept });
+        poll_and_wait(world, 35).await;
+        let later = [(); 8].map(|()| post(world, "Plain", "", "x"));
+        poll_and_wait(world, 5).await;
+        assert!(later.into_iter().all(|id| reason_codes(world, id) == ["000"]));
+        world.state().end_faults();
+        sleep(60).await;
+        assert_eq!(reason_codes(world, waiting), ["000", "000"]);
+    });
+}

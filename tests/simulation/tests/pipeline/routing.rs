@@ -27,7 +27,7 @@ fn outcome_of(polled: &'static str, datasources: &[&str], value: &str, change: i
             world.state().data.keys().filter(|key| key.starts_with("records/")).cloned().collect();
         assert_eq!(
             records,
-            Vec::from_iter((state == State::Delivered).then(|| format!("records/namespace={namespace}/{id}.json")))
+            Vec::from_iter((state == State::Delivered).then(|| format!("records/namespace={namespace}/{id}.json.gz")))
         );
         assert!(world.state().audit.keys().all(|key| key.starts_with(&format!("audit/namespace={namespace}/"))));
         (namespace, state, code, reason_codes(world, id))

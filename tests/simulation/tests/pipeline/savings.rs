@@ -165,7 +165,7 @@ fn with_no_store_record_there_is_one_only_where_a_receiver_needs_it() {
         world.configure(store_no_records).await;
         let ids = ["x", "xy"].map(|to| post(world, "Plain", "", to));
         poll_and_wait(world, 5).await;
-        let has_record = |id| world.state().data.contains_key(&format!("records/namespace=a/{id}.json"));
+        let has_record = |id| world.state().data.contains_key(&format!("records/namespace=a/{id}.json.gz"));
         assert_eq!((ids.map(has_record), arrivals(world).len()), ([false, true], 3));
     });
 }
@@ -194,4 +194,36 @@ fn a_receiver_that_turns_to_json_gets_the_record_that_was_not_stored() {
         })
     });
     assert_eq!((&bodies[0], &bodies[1]["datasources"][0]), (&bodies[1], &"a1".into()));
+}
+
+#[test]
+fn a_message_that_goes_well_has_two_entries_in_the_index() {
+    for root in ["Plain", "Ordered"] {
+        run(1, async |world| {
+            let key = gridpost_ledger::Message::key_of(post(world, root, "q", "x"));
+            let mut entries = Vec::new();
+            let watch = async {
+                for _ in 0..10_000 {
+                    entries.extend(world.state().items.get(&key).and_then(|item| item.index.clone()));
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+            };
+            tokio::join!(world.poll(true), watch);
+            entries.dedup();
+            assert_eq!((entries.len(), arrivals(world).len()), (2, 1), "{entries:#?}");
+        });
+    }
+}
+
+#[test]
+fn a_backlog_of_fresh_messages_leaves_that_section_with_one_sweep() {
+    run(1, async |world| {
+        world.state().concurrency = 0;
+        (0..150).for_each(|_| _ = post(world, "Plain", "", "x"));
+        poll_and_wait(world, 40).await;
+        let fresh =
+            || world.state().items.values().filter(|it| it.index.as_ref().is_some_and(|it| it.is_fresh())).count();
+        assert_eq!(fresh(), 150);
+        assert_eq!((world.sweep().await.unwrap().rung, fresh()), (50, 0));
+    });
 }
