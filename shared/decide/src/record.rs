@@ -1,7 +1,6 @@
 //! The JSON form of a message, which is stored under its resolved namespace and sent as the format `json`.
 
 use std::collections::BTreeMap;
-use std::io;
 
 use gridpost_config::TypeMatch;
 use gridpost_domain::limits::max_record_bytes;
@@ -18,7 +17,6 @@ use crate::classify::series_options;
 use crate::values::misconfigured;
 
 const FORMAT_VERSION: u32 = 1;
-const BUFFER_BYTES: usize = 64 * 1024;
 
 /// What is read from the document itself.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -94,14 +92,6 @@ impl Record {
             readings: content.readings,
             withdrawn: content.withdrawn,
         }
-    }
-
-    pub fn write_json(&self, writer: &mut dyn io::Write) -> io::Result<()> {
-        // Its many small writes are too slow through a `dyn`.
-        let mut buffered = io::BufWriter::with_capacity(BUFFER_BYTES, writer);
-        serde_json::to_writer(&mut buffered, self)?;
-        buffered.into_inner().map_err(io::IntoInnerError::into_error)?;
-        Ok(())
     }
 
     pub fn to_json(&self) -> Vec<u8> {

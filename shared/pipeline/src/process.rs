@@ -1,7 +1,7 @@
 //! Decide once, then carry out: the index, the record, the branches, and last the finish with its acknowledgement.
 
 use gridpost_decide::record::Record;
-use gridpost_decide::{AcceptedContent, Case, Outcome, Product, entries_of};
+use gridpost_decide::{AcceptedContent, Case, Outcome, Product, RecordWriter, entries_of};
 use gridpost_domain::{Code, Interval, Problem, cause_chain};
 use gridpost_ledger::commands::{Advanced, Claimed, Decided, Decision, Want};
 use gridpost_ledger::{
@@ -165,8 +165,8 @@ async fn carry_out(
     }
     // Only now is the namespace final. A record written earlier could end up with two tenants.
     if let Some(record_key) = message.record_key() {
-        let record = Record::new(message, accepted.content);
-        invocation.services.data.create_from(&record_key, "application/json", &|json| record.write_json(json)).await?;
+        let record = RecordWriter::new(Record::new(message, accepted.content));
+        invocation.services.data.create_from(&record_key, "application/json", &|json| record.write(json)).await?;
     }
     invocation.store.enter_arrivals(&accepted.arrivals).await?;
     loop {

@@ -116,7 +116,7 @@ async fn ring_overdue(invocation: &Invocation<'_>, found: &Cell<usize>, rung: &C
         .buffer_unordered(PARALLEL_WRITES)
         .for_each(async |outcome| rung.set(rung.get() + usize::from(logged(outcome) == Some(Swept::Rung))))
         .await;
-    if chosen.len() < found.get() {
+    if found.get() > RINGS_FOR_A_BUSY_QUEUE {
         empty_fresh_section(invocation).await?;
     }
     Ok(())

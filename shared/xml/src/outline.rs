@@ -68,8 +68,10 @@ pub(crate) fn find_document(text: &str, custom_wrapper: Option<&str>) -> Result<
     let mut outline =
         Outline { custom_wrapper, open: Vec::new(), declarations: Vec::new(), current: None, found: Vec::new() };
     let mut reader = Reader::from_str(text);
+    // Indentation would be two in five of all events.
+    reader.config_mut().trim_text_start = true;
     loop {
-        let start = reader.buffer_position() as usize;
+        let start = text.len() - text.as_bytes()[reader.buffer_position() as usize..].trim_ascii_start().len();
         let event = reader.read_event().map_err(|error| malformed(text, start, &error.to_string()))?;
         let end = reader.buffer_position() as usize;
         match event {

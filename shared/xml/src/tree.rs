@@ -74,6 +74,7 @@ pub struct Element<'t> {
 }
 
 impl<'t> Element<'t> {
+    #[inline]
     pub fn name(self) -> &'t str {
         self.tree.dom.element_qname_parts(self.id).map_or("", |(_, _, local)| local)
     }
@@ -83,10 +84,12 @@ impl<'t> Element<'t> {
     }
 
     /// Its local name, and then its XML namespace.
+    #[inline]
     pub fn expanded_name(self) -> (&'t str, &'t str) {
         self.tree.dom.element_qname_parts(self.id).map_or(("", ""), |(uri, _, local)| (local, uri.unwrap_or("")))
     }
 
+    #[inline]
     pub fn children(self) -> impl Iterator<Item = Element<'t>> {
         let dom = &self.tree.dom;
         let elements = dom.children_iter(self.id).filter(|id| dom.node_kind_tag_of(*id) == Some(NodeKindTag::Element));
@@ -97,8 +100,11 @@ impl<'t> Element<'t> {
         self.children().filter(move |child| child.name() == name)
     }
 
+    #[inline]
     pub fn child(self, name: &str) -> Option<Element<'t>> {
-        self.children().find(|child| child.name() == name)
+        let dom = &self.tree.dom;
+        let has_name = |id: &NodeId| dom.element_qname_parts(*id).is_some_and(|(_, _, local)| local == name);
+        dom.children_iter(self.id).find(has_name).map(|id| Element { tree: self.tree, id })
     }
 
     /// This element and all below it, in document order.
@@ -137,6 +143,7 @@ impl<'t> Element<'t> {
     }
 
     /// As it stands, if the element holds one piece of text and nothing else.
+    #[inline]
     pub fn only_text(self) -> Option<&'t str> {
         let dom = &self.tree.dom;
         dom.text_content(dom.first_child(self.id).filter(|child| dom.next_sibling(*child).is_none())?)
@@ -146,6 +153,7 @@ impl<'t> Element<'t> {
         self.trimmed_text().into_owned()
     }
 
+    #[inline]
     pub fn trimmed_text(self) -> Cow<'t, str> {
         match self.only_text() {
             Some(text) => text.trim().into(),

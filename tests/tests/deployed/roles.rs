@@ -67,7 +67,11 @@ fn each_function_uses_all_that_its_role_allows_and_nothing_more() {
     ["answered", "unanswered", "unprocessed"].iter().for_each(|id| hub.post(id, &notice(id, "")));
     stack.run(&["poll"]).expect(0);
     ["answered", "unanswered"].iter().for_each(|id| work_on("process", &id_of(id)));
-    ring("ack", json!({ "acknowledgement": id_of("answered") }));
+    let body = json!({ "acknowledgement": id_of("answered") });
+    let off_track = json!({ "body": body.to_string(), "attributes": { "MessageGroupId": "its own" } });
+    stack.invoke("ack", &json!({ "Records": [off_track] })).unwrap();
+    assert!(hub.acknowledgements().is_empty());
+    ring("ack", body);
     for branch in as_list(&stack.show("answered")["branches"]) {
         work_on("deliver", &branch["message_id"]);
     }

@@ -4,5 +4,6 @@
 
 mod last_check;
 mod last_check_property;
+mod records;
 mod splitting;
 mod switches;

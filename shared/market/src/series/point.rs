@@ -17,11 +17,10 @@ pub(super) fn listed<'t>(element: Element<'t>) -> impl Iterator<Item = Element<'
 }
 
 pub(crate) fn value_in<'t>(point: Element<'t>, value_element: &str) -> Option<Element<'t>> {
-    let named = value_element.split('/').try_fold(point, Element::child);
-    if named.is_none() && value_element == "quantity" {
-        return point.child(ENERGY_QUANTITY);
+    if value_element == "quantity" {
+        return point.child("quantity").or_else(|| point.child(ENERGY_QUANTITY));
     }
-    named
+    value_element.split('/').try_fold(point, Element::child)
 }
 
 /// `in_Quantity.quality` is about `in_Quantity.quantity`, and about no other value.
