@@ -386,7 +386,7 @@ fn raising_the_retention_brings_no_listed_message_back() {
 fn a_message_that_is_recorded_twice_ranks_by_its_first_entry() {
     run(1, async |world| {
         MeterSetting::PROVIDER.publish(world).await;
-        (1..=4).for_each(|value| _ = values(world, value, &["of-b"]));
+        (1..=8).for_each(|value| _ = values(world, value, &["of-b"]));
         crash_at(world, Operation::Get);
         assert!(world.poll(true).await.is_none());
         // `sweep` leaves so old a page to the poll, and tidies the newer one.
@@ -394,12 +394,12 @@ fn a_message_that_is_recorded_twice_ranks_by_its_first_entry() {
         let store = &world.services.store;
         let connection = "meters".parse().unwrap();
         let pages: Vec<FetchPage> = store.all_in(FetchPage::partition(&connection)).await.unwrap();
-        let third = pages[0].entries[2].as_listed().unwrap();
-        let again = [altered(&third, serde_json::json!({ "received_at": world.now() }))];
+        let unclaimed = pages[0].entries[6].as_listed().unwrap();
+        let again = [altered(&unclaimed, serde_json::json!({ "received_at": world.now() }))];
         store.apply(|transaction| commands::list(transaction, &connection, &again)).await.unwrap();
         sleep(130).await;
         world.sweep().await;
         world.run_minutes(3).await;
-        assert_eq!(got(world, "b"), [1, 2, 3, 4]);
+        assert_eq!(got(world, "b"), [1, 2, 3, 4, 5, 6, 7, 8]);
     });
 }
