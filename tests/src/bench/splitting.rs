@@ -58,6 +58,7 @@ pub fn run(binary: &Path) -> Vec<Figure> {
     let hub = suppliers::join(&rig.example);
     let folder = &rig.example.folder;
     let stack = &rig.example.stack;
+    folder.allow_made_up_documents();
     folder.remove_rules();
     folder.remove_questions();
     hub.state().get_removes = true;
@@ -73,7 +74,7 @@ pub fn run(binary: &Path) -> Vec<Figure> {
     ] {
         give_out(&rig, owners);
         folder.set(CONFIG_SET, "message_types/MeteredData/split/by", json!(by));
-        stack.apply(folder);
+        stack.run(&["apply", folder.root(), "--rewrite-owners", "--max-removals", &SERIES.to_string()]).expect(0);
         stack.aws(&["delete_mappings"]);
         let document = bundle(count);
         hub.post(name, &document);
