@@ -1,6 +1,7 @@
 """`snapshot.py save|load|ring FILE`: saves what a local stack holds, loads its items and objects, or sends its rings."""
 
 import base64
+import gzip
 import hashlib
 import json
 import sys
@@ -22,12 +23,12 @@ def stored():
     for bucket in ("DataBucket", "AuditBucket"):
         for entry in s3.list_objects_v2(Bucket=outputs[bucket]).get("Contents", []):
             found = s3.get_object(Bucket=outputs[bucket], Key=entry["Key"])
-            yield {
-                "bucket": bucket,
-                "key": entry["Key"],
-                "type": found["ContentType"],
-                "text": found["Body"].read().decode(),
-            }
+            row = {"bucket": bucket, "key": entry["Key"], "type": found["ContentType"]}
+            body = found["Body"].read()
+            if found.get("ContentEncoding") == "gzip":
+                row["is_gzipped"] = True
+                body = gzip.decompress(body)
+            yield row | {"text": body.decode()}
     for message in sqs.receive_message(QueueUrl=outputs["InboundQueueUrl"], MaxNumberOfMessages=10).get("Messages", []):
         yield {"ring": message["Body"]}
 
@@ -40,7 +41,9 @@ def load(row):
         item.pop("expires_at", None)
         dynamodb.put_item(TableName=outputs["LedgerTable"], Item=item)
     elif bucket := row.get("bucket"):
-        s3.put_object(Bucket=outputs[bucket], Key=row["key"], ContentType=row["type"], Body=row["text"].encode())
+        body = row["text"].encode()
+        content = {"Body": gzip.compress(body), "ContentEncoding": "gzip"} if row.get("is_gzipped") else {"Body": body}
+        s3.put_object(Bucket=outputs[bucket], Key=row["key"], ContentType=row["type"], **content)
 
 
 def ring(row):
