@@ -372,6 +372,8 @@ Resources:
   S3Endpoint:
     Type: AWS::EC2::VPCEndpoint
     Condition: HasEndpoints
+    Metadata:
+      cfn-lint: { config: { ignore_checks: [W1030] } } # It takes the empty default of VpcId for an id.
     Properties:
       VpcEndpointType: Gateway
       ServiceName: !Sub com.amazonaws.${AWS::Region}.s3
@@ -381,6 +383,8 @@ Resources:
   DynamoDbEndpoint:
     Type: AWS::EC2::VPCEndpoint
     Condition: HasEndpoints
+    Metadata:
+      cfn-lint: { config: { ignore_checks: [W1030] } } # It takes the empty default of VpcId for an id.
     Properties:
       VpcEndpointType: Gateway
       ServiceName: !Sub com.amazonaws.${AWS::Region}.dynamodb
