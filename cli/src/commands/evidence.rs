@@ -167,11 +167,9 @@ async fn story_of(stack: &Stack, id: MessageId, days: &[Day]) -> Result<Vec<Audi
             break;
         }
     }
-    // Gets may have failed for days before the payload came.
+    // Gets may have failed for days before the payload came, and a payload that was copied is younger than its story.
     for day in earlier.iter().rev() {
-        if items.is_empty()
-            || in_last_namespace(&items, id).iter().any(|item| item.message_id == id && item.event.number == 1)
-        {
+        if in_last_namespace(&items, id).iter().any(|item| item.message_id == id && item.event.number == 1) {
             break;
         }
         items.extend(day.read(bucket, None, &belongs).await?);
