@@ -84,17 +84,35 @@ Parameters:
     Default: 90
     MinValue: 15
     MaxValue: 900
+  ExpireTimeoutSeconds:
+    Description: For the function that carries out `keep_for`. It must have the time to read one day of a namespace's audit.
+    Type: Number
+    Default: 300
+    MinValue: 15
+    MaxValue: 900
   ProcessConcurrency:
     Type: Number
     Default: 20
     MinValue: 2
   Schedules:
-    Description: DISABLED stops the polls and sweeps of each minute.
+    Description: DISABLED stops the polls, the sweeps and the erasures of `keep_for`.
     Type: String
     Default: ENABLED
     AllowedValues: [ENABLED, DISABLED]
+  RestoredTable:
+    Description: A restored table, to use in place of the stack's own. `make deploy RESTORED_TABLE=NAME` sets this and the next.
+    Type: String
+    Default: ""
+  RestoredTableStreamArn:
+    Type: String
+    Default: ""
 
 Rules:
+  RestoredTableHasItsStream:
+    RuleCondition: !Not [!Equals [!Ref RestoredTable, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref RestoredTableStreamArn, ""]]
+        AssertDescription: RestoredTable needs RestoredTableStreamArn.
   VpcIsWhole:
     RuleCondition: !Not [!Equals [!Ref VpcSubnetIds, ""]]
     Assertions:
@@ -107,6 +125,7 @@ Rules:
         AssertDescription: VpcRouteTableIds needs VpcId.
 
 Conditions:
+  OwnsTable: !Equals [!Ref RestoredTable, ""]
   HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
   HasEarlierKeys: !Not [!Equals [!Ref EarlierKmsKeyArns, ""]]
   HasAnyKey: !Or [!Condition HasKey, !Condition HasEarlierKeys]
@@ -127,7 +146,7 @@ Globals:
     Environment:
       Variables:
         GRIDPOST_STACK: !Ref AWS::StackName
-        GRIDPOST_TABLE: !Ref Ledger
+        GRIDPOST_TABLE: !If [OwnsTable, !Ref Ledger, !Ref RestoredTable]
         GRIDPOST_DATA_BUCKET: !Ref DataBucket
         GRIDPOST_AUDIT_BUCKET: !Ref AuditBucket
         GRIDPOST_INBOUND_QUEUE_URL: !Ref InboundQueue
@@ -143,9 +162,12 @@ Resources:
 
   Ledger:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: RetainExceptOnCreate
+    Condition: OwnsTable
+    # Its protection would make the rollback of a failed first deployment fail too.
+    DeletionPolicy: Retain
     UpdateReplacePolicy: Retain
     Properties:
+      DeletionProtectionEnabled: true
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:
         - { AttributeName: pk, AttributeType: S }
@@ -203,10 +225,16 @@ Resources:
             Status: !If [ExpiresObjects, Enabled, Disabled]
             ExpirationInDays: !If [ExpiresObjects, !Ref ObjectRetentionDays, 36500]
             NoncurrentVersionExpiration: { NoncurrentDays: 30 }
+          # `recover` needs these two for as long as the table can go back, which is 35 days.
           - Id: expire-listed
             Prefix: listed/
             Status: Enabled
-            ExpirationInDays: 30
+            ExpirationInDays: 40
+            NoncurrentVersionExpiration: { NoncurrentDays: 1 }
+          - Id: expire-journal
+            Prefix: config/journal/
+            Status: Enabled
+            ExpirationInDays: 40
             NoncurrentVersionExpiration: { NoncurrentDays: 1 }
 
   DataBucketPolicy:
@@ -316,10 +344,12 @@ Resources:
         Statement:
           - Effect: Allow
             Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem]
-            Resource: [!GetAtt Ledger.Arn, !Sub "${Ledger.Arn}/index/shelves"]
+            Resource:
+              - !If [OwnsTable, !GetAtt Ledger.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${RestoredTable}"]
+              - !If [OwnsTable, !Sub "${Ledger.Arn}/index/shelves", !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${RestoredTable}/index/shelves"]
           - Effect: Deny
             Action: [dynamodb:PutItem, dynamodb:DeleteItem]
-            Resource: !GetAtt Ledger.Arn
+            Resource: !If [OwnsTable, !GetAtt Ledger.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${RestoredTable}"]
             Condition:
               ForAnyValue:StringLike: { "dynamodb:LeadingKeys": ["config*", "datasources#*", "owners#*", "handovers#*"] }
 
@@ -715,7 +745,7 @@ Resources:
         Changes:
           Type: DynamoDB
           Properties:
-            Stream: !GetAtt Ledger.StreamArn
+            Stream: !If [OwnsTable, !GetAtt Ledger.StreamArn, !Ref RestoredTableStreamArn]
             StartingPosition: TRIM_HORIZON
             BatchSize: 1000
             MaximumBatchingWindowInSeconds: 5
@@ -732,6 +762,8 @@ Resources:
 
   AuditRole:
     Type: AWS::IAM::Role
+    Metadata:
+      cfn-lint: { config: { ignore_checks: [W1030] } } # It takes the empty default of RestoredTableStreamArn for an ARN.
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -751,10 +783,10 @@ Resources:
                 Resource: !GetAtt AuditLogs.Arn
               - Effect: Allow
                 Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator, dynamodb:ListStreams]
-                Resource: !GetAtt Ledger.StreamArn
+                Resource: !If [OwnsTable, !GetAtt Ledger.StreamArn, !Ref RestoredTableStreamArn]
               - Effect: Allow
                 Action: dynamodb:Query
-                Resource: !GetAtt Ledger.Arn
+                Resource: !If [OwnsTable, !GetAtt Ledger.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${RestoredTable}"]
               - Effect: Allow
                 Action: s3:PutObject
                 Resource: !Sub ${AuditBucket.Arn}/audit/*
@@ -890,6 +922,75 @@ Resources:
                   # For the backlog of a receiver that a best-effort call finds to be back.
                   - !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-receiver-*
 
+  # ---------------------------------------------------------------- expire
+  ExpireFunction:
+    Type: AWS::Serverless::Function
+    DependsOn: AuditFunction
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: { Binary: gridpost-functions }
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-expire
+      Description: Erases the readings that are past their namespace's keep_for.
+      CodeUri: functions
+      Role: !GetAtt ExpireRole.Arn
+      MemorySize: 3008
+      Timeout: !Ref ExpireTimeoutSeconds
+      Environment:
+        Variables: { GRIDPOST_FUNCTION: expire }
+      EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
+      Events:
+        EveryFiveMinutes:
+          Type: ScheduleV2
+          Properties:
+            Name: !Sub ${AWS::StackName}-expire
+            ScheduleExpression: rate(5 minutes)
+            State: !Ref Schedules
+            RetryPolicy: { MaximumRetryAttempts: 0 }
+
+  ExpireLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-expire
+      RetentionInDays: !Ref LogRetentionDays
+
+  ExpireRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: { Service: lambda.amazonaws.com }
+            Action: sts:AssumeRole
+      ManagedPolicyArns:
+        - !Ref LedgerPolicy
+        - !If [HasAnyKey, !Ref KeyPolicy, !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: expire
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt ExpireLogs.Arn
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObjectVersion]
+                Resource:
+                  - !Sub ${DataBucket.Arn}/payloads/*
+                  - !Sub ${DataBucket.Arn}/records/*
+                  - !Sub ${DataBucket.Arn}/acknowledgements/*
+                  - !Sub ${DataBucket.Arn}/erasing/*
+              - Effect: Allow
+                Action: [s3:ListBucket, s3:ListBucketVersions]
+                Resource: !GetAtt DataBucket.Arn
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject]
+                Resource: !Sub ${AuditBucket.Arn}/audit/*
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt AuditBucket.Arn
+
   # ---------------------------------------------------------------- policies for people and applications
   # They outlive the stack, because IAM refuses to delete a policy that is attached.
 
@@ -925,10 +1026,35 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
           - Effect: Allow
             Action: [dynamodb:BatchGetItem, dynamodb:Query]
-            Resource: [!GetAtt Ledger.Arn, !Sub "${Ledger.Arn}/index/shelves"]
+            Resource:
+              - !If [OwnsTable, !GetAtt Ledger.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${RestoredTable}"]
+              - !If [OwnsTable, !Sub "${Ledger.Arn}/index/shelves", !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${RestoredTable}/index/shelves"]
           - Effect: Allow
             Action: [s3:GetObject, s3:ListBucket]
             Resource: [!GetAtt DataBucket.Arn, !Sub "${DataBucket.Arn}/*", !GetAtt AuditBucket.Arn, !Sub "${AuditBucket.Arn}/*"]
+          - Effect: Allow
+            Action: s3:ListAllMyBuckets # to find those two when the stack is gone
+            Resource: "*"
+
+  EraserPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: With the operator's policies, run gridpost erase.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [s3:PutObject, s3:DeleteObjectVersion]
+            Resource:
+              - !Sub ${DataBucket.Arn}/payloads/*
+              - !Sub ${DataBucket.Arn}/records/*
+              - !Sub ${DataBucket.Arn}/acknowledgements/*
+              - !Sub ${DataBucket.Arn}/erasing/*
+          - Effect: Allow
+            Action: s3:ListBucketVersions
+            Resource: !GetAtt DataBucket.Arn
 
   OperatorPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -941,7 +1067,7 @@ Resources:
         Statement:
           - Effect: Allow
             Action: [dynamodb:PutItem, dynamodb:DeleteItem]
-            Resource: !GetAtt Ledger.Arn
+            Resource: !If [OwnsTable, !GetAtt Ledger.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${RestoredTable}"]
           - Effect: Allow
             Action: s3:PutObject
             Resource:
@@ -966,6 +1092,9 @@ Resources:
               - secretsmanager:PutSecretValue
               - secretsmanager:RestoreSecret
             Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/*
+          - Effect: Allow
+            Action: cloudformation:UpdateTerminationProtection
+            Resource: !Sub arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
           # The rest lets `apply` keep the receivers' stack.
           - Effect: Allow
             Action:
@@ -1228,56 +1357,60 @@ Resources:
     Condition: HasDashboard
     Properties:
       DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
-      DashboardBody: !Sub |
-        {"widgets": [
-          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Traffic", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
-            ["gridpost", "MessagesFetched", "Stack", "${AWS::StackName}"],
-            ["gridpost", "AuditItems", "Stack", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Backlog", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
-            ["gridpost", "UnfinishedMessages", "Stack", "${AWS::StackName}"],
-            ["gridpost", "FailedMessages", "Stack", "${AWS::StackName}"],
-            ["gridpost", "AwaitingMessages", "Stack", "${AWS::StackName}"],
-            ["gridpost", "RefusedMessages", "Stack", "${AWS::StackName}"],
-            ["gridpost", "UnheardRejections", "Stack", "${AWS::StackName}"],
-            ["gridpost", "FailedAcknowledgements", "Stack", "${AWS::StackName}"],
-            ["gridpost", "ReceiversDown", "Stack", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Points with all of yesterday", "region": "${AWS::Region}", "metrics": [
-            [{"id": "shares", "expression": "SEARCH('{gridpost,MessageType,Namespace,Stack} MetricName=\"CompleteShare\" Stack=\"${AWS::StackName}\"', 'Minimum')"}]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Seconds behind", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
-            ["gridpost", "OldestUnfinishedSeconds", "Stack", "${AWS::StackName}"],
-            ["gridpost", "OldestAcknowledgementSeconds", "Stack", "${AWS::StackName}"],
-            ["gridpost", "PollOverdueSeconds", "Stack", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Trouble", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
-            ["gridpost", "PollErrors", "Stack", "${AWS::StackName}"],
-            ["gridpost", "RingsRepeated", "Stack", "${AWS::StackName}"],
-            ["gridpost", "RingsSetAside", "Stack", "${AWS::StackName}"],
-            ["gridpost", "AuditItemsSkipped", "Stack", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Function errors", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
-            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-poll"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-process"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-deliver"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-ack"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-audit"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-sweep"],
-            ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-ingest"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Function throttles", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
-            ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-poll"],
-            ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-process"],
-            ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-deliver"],
-            ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-ack"],
-            ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-audit"],
-            ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-sweep"],
-            ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-ingest"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Table throttles", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
-            ["AWS/DynamoDB", "ReadThrottleEvents", "TableName", "${Ledger}"],
-            ["AWS/DynamoDB", "WriteThrottleEvents", "TableName", "${Ledger}"]]}},
-          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Certificate days left", "region": "${AWS::Region}", "stat": "Minimum", "metrics": [
-            ["gridpost", "CertificateDaysLeft", "Stack", "${AWS::StackName}"]]}}
-        ]}
+      DashboardBody: !Sub
+        - |
+          {"widgets": [
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Traffic", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+              ["gridpost", "MessagesFetched", "Stack", "${AWS::StackName}"],
+              ["gridpost", "AuditItems", "Stack", "${AWS::StackName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Backlog", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
+              ["gridpost", "UnfinishedMessages", "Stack", "${AWS::StackName}"],
+              ["gridpost", "FailedMessages", "Stack", "${AWS::StackName}"],
+              ["gridpost", "AwaitingMessages", "Stack", "${AWS::StackName}"],
+              ["gridpost", "RefusedMessages", "Stack", "${AWS::StackName}"],
+              ["gridpost", "UnheardRejections", "Stack", "${AWS::StackName}"],
+              ["gridpost", "FailedAcknowledgements", "Stack", "${AWS::StackName}"],
+              ["gridpost", "ReceiversDown", "Stack", "${AWS::StackName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Points with all of yesterday", "region": "${AWS::Region}", "metrics": [
+              [{"id": "shares", "expression": "SEARCH('{gridpost,MessageType,Namespace,Stack} MetricName=\"CompleteShare\" Stack=\"${AWS::StackName}\"', 'Minimum')"}]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Seconds behind", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
+              ["gridpost", "OldestUnfinishedSeconds", "Stack", "${AWS::StackName}"],
+              ["gridpost", "OldestAcknowledgementSeconds", "Stack", "${AWS::StackName}"],
+              ["gridpost", "PollOverdueSeconds", "Stack", "${AWS::StackName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Trouble", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+              ["gridpost", "PollErrors", "Stack", "${AWS::StackName}"],
+              ["gridpost", "RingsRepeated", "Stack", "${AWS::StackName}"],
+              ["gridpost", "RingsSetAside", "Stack", "${AWS::StackName}"],
+              ["gridpost", "AuditItemsSkipped", "Stack", "${AWS::StackName}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Function errors", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-poll"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-process"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-deliver"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-ack"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-audit"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-sweep"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-ingest"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AWS::StackName}-expire"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Function throttles", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+              ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-poll"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-process"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-deliver"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-ack"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-audit"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-sweep"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-ingest"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${AWS::StackName}-expire"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Table throttles", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
+              ["AWS/DynamoDB", "ReadThrottleEvents", "TableName", "${Table}"],
+              ["AWS/DynamoDB", "WriteThrottleEvents", "TableName", "${Table}"]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Certificate days left", "region": "${AWS::Region}", "stat": "Minimum", "metrics": [
+              ["gridpost", "CertificateDaysLeft", "Stack", "${AWS::StackName}"]]}}
+          ]}
+        - Table: !If [OwnsTable, !Ref Ledger, !Ref RestoredTable]
 
 Outputs:
   LedgerTable:
-    Value: !Ref Ledger
+    Value: !If [OwnsTable, !Ref Ledger, !Ref RestoredTable]
   ObjectRetentionDays:
     Value: !Ref ObjectRetentionDays
   LedgerFormat:
@@ -1312,6 +1445,8 @@ Outputs:
     Value: !Ref ReadOnlyPolicy
   OperatorPolicyArn:
     Value: !Ref OperatorPolicy
+  EraserPolicyArn:
+    Value: !Ref EraserPolicy
   KmsKeyArn:
     Condition: HasKey
     Value: !Ref KmsKeyArn

@@ -39,9 +39,12 @@ def main() -> None:
 
     values = {name: str(it.get("Default")) for name, it in cfn_yaml.load(str(TEMPLATE))["Parameters"].items()}
     values |= deployed_parameters(arguments.stack) if arguments.stack else {}
+    restored_table = values["RestoredTable"]
     for parameter in arguments.parameters:
         name, _, value = parameter.removeprefix("ParameterKey=").replace(",ParameterValue=", "=").partition("=")
         values[name] = value
+    if values["RestoredTable"] != restored_table:
+        sys.exit("Set RestoredTable with RESTORED_TABLE=NAME. It cannot be emptied, or the stack would get an empty table.")
     for name in TIMEOUTS:
         if not values[name].isdecimal():
             sys.exit(f"{name} must be a whole number of seconds, not {values[name]!r}.")

@@ -136,13 +136,14 @@ def function_variables(folder: Path, port: int) -> dict[str, str]:
 
 
 def write_shell_environment(folder: Path, port: int) -> None:
-    variables = {**function_variables(folder, port), **client_environment(folder, port)}
+    for_clients = {**client_environment(folder, port), "GRIDPOST_TEMPLATE": str(folder / "template.yaml")}
+    variables = {**function_variables(folder, port), **for_clients}
     lines = ["unset AWS_PROFILE AWS_SESSION_TOKEN"]
     lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
     # Last on the path, so that the tools' own Python does not replace the user's.
     lines.append(f'export PATH={shlex.quote(str(BINARIES))}:"$PATH":{shlex.quote(str(TOOLS / "sam" / "bin"))}')
     (folder / "env").write_text("\n".join(lines) + "\n")
-    (folder / "env.json").write_text(json.dumps(client_environment(folder, port)))
+    (folder / "env.json").write_text(json.dumps(for_clients))
 
 
 def make_empty(folder: Path) -> None:

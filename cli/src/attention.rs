@@ -3,8 +3,8 @@
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
 use gridpost_ledger::{Misplaced, keys, until};
-use gridpost_operator::Watch;
 use gridpost_operator::health::{Backlog, Health, REFUSALS_SHOWN_FOR, ReceiverHealth};
+use gridpost_operator::{Expiry, Watch};
 use gridpost_runtime::Pointer;
 use serde::Serialize;
 
@@ -67,6 +67,14 @@ impl Attention {
         concerns.extend(of_misplaced(&misplaced));
         if Pointer::read(stack.store()).await?.lacks_earlier_points() {
             concerns.push(Concern { text: NEEDS_REINDEX.to_owned(), link: None });
+        }
+        for (namespace, since) in Expiry::lagging(stack.store(), config).await? {
+            let text = format!(
+                "The `keep_for` of {namespace} has not been carried out since {}: see the log of {}-expire.",
+                time(since),
+                stack.resources.stack
+            );
+            concerns.push(Concern { text, link: None });
         }
         let set_aside = data.list(keys::SET_ASIDE, "").await?;
         let times = futures::stream::iter(set_aside.iter().take(DATED_SET_ASIDE)).map(|key| data.written_at(key));

@@ -8,10 +8,10 @@ use gridpost_domain::{
     AckState, Code, ConnectionId, DatasourceId, HubVerdict, InterfaceId, Interval, MessageId, MessageTypeName,
     NamespaceId, PolledNamespace, Qos, QueueName, ReceiverId, RejectReason, State,
 };
-use gridpost_ledger::{Event, Message, Misplaced};
-use gridpost_operator::Transfer;
+use gridpost_ledger::{Erased, Event, Message, Misplaced};
 use gridpost_operator::health::Health;
 use gridpost_operator::history::Revision;
+use gridpost_operator::{Exported, Tally, Transfer};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -53,6 +53,7 @@ pub struct MessageLine<'a> {
     answer_id: Option<MessageId>,
     answer_due_at: Option<Timestamp>,
     answer_to: Option<MessageId>,
+    erased: Option<Erased>,
 }
 
 impl<'a> MessageLine<'a> {
@@ -92,6 +93,7 @@ impl<'a> MessageLine<'a> {
             answer_id: message.sent().and_then(|sent| sent.answer_id),
             answer_due_at: message.answer_due_at(),
             answer_to: message.answer_to(),
+            erased: message.erased(),
         }
     }
 
@@ -267,7 +269,24 @@ pub struct EvidenceLine<'a> {
     pub folder: &'a Path,
     pub sha256: &'a BTreeMap<String, String>,
     pub audit_items: usize,
+    pub erased: &'a [String],
     pub faults: &'a [String],
+}
+
+#[derive(Serialize)]
+pub struct ErasedLine<'a> {
+    /// False where it has only counted.
+    pub erased: bool,
+    #[serde(flatten)]
+    pub tally: &'a Tally,
+}
+
+#[derive(Serialize)]
+pub struct ExportedLine<'a> {
+    pub folder: &'a Path,
+    pub files: usize,
+    #[serde(flatten)]
+    pub exported: &'a Exported,
 }
 
 /// `init`.

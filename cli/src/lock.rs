@@ -1,40 +1,31 @@
-//! Holding the apply lock, for the commands that change the configuration or the datasources.
+//! Holding the apply lock, for the commands that change the configuration, the datasources or whose readings are whose.
 
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use gridpost_ledger::Token;
 use gridpost_operator::migration::migrate;
-use gridpost_runtime::{ApplyLock, Locking};
+use gridpost_runtime::{ApplyLock, LockLost, Locking};
 
 use crate::stack::Stack;
 
 impl Stack {
     /// Migrates what an earlier release stored before it does the work.
     pub async fn with_apply_lock<T>(&self, work: impl AsyncFnOnce(Token) -> Result<T>) -> Result<T> {
-        let store = self.store();
-        let operator = self.operator().await?;
-        let token = store.clock.random();
-        self.wait_for_lock(token, &operator).await?;
-        let keep_lock = async {
-            loop {
-                tokio::time::sleep(ApplyLock::DURATION / 4).await;
-                if let Ok(Locking::HeldByAnother { holder }) = ApplyLock::renew(store, token, &operator).await {
-                    break holder;
-                }
-            }
-        };
-        let migrate_and_work = async {
-            migrate(store, token).await?;
+        let migrate_and_work = async |token| {
+            migrate(&self.services, token).await?;
             work(token).await
         };
-        let outcome = tokio::select! {
-            outcome = migrate_and_work => outcome,
-            holder = keep_lock => Err(anyhow!("{holder} took over the lock; run this again when they are done")),
-        };
-        // If this fails, the lock runs out by itself.
-        let _ = ApplyLock::release(store, token).await;
+        self.with_bare_apply_lock(migrate_and_work).await
+    }
+
+    pub async fn with_bare_apply_lock<T>(&self, work: impl AsyncFnOnce(Token) -> Result<T>) -> Result<T> {
+        let operator = self.operator().await?;
+        let token = self.store().clock.random();
+        self.wait_for_lock(token, &operator).await?;
+        let outcome = ApplyLock::keep_during(self.store(), token, &operator, work(token)).await;
         outcome
+            .map_err(|LockLost { holder }| anyhow!("{holder} took over the lock; run this again when they are done"))?
     }
 
     /// Waits long enough for the lock of a killed command to run out.

@@ -1,5 +1,6 @@
 //! The `gridpost` command.
 
+mod archive;
 mod arguments;
 mod attention;
 mod commands;
@@ -13,6 +14,7 @@ mod output;
 mod remedy;
 mod stack;
 mod stored;
+mod summed_folder;
 mod trouble;
 mod view;
 
@@ -20,6 +22,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
+use crate::archive::Archive;
 use crate::arguments::{Arguments, Command};
 use crate::commands::*;
 use crate::exit::{Exit, Misuse};
@@ -64,8 +67,15 @@ async fn run(Arguments { global, command }: Arguments) -> anyhow::Result<Exit> {
         Command::Retry(arguments) => mend::retry(out, &stack().await?, arguments).await,
         Command::Cancel(arguments) => mend::cancel(out, &stack().await?, arguments).await,
         Command::Replay(arguments) => replay::run(out, &stack().await?, arguments).await,
-        Command::Evidence { id, out: folder } => evidence::run(out, &stack().await?, &id, &folder).await,
-        Command::Audit(arguments) => audit::run(out, &stack().await?, &arguments).await,
+        Command::Evidence { id, out: folder, buckets } => {
+            evidence::run(out, &Archive::open(&global, &buckets).await?, &id, &folder).await
+        }
+        Command::Audit(arguments) => {
+            audit::run(out, &Archive::open(&global, &arguments.buckets).await?, &arguments).await
+        }
+        Command::Export { namespace, out: folder } => export::run(out, &stack().await?, &namespace, &folder).await,
+        Command::Erase(arguments) => erase::run(out, &stack().await?, &arguments).await,
+        Command::Recover => recover::run(out, &stack().await?).await,
         Command::Datasources(action) => datasources::run(out, &stack().await?, action).await,
         Command::Status => status::run(out, &stack().await?).await,
         Command::Doctor => doctor::run(out, &stack().await?).await,

@@ -102,6 +102,16 @@ impl Progress {
         Self { bar: ProgressBar::new(total as u64).with_style(style).with_message(what), what, total: total as u64 }
     }
 
+    /// For work whose end is not known. It shows only on a terminal.
+    pub fn unbounded(what: &'static str) -> Self {
+        let style = ProgressStyle::with_template("{msg}: {pos}").expect("a valid template");
+        Self { bar: ProgressBar::no_length().with_style(style).with_message(what), what, total: 0 }
+    }
+
+    pub fn reach(&self, count: usize) {
+        self.bar.set_position(count as u64);
+    }
+
     pub fn advance(&self, count: usize) {
         let before = self.bar.position();
         self.bar.inc(count as u64);

@@ -56,27 +56,40 @@ pub async fn describe_stack(sdk: &SdkConfig, name: &str) -> Result<Option<aws_sd
     }
 }
 
+pub async fn sign_in(global: &Global) -> Result<SdkConfig> {
+    let mut loader = gridpost_aws::sdk_config();
+    if let Some(profile) = &global.profile {
+        loader = loader.profile_name(profile);
+    }
+    if let Some(region) = &global.region {
+        loader = loader.region(Region::new(region.clone()));
+    }
+    let sdk = loader.load().await;
+    let credentials = sdk.credentials_provider().context("no credentials provider")?;
+    if let Err(error) = credentials.provide_credentials().await {
+        let remedy = "set AWS_PROFILE and sign in, or run `. .local/env` after `make up`";
+        bail!(Misuse(format!("no usable AWS credentials were found ({}); {remedy}", cause_chain(&error))));
+    }
+    if sdk.region().is_none() {
+        bail!(Misuse("no AWS region is set; set AWS_REGION, or pass --region".into()));
+    }
+    Ok(sdk)
+}
+
 impl Stack {
     pub async fn connect(global: &Global) -> Result<Self> {
-        let mut loader = gridpost_aws::sdk_config();
-        if let Some(profile) = &global.profile {
-            loader = loader.profile_name(profile);
-        }
-        if let Some(region) = &global.region {
-            loader = loader.region(Region::new(region.clone()));
-        }
-        let sdk = loader.load().await;
-        let credentials = sdk.credentials_provider().context("no credentials provider")?;
-        if let Err(error) = credentials.provide_credentials().await {
-            let remedy = "set AWS_PROFILE and sign in, or run `. .local/env` after `make up`";
-            bail!(Misuse(format!("no usable AWS credentials were found ({}); {remedy}", cause_chain(&error))));
-        }
-        let region =
-            sdk.region().ok_or_else(|| Misuse("no AWS region is set; set AWS_REGION, or pass --region".into()))?;
+        let sdk = sign_in(global).await?;
         let name = &global.stack;
-        let stack = describe_stack(&sdk, name).await?.ok_or_else(|| {
-            Misuse(format!("there is no stack `{name}` in {region}; name yours with --stack or GRIDPOST_STACK, or create it with `make deploy`"))
-        })?;
+        let Some(described) = describe_stack(&sdk, name).await? else {
+            let region = sdk.region().map(Region::as_ref).unwrap_or_default();
+            bail!(Misuse(format!(
+                "there is no stack `{name}` in {region}; name yours with --stack or GRIDPOST_STACK, or create it with `make deploy`"
+            )));
+        };
+        Self::of(sdk, name, described)
+    }
+
+    pub fn of(sdk: SdkConfig, name: &str, stack: aws_sdk_cloudformation::types::Stack) -> Result<Self> {
         let outputs = stack.outputs.unwrap_or_default().into_iter().filter_map(|it| it.output_key.zip(it.output_value));
         let outputs: BTreeMap<String, String> = outputs.collect();
         let output = |key: &str| {
@@ -88,7 +101,7 @@ impl Stack {
             outputs.get(key).cloned().ok_or_else(missing)
         };
         let resources = Resources {
-            stack: name.clone(),
+            stack: name.to_owned(),
             table: output("LedgerTable")?,
             data_bucket: output("DataBucket")?,
             audit_bucket: output("AuditBucket")?,

@@ -30,7 +30,7 @@ impl Stack {
             Object::Sent => message.sent().map(|sent| sent.request_key.clone()),
         };
         let Some(key) = key else { return Ok(None) };
-        Ok(self.services.data.get(&key).await?)
+        Ok(self.services.data.get(&key).await?.filter(|blob| !blob.marks.is_wholly_erased()))
     }
 
     /// The last attempt's. Only a first one can be in a batch.

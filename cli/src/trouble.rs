@@ -17,6 +17,8 @@ pub fn advice(error: &anyhow::Error) -> Option<&'static str> {
         )
     } else if !causes.contains("AccessDenied") {
         None
+    } else if causes.contains("not all was erased") {
+        Some("Erasing takes the stack's eraser policy, beside the operator's.")
     } else if causes.contains("could not write the ledger") {
         Some("Your AWS credentials may only read. Changing anything takes the stack's operator policy.")
     } else {

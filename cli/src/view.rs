@@ -16,7 +16,7 @@ pub struct CancelledBy<'a> {
 
 pub fn cancellation_of(message: &Message) -> Option<CancelledBy<'_>> {
     message.history().iter().find_map(|event| match &event.happened {
-        Happened::Cancelled { operator, step, reason } if *step != Step::Acknowledge => {
+        Happened::Cancelled { operator, step, reason, .. } if *step != Step::Acknowledge => {
             Some(CancelledBy { operator, reason: reason.as_deref() })
         }
         _ => None,
@@ -89,7 +89,7 @@ pub fn details_of(happened: &Happened) -> String {
             let why = message.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
             format!("configuration {config_version}, by {operator}{why}")
         }
-        Happened::Delivered { pair, attempt, reply } => format!("to {pair} on attempt {attempt}: {reply}"),
+        Happened::Delivered { pair, attempt, reply, .. } => format!("to {pair} on attempt {attempt}: {reply}"),
         Happened::Sending { connection_id, request_key, .. } => format!("{request_key} over {connection_id}"),
         Happened::Awaiting { pair, attempt, reply, until } => {
             format!("{pair} took it on attempt {attempt} ({reply}); its verdict is due by {}", time(*until))
@@ -107,16 +107,21 @@ pub fn details_of(happened: &Happened) -> String {
         Happened::Acknowledged { accepted, reply, .. } => {
             format!("{}: {reply}", if *accepted { "positive" } else { "negative" })
         }
-        Happened::Retried { operator, step, settled_namespace_id } => {
+        Happened::Retried { operator, step, settled_namespace_id, .. } => {
             let settled =
                 settled_namespace_id.as_ref().map(|namespace| format!(", as {namespace}")).unwrap_or_default();
             format!("{step}, by {operator}{settled}")
         }
-        Happened::Cancelled { operator, step, reason } => {
+        Happened::Cancelled { operator, step, reason, .. } => {
             format!("{step}, by {operator}{}", reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default())
         }
+        Happened::Erased { operator, reason, datasources, .. } => {
+            let ids = Vec::from_iter(datasources.iter().map(|it| it.datasource_id.as_str())).join(", ");
+            let points = if ids.is_empty() { String::new() } else { format!("readings of {}, ", shorten(&ids, 100)) };
+            format!("{points}by {operator}{}", reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default())
+        }
         Happened::Dismissed { operator, reason } => format!("by {operator}: {reason}"),
-        Happened::Replayed { operator, original_message_id, replay_message_id } => {
+        Happened::Replayed { operator, original_message_id, replay_message_id, .. } => {
             format!("{original_message_id} as {replay_message_id}, by {operator}")
         }
     }

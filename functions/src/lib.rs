@@ -25,6 +25,7 @@ pub enum Function {
     Audit,
     Sweep,
     Ingest,
+    Expire,
 }
 
 pub struct App {
@@ -43,6 +44,7 @@ impl App {
             Function::Process | Function::Deliver | Function::Ack => self.handle_queue(event.payload, deadline).await,
             Function::Audit => self.audit(event.payload).await,
             Function::Sweep => self.sweep(deadline).await,
+            Function::Expire => self.expire(deadline).await,
             Function::Ingest => Ok(self.ingest(event.payload, deadline).await),
         };
         response.map_err(|error| cause_chain(error.as_ref()).into())

@@ -7,7 +7,6 @@ use std::time::Duration;
 use gridpost_aws::Resources;
 use gridpost_domain::printable_json;
 use gridpost_functions::{App, Function};
-use gridpost_ledger::Result;
 use lambda_runtime::{Error, service_fn};
 use tracing_subscriber::EnvFilter;
 

@@ -1,12 +1,12 @@
-//! `poll` and `sweep`, which the schedule invokes each minute.
+//! `poll`, `sweep` and `expire`, which the schedules invoke.
 
 use std::collections::BTreeMap;
 
 use gridpost_config::MappingFunction;
 use gridpost_hub::{PollLine, PollRequest, Polled, poll_with_helpers};
 use gridpost_ledger::until;
-use gridpost_operator::count_yesterday;
 use gridpost_operator::health::{Backlog, Health};
+use gridpost_operator::{count_yesterday, expire};
 use gridpost_pipeline::audit::Heartbeat;
 use gridpost_pipeline::sweep::sweep;
 use gridpost_runtime::Invocation;
@@ -51,6 +51,14 @@ impl App {
         lines.extend(by_helpers);
         lines.sort_by_key(|line| (line.connection_id.clone(), line.namespace_id.clone()));
         Ok(json!(PollResponse { polls: lines }))
+    }
+
+    pub(crate) async fn expire(&self, deadline: Timestamp) -> Result<Value, Error> {
+        let tally = expire(&Invocation::begin(&self.services, deadline).await?).await?;
+        for held in &tally.held {
+            tracing::warn!(message_id = %held.message_id, obstacle = ?held.obstacle, "readings stay past `keep_for`");
+        }
+        Ok(serde_json::to_value(tally)?)
     }
 
     /// Health goes first, since it is needed most when there is too much to sweep. Neither's failure stops the other.

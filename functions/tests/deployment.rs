@@ -26,14 +26,36 @@ fn allowed(role: &str, action: &str) -> String {
 #[test]
 fn each_function_has_its_own_role_and_only_poll_and_ack_can_read_hub_keys() {
     let functions = of_type("AWS::Serverless::Function");
-    assert_eq!(functions.len(), 7);
+    assert_eq!(functions.len(), 8);
     for (name, function) in functions {
         let role = name.replace("Function", "Role");
         assert_eq!(function["Properties"]["Role"]["Fn::GetAtt"][0], role);
         assert_eq!(!allowed(&role, "secretsmanager").is_empty(), role == "PollRole" || role == "AckRole", "{role}");
-        assert_eq!(allowed(&role, "s3:PutObject").contains("AuditBucket"), role == "AuditRole", "{role}");
-        assert!(!allowed(&role, "").contains("\"*\"") && allowed(&role, "s3:Delete").is_empty(), "{role}");
+        assert_eq!(
+            allowed(&role, "s3:PutObject").contains("AuditBucket"),
+            role == "AuditRole" || role == "ExpireRole",
+            "{role}"
+        );
+        assert!(!allowed(&role, "").contains("\"*\""), "{role}");
+        assert_eq!(allowed(&role, "s3:Delete").is_empty(), role != "ExpireRole", "{role}");
     }
+}
+
+#[test]
+fn only_what_erases_may_delete_objects_and_only_those_that_hold_readings() {
+    let deletes = |statement: &&Value| statement["Action"].to_string().contains("s3:Delete");
+    let folders = ["payloads", "records", "acknowledgements", "erasing"];
+    let expected = json!(folders.map(|folder| json!({ "Fn::Sub": format!("${{DataBucket.Arn}}/{folder}/*") })));
+    assert_eq!(allowed("ExpireRole", "s3:Delete"), expected.to_string());
+    for (policy, _) in of_type("AWS::IAM::ManagedPolicy") {
+        let resources = Vec::from_iter(managed(policy).into_iter().filter(deletes).map(|it| &it["Resource"]));
+        assert_eq!(resources, Vec::from_iter((policy == "EraserPolicy").then_some(&expected)), "{policy}");
+    }
+    let denial = managed("AuditBucketPolicy").into_iter().find(deletes).unwrap();
+    assert_eq!(
+        (&denial["Effect"], &denial["Action"]),
+        (&json!("Deny"), &json!(["s3:DeleteObject", "s3:DeleteObjectVersion"]))
+    );
 }
 
 #[test]
@@ -76,7 +98,8 @@ fn the_data_is_encrypted_private_and_outlives_the_stack() {
             [true; 4]
         );
     }
-    for resource in [table, buckets[0].1, buckets[1].1] {
+    assert_eq!([&table["DeletionPolicy"], &table["UpdateReplacePolicy"]], ["Retain"; 2]);
+    for (_, resource) in buckets {
         assert_eq!([&resource["DeletionPolicy"], &resource["UpdateReplacePolicy"]], ["RetainExceptOnCreate", "Retain"]);
     }
 }
@@ -110,7 +133,7 @@ fn allows_everywhere(policy: &str, action: &str) -> bool {
 fn a_role_that_reads_objects_can_tell_one_that_is_gone_from_one_that_is_denied() {
     let readers = of_type("AWS::IAM::Role").into_iter().filter(|(role, _)| !allowed(role, "s3:GetObject").is_empty());
     let readers: Vec<_> = readers.map(|(role, _)| allowed(role, "s3:ListBucket")).collect();
-    assert_eq!(readers, [r#"{"Fn::GetAtt":["DataBucket","Arn"]}"#; 5]);
+    assert!(readers.len() == 6 && readers.iter().all(|it| it.starts_with(r#"{"Fn::GetAtt":["DataBucket","Arn"]}"#)));
 }
 
 #[test]
@@ -138,10 +161,12 @@ fn every_role_can_open_what_lies_under_an_earlier_key_even_if_there_is_no_key_no
 
 #[test]
 fn the_policies_that_people_attach_outlive_the_stack_but_not_a_failed_first_deploy() {
-    for policy in ["SubmitterPolicy", "ReadOnlyPolicy", "OperatorPolicy", "KeyPolicy"] {
+    for policy in ["SubmitterPolicy", "ReadOnlyPolicy", "OperatorPolicy", "EraserPolicy", "KeyPolicy"] {
         assert_eq!(RESOURCES[policy]["DeletionPolicy"], "RetainExceptOnCreate", "{policy}");
     }
-    assert!(RESOURCES.as_object().unwrap().values().all(|resource| resource["DeletionPolicy"] != "Retain"));
+    assert!(
+        RESOURCES.as_object().unwrap().iter().all(|(name, it)| it["DeletionPolicy"] != "Retain" || name == "Ledger")
+    );
 }
 
 #[test]
@@ -150,7 +175,7 @@ fn silence_raises_an_alarm_and_the_dashboard_shows_each_functions_throttles() {
         assert_eq!(RESOURCES[alarm]["Properties"]["TreatMissingData"], "breaching");
     }
     let dashboard: Value =
-        serde_json::from_str(RESOURCES["Dashboard"]["Properties"]["DashboardBody"]["Fn::Sub"].as_str().unwrap())
+        serde_json::from_str(RESOURCES["Dashboard"]["Properties"]["DashboardBody"]["Fn::Sub"][0].as_str().unwrap())
             .unwrap();
     let metrics = as_list(&dashboard["widgets"]).iter().flat_map(|widget| as_list(&widget["properties"]["metrics"]));
     let throttled: Vec<&Value> = metrics.filter(|it| it[1] == "Throttles").map(|it| &it[3]).collect();

@@ -1,5 +1,6 @@
-"""Sets up and reads the local stack's IAM, mappings and logs. Each command prints one JSON value."""
+"""Sets up and reads the local stack's IAM, mappings, logs and storage. Each command prints one JSON value."""
 
+import gzip
 import io
 import json
 import sys
@@ -85,7 +86,45 @@ def logs():
     return [event["message"] for page in pages for event in page["events"]]
 
 
+def versions(bucket):
+    """The key of each version of each object, with its content and its metadata as text."""
+    s3 = boto3.client("s3")
+    pages = s3.get_paginator("list_object_versions").paginate(Bucket=bucket)
+    found = []
+    for version in (version for page in pages for version in page.get("Versions", [])):
+        stored = s3.get_object(Bucket=bucket, Key=version["Key"], VersionId=version["VersionId"])
+        body = stored["Body"].read()
+        content = gzip.decompress(body) if body.startswith(b"\x1f\x8b") else body
+        found.append([version["Key"], content.decode(errors="replace") + str(stored["Metadata"])])
+    return found
+
+
+def may_delete(bucket, prefix, key_id, secret):
+    [version, *_] = boto3.client("s3").list_object_versions(Bucket=bucket, Prefix=prefix)["Versions"]
+    s3 = boto3.client("s3", aws_access_key_id=key_id, aws_secret_access_key=secret)
+    try:
+        s3.delete_object(Bucket=bucket, Key=version["Key"], VersionId=version["VersionId"])
+    except s3.exceptions.ClientError:
+        return False
+    return True
+
+
+def keys(table):
+    pages = boto3.client("dynamodb").get_paginator("scan").paginate(TableName=table)
+    return [{"partition": item["pk"]["S"], "sort": item["sk"]["S"]} for page in pages for item in page["Items"]]
+
+
+def table_settings(table):
+    tables = boto3.client("dynamodb")
+    backups = tables.describe_continuous_backups(TableName=table)["ContinuousBackupsDescription"]
+    return {
+        "expiry": tables.describe_time_to_live(TableName=table)["TimeToLiveDescription"]["TimeToLiveStatus"],
+        "recovery": backups["PointInTimeRecoveryDescription"]["PointInTimeRecoveryStatus"],
+    }
+
+
 if __name__ == "__main__":
-    everything = (user, holders_of, partner, partner_holds, python_function, concurrency, delete_mappings, logs)
+    everything = [user, holders_of, partner, partner_holds, python_function, concurrency, delete_mappings, logs]
+    everything += [versions, may_delete, keys, table_settings]
     commands = {command.__name__: command for command in everything}
     print(json.dumps(commands[sys.argv[1]](*sys.argv[2:])))

@@ -18,8 +18,13 @@ use gridpost_support::server::RUNTIME;
 use serde_json::{Value, json};
 
 /// The tests sweep and poll by hand, and a short time-out makes a crashed attempt's lease end soon.
-const FOR_TESTS: [&str; 4] =
-    ["Schedules=DISABLED", "DetailedMetrics=ENABLED", "WorkerTimeoutSeconds=20", "PollTimeoutSeconds=40"];
+pub const FOR_TESTS: [&str; 5] = [
+    "Schedules=DISABLED",
+    "ExpireTimeoutSeconds=40",
+    "DetailedMetrics=ENABLED",
+    "WorkerTimeoutSeconds=20",
+    "PollTimeoutSeconds=40",
+];
 
 #[derive(Debug, serde::Deserialize)]
 pub struct AwsCall {

@@ -40,6 +40,9 @@ pub struct PublishArguments {
     /// Go on although a connection looks renamed; whatever its hub still lists is then processed again
     #[arg(long)]
     pub allow_renamed_connection: bool,
+    /// Go on although a `keep_for` is new or shorter; older readings are then erased for good
+    #[arg(long)]
+    pub allow_shorter_keep_for: bool,
 }
 
 #[derive(Subcommand)]
@@ -67,7 +70,7 @@ pub enum ConfigAction {
     },
 }
 
-fn parse_message(text: &str) -> Result<String, String> {
+pub(super) fn parse_message(text: &str) -> Result<String, String> {
     match text.chars().count() {
         0..=MAX_MESSAGE_CHARS => Ok(text.trim().to_owned()),
         count => Err(format!("it has {count} characters, and the limit is {MAX_MESSAGE_CHARS}")),

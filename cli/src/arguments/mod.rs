@@ -1,5 +1,6 @@
 mod configuration;
 mod filters;
+mod lifecycle;
 
 use std::path::PathBuf;
 
@@ -9,6 +10,7 @@ use jiff::Timestamp;
 
 pub use self::configuration::*;
 pub use self::filters::{Filters, parse_field, parse_time};
+pub use self::lifecycle::{BucketArguments, EraseArguments};
 
 /// Configure, inspect and mend a gridpost stack.
 #[derive(Parser)]
@@ -113,9 +115,23 @@ pub enum Command {
         /// A new or empty folder
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
+        #[command(flatten)]
+        buckets: BucketArguments,
     },
     /// Print audit items from S3, each once
     Audit(AuditArguments),
+    /// Write all that is a namespace's own to a folder
+    Export {
+        #[arg(long, value_name = "NS")]
+        namespace: NamespaceId,
+        /// A new or empty folder
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// Take a namespace's readings out of every object and item, for good
+    Erase(EraseArguments),
+    /// Bring a table that was restored to an earlier time up to date
+    Recover,
     /// Ask whose a datasource is, or keep datasources outside the configuration folder
     #[command(subcommand)]
     Datasources(DatasourceAction),
@@ -310,6 +326,8 @@ pub struct AuditArguments {
     /// Write the items again from the ledger, for the messages received since --since
     #[arg(long, conflicts_with = "message")]
     pub rebuild: bool,
+    #[command(flatten)]
+    pub buckets: BucketArguments,
 }
 
 #[derive(Args)]

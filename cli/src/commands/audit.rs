@@ -5,28 +5,34 @@ use gridpost_operator::history::Revision;
 use gridpost_operator::{Filter, matching, summaries};
 use gridpost_pipeline::audit::{self, AuditItem, Day, MessageChange};
 
+use crate::archive::Archive;
 use crate::arguments::AuditArguments;
-use crate::exit::Exit;
+use crate::exit::{Exit, Misuse};
 use crate::lines::RebuiltLine;
 use crate::output::{Output, Progress, time};
-use crate::stack::Stack;
+use crate::stack::{Stack, expect_among};
 use crate::view::{details_of, name_of};
 
 const CLOCK_SKEW: std::time::Duration = std::time::Duration::from_secs(300);
 
-pub async fn run(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Result<Exit> {
-    let bucket = stack.services.audit.as_ref();
-    let days = Day::all_of(bucket, &arguments.namespace).await?;
-    if days.is_empty() {
-        stack.expect_namespace(&arguments.namespace).await?;
+pub async fn run(out: &Output, archive: &Archive, arguments: &AuditArguments) -> Result<Exit> {
+    let bucket = archive.audit.as_ref();
+    let namespace = &arguments.namespace;
+    let days = Day::all_of(bucket, namespace).await?;
+    match &archive.stack {
+        _ if !days.is_empty() => {}
+        Some(stack) => stack.expect_namespace(namespace).await?,
+        None => expect_among("namespace", namespace, &audit::namespaces(bucket).await?)?,
     }
     if arguments.rebuild {
+        let stack =
+            archive.stack.as_ref().ok_or_else(|| Misuse("--rebuild reads the ledger, and so needs a stack".into()))?;
         return rebuild(out, stack, arguments).await;
     }
     let mut wanted = None;
     let mut since = arguments.since;
     if let Some(id) = &arguments.message {
-        match (stack.message(id).await, id.parse::<MessageId>()) {
+        match (archive.message(id).await, id.parse::<MessageId>()) {
             (Ok(message), _) => {
                 wanted = Some(message.id());
                 since = since.max(Some(message.received_at() - CLOCK_SKEW));

@@ -72,7 +72,7 @@ pub async fn run(out: &Output, stack: &Stack, action: DatasourceAction) -> Resul
 
 async fn write(stack: &Stack, token: u64, change: &DatasourceChange, may_rewrite: bool) -> Result<()> {
     let config = &stack.settings().await?.config;
-    let store = &stack.store().under_apply_lock(token);
+    let store = &stack.services.under_apply_lock(token);
     let ownership = Ownership { store, config };
     for namespace in change.namespaces() {
         expect_among("namespace", namespace, config.namespaces.keys())?;
@@ -121,7 +121,7 @@ fn report(out: &Output, change: &DatasourceChange) {
 async fn switch(out: &Output, stack: &Stack, id: &DatasourceId, to: &NamespaceId, from: Timestamp) -> Result<Exit> {
     let switch = async |token| {
         let config = &stack.settings().await?.config;
-        let store = &stack.store().under_apply_lock(token);
+        let store = &stack.services.under_apply_lock(token);
         expect_among("namespace", to, config.namespaces.keys())?;
         let moved = Ownership { store, config }.switch(id, to, from, &stack.operator().await?).await?;
         report_switch(out, id, to, from, moved)?;

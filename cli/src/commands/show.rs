@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail};
 use base64::Engine;
 use gridpost_decide::record::Record;
 use gridpost_domain::{MessageId, State, printable, printable_json};
-use gridpost_ledger::Message;
+use gridpost_ledger::{Erased, Message};
 use gridpost_operator::{Filter, Found, Lookup, Originals, look_up, newest_originals};
 
 use super::messages;
@@ -32,9 +32,9 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Resu
     };
     let Some(part) = wanted else { return overview(out, stack, message).await };
     let blob = stack.object(&message, part).await?;
-    let bytes = blob
-        .with_context(|| format!("message {} has no {part}; it is {}", message.id(), state_with_code(&message)))?
-        .bytes;
+    let standing =
+        if message.erased() == Some(Erased::Wholly) { "erased".to_owned() } else { state_with_code(&message) };
+    let bytes = blob.with_context(|| format!("message {} has no {part}; it is {standing}", message.id()))?.bytes;
     if arguments.record {
         out.bytes(format!("{}\n", printable_json(&String::from_utf8_lossy(&bytes))).as_bytes());
     } else if out.is_json {
@@ -163,6 +163,7 @@ fn say_facts(out: &Output, found: &Found, line: &MessageLine<'_>, blocker: Optio
         ("Datasources", Some(line.datasources.join(", ") + &unlisted).filter(|ids| !ids.is_empty())),
         ("To", message.pair().map(|pair| format!("{pair}, {} attempt(s)", message.attempts()))),
         ("State", Some(state_with_code(message))),
+        ("Erased", message.erased().map(|erased| format!("{erased}; see `gridpost evidence {}`", message.id()))),
         ("Cancelled by", cancellation.map(|by| by.operator.to_owned())),
         ("Because", cancellation.and_then(|by| by.reason).map(str::to_owned)),
         (

@@ -1,7 +1,7 @@
 use anyhow::{Result, bail};
 use gridpost_operator::{Filter, summaries};
 
-use super::apply::cloudformation::delete_stack;
+use super::apply::cloudformation::{delete_stack, protect};
 use super::apply::receivers_stack;
 use crate::arguments::TeardownArguments;
 use crate::exit::{Exit, Misuse};
@@ -24,10 +24,11 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &TeardownArguments) -> 
     }
     // The receivers' stack holds policies on the main stack's roles, so it has to go first.
     delete_stack(&stack.sdk, &receivers).await?;
+    protect(stack, false).await?;
     delete_stack(&stack.sdk, name).await?;
     let table = &resources.table;
     let buckets = [&resources.data_bucket, &resources.audit_bucket];
-    let policies = ["ReadOnlyPolicyArn", "OperatorPolicyArn", "SubmitterPolicyArn", "KeyPolicyArn"];
+    let policies = ["ReadOnlyPolicyArn", "OperatorPolicyArn", "EraserPolicyArn", "SubmitterPolicyArn", "KeyPolicyArn"];
     let policies: Vec<&String> = policies.into_iter().filter_map(|key| stack.outputs.get(key)).collect();
     let kept = KeptResources { table, buckets, secrets: format!("{name}/*"), policies: &policies };
     out.json(&TeardownLine { deleted: [&receivers, name], kept });

@@ -69,7 +69,7 @@ pub(super) fn read(event: Value) -> Result<Submission, ProblemDocument> {
     } else {
         Some("application/xml")
     };
-    let payload = Blob { bytes: bytes.into(), content_type: content_type.map(str::to_owned) };
+    let payload = Blob::as_received(bytes.into(), content_type.map(str::to_owned));
     Ok(Submission { caller, namespace, idempotency_key, overrides, payload })
 }
 

@@ -9,7 +9,7 @@ use gridpost_runtime::ports::WriteContent;
 
 /// An object's `Content-Encoding`. That or its name says that it is gzipped, never its bytes: a sender's may be too.
 pub(crate) const ENCODING: &str = "gzip";
-const MOST_RESERVED_BYTES: u32 = 1 << 28;
+pub(crate) const MOST_RESERVED_BYTES: u32 = 1 << 28;
 
 pub(crate) fn compress(write: WriteContent<'_>) -> io::Result<Vec<u8>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());

@@ -150,6 +150,10 @@ impl Table {
 
 #[async_trait(?Send)]
 impl Ledger for Table {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Item>>> {
         let batches = futures::stream::iter(keys.chunks(KEYS_PER_BATCH)).map(|batch| self.get_batch(batch));
         let items: Vec<Item> = batches.buffer_unordered(8).try_concat().await?;

@@ -7,6 +7,7 @@ mod errors;
 mod function;
 mod gzip;
 mod ledger;
+mod metadata;
 mod packing;
 mod resources;
 mod row;

@@ -1,8 +1,8 @@
 //! A document that the index by point leads to, read again with no message at hand.
 
 use gridpost_config::{Config, ConfigSet, TypeMatch};
-use gridpost_domain::{Code, DatasourceId, Problem};
-use gridpost_ledger::{Consignment, Outline};
+use gridpost_domain::{Code, DatasourceId, MessageTypeName, NamespaceId, Problem};
+use gridpost_ledger::Outline;
 use gridpost_xml::{Tree, Unwrapped, XPaths};
 
 use crate::outline::{ByPoint, outlines_of, readings_by_point};
@@ -19,16 +19,16 @@ pub struct EnteredDocument<'t> {
 }
 
 impl<'t> EnteredDocument<'t> {
-    /// `config` is the one that accepted it.
+    /// `config` is the one that accepted it, for this namespace and as this type.
     pub fn of(
         config: &'t Config,
-        consignment: &Consignment,
+        (namespace, message_type): (&NamespaceId, &MessageTypeName),
         document: &'t Unwrapped<'t>,
         tree: &'t Tree<'t>,
     ) -> Result<Self, Problem> {
         let root = tree.root_name();
-        let type_in = |set: &'t ConfigSet| set.find_type(&root, None, Some(&consignment.message_type));
-        let own = config.config_set_of(&consignment.namespace).and_then(type_in);
+        let type_in = |set: &'t ConfigSet| set.find_type(&root, None, Some(message_type));
+        let own = config.config_set_of(namespace).and_then(type_in);
         // Only the polled namespace's type need say where the datasources are.
         let mut all = own.into_iter().chain(config.config_sets.values().filter_map(type_in));
         let found = all.find(|found| found.version.datasource.is_some()).or(own);

@@ -59,6 +59,15 @@ impl Plan {
         serde_json::to_vec(self).expect("a plan has only text keys")
     }
 
+    /// Its reasons may quote the document.
+    pub fn without_values(mut self) -> Self {
+        for piece in self.parts.iter_mut().flat_map(|part| &mut part.pieces) {
+            piece.reasons = piece.reasons.without_values();
+            piece.fault = piece.fault.as_ref().map(Problem::without_values);
+        }
+        self
+    }
+
     fn rejected_pieces(&self) -> impl Iterator<Item = &Piece> {
         self.parts.iter().filter(|part| part.is_rejected).flat_map(|part| &part.pieces)
     }

@@ -94,6 +94,11 @@ impl Record {
         }
     }
 
+    /// After an erasure. Its `payload_sha256` stays that of the bytes that came.
+    pub fn with_content(self, Content { datasources, fields, readings, withdrawn }: Content) -> Self {
+        Self { datasources, fields, readings, withdrawn, ..self }
+    }
+
     pub fn to_json(&self) -> Vec<u8> {
         let mut json = Vec::with_capacity(Reading::json_size(&self.readings));
         serde_json::to_writer(&mut json, self).expect("a record has only text keys");

@@ -16,6 +16,9 @@ pub trait LedgerConfig {
     fn hub_retry(&self, connection: &ConnectionId) -> Option<RetryPolicy>;
     /// Whether an ordered message of this type may be split, or share its queue name with the parts of another.
     fn splits_in_order(&self, polled: &NamespaceId, name: &MessageTypeName) -> bool;
+
+    /// For a pair that leads to a hub, whose verdict is waited for.
+    fn answer_terms(&self, pair: &Pair) -> Option<AnswerTerms>;
     fn acknowledgement(
         &self,
         polled: &NamespaceId,

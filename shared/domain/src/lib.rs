@@ -5,8 +5,10 @@ mod datasource;
 mod digest;
 mod element;
 mod ids;
+mod keep_for;
 mod ledger_config;
 pub mod limits;
+mod masking;
 mod namespace;
 mod printable;
 mod problem;
@@ -27,7 +29,9 @@ pub use ids::{
     ConnectionId, Ean13, InterfaceId, InvalidName, MessageId, MessageTypeName, NamespaceId, Pair, QueueName,
     ReceiverId, has_valid_check_digit,
 };
+pub use keep_for::KeepFor;
 pub use ledger_config::{AnswerTerms, InboundToOutbound, LedgerConfig, Quoted, ReceiverAccess, Terms, Tuning};
+pub use masking::without_values;
 pub use namespace::{Fallback, OnNoDatasource, OnUnknownDatasource, PolledNamespace, ResolvedNamespace};
 pub use printable::{printable, printable_json, shorten};
 pub use problem::{Problem, RejectReason, cause_chain};

@@ -31,6 +31,10 @@ impl Reasons {
         self.found += other.found - other.kept.len();
     }
 
+    pub fn without_values(&self) -> Self {
+        Self { kept: self.kept.iter().map(RejectReason::without_values).collect(), found: self.found }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.found == 0
     }

@@ -19,6 +19,10 @@ impl Interval {
         Self { valid_from: Some(start), valid_to: Some(end) }
     }
 
+    pub fn before(end: Timestamp) -> Self {
+        Self { valid_from: None, valid_to: Some(end) }
+    }
+
     pub fn instant(at: Timestamp) -> Self {
         Self { valid_from: Some(at), valid_to: at.checked_add(std::time::Duration::from_nanos(1)).ok() }
     }

@@ -5,12 +5,10 @@ use gridpost_config::DatahubSettings;
 use gridpost_decide::classify;
 use gridpost_domain::{MessageId, PolledNamespace, State, shorten};
 use gridpost_ledger::commands::{self, Admitted};
-use gridpost_ledger::{
-    Classification, HubOrigin, Incoming, Origin, Overrides, PayloadFacts, Result, Source, keys, until,
-};
-use gridpost_runtime::as_payload;
+use gridpost_ledger::{Classification, HubOrigin, Incoming, Origin, Overrides, PayloadFacts, Result, Source, until};
 use gridpost_runtime::ports::{Blob, CallError, Failure, Peeked, Peeking};
 use gridpost_runtime::settings::Settings;
+use gridpost_runtime::{Kept, as_payload};
 
 use crate::mailbox::{ListTimes, ListTurn};
 use crate::mailbox_poll::{MailboxPoll, STARTING_PERCENT};
@@ -128,8 +126,10 @@ impl Drain<'_> {
         if !has_type && !is_confirmed {
             return Ok(Admission::InDoubt);
         }
-        let Admitted::Known(known) = self.store_and_admit(&settings, incoming.clone(), blob).await? else {
-            return Ok(Admission::New);
+        let known = match self.store_and_admit(&settings, incoming.clone(), blob).await? {
+            Some(Admitted::New(_)) => return Ok(Admission::New),
+            Some(Admitted::Known(known)) => known,
+            None => return Ok(Admission::Known),
         };
         let sha256 = &incoming.payload.sha256;
         let was_useless = Classification::is_unknown(known.message_type()) || known.state() == State::Rejected;
@@ -143,15 +143,28 @@ impl Drain<'_> {
         let reason = format!("a later peek gave other bytes, which are message {own_id}");
         invocation.store.apply(|transaction| commands::dismiss(transaction, "gridpost", known.id(), &reason)).await?;
         Ok(match admitted {
-            Admitted::New(_) => Admission::New,
-            Admitted::Known(_) => Admission::Known,
+            Some(Admitted::New(_)) => Admission::New,
+            Some(Admitted::Known(_)) | None => Admission::Known,
         })
     }
 
-    async fn store_and_admit(&self, settings: &Settings, mut incoming: Incoming, blob: &Blob) -> Result<Admitted> {
-        incoming.reply_number = self.keep(incoming.payload.id, blob).await?;
-        incoming.stored_at = self.poll.invocation.now();
-        self.poll.invocation.store.admit(&settings.config, &incoming).await
+    /// `None` for a message that has been erased. Another peek of it may have given other bytes, which are kept too.
+    async fn store_and_admit(
+        &self,
+        settings: &Settings,
+        mut incoming: Incoming,
+        blob: &Blob,
+    ) -> Result<Option<Admitted>> {
+        let invocation = self.poll.invocation;
+        loop {
+            match invocation.services.keep_payload(&incoming, blob).await? {
+                Kept::New => break,
+                Kept::Before(stored_at) => break invocation.services.stamp_again(&incoming, blob, stored_at).await?,
+                Kept::Erased => return Ok(None),
+                Kept::OtherBytes => incoming.reply_number += 1,
+            }
+        }
+        invocation.store.admit(&settings.config, &incoming).await.map(Some)
     }
 
     /// Whatever it holds: what has no type is for `process` to reject or fail. `None` if no schedule has this poll now.
@@ -181,17 +194,5 @@ impl Drain<'_> {
             stored_at: now,
             config_version: settings.version,
         })
-    }
-
-    /// Returns which of the message's replies these bytes are. Another peek of it may have given others.
-    async fn keep(&self, id: MessageId, blob: &Blob) -> Result<u32> {
-        let services = self.poll.invocation.services;
-        let mut number = 0;
-        while !services.data.create(&keys::reply(id, number), blob.clone()).await?
-            && services.stored(&keys::reply(id, number)).await?.bytes != blob.bytes
-        {
-            number += 1;
-        }
-        Ok(number)
     }
 }

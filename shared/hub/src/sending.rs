@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 use gridpost_config::HubTarget;
-use gridpost_domain::sha256_hex;
-use gridpost_ledger::commands::{Announced, Announcement, Claimed, SERIES_PER_TRANSACTION, announce, announce_series};
-use gridpost_ledger::{CorrelationKey, keys};
+use gridpost_domain::{ConnectionId, sha256_hex};
+use gridpost_ledger::commands::{Announced, Announcement, Claimed, KEYS_PER_TRANSACTION, announce, expect};
+use gridpost_ledger::{CorrelationKey, Message, keys};
 use gridpost_market::Parties;
 use gridpost_market::quotes::series_ids_in;
-use gridpost_runtime::Invocation;
 use gridpost_runtime::ports::{Blob, CallError, Delivery, Failure, Outgoing, Taken};
+use gridpost_runtime::{Invocation, Services, as_payload};
 use gridpost_xml::soap::Addressing;
 use gridpost_xml::{Document, Payload};
 
@@ -40,7 +40,7 @@ pub async fn send(
     if connection.protocol.is_soap() && namespace.source_ean.is_none() && target.receiver_id.is_some() {
         return Err(impossible(format!("namespace {} has no `source_ean`", message.namespace())).into());
     }
-    let correlation_id = message.id().related("correlation").to_string();
+    let correlation_id = correlation_id_of(message);
     let carrier_id = connection.protocol.soap().and_then(|soap| soap.dialect.carrier_id.as_ref());
     let addressing = Addressing {
         technical_message_id: Some(message.id().related("sending").to_string()),
@@ -60,20 +60,20 @@ pub async fn send(
     let sha256 = &sha256_hex(&request);
     let request_key = &keys::sent(message.id(), sha256);
     invocation.services.data.create(request_key, Blob::new(request.clone(), "text/xml")).await?;
-    // NEDU's answers quote the series' id, and all others the document's.
-    let Parties { document_id, series_id, revision, .. } = Parties::read(body);
-    let references = document_id.iter().chain(&series_id).map(|id| CorrelationKey::Reference(id));
-    let keys = &Vec::from_iter(references.chain([CorrelationKey::Correlation(&correlation_id)]));
+    let parties = Parties::read(body);
+    let keys = &correlation_keys(&parties, &correlation_id);
     let announcement = Announcement {
         connection: &target.connection,
         request_key,
         sha256,
         keys,
-        revision: revision.as_deref(),
+        revision: parties.revision.as_deref(),
         terms: target.answer,
     };
-    for some in Vec::from_iter(series).chunks(SERIES_PER_TRANSACTION) {
-        invocation.store.apply(|transaction| announce_series(transaction, message.id(), &announcement, some)).await?;
+    // Before the announcement, because a hub may quote only a series.
+    for some in Vec::from_iter(series.iter().map(|name| CorrelationKey::Series(name))).chunks(KEYS_PER_TRANSACTION) {
+        let Announcement { connection, revision, .. } = announcement;
+        invocation.store.apply(|transaction| expect(transaction, message.id(), connection, some, revision)).await?;
     }
     let announced = invocation.store.apply(|transaction| announce(transaction, claimed, &announcement)).await?;
     let timeout = invocation.call_timeout(delivery.interface.timeout);
@@ -82,4 +82,35 @@ pub async fn send(
     }
     let is_repeated = announced == Announced::Again;
     session.send(Outgoing { request, target, is_repeated, timeout }).await.map_err(Untaken::Failed)
+}
+
+fn correlation_id_of(message: &Message) -> String {
+    message.id().related("correlation").to_string()
+}
+
+/// NEDU's answers quote the series' id, and all others the document's.
+fn correlation_keys<'a>(parties: &'a Parties, correlation_id: &'a str) -> Vec<CorrelationKey<'a>> {
+    let references = parties.document_id.iter().chain(&parties.series_id).map(|id| CorrelationKey::Reference(id));
+    references.chain([CorrelationKey::Correlation(correlation_id)]).collect()
+}
+
+/// After a restore: lets the hub's answers find this message again. The id that the hub gave it is lost.
+pub async fn expect_answers_again(
+    services: &Services,
+    message: &Message,
+    connection: &ConnectionId,
+    request_key: &str,
+) -> gridpost_ledger::Result<()> {
+    let Some(request) = services.data.get(request_key).await? else { return Ok(()) };
+    let Ok(document) = Document::extract(as_payload(&request, None)) else { return Ok(()) };
+    let parties = Parties::read(Payload::new(document.element().as_bytes()));
+    let correlation_id = correlation_id_of(message);
+    let series = series_ids_in(document.element());
+    let series_keys = series.iter().map(|name| CorrelationKey::Series(name));
+    let keys = Vec::from_iter(correlation_keys(&parties, &correlation_id).into_iter().chain(series_keys));
+    for some in keys.chunks(KEYS_PER_TRANSACTION) {
+        let revision = parties.revision.as_deref();
+        services.store.apply(|transaction| expect(transaction, message.id(), connection, some, revision)).await?;
+    }
+    Ok(())
 }

@@ -74,11 +74,15 @@ impl Acknowledgement {
 }
 
 impl Receipt {
+    pub(crate) fn without_values(&self) -> Self {
+        Self { rejection: self.rejection.as_ref().map(Problem::without_values), plan_key: self.plan_key.clone() }
+    }
+
     pub(crate) fn negative(rejection: Problem) -> Self {
         Self { rejection: Some(rejection), plan_key: None }
     }
 
-    pub(crate) fn for_parts(rejection: Option<&Problem>, plan_key: &str) -> Self {
+    pub fn for_parts(rejection: Option<&Problem>, plan_key: &str) -> Self {
         match rejection {
             Some(rejection) => Self { rejection: Some(rejection.clone()), plan_key: Some(plan_key.to_owned()) },
             None => Self::default(),

@@ -11,7 +11,7 @@
 
 use std::collections::BTreeSet;
 
-use gridpost_domain::{Code, ConnectionId, HubVerdict, NamespaceId, Problem, Quoted, Reasons, State};
+use gridpost_domain::{ConnectionId, HubVerdict, NamespaceId, Quoted, Reasons, State};
 
 use crate::event::{Event, Happened, Step};
 use crate::expectation::{CorrelationKey, Expectation, SentDocument};
@@ -19,6 +19,7 @@ use crate::identity::stop_counting;
 use crate::message::Message;
 use crate::moves::finish;
 use crate::phase::Ending;
+use crate::trail::Trail;
 use crate::transaction::{Applied, Transaction};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -63,6 +64,9 @@ impl HubAnswer {
         let mut candidates = Vec::new();
         for document in &documents {
             candidates.extend(transaction.get::<Message>(Message::key_of(document.message_id))?);
+        }
+        if let Some(answered) = candidates.iter().find(|candidate| is_answered_by(candidate, carrier)) {
+            return Ok(Some(answered.clone()));
         }
         // Two tenants on one connection may each have a document of that name, and so may one that we did not send.
         if (correlated.is_none() || candidates.len() > 1) && !self.addressees.is_empty() {
@@ -139,9 +143,12 @@ impl HubAnswer {
         mut subject: Message,
         payload: AnswerPayload,
     ) -> Applied<()> {
-        let is_noted =
-            |event: &Event| matches!(event.happened, Happened::Answered { answer_id, .. } if answer_id == carrier.id);
-        if subject.history.iter().any(is_noted) {
+        Trail::change(transaction, subject.id, |trail| trail.add_answer(carrier.id))?;
+        if is_answered_by(&subject, carrier) {
+            // After a restore, the history may be all that is left of that.
+            if subject.sent().is_some_and(|sent| sent.answer_id == Some(carrier.id)) {
+                self.keep_fingerprint(transaction, carrier, &subject)?;
+            }
             return Ok(());
         }
         let mut sent = subject.sent.take().unwrap_or_default();
@@ -164,7 +171,7 @@ impl HubAnswer {
             if self.verdict == HubVerdict::Refused {
                 stop_counting(transaction, &subject)?;
             }
-            finish(transaction, &mut subject, self.ending())?;
+            finish(transaction, &mut subject, Ending::by_verdict(self.verdict, self.reasons.kept()))?;
             self.keep_fingerprint(transaction, carrier, &subject)?;
         }
         subject.sent = Some(sent);
@@ -182,17 +189,6 @@ impl HubAnswer {
         }
         Ok(())
     }
-
-    fn ending(&self) -> Ending {
-        if self.verdict == HubVerdict::Accepted {
-            return Ending::Delivered;
-        }
-        let reasons = self.reasons.kept().to_vec();
-        let words: Vec<String> =
-            reasons.iter().map(|reason| format!("{} {}", reason.code, reason.text).trim().to_owned()).collect();
-        let detail = if words.is_empty() { "the hub gave no reason".to_owned() } else { words.join("; ") };
-        Ending::Refused(Problem { reasons, ..Problem::new(Code::HubRefused, detail) })
-    }
 }
 
 /// Among one tenant's messages, oldest first. `has_strange_id` says that no reply has given the answer's correlation id.
@@ -204,6 +200,12 @@ fn likeliest(candidates: &[Message], has_strange_id: bool) -> Option<&Message> {
     }
     let still_waiting = open.iter().find(|message| !message.state().is_final());
     still_waiting.or(open.last()).copied().or(candidates.last())
+}
+
+fn is_answered_by(subject: &Message, carrier: &Message) -> bool {
+    let is_its =
+        |event: &Event| matches!(event.happened, Happened::Answered { answer_id, .. } if answer_id == carrier.id);
+    subject.history.iter().any(is_its)
 }
 
 fn has_lost_a_reply(message: &Message) -> bool {

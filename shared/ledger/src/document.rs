@@ -6,6 +6,7 @@ use gridpost_domain::{DatasourceId, MessageId, MessageTypeName, Qos, QueueName, 
 use serde::{Deserialize, Serialize};
 
 use crate::classification::{Classification, SearchKeys};
+use crate::erasure::Erased;
 
 pub const MAX_LISTED_DATASOURCES: usize = 100;
 const MAX_LISTED_ID_CHARS: usize = 128;
@@ -26,6 +27,7 @@ pub(crate) struct DocumentFacts {
     pub fields: BTreeMap<String, Option<String>>,
     /// Of the terms that the search index has for it.
     pub search_digest: Option<String>,
+    pub erased: Option<Erased>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -90,6 +92,7 @@ impl DocumentFacts {
             datasources: ListedDatasources::of(&[]),
             fields: BTreeMap::new(),
             search_digest: None,
+            erased: None,
         }
     }
 

@@ -1,4 +1,4 @@
-//! A message as the commands would leave it, for `gridpost route`. None of these is ever saved.
+//! A message as the commands would leave it, or had it before, for those who only read it. None of these is ever saved.
 
 use gridpost_domain::{Pair, PlannedDelivery};
 
@@ -12,6 +12,12 @@ impl Message {
     pub fn as_placed(mut self, placement: &Placement) -> Self {
         self.tenancy.resolved = placement.namespace().cloned();
         self.tenancy.is_shared = placement.is_shared();
+        self
+    }
+
+    /// For an answer, so that a decision looks for its documents again.
+    pub fn as_unmatched(mut self) -> Self {
+        self.links.answer_to = None;
         self
     }
 

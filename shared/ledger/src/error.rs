@@ -26,7 +26,20 @@ struct Throttled(#[source] Box<dyn Error + Send + Sync>);
 #[error("it is gone from the bucket, perhaps by ObjectRetentionDays")]
 struct Missing;
 
+#[derive(Debug, thiserror::Error)]
+#[error("it is erased")]
+struct Erased;
+
 impl StorageError {
+    /// It counts as missing too.
+    pub fn erased(key: &str) -> Self {
+        Self::unreadable(key, Erased)
+    }
+
+    pub fn is_erased(&self) -> bool {
+        matches!(self, Self::Unreadable { source, .. } if source.is::<Erased>())
+    }
+
     /// Unreadable for good.
     pub fn missing(key: &str) -> Self {
         Self::unreadable(key, Missing)
@@ -38,7 +51,7 @@ impl StorageError {
     }
 
     pub fn is_missing(&self) -> bool {
-        matches!(self, Self::Unreadable { source, .. } if source.is::<Missing>())
+        matches!(self, Self::Unreadable { source, .. } if source.is::<Missing>()) || self.is_erased()
     }
 
     /// Unavailable because too much is being asked of it.

@@ -1,10 +1,11 @@
 use gridpost_domain::{
     Code, ConnectionId, DatasourceId, HubVerdict, Interval, MessageId, MessageTypeName, NamespaceId, Pair,
-    PlannedDelivery, Problem, Qos, RejectReason, Tenure,
+    PlannedDelivery, Problem, Qos, RejectReason, Tenure, without_values,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::item::is_default;
 use crate::lineage::Cause;
 
 /// One committed step. The audit is made of these.
@@ -88,6 +89,9 @@ pub enum Happened {
         attempt: u32,
         #[serde(rename = "answer")]
         reply: String,
+        /// It may have landed on newer values, and those are looked for next.
+        #[serde(default, skip_serializing_if = "is_default")]
+        follows_up: bool,
     },
     /// These bytes are about to go to a hub.
     Sending {
@@ -140,11 +144,18 @@ pub enum Happened {
         operator: String,
         step: Step,
         settled_namespace_id: Option<NamespaceId>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        forced: bool,
     },
     Cancelled {
         operator: String,
         step: Step,
         reason: Option<String>,
+        /// Its sender is to be told no.
+        #[serde(default, skip_serializing_if = "is_default")]
+        reject: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        may_have_arrived: bool,
     },
     /// A rejection that its sender never heard of needs nothing more.
     Dismissed {
@@ -155,6 +166,22 @@ pub enum Happened {
         operator: String,
         original_message_id: MessageId,
         replay_message_id: MessageId,
+        #[serde(default, skip_serializing_if = "is_default")]
+        to: Option<Pair>,
+    },
+    /// It has the number 0, and is in no message's history, since that may have left the ledger.
+    Erased {
+        operator: String,
+        /// Left out where the message lies under another tenant than the one that asked.
+        reason: Option<String>,
+        /// The points in this message, each with the time that has gone. What has no time of its own has none.
+        datasources: Vec<DatasourceDates>,
+        objects: Vec<ErasedObject>,
+        payload_key: String,
+        /// One under which that can be read.
+        config_version: u64,
+        #[serde(default, skip_serializing_if = "is_default")]
+        branch_ids: Vec<MessageId>,
     },
     /// Of a namespace, and of no message. It does not name the other namespace.
     DatasourceMoved {
@@ -186,7 +213,45 @@ pub struct DatasourceDates {
     pub valid: Tenure,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ErasedObject {
+    pub key: String,
+    pub sha256: String,
+    /// `None` where nothing of it is left.
+    pub new_sha256: Option<String>,
+}
+
 impl Happened {
+    /// Its texts may quote a document, or what a peer said of one. An operator's own words stay.
+    pub fn without_values(mut self) -> Self {
+        match &mut self {
+            Self::Rejected(problem) => *problem = problem.without_values(),
+            Self::AttemptFailed { detail, .. } | Self::Failed { detail, .. } => *detail = without_values(detail),
+            Self::Split { reasons, .. } | Self::Answered { reasons, .. } => {
+                *reasons = reasons.iter().map(RejectReason::without_values).collect();
+            }
+            _ => {}
+        }
+        self
+    }
+
+    /// Whether it ends a message's wait for `process`. The message then lies under the namespace where it stays.
+    pub fn is_decision(&self) -> bool {
+        matches!(
+            self,
+            Self::Routed { .. }
+                | Self::Split { .. }
+                | Self::Rejected(_)
+                | Self::Duplicate { .. }
+                | Self::Superseded { .. }
+                | Self::Cancelled { step: Step::Fetch | Step::Process, .. }
+        )
+    }
+
+    pub(crate) fn cancelled(operator: &str, step: Step, reason: Option<String>) -> Self {
+        Self::Cancelled { operator: operator.to_owned(), step, reason, reject: false, may_have_arrived: false }
+    }
+
     pub(crate) fn chooses_other_than(&self, namespace: &NamespaceId) -> bool {
         matches!(self, Self::Retried { settled_namespace_id: Some(chosen), .. } if chosen != namespace)
     }

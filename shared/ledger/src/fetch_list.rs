@@ -12,6 +12,7 @@ use crate::message::Message;
 use crate::phase::{Phase, Task};
 use crate::rank::Turn;
 use crate::source::{Origin, Source};
+use crate::transaction::{Applied, Transaction};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FetchEntry {
@@ -79,8 +80,8 @@ impl FetchEntry {
 /// The messages that one transaction recorded.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FetchPage {
-    pub(crate) connection: ConnectionId,
-    pub(crate) first_position: u64,
+    pub connection: ConnectionId,
+    pub first_position: u64,
     pub entries: Vec<FetchEntry>,
 }
 
@@ -114,6 +115,13 @@ impl FetchPage {
 impl Entity for FetchPage {
     fn key(&self) -> Key {
         Key { partition: Self::partition(&self.connection), sort: format!("{:020}", self.first_position) }
+    }
+}
+
+impl Counter {
+    pub(crate) fn read(transaction: &Transaction, connection: &ConnectionId) -> Applied<Self> {
+        let first = Self { connection: connection.clone(), last_position: 0, last_received_at: Timestamp::UNIX_EPOCH };
+        Ok(transaction.get(first.key())?.unwrap_or(first))
     }
 }
 

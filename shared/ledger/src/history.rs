@@ -45,7 +45,7 @@ impl Transaction {
             self.put(&job);
             message.acknowledgement = Acknowledgement::Apart;
         }
-        if message.history.len() >= PAGE_EVENTS + KEPT_EVENTS {
+        while message.history.len() >= PAGE_EVENTS + KEPT_EVENTS {
             let older = message.history.drain(..PAGE_EVENTS).collect();
             self.overwrite(&HistoryPage { message_id: message.id, events: older });
         }

@@ -60,16 +60,13 @@ pub(crate) fn register(
     business_keys: &[BusinessKey],
     receipt: &Receipt,
 ) -> Applied<Option<Precedent>> {
-    let Some(first) = business_keys.first() else { return Ok(None) };
-    let mut registers = read_all(transaction, business_keys.iter().map(|business_key| &business_key.key))?;
-    let mut rank = Rank { key: Some(first.values.clone()), version: first.issue.version, ..message.rank() };
-    let ordered_turn = message.is_ordered().then_some(rank.turn);
+    let registers = registers_of(transaction, business_keys)?;
+    let receipt = receipt.without_values();
     let mut completes = false;
-    let mut superseded = None;
-    for (business_key, register) in business_keys.iter().zip(&registers) {
-        let issue = &business_key.issue;
-        if message.replay().is_none() {
-            let comparison = match register.compare(issue, ordered_turn) {
+    if message.replay().is_none() {
+        let ordered_turn = message.is_ordered().then_some(message.rank().turn);
+        for (business_key, register) in business_keys.iter().zip(&registers) {
+            let comparison = match register.compare(&business_key.issue, ordered_turn) {
                 // The owners or the rules have changed, and a part that was rejected may now be good.
                 Comparison::Copy(copy)
                     if copy.receipt.rejection.is_some() && copy.receipt.rejection != receipt.rejection =>
@@ -82,9 +79,61 @@ pub(crate) fn register(
             if let Some(precedent) = business_key.precedent(&comparison) {
                 return Ok(Some(precedent));
             }
-        } else if let Some(copy) = register.copy_of(issue) {
+        }
+    }
+    message.links.completes |= completes;
+    enter(transaction, message, business_keys, registers, &receipt);
+    Ok(None)
+}
+
+/// For a message that is known to have been accepted, and whose entry a restore has lost.
+pub(crate) fn register_again(
+    transaction: &mut Transaction,
+    message: &mut Message,
+    business_keys: &[BusinessKey],
+    receipt: &Receipt,
+) -> Applied<()> {
+    let mut registers = registers_of(transaction, business_keys)?;
+    for (business_key, register) in business_keys.iter().zip(&mut registers) {
+        register.accepted.retain(|accepted| accepted.message_id != message.id);
+        // Nothing else lets a document with a precedent be accepted.
+        let is_new = matches!(register.compare(&business_key.issue, None), Comparison::New | Comparison::Outdated(_));
+        message.links.completes |= !is_new && message.replay().is_none();
+    }
+    enter(transaction, message, business_keys, registers, &receipt.without_values());
+    Ok(())
+}
+
+/// What the sender of the message `original` was told, which is what the sender of a copy hears too.
+pub(crate) fn receipt_of(
+    transaction: &Transaction,
+    business_keys: &[BusinessKey],
+    original: MessageId,
+) -> Applied<Receipt> {
+    let mut all = registers_of(transaction, business_keys)?.into_iter().flat_map(|register| register.accepted);
+    Ok(all.find(|accepted| accepted.message_id == original).map(|accepted| accepted.receipt).unwrap_or_default())
+}
+
+fn registers_of(transaction: &Transaction, business_keys: &[BusinessKey]) -> Applied<Vec<Register>> {
+    read_all(transaction, business_keys.iter().map(|business_key| &business_key.key))
+}
+
+fn enter(
+    transaction: &mut Transaction,
+    message: &mut Message,
+    business_keys: &[BusinessKey],
+    mut registers: Vec<Register>,
+    receipt: &Receipt,
+) {
+    let Some(first) = business_keys.first() else { return };
+    let mut rank = Rank { key: Some(first.values.clone()), version: first.issue.version, ..message.rank() };
+    let mut superseded = None;
+    for (BusinessKey { issue, .. }, register) in business_keys.iter().zip(&registers) {
+        if message.replay().is_some()
+            && let Some(copy) = register.copy_of(issue)
+        {
             message.links.rank = Some(copy.rank.clone().unwrap_or(rank));
-            return Ok(None);
+            return;
         }
         rank.turn = register.place(issue, rank.turn);
         superseded = register.superseded_by(issue).or(superseded);
@@ -102,10 +151,8 @@ pub(crate) fn register(
         transaction.put(register);
     }
     message.links.rank = Some(rank);
-    message.links.completes = completes;
     message.links.supersedes = superseded.or(message.links.supersedes);
     message.links.identity_keys = registers.into_iter().map(|register| register.key).collect();
-    Ok(None)
 }
 
 /// Where a message's document is entered.

@@ -99,6 +99,22 @@ pub(crate) fn line_up_part(
     }
 }
 
+/// After a restore, earlier messages may be at the gate again. So the parts of an original that is there stay there.
+pub(crate) fn line_up_restored_part(
+    transaction: &mut Transaction,
+    config: &impl LedgerConfig,
+    original: &Message,
+    index: usize,
+    part: &mut Message,
+) -> Applied<()> {
+    match original.place() {
+        Some(place) if part.is_ordered() && place.lane == Names::of(original).gate().id() => {
+            lane::take_over(transaction, part, place, index)
+        }
+        _ => line_up_part(transaction, config, original, index, part),
+    }
+}
+
 /// What a message's decision would do to those behind it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Prospect {

@@ -37,9 +37,8 @@ impl Entity for Message {
     }
 
     fn expires_at(&self) -> Option<Timestamp> {
-        let is_open = !self.state().is_final() || self.owes_ack() || self.is_unheard();
         // With no payload in the bucket, this item is all that keeps a cancelled message from being fetched after all.
-        if is_open || self.payload().is_none() { None } else { self.keep_until }
+        if self.is_at_rest() && self.payload().is_some() { self.keep_until } else { None }
     }
 }
 

@@ -1,8 +1,8 @@
 //! What the table holds, and the writes that change it.
 
 use jiff::Timestamp;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, StorageError};
 
@@ -10,7 +10,7 @@ use crate::error::{Result, StorageError};
 /// Raise it, and `LedgerFormat` in `template.yaml`, in each release that stores a new field.
 pub const FORMAT: u32 = 3;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key {
     pub partition: String,
     pub sort: String,
@@ -23,7 +23,7 @@ impl Key {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Item {
     pub key: Key,
     /// Random for each commit, so that a writer can recognise its own write.
@@ -36,7 +36,7 @@ pub struct Item {
 }
 
 /// An item's place in the ledger's one index, and what can be read of it from there.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IndexEntry {
     pub key: Key,
     pub summary: String,

@@ -1,19 +1,30 @@
 //! Where things lie in the buckets. `template.yaml` grants access by these prefixes.
 
 use gridpost_domain::{MessageId, NamespaceId, ResolvedNamespace, sha256_hex};
+use jiff::Timestamp;
+
+use crate::sort_key::sortable;
 
 pub const SET_ASIDE: &str = "set-aside/";
+pub const PAYLOADS: &str = "payloads/";
+pub const PARTS: &str = "payloads/parts/";
 pub const MAPPED: &str = "payloads/mapped/";
 pub const SENT: &str = "payloads/sent/";
 pub const ACKNOWLEDGEMENT_BATCHES: &str = "acknowledgements/batches/";
 pub const RECORDS: &str = "records/";
 pub const SCHEMA_FILES: &str = "config/files/";
+/// What operators have changed of the configuration and the datasources, for `recover`.
+pub const JOURNAL: &str = "config/journal/";
+/// The pages of the fetch lists, for the same.
+pub const LISTED_PAGES: &str = "listed/pages/";
+/// The step of an erasure that is being taken.
+pub const ERASING: &str = "erasing/step.json";
 pub const AUDIT: &str = "audit/";
 
 /// Records and audit objects say so in their names, which is what query engines go by. Payloads and acknowledgements
 /// cannot: finding one under its name, from whatever release, is what keeps a message from being taken twice.
 pub fn is_gzipped(key: &str) -> bool {
-    key.ends_with(".gz") || ["payloads/", "acknowledgements/", "listed/"].iter().any(|prefix| key.starts_with(prefix))
+    key.ends_with(".gz") || [PAYLOADS, "acknowledgements/", "listed/"].iter().any(|prefix| key.starts_with(prefix))
 }
 
 /// It names no namespace, because a payload is stored before anyone knows whose it is.
@@ -32,7 +43,7 @@ pub fn part(id: MessageId) -> String {
 }
 
 pub fn is_of_part(key: &str) -> bool {
-    key.starts_with("payloads/parts/")
+    key.starts_with(PARTS)
 }
 
 /// Named by its content, because an attempt that died before its decision may have left another.
@@ -50,8 +61,23 @@ pub fn sent(id: MessageId, sha256: &str) -> String {
     format!("{SENT}{id}.{}.xml", &sha256[..16])
 }
 
+/// Of a payload, a part, a plan, a mapped body or a sent document.
 pub fn message_of_payload(key: &str) -> Option<MessageId> {
-    key.strip_prefix("payloads/")?.trim_start_matches("parts/").split_once('.')?.0.parse().ok()
+    key.strip_prefix(PAYLOADS)?.rsplit('/').next()?.split_once('.')?.0.parse().ok()
+}
+
+/// The number that [`reply`] was given.
+pub fn number_of_reply(key: &str) -> u32 {
+    key.split('.').nth(1).and_then(|number| number.parse().ok()).unwrap_or(0)
+}
+
+/// What the keys of a message's plans begin with, and that of its payload if it is a part.
+pub fn plans_of(id: MessageId) -> String {
+    format!("payloads/parts/{id}.")
+}
+
+pub fn all_sent(id: MessageId) -> String {
+    format!("{SENT}{id}.")
 }
 
 pub fn record(namespace: &ResolvedNamespace, id: MessageId) -> String {
@@ -75,6 +101,11 @@ pub fn acknowledgement(id: MessageId) -> String {
 /// A JSON object of requests by message id.
 pub fn acknowledgement_batch(name: &str) -> String {
     format!("{ACKNOWLEDGEMENT_BATCHES}{name}.json")
+}
+
+/// They sort by time.
+pub fn listed_page(at: Timestamp, name: &str) -> String {
+    format!("{LISTED_PAGES}{}-{name}.json", sortable(at))
 }
 
 /// The messages that one list keeps returning.

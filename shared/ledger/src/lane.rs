@@ -103,7 +103,7 @@ impl Lane {
 
 impl Place {
     /// Sorts as the lane does.
-    fn rank(&self) -> String {
+    pub fn rank(&self) -> String {
         format!("{:020}{}", self.sequence, self.within)
     }
 }
@@ -163,7 +163,7 @@ pub(crate) fn join(
     Ok(())
 }
 
-/// Puts a part before all that waits behind its original, which is the head.
+/// Puts a part before all that waits behind its original.
 pub(crate) fn take_over(
     transaction: &mut Transaction,
     part: &mut Message,

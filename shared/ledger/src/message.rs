@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use crate::acknowledgement::Acknowledgement;
 use crate::document::{DocumentFacts, PayloadFacts, PayloadForm, RecordForm};
+use crate::erasure::Erased;
 use crate::event::{Event, Happened, Step};
 use crate::item::Key;
 use crate::keys;
@@ -36,6 +37,8 @@ pub struct Message {
     pub(crate) phase: Phase,
     /// A delivery of it may land after a newer value. Its branches inherit this.
     pub(crate) may_land_late: bool,
+    /// It was unfinished after a restore, and so may have been sent in the time that is lost. Its offspring inherit this.
+    pub(crate) is_recovered: bool,
     /// Set from its first call to a hub on.
     pub(crate) sent: Option<Sent>,
     pub(crate) acknowledgement: Acknowledgement,
@@ -303,6 +306,10 @@ impl Message {
         self.document.datasources.count
     }
 
+    pub fn erased(&self) -> Option<Erased> {
+        self.document.erased
+    }
+
     pub fn fields(&self) -> &BTreeMap<String, Option<String>> {
         &self.document.fields
     }
@@ -342,6 +349,14 @@ impl Message {
         Some(self.place()?.sequence)
     }
 
+    /// As its receiver is to see it, after restores that have made all sequence numbers jump by this much.
+    pub fn with_sequence_offset(mut self, offset: u64) -> Self {
+        if let Phase::Active(Task::Send(Some(place), _), _) = &mut self.phase {
+            place.sequence += offset;
+        }
+        self
+    }
+
     /// The calls made to its receiver, or to the hub while it is being fetched.
     pub fn attempts(&self) -> u32 {
         let is_being_fetched = self.payload().is_none() || self.phase.task() == Some(&Task::Fetch);
@@ -355,7 +370,17 @@ impl Message {
     /// For a message that is on its way to a pair: whether any call for it may have been taken.
     pub fn may_have_arrived(&self) -> bool {
         let tally = self.phase.tally();
-        tally.attempts > tally.refusals || self.sent().is_some_and(|sent| sent.was_taken)
+        tally.attempts > tally.refusals || self.is_recovered || self.sent().is_some_and(|sent| sent.was_taken)
+    }
+
+    /// During an attempt: whether the outcome of an earlier call is unknown.
+    pub fn may_have_arrived_before(&self) -> bool {
+        self.phase.tally().may_have_arrived_before() || self.is_recovered
+    }
+
+    /// Whether nothing more will happen to it by itself, and no operator has to see to it.
+    pub fn is_at_rest(&self) -> bool {
+        self.state().is_final() && !self.owes_ack() && !self.is_unheard()
     }
 
     /// Whether its receiver is known to have it.

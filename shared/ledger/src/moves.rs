@@ -1,6 +1,6 @@
 //! The changes of phase that several commands make. The command saves the message.
 
-use gridpost_domain::{Code, LedgerConfig, Pair, Problem, Qos};
+use gridpost_domain::{LedgerConfig, Pair, Qos};
 
 use crate::event::Happened;
 use crate::identity::stop_counting;
@@ -12,15 +12,17 @@ use crate::transaction::{Applied, Transaction};
 use crate::work::{Status, Tally, Work};
 
 /// Stores what its work has come to. An EOIO message that has failed keeps its place, and so holds its successors.
-pub(crate) fn carry_on(
-    transaction: &mut Transaction,
-    message: &mut Message,
-    mut task: Task,
-    work: Work,
-) -> Applied<()> {
+pub(crate) fn carry_on(transaction: &mut Transaction, message: &mut Message, task: Task, work: Work) -> Applied<()> {
     if let Status::Failed(problem) = &work.status {
         transaction.effects.failures.push(problem.code);
         message.note(transaction.now, Happened::failed(message.step(), problem));
+    }
+    take_up(transaction, message, task, work)
+}
+
+/// As [`carry_on`], for an outcome that its history has already.
+pub(crate) fn take_up(transaction: &mut Transaction, message: &mut Message, mut task: Task, work: Work) -> Applied<()> {
+    if let Status::Failed(_) = work.status {
         message.release_audit();
         // Its submitter is told of the failure, and will send it again.
         if message.qos() == Qos::BestEffort && message.hub().is_none() && message.part_of().is_none() {
@@ -72,19 +74,12 @@ pub(crate) fn finish_as_needless(
     message: &mut Message,
     needless: Needless,
 ) -> Applied<()> {
-    let (event, ending) = match needless {
-        Needless::CopyOf(of) => {
-            let problem = Problem::new(Code::Duplicate, format!("it is a copy of message {of}, and is not delivered"));
-            (Happened::Duplicate { duplicate_of: of }, Ending::Duplicate { of, problem })
-        }
-        Needless::SupersededBy(newer) => {
-            let problem =
-                Problem::new(Code::Superseded, format!("message {newer} is newer, and so it is not delivered"));
-            (Happened::Superseded { superseded_by: newer }, Ending::Superseded(problem))
-        }
+    let event = match needless {
+        Needless::CopyOf(of) => Happened::Duplicate { duplicate_of: of },
+        Needless::SupersededBy(newer) => Happened::Superseded { superseded_by: newer },
     };
     message.note(transaction.now, event);
-    finish(transaction, message, ending)
+    finish(transaction, message, needless.ending())
 }
 
 /// An operator has seen to a rejection that its sender never heard of. It stops raising the alarm, and can expire.

@@ -4,8 +4,8 @@
 
 use gridpost_domain::limits::MAX_PAIRS;
 use gridpost_domain::{
-    DatasourceId, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, PolledNamespace, Problem, Qos,
-    QueueName, ResolvedNamespace, State,
+    DatasourceId, MessageId, MessageTypeName, NamespaceId, PlannedDelivery, PolledNamespace, Problem, Qos, QueueName,
+    ResolvedNamespace, State,
 };
 use jiff::Timestamp;
 
@@ -13,11 +13,12 @@ use crate::acknowledgement::Acknowledgement;
 use crate::classification::{Classification, SearchKeys};
 use crate::document::{DocumentFacts, ListedDatasources, PayloadFacts, PayloadForm};
 use crate::event::Happened;
-use crate::lineage::{Cause, Descent, Lineage, Replay, Resend};
+use crate::lineage::{Cause, Descent, Lineage, Replay};
 use crate::message::{Links, Message};
 use crate::phase::{Phase, Task};
-use crate::point_entry::{Basis, Consignment};
+
 use crate::source::{Origin, Source};
+use crate::stamp::{CutFrom, Provenance, Stamp};
 use crate::tenancy::{Choice, Tenancy};
 use crate::work::{Tally, Work};
 
@@ -47,15 +48,10 @@ pub struct NewPart {
     pub keys: SearchKeys,
 }
 
-/// A resend or a withdrawal, whose payload is written.
-pub struct NewMade<'a> {
-    pub namespace: &'a NamespaceId,
-    pub by: &'a str,
-    pub queue_name: QueueName,
-    /// Its `id` is the message's.
-    pub payload: PayloadFacts,
-    pub datasources: Vec<DatasourceId>,
-    pub config_version: u64,
+impl Incoming {
+    pub fn stamp(&self) -> Stamp {
+        Stamp::of_received(&Message::received(self), self.stored_at)
+    }
 }
 
 impl Message {
@@ -72,6 +68,7 @@ impl Message {
             document,
             links: Links::default(),
             may_land_late: false,
+            is_recovered: false,
             sent: None,
             acknowledgement: Acknowledgement::NotOwed,
             ack_batch: None,
@@ -107,13 +104,14 @@ impl Message {
     }
 
     /// For one of all this message's deliveries.
-    pub(crate) fn branch(&self, deliveries: &[PlannedDelivery], index: usize) -> Self {
+    pub fn branch(&self, deliveries: &[PlannedDelivery], index: usize, now: Timestamp) -> Self {
         let delivery = &deliveries[index];
         let mut branch = self.offspring(delivery.message_id, Descent::BranchOf(self.id));
         branch.lineage.resend = self.lineage.resend.clone();
         branch.lineage.branch_count = deliveries.len();
         branch.links.rank = self.links.rank.clone();
         branch.may_land_late = self.may_land_late;
+        branch.is_recovered = self.is_recovered;
         branch.ordinal = self.ordinal + 1 + index as u64;
         branch.tenancy.resolved = self.tenancy.resolved.clone();
         branch.tenancy.choice = self.tenancy.forced_choice().cloned();
@@ -121,6 +119,8 @@ impl Message {
         branch.document.record = self.document.record;
         branch.document.qos = delivery.qos;
         branch.document.queue_name = delivery.queue_name.clone();
+        branch.release_audit();
+        branch.note(now, Happened::Routed { deliveries: vec![delivery.clone()] });
         branch
     }
 
@@ -130,6 +130,8 @@ impl Message {
         // The next message's ordinal is only as far away as branches need.
         let rank = if self.part_of().is_none() { 1 + new.index.min(MAX_PAIRS - 1) } else { 0 };
         part.ordinal = self.ordinal + rank as u64;
+        part.is_recovered = self.is_recovered;
+        part.document.erased = None;
         part.tenancy.resolved = new.owner.clone().map(ResolvedNamespace);
         part.links.identity_keys = self.links.identity_keys.clone();
         part.document.queue_name = new.queue_name.clone();
@@ -144,57 +146,64 @@ impl Message {
         part
     }
 
-    /// One whose payload gridpost has written for this namespace. It names no other, and no hub.
-    fn made(new: &NewMade<'_>, message_type: &MessageTypeName, now: Timestamp) -> Self {
-        let origin = Origin::Submitted { by: new.by.to_owned() };
+    /// With its first events. One that is rejected is still to be finished.
+    pub fn part_received(&self, new: &NewPart, now: Timestamp) -> Self {
+        let mut part = self.part(new);
+        part.note_reception(now);
+        if let Some(problem) = &new.rejection {
+            part.note(now, Happened::Rejected(problem.clone()));
+        }
+        part
+    }
+
+    /// A resend or a withdrawal, whose payload gridpost has written. It names one namespace, and no hub.
+    ///
+    /// `None` for the stamp of anything else.
+    pub fn made(stamp: &Stamp, payload: PayloadFacts, datasources: &[DatasourceId]) -> Option<Self> {
+        let Provenance::Made { namespace, by, queue_name, cut_from } = &stamp.provenance else { return None };
+        let origin = Origin::Submitted { by: by.clone() };
         let source =
-            Source { origin, polled: PolledNamespace(new.namespace.clone()), fallback: None, received_at: now };
+            Source { origin, polled: PolledNamespace(namespace.clone()), fallback: None, received_at: stamp.at };
+        let message_type = cut_from.as_ref().map_or(MessageTypeName::withdrawal(), |it| &it.consignment.message_type);
+        let id = payload.id;
         let mut document = DocumentFacts::expected(message_type.clone(), Qos::ExactlyOnceInOrder);
-        document.queue_name = Some(new.queue_name.clone());
-        document.payload = Some(new.payload.clone());
+        document.queue_name = Some(queue_name.clone());
+        document.payload = Some(payload);
         document.form = PayloadForm::Excerpt { has_passed_rules: true };
-        document.datasources = ListedDatasources::of(&new.datasources);
-        let mut message = Self::new(new.payload.id, source, document, new.config_version);
-        message.tenancy.resolved = Some(ResolvedNamespace(new.namespace.clone()));
-        message
+        document.datasources = ListedDatasources::of(datasources);
+        let mut message = Self::new(id, source, document, stamp.config_version);
+        message.tenancy.resolved = Some(ResolvedNamespace(namespace.clone()));
+        match cut_from {
+            Some(cut_from) => message.become_resend(cut_from),
+            None => message.note_reception(stamp.at),
+        }
+        Some(message)
     }
 
-    pub fn withdrawal(new: &NewMade<'_>, now: Timestamp) -> Self {
-        let mut message = Self::made(new, MessageTypeName::withdrawal(), now);
-        message.note_reception(now);
-        message
-    }
-
-    /// Of readings that `consignment` had, as the message `of`.
-    pub fn resent(new: &NewMade<'_>, resend: Resend, of: MessageId, consignment: &Consignment, now: Timestamp) -> Self {
-        let mut message = Self::made(new, &consignment.message_type, now);
-        let namespace = new.namespace.clone();
-        if consignment.namespace == namespace && consignment.basis != Basis::LookedUp {
-            message.tenancy.choice =
-                Some(Choice { namespace: namespace.clone(), is_forced: consignment.basis == Basis::Forced });
+    fn become_resend(&mut self, CutFrom { message_id: of, consignment, resend, is_shared }: &CutFrom) {
+        let namespace = self.polled().0.clone();
+        if consignment.namespace == namespace {
+            self.tenancy.choice = consignment.basis.as_choice_of(&namespace);
         }
         if resend.cause == Cause::FollowUp {
             let first_received_at = consignment.rank.turn.0;
-            message.lineage.replay =
-                Some(Replay { of, to: None, was_trusted: true, namespace: Some(namespace), first_received_at });
+            self.lineage.replay =
+                Some(Replay { of: *of, to: None, was_trusted: true, namespace: Some(namespace), first_received_at });
         }
-        let cause = resend.cause;
-        message.lineage.descent = Descent::PartOf(consignment.rank.document);
-        message.lineage.resend = Some(resend);
-        message.links.rank = Some(consignment.rank.clone());
-        message.note_reception(now);
-        message.note(now, Happened::Resent { cause, original_message_id: of });
-        message
+        self.lineage.descent = Descent::PartOf(consignment.rank.document);
+        self.lineage.resend = Some(resend.clone());
+        self.links.rank = Some(consignment.rank.clone());
+        if *is_shared {
+            self.tenancy.resolved = None;
+            self.tenancy.is_shared = true;
+        }
+        self.note_reception(self.received_at());
+        self.note(self.received_at(), Happened::Resent { cause: resend.cause, original_message_id: *of });
     }
 
-    /// For a resend that could not be cut to its namespace's time. It lies under no tenant until it is decided.
-    pub fn as_shared(mut self) -> Self {
-        self.tenancy.resolved = None;
-        self.tenancy.is_shared = true;
-        self
-    }
-
-    pub(crate) fn replayed_as(&self, id: MessageId, to: Option<&Pair>, config_version: u64, now: Timestamp) -> Self {
+    /// `replayed` is the event that both then have. `None` for any other event.
+    pub fn replayed_as(&self, replayed: &Happened, config_version: u64, now: Timestamp) -> Option<Self> {
+        let Happened::Replayed { replay_message_id: id, to, .. } = replayed.clone() else { return None };
         let namespace = self.resolved().map(|resolved| resolved.0.clone());
         let mut replay = self.offspring(id, Descent::Original);
         if self.tenancy.forced_choice().is_some() {
@@ -202,7 +211,7 @@ impl Message {
         }
         replay.lineage.replay = Some(Replay {
             of: self.id,
-            to: to.cloned(),
+            to,
             was_trusted: namespace.is_some() || self.state() == State::Split,
             namespace,
             first_received_at: self.first_reception(),
@@ -212,6 +221,13 @@ impl Message {
         replay.ordinal = self.ordinal;
         replay.config_version = config_version;
         replay.tenancy.resolved = self.tenancy.resolved.clone();
-        replay
+        replay.note(now, replayed.clone());
+        replay.note_reception(now);
+        Some(replay)
+    }
+
+    /// To read it again as this version did.
+    pub fn under_configuration(self, config_version: u64) -> Self {
+        Self { config_version, ..self }
     }
 }

@@ -1,6 +1,6 @@
 //! Every state that a message can be in. What users see as its `state` follows from it.
 
-use gridpost_domain::{Code, ElementName, MessageId, Pair, Problem, State, Target};
+use gridpost_domain::{Code, ElementName, HubVerdict, MessageId, Pair, Problem, RejectReason, State, Target};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -276,17 +276,41 @@ impl Routing {
 impl Splitting {
     /// Names the parts that have been made so far.
     pub(crate) fn event(&self, original: MessageId) -> Happened {
-        let named = self.parts_made.min(MAX_PART_IDS_IN_AN_EVENT);
+        Self::event_of(original, self.parts_made, &self.plan_key, self.rejection.as_ref())
+    }
+
+    pub fn event_of(original: MessageId, parts: usize, plan_key: &str, rejection: Option<&Problem>) -> Happened {
         Happened::Split {
-            parts: self.parts_made,
-            part_ids: (0..named).map(|index| original.part(index)).collect(),
-            plan_key: self.plan_key.clone(),
-            reasons: self.rejection.as_ref().map(|problem| problem.reasons.clone()).unwrap_or_default(),
+            parts,
+            part_ids: (0..parts.min(MAX_PART_IDS_IN_AN_EVENT)).map(|index| original.part(index)).collect(),
+            plan_key: plan_key.to_owned(),
+            reasons: rejection.map(|problem| problem.reasons.clone()).unwrap_or_default(),
         }
     }
 }
 
 impl Ending {
+    pub(crate) fn by_verdict(verdict: HubVerdict, reasons: &[RejectReason]) -> Self {
+        if verdict == HubVerdict::Accepted {
+            return Self::Delivered;
+        }
+        let words = reasons.iter().map(|reason| format!("{} {}", reason.code, reason.text).trim().to_owned());
+        let words = Vec::from_iter(words);
+        let detail = if words.is_empty() { "the hub gave no reason".to_owned() } else { words.join("; ") };
+        Self::Refused(Problem { reasons: reasons.to_vec(), ..Problem::new(Code::HubRefused, detail) })
+    }
+
+    pub(crate) fn problem_mut(&mut self) -> Option<&mut Problem> {
+        match self {
+            Self::Delivered | Self::Branched | Self::Split | Self::Stored => None,
+            Self::Duplicate { problem, .. }
+            | Self::Rejected { problem, .. }
+            | Self::Refused(problem)
+            | Self::Superseded(problem) => Some(problem),
+            Self::Cancelled(problem) => problem.as_mut(),
+        }
+    }
+
     fn state(&self) -> State {
         match self {
             Self::Delivered => State::Delivered,
@@ -316,4 +340,19 @@ impl Ending {
 pub enum Needless {
     CopyOf(MessageId),
     SupersededBy(MessageId),
+}
+
+impl Needless {
+    pub(crate) fn ending(self) -> Ending {
+        match self {
+            Self::CopyOf(of) => {
+                let detail = format!("it is a copy of message {of}, and is not delivered");
+                Ending::Duplicate { of, problem: Problem::new(Code::Duplicate, detail) }
+            }
+            Self::SupersededBy(newer) => {
+                let detail = format!("message {newer} is newer, and so it is not delivered");
+                Ending::Superseded(Problem::new(Code::Superseded, detail))
+            }
+        }
+    }
 }

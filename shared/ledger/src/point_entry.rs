@@ -18,6 +18,7 @@ use crate::item::{Entity, Key, is_default};
 use crate::message::Message;
 use crate::rank::Rank;
 use crate::run::Run;
+use crate::tenancy::Choice;
 
 /// The longest span in the first two sections, and how far from its end a timely entry was received.
 const WEEK: SignedDuration = SignedDuration::from_hours(8 * 24);
@@ -40,8 +41,22 @@ pub struct PointEntry {
     /// `None` for a message that was not accepted, which is entered only to be found.
     #[serde(default, skip_serializing_if = "is_default")]
     pub routed: Option<Routed>,
+    /// Set for such a message, so that erasure finds it too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unaccepted: Option<Whereabouts>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) keep_until: Option<Timestamp>,
+}
+
+/// Where a message and its payload lie.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Whereabouts {
+    pub namespace: NamespaceId,
+    pub polled: NamespaceId,
+    /// The message that its document first came as.
+    pub document: MessageId,
+    pub payload_key: String,
+    pub config_version: u64,
 }
 
 /// What a namespace was given of one point, in one message.
@@ -105,6 +120,32 @@ fn never() -> Tenure {
     Tenure::NEVER
 }
 
+impl Whereabouts {
+    pub fn of(message: &Message) -> Self {
+        Self {
+            namespace: message.namespace().clone(),
+            polled: message.polled().0.clone(),
+            document: message.rank().document,
+            payload_key: message.payload_key(),
+            config_version: message.config_version(),
+        }
+    }
+}
+
+impl Basis {
+    pub fn of(message: &Message) -> Self {
+        match message.choice() {
+            None => Self::LookedUp,
+            Some(choice) if choice.is_forced => Self::Forced,
+            Some(_) => Self::Chosen,
+        }
+    }
+
+    pub fn as_choice_of(self, namespace: &NamespaceId) -> Option<Choice> {
+        (self != Self::LookedUp).then(|| Choice { namespace: namespace.clone(), is_forced: self == Self::Forced })
+    }
+}
+
 impl Consignment {
     pub fn of(message: &Message, pairs: Vec<Pair>, config_version: u64) -> Self {
         Self {
@@ -117,11 +158,7 @@ impl Consignment {
             payload_key: message.payload_key(),
             wrapper: message.wrapper().map(str::to_owned),
             config_version,
-            basis: match message.choice() {
-                None => Basis::LookedUp,
-                Some(choice) if choice.is_forced => Basis::Forced,
-                Some(_) => Basis::Chosen,
-            },
+            basis: Basis::of(message),
         }
     }
 
@@ -181,8 +218,46 @@ impl PointEntry {
         self.point.starts_with(OF_KEY)
     }
 
-    pub fn unrouted(point: DatasourceId, message_id: MessageId, received_at: Timestamp) -> Self {
-        Self { point, message_id, received_at, span: Interval::instant(received_at), routed: None, keep_until: None }
+    fn unrouted(point: DatasourceId, message_id: MessageId, received_at: Timestamp) -> Self {
+        let span = Interval::instant(received_at);
+        Self { point, message_id, received_at, span, routed: None, unaccepted: None, keep_until: None }
+    }
+
+    /// `measured` is the time of its readings, if it has any that can be read.
+    pub fn unaccepted(
+        point: DatasourceId,
+        (message_id, received_at): (MessageId, Timestamp),
+        whereabouts: Whereabouts,
+        measured: Option<Interval>,
+    ) -> Self {
+        let entry = Self::unrouted(point, message_id, received_at);
+        Self { span: measured.unwrap_or(entry.span), unaccepted: Some(whereabouts), ..entry }
+    }
+
+    /// What is left of it when its payload has readings of its point only within `left`. That is `None` where the
+    /// payload no longer has the point, and so is the result.
+    pub fn after_erasure(&self, left: Option<&Tenure>) -> Option<Self> {
+        let left = left?;
+        let mut entry = self.clone();
+        if let Some(routed) = entry.routed.as_mut().filter(|routed| !routed.runs.is_empty()) {
+            routed.runs = routed.runs.iter().flat_map(|run| run.cut_to(left)).collect();
+            routed.values = None;
+            entry.span = routed.time().span()?;
+        } else if let Some(span) = left.span() {
+            entry.span = span;
+        }
+        Some(entry)
+    }
+
+    pub fn whereabouts(&self) -> Option<Whereabouts> {
+        let Some(Routed { consignment, .. }) = &self.routed else { return self.unaccepted.clone() };
+        Some(Whereabouts {
+            namespace: consignment.namespace.clone(),
+            polled: consignment.namespace.clone(),
+            document: consignment.rank.document,
+            payload_key: consignment.payload_key.clone(),
+            config_version: consignment.config_version,
+        })
     }
 
     pub fn routed(outline: Outline, message_id: MessageId, received_at: Timestamp, consignment: Consignment) -> Self {
@@ -203,6 +278,10 @@ impl PointEntry {
 
     pub fn partition(point: &DatasourceId) -> String {
         format!("point#{point}")
+    }
+
+    pub fn point_in(key: &Key) -> DatasourceId {
+        key.partition.split_once('#').unwrap_or_default().1.into()
     }
 
     /// The sort keys of all entries whose span may overlap this one, as first and last.

@@ -43,6 +43,7 @@ pub(crate) struct Accepted {
     pub message_id: MessageId,
     #[serde(rename = "edition")]
     pub issue: Issue,
+    /// With no measured value in it, since it outlives an erasure.
     pub receipt: Receipt,
     /// `None` before format 3. Such a document came before all that have one.
     #[serde(default)]
@@ -84,7 +85,9 @@ struct StoredRegister {
 
 impl From<StoredRegister> for Register {
     fn from(StoredRegister { key, accepted, previous, latest, keep_until }: StoredRegister) -> Self {
-        Self { key, accepted: previous.into_iter().chain(latest).chain(accepted).collect(), keep_until }
+        let earlier = previous.into_iter().chain(latest);
+        let earlier = earlier.map(|it| Accepted { receipt: it.receipt.without_values(), ..it });
+        Self { key, accepted: earlier.chain(accepted).collect(), keep_until }
     }
 }
 

@@ -20,6 +20,11 @@ pub struct SearchEntry {
 }
 
 impl SearchEntry {
+    pub fn key_of(id: MessageId, received_at: Timestamp, term: &Term) -> Key {
+        let digest = &digest_parts(&[&term.field, &term.value])[..8];
+        Key { partition: term.partition(), sort: format!("{}#{id}#{digest}", sortable(received_at)) }
+    }
+
     /// It outlasts a message that takes as long to finish as it then stays.
     pub fn write(transaction: &mut Transaction, id: MessageId, received_at: Timestamp, term: &Term) {
         let keep_until = transaction.now + 2 * transaction.retention;
@@ -29,9 +34,7 @@ impl SearchEntry {
 
 impl Entity for SearchEntry {
     fn key(&self) -> Key {
-        let term = &digest_parts(&[&self.term.field, &self.term.value])[..8];
-        let sort = format!("{}#{}#{term}", sortable(self.received_at), self.message_id);
-        Key { partition: self.term.partition(), sort }
+        Self::key_of(self.message_id, self.received_at, &self.term)
     }
 
     fn expires_at(&self) -> Option<Timestamp> {

@@ -4,7 +4,7 @@ use gridpost_domain::{ConnectionId, Fallback, PolledNamespace};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Source {
     pub origin: Origin,
     pub polled: PolledNamespace,

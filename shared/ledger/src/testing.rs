@@ -33,6 +33,10 @@ const RETRY: RetryPolicy =
 impl LedgerConfig for TestConfig {
     type AckSettings = ();
 
+    fn answer_terms(&self, _: &Pair) -> Option<gridpost_domain::AnswerTerms> {
+        None
+    }
+
     fn tuning(&self) -> &Tuning {
         &self.tuning
     }

@@ -149,6 +149,12 @@ impl Transaction {
         self.effects.writes.insert(key.clone(), Write::Delete(key, expect));
     }
 
+    /// Writes an item as an earlier commit did, whatever is there now.
+    pub fn put_back(&mut self, item: Item) {
+        let item = Item { revision: self.revision(), ..item };
+        self.effects.writes.insert(item.key.clone(), Write::Put(item, Expect::Anything));
+    }
+
     pub fn ring(&mut self, ringing: impl Into<Option<Ringing>>) {
         self.effects.rings.extend(ringing.into());
     }

@@ -45,11 +45,13 @@ impl<'t> Excerpts<'t> {
             // The points are named around the series, or the type says where the series are.
             _ => Subjects::read(tree, paths)?,
         };
+        Ok(Self::of_subjects(tree, &subjects).map(|excerpts| (Self { options: Some(options), ..excerpts }, subjects)))
+    }
+
+    /// With each subject as a series that cannot be cut. `None` if the root is the only one.
+    pub fn of_subjects(tree: &'t Tree<'t>, subjects: &Subjects<'t>) -> Option<Self> {
         let elements = subjects.elements();
-        if elements.iter().any(|element| element.parent().is_none()) {
-            return Ok(None);
-        }
-        Ok(Some((Self { options: Some(options), ..Self::of_elements(tree, elements) }, subjects)))
+        elements.iter().all(|element| element.parent().is_some()).then(|| Self::of_elements(tree, elements))
     }
 
     /// They lie below the root, in document order, and none inside another.

@@ -18,20 +18,20 @@ pub async fn is_due(store: &Store) -> Result<bool> {
     Ok(pointer.is_some_and(|item| item.format < FORMAT))
 }
 
-pub async fn migrate(store: &Store, token: Token) -> Result<()> {
-    if !is_due(store).await? {
+pub async fn migrate(services: &Services, token: Token) -> Result<()> {
+    if !is_due(&services.store).await? {
         return Ok(());
     }
-    let store = &store.under_apply_lock(token);
+    let store = &services.under_apply_lock(token);
     let pointer = Pointer::read(store).await?;
     if !pointer.has_owner_index {
         index_owners(store, &pointer).await?;
     }
     add_revisions(store, &pointer).await?;
-    add_connections(store).await?;
+    add_connections(&services.store).await?;
     let mark_migrated = |transaction: &mut Transaction| {
         let pointer: Pointer = transaction.get(Pointer::only_key())?.unwrap_or_default();
-        transaction.put(&Pointer { has_owner_index: true, ..pointer });
+        transaction.put(&Pointer { has_owner_index: true, table: Some(store.ledger.name()), ..pointer });
         Ok(())
     };
     Pace::default().patiently(async || store.apply(&mark_migrated).await).await
@@ -80,7 +80,7 @@ async fn add_connections(store: &Store) -> Result<()> {
 
 /// Format 1 kept no files. A folder that compiles to the current version stands in for that version's.
 pub async fn adopt_files(services: &Services, token: Token, version: u64, source: &FolderSource) -> Result<()> {
-    let store = &services.store.under_apply_lock(token);
+    let store = &services.under_apply_lock(token);
     let Some(revision) = Revision::read(store, version).await?.filter(|revision| !revision.has_files()) else {
         return Ok(());
     };

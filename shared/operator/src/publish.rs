@@ -86,7 +86,7 @@ impl<'a> Publication<'a> {
 
     /// Writes the next version. Nothing reads it until [`Publication::switch`].
     pub async fn stage(&self, token: Token, progress: &dyn Fn(usize)) -> Result<()> {
-        let store = &self.services.store.under_apply_lock(token);
+        let store = &self.services.under_apply_lock(token);
         let version = self.current.version + 1;
         for (sha256, bytes) in &self.compiled.files {
             self.services.data.create(&keys::schema_file(sha256), Blob::new(bytes.to_vec(), "application/xml")).await?;
@@ -116,6 +116,7 @@ impl<'a> Publication<'a> {
         let config = &self.compiled.config;
         let version = self.current.version + 1;
         let revision = self.revision(remark);
+        let store = &self.services.under_apply_lock(token);
         let switch = |transaction: &mut Transaction| {
             let lock = ApplyLock::change(transaction, token, |lock| lock.staged.clear())?;
             let mut pointer: Pointer = transaction.get(Pointer::only_key())?.unwrap_or_default();
@@ -123,6 +124,7 @@ impl<'a> Publication<'a> {
             pointer.has_point_index |= pointer.version == 0;
             pointer.version = version;
             pointer.has_owner_index = true;
+            pointer.table = Some(store.ledger.name());
             pointer.owners_edition += 1;
             pointer.applied_at = Some(transaction.now);
             pointer.applied_by = Some(lock.holder);
@@ -132,7 +134,7 @@ impl<'a> Publication<'a> {
             transaction.put(&pointer);
             Ok(version)
         };
-        Pace::default().patiently(async || self.services.store.apply(&switch).await).await
+        Pace::default().patiently(async || store.apply(&switch).await).await
     }
 
     fn revision(&self, Remark { message, rollback_of, secrets }: &Remark) -> Revision {

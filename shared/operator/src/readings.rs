@@ -134,7 +134,9 @@ impl ReadingsQuery<'_> {
         let mut payloads = futures::stream::iter(unread).map(fetch).buffered(PARALLEL_DOCUMENTS);
         let mut missing = Vec::new();
         while let Some((id, consignment, payload)) = payloads.next().await {
-            if payload.as_ref().is_err_and(StorageError::is_missing) {
+            if payload.as_ref().is_err_and(StorageError::is_erased) {
+                continue;
+            } else if payload.as_ref().is_err_and(StorageError::is_missing) {
                 missing.push(consignment.payload_key.clone());
                 continue;
             }

@@ -10,9 +10,9 @@ use gridpost_decide::{Gift, Reassignment, withdrawal_document};
 use gridpost_domain::{DatasourceId, Interval, MessageId, NamespaceId, Tenure, digest_parts};
 use gridpost_ledger::commands::ENTRIES_PER_TRANSACTION;
 use gridpost_ledger::{
-    Cause, Doubts, Message, Misplaced, NewMade, PayloadFacts, PointEntry, Resend, Result, Routed, Token, commands, keys,
+    Cause, Doubts, Message, Misplaced, PointEntry, Provenance, Resend, Result, Routed, Token, commands,
 };
-use gridpost_runtime::ports::Blob;
+
 use gridpost_runtime::{Invocation, PARALLEL_POINTS, Pieces, PointHistory, ResendOrder, Survey};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -183,28 +183,24 @@ impl Reassigning<'_> {
         namespace: &NamespaceId,
         entries: &[(&PointEntry, &Tenure)],
     ) -> Result<Option<Message>> {
-        let Invocation { services, settings, .. } = self.invocation;
         let latest = entries.iter().map(|(entry, _)| entry).max_by_key(|entry| entry.received_at);
         let Some((latest, routed)) = latest.and_then(|entry| Some((entry, entry.routed.as_ref()?))) else {
             return Ok(None);
         };
-        if !settings.config.namespaces.contains_key(namespace) {
+        if !self.invocation.config().namespaces.contains_key(namespace) {
             return Ok(None);
         }
         let time = entries.iter().flat_map(|(_, time)| time.intervals()).copied().collect();
         let text = withdrawal_document(&latest.point, &time);
         let ids = String::from_iter(entries.iter().map(|(entry, _)| entry.message_id.to_string()));
         let id = latest.message_id.sequel(&digest_parts(&[&self.occasion(), &ids, &text]));
-        let new = NewMade {
-            namespace,
-            by: self.operator,
+        let made = Provenance::Made {
+            namespace: namespace.clone(),
+            by: self.operator.to_owned(),
             queue_name: routed.consignment.queue_for_sequels(),
-            payload: PayloadFacts::of(id, text.as_bytes()),
-            datasources: vec![latest.point.clone()],
-            config_version: settings.version,
+            cut_from: None,
         };
-        services.data.create(&keys::part(id), Blob::new(text, "application/xml")).await?;
-        Ok(Some(Message::withdrawal(&new, self.invocation.now())))
+        self.invocation.make(id, made, text.into_bytes(), std::slice::from_ref(&latest.point)).await.map(Some)
     }
 
     async fn give(&self, gifts: Vec<&Gift<'_>>, outcome: &mut Reassigned) -> Result<()> {

@@ -1,12 +1,13 @@
 //! Enters the messages that came before their type had `search` or `expect`, or before there was an index by point.
 
 use futures::{StreamExt, TryStreamExt};
-use gridpost_decide::{Case, Entries, datasources_again, entries_again};
+use gridpost_decide::{Case, Entries, datasources_again, entries_again, measured_time};
 use gridpost_domain::State;
 use gridpost_ledger::{Happened, Message, Result, SearchKeys, Summary, Transaction, keep_keys_with_payload};
 use gridpost_runtime::{Invocation, Pace, Pointer, StackLookups, as_payload};
 
 use crate::earlier::enter_audited;
+use crate::earlier_trails::enter_trails;
 use crate::filter::Filter;
 use crate::history::Revision;
 use crate::keyed::CHANGEOVER;
@@ -49,6 +50,7 @@ impl<'a> Reindexing<'a> {
         let without_payload = entering.try_fold(0, async |count, one| Ok(count + one)).await?;
         if self.lacks_points {
             enter_audited(self.invocation.services).await?;
+            enter_trails(self.invocation).await?;
             let note_index = |transaction: &mut Transaction| {
                 let pointer: Pointer = transaction.get(Pointer::only_key())?.unwrap_or_default();
                 transaction.put(&Pointer { has_point_index: true, ..pointer });
@@ -98,8 +100,9 @@ impl<'a> Reindexing<'a> {
                 arrivals.extend(case.unaccepted_arrivals().await?);
             }
         }
-        if self.lacks_points && !is_entered_otherwise {
-            services.store.enter_datasources(&message, &datasources).await?;
+        if self.lacks_points && !is_entered_otherwise && (message.state().is_final() || !datasources.is_empty()) {
+            let measured = blob.as_ref().and_then(|blob| measured_time(config, as_payload(blob, message.wrapper())));
+            services.store.enter_datasources(&message, &datasources, measured).await?;
         }
         if self.lacks_points {
             services.store.apply(|transaction| keep_keys_with_payload(transaction, &message)).await?;

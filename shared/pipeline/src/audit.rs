@@ -34,7 +34,9 @@ pub struct AuditItem {
 }
 
 impl AuditItem {
-    fn new(message_id: MessageId, namespace_id: NamespaceId, event: Event) -> Self {
+    /// Nothing can be deleted from the audit, so it takes no measured value.
+    pub fn new(message_id: MessageId, namespace_id: NamespaceId, event: Event) -> Self {
+        let event = Event { happened: event.happened.without_values(), ..event };
         Self {
             format_version: FORMAT_VERSION,
             audit_id: message_id.related(&format!("audit {}", event.number)),
@@ -56,14 +58,18 @@ pub struct MessageChange {
 
 /// A change that `sweep` makes each minute, so that an idle stream can be told from one that nobody reads.
 #[derive(Serialize, Deserialize)]
-pub struct Heartbeat {}
+pub struct Heartbeat {
+    /// In a restored table it tells how far that goes. `None` before format 3.
+    #[serde(default)]
+    pub at: Option<Timestamp>,
+}
 
 impl Heartbeat {
     pub const PARTITION: &str = "heartbeat";
 
     pub async fn send(store: &Store) -> Result<()> {
         let beat = |transaction: &mut Transaction| {
-            transaction.overwrite(&Self {});
+            transaction.overwrite(&Self { at: Some(transaction.now) });
             Ok(())
         };
         store.apply(beat).await
@@ -97,26 +103,30 @@ pub async fn write(store: &Store, bucket: &dyn Blobs, changes: &[MessageChange])
             items.push(AuditItem { parent_message_id, part_of, polled_namespace_id, ..item });
         }
     }
-    write_items(bucket, items).await
+    let count = items.len();
+    write_items(bucket, items).await?;
+    Ok(count)
 }
 
 /// As [`write`], for the events of namespaces.
 pub async fn write_handovers(bucket: &dyn Blobs, handovers: Vec<Handover>) -> Result<usize> {
     let item = |Handover { id, namespace, event }| AuditItem::new(id, namespace, event);
-    write_items(bucket, handovers.into_iter().map(item).collect()).await
+    let count = handovers.len();
+    write_items(bucket, handovers.into_iter().map(item).collect()).await?;
+    Ok(count)
 }
 
-async fn write_items(bucket: &dyn Blobs, items: Vec<AuditItem>) -> Result<usize> {
+/// Returns the keys of their objects.
+pub async fn write_items(bucket: &dyn Blobs, items: Vec<AuditItem>) -> Result<Vec<String>> {
     let mut by_folder: BTreeMap<String, Vec<AuditItem>> = BTreeMap::new();
     for item in items {
-        by_folder.entry(folder_of(&item.namespace_id, item.event.at)).or_default().push(item);
+        by_folder.entry(Day::of(&item.namespace_id, date_of(item.event.at)).folder).or_default().push(item);
     }
     let objects = futures::stream::iter(&by_folder).map(|(folder, items)| write_object(bucket, folder, items));
-    objects.buffer_unordered(PARALLEL_CALLS).try_collect::<()>().await?;
-    Ok(by_folder.values().map(Vec::len).sum())
+    objects.buffer_unordered(PARALLEL_CALLS).try_collect().await
 }
 
-async fn write_object(bucket: &dyn Blobs, folder: &str, items: &[AuditItem]) -> Result<()> {
+async fn write_object(bucket: &dyn Blobs, folder: &str, items: &[AuditItem]) -> Result<String> {
     let mut lines = Vec::new();
     for item in items {
         serde_json::to_writer(&mut lines, item).expect("an audit item has only text keys");
@@ -125,15 +135,12 @@ async fn write_object(bucket: &dyn Blobs, folder: &str, items: &[AuditItem]) -> 
     // Named by content, so that a repeated batch makes no second object; and by its last time, for `since`.
     let last = items.iter().map(|item| item.event.at).max().unwrap_or_default();
     let key = format!("{folder}{}-{}.jsonl.gz", last.strftime("%H%M%S"), &sha256_hex(&lines)[..24]);
-    bucket.create(&key, Blob::new(lines, "application/x-ndjson")).await.map(drop)
-}
-
-fn folder_of(namespace: &NamespaceId, time: Timestamp) -> String {
-    format!("{}date={}/", keys::audit_of(namespace), time.strftime("%Y-%m-%d"))
+    bucket.create(&key, Blob::new(lines, "application/x-ndjson")).await?;
+    Ok(key)
 }
 
 /// The items in these objects that `keep` accepts, each once and oldest first.
-async fn read_objects(
+pub async fn read_objects(
     bucket: &dyn Blobs,
     keys: &[String],
     keep: &dyn Fn(&AuditItem) -> bool,
@@ -163,6 +170,10 @@ pub struct Day {
 }
 
 impl Day {
+    pub fn of(namespace: &NamespaceId, date: Date) -> Self {
+        Self { date, folder: format!("{}date={date}/", keys::audit_of(namespace)) }
+    }
+
     /// The days on which a namespace has items, in order.
     pub async fn all_of(bucket: &dyn Blobs, namespace: &NamespaceId) -> Result<Vec<Self>> {
         let folders = bucket.folders(&keys::audit_of(namespace)).await?;

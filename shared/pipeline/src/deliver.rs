@@ -56,7 +56,8 @@ pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: &Claimed) -> R
 }
 
 async fn call(invocation: &Invocation<'_>, claimed: &Claimed, interface: &Interface) -> Result<Called, Unprepared> {
-    let delivery = prepare(invocation, &claimed.message, interface).await?;
+    let numbered = claimed.message.clone().with_sequence_offset(invocation.settings.sequence_offset);
+    let delivery = prepare(invocation, &numbered, interface).await?;
     let mut correlation_id = None;
     let reply = match invocation.services.channels.carrier_for(&interface.channel) {
         Carrier::Client(client) => client.deliver(&delivery).await,
@@ -132,7 +133,7 @@ async fn prepare<'a>(
         body,
         content_type,
         timeout,
-        may_have_arrived: message.phase().tally().may_have_arrived_before(),
+        may_have_arrived: message.may_have_arrived_before(),
     })
 }
 

@@ -7,7 +7,7 @@ use gridpost_ledger::{
     Incoming, Message, Origin, Overrides, PayloadFacts, Queue, RoutedSubmission, Source, StorageError, keys,
 };
 use gridpost_runtime::ports::{Blob, CallError, Reply};
-use gridpost_runtime::{Invocation, Pointer, as_payload};
+use gridpost_runtime::{Invocation, Kept, Pointer, as_payload};
 
 use crate::deliver::Attempted;
 use crate::wake::{logged, wake_recovered};
@@ -85,14 +85,6 @@ pub async fn submit(invocation: &Invocation<'_>, submission: Submission) -> Resu
     let key = idempotency_key.or_else(|| is_best_effort.then(random_key)).ok_or(SubmitError::MissingKey)?;
     let id = MessageId::from_submission(&namespace, &key);
 
-    // The first body to be stored under a key is the message, even if its request died before the ledger had it.
-    let facts = PayloadFacts::of(id, &payload.bytes);
-    let payload_key = keys::payload(id);
-    let is_stored = !invocation.services.data.create(&payload_key, payload.clone()).await?;
-    if is_stored && invocation.services.stored(&payload_key).await?.bytes != payload.bytes {
-        return Err(SubmitError::KeyReused);
-    }
-
     let source = Source {
         origin: Origin::Submitted { by },
         polled: PolledNamespace(namespace),
@@ -102,12 +94,23 @@ pub async fn submit(invocation: &Invocation<'_>, submission: Submission) -> Resu
     let incoming = Incoming {
         source,
         classification,
-        payload: facts,
+        payload: PayloadFacts::of(id, &payload.bytes),
         reply_number: 0,
         stored_at: invocation.now(),
         config_version: invocation.settings.version,
     };
-    if is_stored && has_expired(invocation, id, &incoming.source.polled).await? {
+    // The first body to be stored under a key is the message, even if its request died before the ledger had it.
+    let has_left = match invocation.services.keep_payload(&incoming, &payload).await? {
+        Kept::New => false,
+        Kept::OtherBytes => return Err(SubmitError::KeyReused),
+        Kept::Erased => invocation.store.get::<Message>(Message::key_of(id)).await?.is_none(),
+        Kept::Before(_) if has_expired(invocation, id, &incoming.source.polled).await? => true,
+        Kept::Before(stored_at) => {
+            invocation.services.stamp_again(&incoming, &payload, stored_at).await?;
+            false
+        }
+    };
+    if has_left {
         return Ok(Submitted::Expired(Message::received(&incoming)));
     }
     // This invocation does a BE message's work itself, so `process` must not be rung for it.

@@ -54,8 +54,7 @@ pub(crate) async fn mapped(
     let made_by = sha256_hex(serde_json::json!(function).to_string().as_bytes());
     let earlier = services.data.get(&key).await?.map(read).transpose()?;
     let is_first = earlier.is_none();
-    let may_have_arrived =
-        message.phase().tally().may_have_arrived_before() || message.sent().is_some_and(|it| it.was_taken);
+    let may_have_arrived = message.may_have_arrived_before() || message.sent().is_some_and(|it| it.was_taken);
     // An operator may mend the mapping of a body that the receiver is known not to have taken.
     if let Some(earlier) = earlier.filter(|it| it.made_by == made_by || may_have_arrived) {
         return Ok(earlier.mapped);

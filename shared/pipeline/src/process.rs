@@ -1,11 +1,12 @@
 //! Decide once, then carry out: the index, the record, the branches, and last the finish with its acknowledgement.
 
 use gridpost_decide::record::Record;
-use gridpost_decide::{AcceptedContent, Case, Outcome, Product, RecordWriter, entries_of};
+use gridpost_decide::{AcceptedContent, Case, Outcome, Product, RecordWriter, entries_of, measured_time};
 use gridpost_domain::{Code, Interval, Problem, cause_chain};
 use gridpost_ledger::commands::{Advanced, Claimed, Decided, Decision, Want};
 use gridpost_ledger::{
-    Consignment, Findings, FollowUp, Message, Placement, Result, Routing, StorageError, Task, commands,
+    Consignment, Findings, FollowUp, Message, Placement, Provenance, Result, Routing, Stamp, StorageError, Task,
+    commands,
 };
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::{Invocation, Slots, StackLookups, as_payload, trusted_certificates};
@@ -13,7 +14,7 @@ use gridpost_runtime::{Invocation, Slots, StackLookups, as_payload, trusted_cert
 use crate::follow_up::follow_up;
 use crate::indexing::Entered;
 use crate::needless::why_needless;
-use crate::unaccepted::enter_unaccepted;
+use crate::unaccepted::{count_unaccepted, enter_unaccepted};
 use crate::{indexing, split};
 
 /// A message whose decision is stored, and is still to be carried out.
@@ -69,8 +70,12 @@ async fn decide(invocation: &Invocation<'_>, claimed: &Claimed, payload: &Blob) 
     }
 
     let is_unaccepted = matches!(decision, Decision::Reject(_) | Decision::Fail(_));
-    if is_unaccepted {
-        enter_unaccepted(invocation, message, payload, &findings.datasources).await?;
+    let placed = message.clone().as_placed(&findings.placement);
+    match &decision {
+        // It may yet turn out to be another namespace's, and is entered if it is cancelled.
+        Decision::Fail(_) if findings.datasources.is_empty() => count_unaccepted(invocation, message, payload).await?,
+        _ if is_unaccepted => enter_unaccepted(invocation, &placed, payload, &findings.datasources).await?,
+        _ => {}
     }
     if let (Decision::Split(order), Product::Plan(plan)) = (&decision, &product) {
         invocation.services.data.create(&order.plan_key, Blob::new(plan.to_json(), "application/json")).await?;
@@ -85,11 +90,12 @@ async fn decide(invocation: &Invocation<'_>, claimed: &Claimed, payload: &Blob) 
         }
         // Only that transaction knew of a version that came first.
         Decided::Rejected if !is_unaccepted => {
-            enter_unaccepted(invocation, message, payload, &findings.datasources).await?;
+            enter_unaccepted(invocation, &placed, payload, &findings.datasources).await?;
             Ok(None)
         }
         Decided::Duplicate => {
-            invocation.store.enter_datasources(message, &findings.datasources).await?;
+            let measured = measured_time(invocation.config(), as_payload(payload, message.wrapper()));
+            invocation.store.enter_datasources(&placed, &findings.datasources, measured).await?;
             Ok(None)
         }
         Decided::Failed if !findings.datasources.is_empty() => {
@@ -153,7 +159,9 @@ async fn carry_out(
     if routing.branches_made == 0 {
         if let Some(needless) = why_needless(&invocation.store, message, &entries).await? {
             let datasources = &accepted.content.datasources;
-            invocation.store.enter_datasources(message, datasources).await?;
+            let measured =
+                entries.iter().filter(|entry| !entry.is_of_key()).map(|it| it.span).reduce(Interval::spanning);
+            invocation.store.enter_datasources(message, datasources, measured).await?;
             return invocation
                 .store
                 .apply(|transaction| commands::leave_out(transaction, invocation.config(), claimed, needless))
@@ -166,7 +174,13 @@ async fn carry_out(
     // Only now is the namespace final. A record written earlier could end up with two tenants.
     if let Some(record_key) = message.record_key() {
         let record = RecordWriter::new(Record::new(message, accepted.content));
-        invocation.services.data.create_from(&record_key, "application/json", &|json| record.write(json)).await?;
+        let provenance = Provenance::Accepted { basis: consignment.basis };
+        let stamp = Stamp { at: invocation.now(), config_version: routing.config_version, provenance };
+        invocation
+            .services
+            .data
+            .create_from(&record_key, "application/json", stamp, &|json| record.write(json))
+            .await?;
     }
     invocation.store.enter_arrivals(&accepted.arrivals).await?;
     loop {

@@ -3,12 +3,16 @@
 //! A message must be found by its keys from the moment that the ledger has them, and a transaction has no room for
 //! their entries. So each of these writes the entries first, and then applies its command.
 
+use std::time::Duration;
+
 use futures::{StreamExt, TryStreamExt};
 use gridpost_config::Config;
 use gridpost_ledger::commands::{self, Admitted, Claimed, Decided, Decision, FetchedPayload, Got, PartsAdded};
-use gridpost_ledger::{FetchProgress, Findings, Incoming, Message, NewPart, Result};
+use gridpost_ledger::{FetchProgress, Findings, Incoming, Message, NewPart, Result, StorageError, keys};
+use jiff::Timestamp;
 
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, Services};
+use crate::ports::{Blob, Marks};
 use crate::store::Store;
 
 const PARALLEL_PARTS: usize = 16;
@@ -19,6 +23,49 @@ impl Store {
         self.enter_first_keys(incoming.payload.id, incoming.source.received_at, &incoming.classification.keys).await?;
         let message = Message::received(incoming);
         self.apply(|transaction| commands::admit(transaction, config, &message)).await
+    }
+}
+
+/// `recover` looks only at recent payloads. This is well within its margin.
+const STAMP_HOLDS_FOR: Duration = Duration::from_secs(60);
+
+/// What lies under the key of a payload that has come whole.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kept {
+    New,
+    /// These bytes, since this time.
+    Before(Timestamp),
+    /// These bytes were there, and some or all of them are erased.
+    Erased,
+    OtherBytes,
+}
+
+impl Services {
+    /// Stores the payload of `incoming`, unless its key has one.
+    pub async fn keep_payload(&self, incoming: &Incoming, payload: &Blob) -> Result<Kept> {
+        let key = keys::reply(incoming.payload.id, incoming.reply_number);
+        if self.data.create(&key, payload.clone().stamped(incoming.stamp())).await? {
+            return Ok(Kept::New);
+        }
+        let stored = self.data.get(&key).await?.ok_or_else(|| StorageError::missing(&key))?;
+        Ok(match stored.marks {
+            Marks { erasure: Some(mark), .. } if mark.original_sha256 == incoming.payload.sha256 => Kept::Erased,
+            Marks { erasure: None, stamp } if stored.bytes == payload.bytes => {
+                Kept::Before(stamp.map_or(Timestamp::MIN, |stamp| stamp.at))
+            }
+            _ => Kept::OtherBytes,
+        })
+    }
+
+    /// For a payload that an earlier attempt has stored at this time, and that may be about to get its first item.
+    pub async fn stamp_again(&self, incoming: &Incoming, payload: &Blob, stored_at: Timestamp) -> Result<()> {
+        let id = incoming.payload.id;
+        if stored_at + STAMP_HOLDS_FOR > incoming.stored_at
+            || self.store.get::<Message>(Message::key_of(id)).await?.is_some()
+        {
+            return Ok(());
+        }
+        self.data.replace(&keys::reply(id, incoming.reply_number), payload.clone().stamped(incoming.stamp())).await
     }
 }
 

@@ -1,7 +1,7 @@
 //! Lets one operator at a time change the configuration and the datasources.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
+
 use std::time::Duration;
 
 use gridpost_domain::NamespaceId;
@@ -11,6 +11,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::Store;
 
+/// A commit's place in the journal.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct JournalMark {
+    pub number: u64,
+    /// Of its object, and of that of the commit before.
+    pub key: String,
+    pub follows: Option<String>,
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ApplyLock {
     token: Token,
@@ -18,6 +27,9 @@ pub struct ApplyLock {
     pub until: Timestamp,
     /// Namespaces whose datasources an `apply` has touched and not yet published.
     pub staged: BTreeSet<NamespaceId>,
+    /// The last commit that was made under it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) journal: Option<JournalMark>,
 }
 
 #[must_use]
@@ -97,12 +109,36 @@ impl ApplyLock {
     }
 }
 
-impl Store {
-    /// Each commit writes the [`ApplyLock`] too, and so fails once this token has lost it.
-    pub fn under_apply_lock(&self, token: Token) -> Self {
-        Self {
-            guard: Some(Rc::new(move |transaction| ApplyLock::change(transaction, token, |_| {}).map(drop))),
-            ..self.clone()
-        }
+/// Why work under the lock was not done, or not to its end.
+#[derive(Debug, thiserror::Error)]
+#[error("{holder} has the lock")]
+pub struct LockLost {
+    pub holder: String,
+}
+
+impl ApplyLock {
+    /// For a token that has taken it. It is renewed while the work goes on, and then released.
+    pub async fn keep_during<T>(
+        store: &Store,
+        token: Token,
+        holder: &str,
+        work: impl Future<Output = T>,
+    ) -> Result<T, LockLost> {
+        let keep = async {
+            loop {
+                tokio::time::sleep(Self::DURATION / 4).await;
+                if let Ok(Locking::HeldByAnother { holder }) = Self::renew(store, token, holder).await {
+                    break LockLost { holder };
+                }
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            lost = keep => Err(lost),
+            outcome = work => Ok(outcome),
+        };
+        // If this fails, the lock runs out by itself.
+        let _ = Self::release(store, token).await;
+        outcome
     }
 }

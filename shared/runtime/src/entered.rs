@@ -39,7 +39,8 @@ impl EnteredPayload<'_> {
         let document =
             Unwrapped::of(as_payload(&self.blob, self.consignment.wrapper.as_deref())).map_err(unreadable)?;
         let tree = document.parse().map_err(unreadable)?;
-        work(&EnteredDocument::of(&self.settings.config, self.consignment, &document, &tree).map_err(unreadable)?).await
+        let accepted_as = (&self.consignment.namespace, &self.consignment.message_type);
+        work(&EnteredDocument::of(&self.settings.config, accepted_as, &document, &tree).map_err(unreadable)?).await
     }
 
     pub async fn outlines(&self) -> Result<Vec<Outline>> {

@@ -37,7 +37,25 @@ pub struct Services {
 impl Services {
     /// An object that the ledger says is there.
     pub async fn stored(&self, key: &str) -> Result<Blob> {
-        self.data.get(key).await?.ok_or_else(|| StorageError::missing(key))
+        match self.data.get(key).await? {
+            None => Err(StorageError::missing(key)),
+            Some(blob) if blob.marks.is_wholly_erased() => Err(StorageError::erased(key)),
+            Some(blob) => Ok(blob),
+        }
+    }
+
+    /// The same services, on another view of the ledger.
+    pub fn with_store(&self, store: Store) -> Self {
+        Self {
+            store,
+            data: self.data.clone(),
+            audit: self.audit.clone(),
+            secrets: self.secrets.clone(),
+            hubs: self.hubs.clone(),
+            channels: self.channels.clone(),
+            functions: self.functions.clone(),
+            settings: SettingsCache::sharing(self.settings.schemas.clone()),
+        }
     }
 
     pub async fn plan(&self, key: &str) -> Result<Plan> {

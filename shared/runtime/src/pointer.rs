@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gridpost_domain::{ConnectionId, NamespaceId, ReceiverId};
-use gridpost_ledger::{Applied, Entity, Key, Result, Transaction};
+use gridpost_ledger::{Applied, Entity, Key, Result, StorageError, Transaction};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,12 @@ pub struct Pointer {
     /// Rises with each change to the datasources, and to the configuration, which says how to find them.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub owners_edition: u64,
+    /// The name of the table that this is the truth of. Any other is a restored copy, which `recover` must catch up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
+    /// Added to each sequence number that a receiver sees. Each recovery raises it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub sequence_offset: u64,
 }
 
 fn is_zero(number: &u64) -> bool {
@@ -39,8 +45,16 @@ impl Pointer {
         Key::single("config".to_owned())
     }
 
+    /// Every function and every command begins with this, so none works on a restored table before its recovery.
     pub async fn read(store: &Store) -> Result<Self> {
-        Ok(store.get(Self::only_key()).await?.unwrap_or_default())
+        let pointer: Self = store.get(Self::only_key()).await?.unwrap_or_default();
+        match &pointer.table {
+            Some(original) if *original != store.ledger.name() && !store.is_recovering => {
+                let reason = format!("it is a restored copy of {original}; run `gridpost recover`");
+                Err(StorageError::unreadable("the ledger", reason))
+            }
+            _ => Ok(pointer),
+        }
     }
 
     /// Whether a datasource's owners can be looked up. Until they can, messages wait.

@@ -7,7 +7,8 @@ use futures::{StreamExt, TryStreamExt};
 use gridpost_config::datasources::MAX_ID_BYTES;
 use gridpost_domain::limits::MAX_SEARCHED_DATASOURCES;
 use gridpost_domain::{DatasourceId, Interval, MessageId, Pair, State};
-use gridpost_ledger::{Message, PointEntry, Result, Undelivered, commands};
+use gridpost_ledger::{Message, PointEntry, Result, Undelivered, Whereabouts, commands};
+use jiff::Timestamp;
 
 use crate::ports::Query;
 use crate::store::{PAGE_ITEMS, Store};
@@ -37,12 +38,29 @@ impl Store {
         self.forgetting().apply(|transaction| commands::enter_point(transaction, entry)).await
     }
 
-    /// For a message that is not accepted, so that it is found by them.
-    pub async fn enter_datasources(&self, message: &Message, datasources: &[DatasourceId]) -> Result<()> {
+    /// For a message that is not accepted, so that it is found by them. `measured` is the time of its readings.
+    pub async fn enter_datasources(
+        &self,
+        message: &Message,
+        datasources: &[DatasourceId],
+        measured: Option<Interval>,
+    ) -> Result<()> {
+        let reception = (message.id(), message.received_at());
+        self.enter_unaccepted(reception, &Whereabouts::of(message), datasources, measured).await
+    }
+
+    /// As `enter_datasources`, for a message that may have left the ledger.
+    pub async fn enter_unaccepted(
+        &self,
+        reception: (MessageId, Timestamp),
+        whereabouts: &Whereabouts,
+        datasources: &[DatasourceId],
+        measured: Option<Interval>,
+    ) -> Result<()> {
         let any = [PointEntry::any_point()];
-        let points = if datasources.len() > MAX_SEARCHED_DATASOURCES { &any } else { datasources };
+        let points = if (1..=MAX_SEARCHED_DATASOURCES).contains(&datasources.len()) { datasources } else { &any };
         let enter = async |point: &DatasourceId| {
-            self.enter_point(&PointEntry::unrouted(point.clone(), message.id(), message.received_at())).await
+            self.enter_point(&PointEntry::unaccepted(point.clone(), reception, whereabouts.clone(), measured)).await
         };
         let points = points.iter().filter(|point| point.len() <= MAX_ID_BYTES);
         futures::stream::iter(points).map(enter).buffer_unordered(PARALLEL_POINTS).try_collect().await
@@ -58,10 +76,17 @@ impl Store {
         Ok(entries)
     }
 
+    /// All that overlap the span, whether or not they are routed or have readings.
+    pub async fn entries_within(&self, point: &DatasourceId, span: Interval) -> Result<Vec<PointEntry>> {
+        let mut entries = self.entries_in(point, PointEntry::keys_around(span, self.now())).await?;
+        entries.retain(|entry| entry.span.overlap(span).is_some());
+        Ok(entries)
+    }
+
     /// Those with readings that may lie within the span, the highest rank first.
     pub async fn entries_around(&self, point: &DatasourceId, span: Interval) -> Result<Vec<PointEntry>> {
-        let mut entries = self.entries_in(point, PointEntry::keys_around(span, self.now())).await?;
-        entries.retain(|entry| entry.span.overlap(span).is_some() && entry.has_runs());
+        let mut entries = self.entries_within(point, span).await?;
+        entries.retain(PointEntry::has_runs);
         entries
             .sort_by_cached_key(|entry| Reverse(entry.routed.as_ref().map(|routed| routed.consignment.rank.clone())));
         Ok(entries)

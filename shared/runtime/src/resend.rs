@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use gridpost_decide::{Cutter, EnteredDocument, Fit, Lookups, Written};
-use gridpost_domain::{Interval, MessageId, NamespaceId, Tenure, digest_parts};
+use gridpost_domain::{DatasourceId, Interval, MessageId, NamespaceId, Tenure, digest_parts};
 use gridpost_ledger::commands::ENTRIES_PER_TRANSACTION;
 use gridpost_ledger::{
-    Consignment, Message, NewMade, PayloadFacts, PointEntry, Resend, Result, Routed, StorageError, commands, keys,
+    Consignment, CutFrom, Message, PayloadFacts, PointEntry, Provenance, Resend, Result, Routed, Stamp, StorageError,
+    commands, keys,
 };
 
 use crate::invocation::Invocation;
@@ -49,7 +50,11 @@ type Batch<'a> = Vec<(&'a PointEntry, Interval)>;
 
 impl Invocation<'_> {
     pub async fn resend(&self, order: &ResendOrder<'_>) -> Result<Vec<MessageId>> {
-        let payload = self.services.entered_payload(order.consignment).await?;
+        let payload = match self.services.entered_payload(order.consignment).await {
+            // An erasure takes the entries last, and leaves those that stand for a key.
+            Err(error) if error.is_erased() => return Ok(Vec::new()),
+            payload => payload?,
+        };
         let send_all = async |document: &EnteredDocument<'_>| {
             let mut cutter = Cutter::of(document);
             if order.pieces.iter().all(|(entry, _)| entry.is_of_key()) {
@@ -68,6 +73,20 @@ impl Invocation<'_> {
             Ok(ids)
         };
         payload.read(send_all).await
+    }
+
+    /// Stores the payload of a resend or a withdrawal, and returns its message, which is still to be admitted.
+    pub async fn make(
+        &self,
+        id: MessageId,
+        made: Provenance,
+        bytes: Vec<u8>,
+        datasources: &[DatasourceId],
+    ) -> Result<Message> {
+        let stamp = Stamp { at: self.now(), config_version: self.settings.version, provenance: made };
+        let message = Message::made(&stamp, PayloadFacts::of(id, &bytes), datasources).expect("it is made by us");
+        self.services.data.create(&keys::part(id), Blob::new(bytes, "application/xml").stamped(stamp)).await?;
+        Ok(message)
     }
 
     /// What cannot be cut may fail, and so goes apart from the rest.
@@ -90,25 +109,23 @@ impl Invocation<'_> {
         let ResendOrder { source, consignment, namespace, resend, by, occasion, .. } = order;
         let content = String::from_iter(batch.iter().map(|(entry, window)| format!("{} {window}\n", entry.point)));
         let id = source.sequel(&digest_parts(&[occasion, namespace.as_str(), &content]));
-        let new = NewMade {
-            namespace,
-            by,
-            queue_name: consignment.queue_for_sequels(),
-            payload: PayloadFacts::of(id, &written.bytes),
-            datasources: batch
-                .iter()
-                .filter(|(entry, _)| !entry.is_of_key())
-                .map(|(entry, _)| entry.point.clone())
-                .collect(),
-            config_version: self.settings.version,
+        let cut_from = CutFrom {
+            message_id: *source,
+            consignment: Consignment { pairs: Vec::new(), ..(*consignment).clone() },
+            resend: resend.clone(),
+            is_shared: written.fit == Fit::Loose && **namespace != consignment.namespace,
         };
-        self.services.data.create(&keys::part(id), Blob::new(written.bytes, "application/xml")).await?;
-        let mut message = Message::resent(&new, resend.clone(), *source, consignment, self.now());
+        let made = Provenance::Made {
+            namespace: (*namespace).clone(),
+            by: (*by).to_owned(),
+            queue_name: consignment.queue_for_sequels(),
+            cut_from: Some(Box::new(cut_from)),
+        };
+        let points = batch.iter().filter(|(entry, _)| !entry.is_of_key()).map(|(entry, _)| entry.point.clone());
+        let message = self.make(id, made, written.bytes, &Vec::from_iter(points)).await?;
         let own = Consignment::of(&message, Vec::from_iter(resend.to.clone()), consignment.config_version);
+        let own = Consignment { namespace: (*namespace).clone(), ..own };
         let entries = Vec::from_iter(batch.iter().filter_map(|(entry, window)| entry.cut_for(&message, &own, *window)));
-        if written.fit == Fit::Loose && **namespace != consignment.namespace {
-            message = message.as_shared();
-        }
         let store = self.store.forgetting().ringing_all();
         store.apply(|transaction| commands::admit_resend(transaction, self.config(), &message, &entries)).await?;
         Ok(id)

@@ -56,15 +56,22 @@ impl Entity for Chunk {
 pub struct Settings {
     pub version: u64,
     pub config: Config,
-    /// As in [`Pointer`], and so is the next.
+    /// As in [`Pointer`], and so are the next.
     pub knows_owners: bool,
     pub owners_edition: u64,
+    pub sequence_offset: u64,
 }
 
 impl Settings {
     pub async fn load(store: &Store, version: u64) -> Result<Self> {
         if version == 0 {
-            return Ok(Self { version, config: Config::default(), knows_owners: true, owners_edition: 0 });
+            return Ok(Self {
+                version,
+                config: Config::default(),
+                knows_owners: true,
+                owners_edition: 0,
+                sequence_offset: 0,
+            });
         }
         let chunks: Vec<Chunk> = store.all_in(Chunk::partition(version)).await?;
         // An `apply` that was cut short may have left further chunks under this number.
@@ -72,7 +79,7 @@ impl Settings {
         let json: String = chunks.into_iter().take(count).map(|chunk| chunk.text).collect();
         let config = serde_json::from_str(&json)
             .map_err(|error| StorageError::unreadable(format!("configuration version {version}"), error))?;
-        Ok(Self { version, config, knows_owners: true, owners_edition: 0 })
+        Ok(Self { version, config, knows_owners: true, owners_edition: 0, sequence_offset: 0 })
     }
 
     pub fn owner_index(&self) -> OwnerIndex {
@@ -106,15 +113,21 @@ impl SettingsCache {
 
     pub async fn current(&self, store: &Store, secrets: &dyn Secrets) -> Result<Rc<Settings>> {
         let pointer = Pointer::read(store).await?;
-        let Pointer { version, owners_edition, .. } = pointer;
+        let Pointer { version, owners_edition, sequence_offset, .. } = pointer;
         let knows_owners = pointer.knows_owners();
         let is_current = |cached: &Rc<Settings>| {
-            cached.version == version && cached.knows_owners == knows_owners && cached.owners_edition == owners_edition
+            (cached.version, cached.knows_owners, cached.owners_edition, cached.sequence_offset)
+                == (version, knows_owners, owners_edition, sequence_offset)
         };
         if let Some(cached) = self.latest.borrow().clone().filter(is_current) {
             return Ok(cached);
         }
-        let settings = Rc::new(Settings { knows_owners, owners_edition, ..Settings::load(store, version).await? });
+        let settings = Rc::new(Settings {
+            knows_owners,
+            owners_edition,
+            sequence_offset,
+            ..Settings::load(store, version).await?
+        });
         secrets.forget();
         self.latest.replace(Some(settings.clone()));
         Ok(settings)

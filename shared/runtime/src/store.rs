@@ -44,11 +44,22 @@ pub struct Store {
     pub(crate) recent: Option<Rc<Recent>>,
     /// Applied to each transaction that writes.
     pub(crate) guard: Option<WriteGuard>,
+    pub(crate) is_recovering: bool,
 }
 
 impl Store {
     pub fn new(ledger: Rc<dyn Ledger>, doorbell: Rc<dyn Doorbell>, clock: Rc<dyn Clock>, retention: Duration) -> Self {
-        Self { ledger, doorbell, clock, retention, payload_retention: None, own_queue: None, recent: None, guard: None }
+        Self {
+            ledger,
+            doorbell,
+            clock,
+            retention,
+            payload_retention: None,
+            own_queue: None,
+            recent: None,
+            guard: None,
+            is_recovering: false,
+        }
     }
 
     /// Refuses every write, unless the stack's functions have our format. They could not read a higher one.
@@ -67,6 +78,11 @@ impl Store {
             Ok(())
         });
         Self { guard: Some(discard), ..self.clone() }
+    }
+
+    /// It works on a restored table, and rings nobody, since no function does yet.
+    pub fn recovering(&self) -> Self {
+        Self { is_recovering: true, ..self.clone() }
     }
 
     /// For one invocation.
@@ -256,7 +272,7 @@ impl Store {
         for code in &failures {
             tracing::warn!(code = code.as_str(), "the message has failed");
         }
-        rings.retain(|ringing| Some(&ringing.queue) != self.own_queue.as_ref());
+        rings.retain(|ringing| !self.is_recovering && Some(&ringing.queue) != self.own_queue.as_ref());
         if !rings.is_empty()
             && let Err(error) = self.doorbell.ring(&rings).await
         {

@@ -94,7 +94,7 @@ impl Peeking for DatahubClient {
             }
             (200, Some(hub_id)) if !exchange.reply.body.is_empty() => {
                 let Reply { body, content_type, .. } = exchange.reply;
-                Ok(Some(Peeked { hub_id, blob: Blob { bytes: body, content_type } }))
+                Ok(Some(Peeked { hub_id, blob: Blob::as_received(body, content_type) }))
             }
             _ if exchange.is_success() => Err(exchange.into_error("the reply lacks a `MessageId` or a body")),
             _ => exchange.by_status().map(|_| None),

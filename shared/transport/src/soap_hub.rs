@@ -129,7 +129,7 @@ impl Listing for SoapClient {
         let envelope = self.envelope("get_template", &dialect.get_template, request, &self.own_addressing())?;
         let exchange = self.post(get_url, &dialect.get_action, envelope, timeout, MAX_REPLY_BYTES).await?;
         let Reply { body, content_type, .. } = exchange.into_soap_content(dialect.get_wrapper.as_deref())?.reply;
-        Ok(Blob { bytes: body, content_type })
+        Ok(Blob::as_received(body, content_type))
     }
 }
 

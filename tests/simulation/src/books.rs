@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use gridpost_operator::Erasure;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -23,6 +24,14 @@ pub struct Booking {
     pub value: u32,
     /// Its series is marked so.
     pub is_broken: bool,
+}
+
+impl Slot {
+    /// Whoever's it is.
+    pub fn is_asked_for_by(&self, erasure: &Erasure) -> bool {
+        let is_its_point = erasure.datasource.as_ref().is_none_or(|point| point.as_str() == self.point);
+        is_its_point && erasure.before.is_none_or(|before| self.start < before)
+    }
 }
 
 /// Of a document or a record.

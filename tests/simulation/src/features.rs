@@ -14,6 +14,10 @@ pub struct Features {
     pub versions: Option<Qos>,
     pub meters: Option<MeterSetting>,
     pub sending: Option<ExchangeSetting>,
+    /// The table is put back to a moment of the storm.
+    pub has_restore: bool,
+    /// Readings are erased during the storm, and after it.
+    pub has_erasures: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -65,6 +69,8 @@ impl Features {
             versions: (random.u8(..8) == 0).then_some(qos),
             meters: random.bool().then(|| choose_meters(random)),
             sending: (random.u8(..7) == 0).then_some(sending),
+            has_restore: random.u8(..4) == 0,
+            has_erasures: random.u8(..3) == 0,
         };
         if features.meters.is_none() && features.versions.is_none() && features.sending.is_none() {
             features.notes = Some(notes);

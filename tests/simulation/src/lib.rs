@@ -7,6 +7,7 @@ pub mod bundles;
 mod calm;
 mod chance;
 pub mod copies;
+pub mod erasing;
 pub mod features;
 mod fixture;
 mod judge;
@@ -57,13 +58,19 @@ impl Report {
 
 pub fn simulate(seed: u64) -> Report {
     twin::run(seed, async |world| {
-        storm::storm(world, &mut fastrand::Rng::with_seed(!seed)).await;
+        let random = &mut fastrand::Rng::with_seed(!seed);
+        Box::pin(storm::storm(world, random)).await;
         let mut broken = Vec::from_iter(calm(world).await.err());
         calm::ask_for_readings(world).await;
+        broken.extend(broken_promises(&world.state()));
+        let features = world.state().story.features;
+        if features.meters.is_some() && features.has_erasures && broken.is_empty() {
+            broken = Box::pin(erasing::erase_and_judge(world, random)).await;
+            broken.extend(world.state().violations.clone());
+        }
         let state = world.state();
-        broken.extend(broken_promises(&state));
         for promise in &mut broken {
-            *promise += &format!(" ({:?})", state.story.features);
+            *promise += &format!(" ({features:?})");
         }
         if seeds(0) == (seed..seed + 1) {
             println!("{}", timeline::timeline(&state));

@@ -13,6 +13,7 @@ use jiff::civil::{Date, Time, date};
 
 use crate::bundles::{Setting, add_route};
 use crate::calm::listed;
+use crate::erasing::erasure_of;
 use crate::features::MeterSetting;
 use crate::twin::World;
 use crate::{meters, twin};
@@ -166,5 +167,28 @@ pub fn items_read_for_a_point(days: i64) -> [usize; 3] {
         let before = world.state().items_read_by_operators;
         assert_eq!(world.reassign_point(Some(&point)).await.transfers, 2);
         [by_datasource, readings, world.state().items_read_by_operators - before]
+    })
+}
+
+/// The items and the objects that erasing one point reads. It has reported for ten days, and another for this many.
+pub fn reads_of_an_erasure(days_of_other: i64) -> [usize; 2] {
+    twin::run(1, async |world| {
+        world.state().get_removes = true;
+        MeterSetting::PROVIDER.publish(world).await;
+        meters::give(world, "other", "b").await;
+        for number in 0..days_of_other {
+            let points = if number < 10 { &["of-b", "other", "of-c"][..] } else { &["other", "of-c"] };
+            let day =
+                |point: &&str| meters::Series { hours: 24 * number..24 * number + 24, ..meters::Series::of(point, 1) };
+            meters::post(world, meters::document(&number.to_string(), 1, "p", &Vec::from_iter(points.iter().map(day))));
+            world.run_minutes(1).await;
+        }
+        world.run_minutes(1).await;
+        world.jump(Duration::from_secs(3600)).await;
+        world.state().items_read = 0;
+        world.state().objects_read = 0;
+        assert_eq!(world.erase(&erasure_of("b", Some("of-b"), None)).await.unwrap().documents, 10);
+        let state = world.state();
+        [state.items_read, state.objects_read]
     })
 }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::Compiled;
 use gridpost_domain::{DatasourceId, MessageId, NamespaceId, Pair, Qos, Tenure};
+use gridpost_operator::Erasure;
 use jiff::Timestamp;
 
 use crate::between;
-use crate::books::Book;
+use crate::books::{Book, Slot};
 use crate::features::Features;
 
 #[derive(Default)]
@@ -17,6 +18,10 @@ pub struct Story {
     pub documents: Vec<Sent>,
     pub eras: Vec<Era>,
     pub acts: Vec<Act>,
+    /// Each that was begun.
+    pub erasures: Vec<Erasure>,
+    /// What happened between these two moments was in no table and no audit after a restore.
+    pub forgotten: Option<(Timestamp, Timestamp)>,
     /// What `gridpost readings` gave each tenant in the end.
     pub readings: BTreeMap<&'static str, Book>,
 }
@@ -190,6 +195,14 @@ impl Story {
     /// When the configuration that stays came into force.
     pub fn last_change(&self) -> Option<Timestamp> {
         self.eras.iter().rev().find_map(|era| era.until)
+    }
+
+    pub fn is_forgotten(&self, at: Timestamp) -> bool {
+        self.forgotten.is_some_and(|(from, to)| (from..=to).contains(&at))
+    }
+
+    pub fn may_be_erased(&self, slot: &Slot) -> bool {
+        self.erasures.iter().any(|erasure| slot.is_asked_for_by(erasure))
     }
 
     pub fn stores_records(&self) -> bool {

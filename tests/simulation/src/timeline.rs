@@ -15,6 +15,9 @@ pub(crate) fn timeline(state: &State) -> String {
     for message in state.messages.values().filter(|message| message.parent().is_none()) {
         lines.push((message.received_at(), format!("{} ranks at {:?}", message.id(), message.rank().turn)));
     }
+    if let Some((from, to)) = state.story.forgotten {
+        lines.extend([(from, "the audit ends".to_owned()), (to, "the table is restored".to_owned())]);
+    }
     for act in &state.story.acts {
         lines.push((act.at, format!("{} operator {:?}", act.of, act.deed)));
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gridpost_simulation::questions::{items_read, items_read_for_a_point};
+use gridpost_simulation::questions::{items_read, items_read_for_a_point, reads_of_an_erasure};
 
 use super::Figure;
 
@@ -23,6 +23,12 @@ pub fn run(_: &Path) -> Vec<Figure> {
     for (name, (before, after)) in names.into_iter().zip(short.zip(long)) {
         figures.push(Figure::new(format!("Items read by {name}"), [before as f64]));
         figures.push(Figure::new("  with ten times the history", [after as f64]).at_most(before as f64));
+    }
+    for (name, (before, after)) in
+        ["Items", "Objects"].into_iter().zip(reads_of_an_erasure(36).into_iter().zip(reads_of_an_erasure(360)))
+    {
+        figures.push(Figure::new(format!("{name} read by `erase` of one point's ten days"), [before as f64]));
+        figures.push(Figure::new("  with ten times the others' history", [after as f64]).at_most(before as f64));
     }
     figures
 }

@@ -1,10 +1,11 @@
 //! One suite for the twins and the emulator, so that the simulation runs on storage that behaves like the real one.
 
-use gridpost_ledger::{Expect, IndexEntry, Item, Key, StorageError, Write};
+use gridpost_ledger::{Expect, IndexEntry, Item, Key, Provenance, Stamp, StorageError, Write};
 use gridpost_runtime::Services;
 use gridpost_runtime::ports::{Blob, Query};
 use gridpost_support::server::RUNTIME;
 use gridpost_tests::stack::LocalStack;
+use jiff::Timestamp;
 
 fn item(sort: &str, revision: &str) -> Item {
     let key = |partition: &str| Key { partition: partition.into(), sort: sort.into() };
@@ -58,15 +59,36 @@ async fn check_blobs(services: &Services) {
     assert_eq!(bucket.list("x/", "x/a/1").await.unwrap(), ["x/b/2"]);
     assert_eq!(bucket.folders("x/").await.unwrap(), ["x/a/", "x/b/"]);
     // A sender's own bytes may look like ours.
-    let odd = Blob { bytes: b"\x1f\x8b\x08\0".as_slice().into(), content_type: Some("application/gzip".to_owned()) };
+    let odd = Blob::new(b"\x1f\x8b\x08\0".as_slice(), "application/gzip");
     for (key, content) in [("payloads/odd", odd), ("payloads/empty", blob("")), ("x/1.gz", blob("first"))] {
         bucket.create(key, content.clone()).await.unwrap();
         assert_eq!(bucket.get(key).await.unwrap(), Some(content));
     }
+    let provenance = Provenance::Made {
+        namespace: "a".parse().unwrap(),
+        by: " zoë  100% ".into(),
+        queue_name: "q".parse().unwrap(),
+        cut_from: None,
+    };
+    let stamp = Stamp { at: Timestamp::UNIX_EPOCH, config_version: 1, provenance };
     for key in ["x/2", "x/2.gz"] {
-        assert!(bucket.create_from(key, "text/xml", &|writer| writer.write_all(b"written")).await.unwrap());
-        assert!(!bucket.create_from(key, "text/xml", &|_| Ok(())).await.unwrap());
-        assert_eq!(bucket.get(key).await.unwrap(), Some(blob("written")));
+        assert!(
+            bucket.create_from(key, "text/xml", stamp.clone(), &|writer| writer.write_all(b"written")).await.unwrap()
+        );
+        assert!(!bucket.create_from(key, "text/xml", stamp.clone(), &|_| Ok(())).await.unwrap());
+        assert_eq!(bucket.get(key).await.unwrap(), Some(blob("written").stamped(stamp.clone())));
+        assert_eq!(bucket.head(key).await.unwrap().unwrap().first_written_at(), Timestamp::UNIX_EPOCH);
+    }
+    assert_eq!(bucket.written_since("x/2", Timestamp::UNIX_EPOCH).await.unwrap(), ["x/2", "x/2.gz"]);
+    assert_eq!(bucket.written_since("x/2", Timestamp::MAX).await.unwrap(), [""; 0]);
+
+    // The version before the current one takes its place, and a longer key is another object.
+    bucket.replace("x/2", blob("second")).await.unwrap();
+    for (count, left) in [(2, Some(blob("written").stamped(stamp))), (1, None)] {
+        let versions = bucket.versions("x/2").await.unwrap();
+        assert_eq!(versions.len(), count);
+        bucket.delete_version("x/2", &versions.iter().find(|it| it.is_current).unwrap().id).await.unwrap();
+        assert_eq!(bucket.get("x/2").await.unwrap(), left);
     }
 }
 

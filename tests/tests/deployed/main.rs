@@ -12,6 +12,8 @@ mod content;
 mod contract;
 mod corrections;
 mod datahub;
+mod disasters;
+mod erasure;
 mod events;
 mod history;
 mod hub;

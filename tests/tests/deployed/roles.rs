@@ -16,6 +16,7 @@ const NOT_CALLED_BY_FUNCTIONS: [&str; 4] =
 
 /// The part of a resource's ARN that tells it from the others.
 fn mark_of(resource: &Value) -> String {
+    let resource = resource.get("Fn::If").map_or(resource, |choice| &choice[1]);
     let text = resource["Fn::Sub"].as_str().or(resource["Fn::GetAtt"][0].as_str()).unwrap();
     match text {
         "Ledger" => ":table/".to_owned(),
@@ -25,9 +26,11 @@ fn mark_of(resource: &Value) -> String {
     }
 }
 
-fn unused_grants(calls: &[AwsCall]) -> Vec<String> {
+pub(super) fn unused_grants(calls: &[AwsCall], is_wanted: fn(&str) -> bool) -> Vec<String> {
     let mut unused = Vec::new();
-    for (role, _) in RESOURCES.as_object().unwrap().iter().filter(|(_, it)| it["Type"] == "AWS::IAM::Role") {
+    for (role, _) in
+        RESOURCES.as_object().unwrap().iter().filter(|(role, it)| it["Type"] == "AWS::IAM::Role" && is_wanted(role))
+    {
         for statement in statements_of(role) {
             let actions: Vec<&str> = as_list(&statement["Action"]).iter().filter_map(Value::as_str).collect();
             if actions.iter().any(|action| NOT_CALLED_BY_FUNCTIONS.contains(action)) {
@@ -117,7 +120,8 @@ fn each_function_uses_all_that_its_role_allows_and_nothing_more() {
 
     eventually("a sweep of each queue", || {
         stack.sweep();
-        unused_grants(&stack.calls()).iter().all(|grant| !grant.starts_with("SweepRole")).then_some(())
+        unused_grants(&stack.calls(), |role| role == "SweepRole").is_empty().then_some(())
     });
-    assert_eq!(unused_grants(&stack.calls()), [""; 0]);
+    // The test of `keep_for` has the last one.
+    assert_eq!(unused_grants(&stack.calls(), |role| role != "ExpireRole"), [""; 0]);
 }

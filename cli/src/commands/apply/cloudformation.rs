@@ -118,6 +118,15 @@ async fn upload(stack: &Stack, template: String) -> Result<String> {
     })
 }
 
+/// A template cannot ask for termination protection.
+pub async fn protect(stack: &Stack, is_protected: bool) -> Result<()> {
+    let name = &stack.resources.stack;
+    let request = Client::new(&stack.sdk).update_termination_protection().stack_name(name);
+    let changed = request.enable_termination_protection(is_protected).send().await;
+    changed.map_err(|error| anyhow!("could not change the termination protection of {name}: {}", describe(&error)))?;
+    Ok(())
+}
+
 pub async fn delete_stack(sdk: &SdkConfig, name: &str) -> Result<()> {
     if settled(sdk, name).await?.is_none() {
         return Ok(());

@@ -115,6 +115,7 @@ async fn apply(
         out.json(change);
     }
     objections::refuse_harmful_removals(stack, old, new, arguments.allow_renamed_connection).await?;
+    objections::refuse_shorter_keep_for(stack, old, new, arguments).await?;
     owners::refuse_harm(&publication, arguments, rollback_of.is_some()).await?;
     // No secret is kept with a version, so a rollback needs those that it names to be still there.
     let retired = Vec::from_iter(&managed_secrets(new) - &managed_secrets(old));
@@ -134,6 +135,9 @@ async fn apply(
     let message = message.or(rollback_of.map(|version| format!("Rollback to version {version}")));
     let remark = Remark { message, rollback_of, secrets: changed_secrets.iter().map(|(it, _)| it.clone()).collect() };
 
+    if let Err(error) = cloudformation::protect(stack, true).await {
+        eprintln!("gridpost: warning: {error:#}");
+    }
     // Until the pointer moves, both versions must work.
     receivers_stack::deploy(stack, &[old, new]).await?;
     let mut version = current_version;

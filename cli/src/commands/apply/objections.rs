@@ -7,7 +7,9 @@ use gridpost_domain::{ConnectionId, LedgerConfig, MessageTypeName, NamespaceId, 
 use gridpost_hub::waiting_to_be_fetched;
 use gridpost_ledger::acknowledgement_settings;
 use gridpost_operator::{Filter, search};
+use gridpost_runtime::Pointer;
 
+use crate::arguments::PublishArguments;
 use crate::exit::Misuse;
 use crate::stack::Stack;
 
@@ -66,6 +68,30 @@ pub(super) fn refuse_short_retention(stack: &Stack) -> Result<()> {
         ))),
         _ => Ok(()),
     }
+}
+
+/// A dry run only warns, so that a pipeline can show the change.
+pub(super) async fn refuse_shorter_keep_for(
+    stack: &Stack,
+    old: &Config,
+    new: &Config,
+    arguments: &PublishArguments,
+) -> Result<()> {
+    let pointer = Pointer::read(stack.store()).await?;
+    let cutoff =
+        |config: &Config, id| Some(config.namespaces.get(id)?.keep_for?.cutoff(stack.store().now(), &new.time_zone()));
+    for id in pointer.namespaces_with_messages().filter(|_| !arguments.allow_shorter_keep_for) {
+        let Some(until) = cutoff(new, id).filter(|until| Some(*until) > cutoff(old, id)) else { continue };
+        let day = new.time_zone().to_datetime(until).date();
+        let objection = format!(
+            "the `keep_for` of {id} would erase its readings from before {day}, for good; if that is meant, pass --allow-shorter-keep-for"
+        );
+        if !arguments.dry_run {
+            bail!(Misuse(objection));
+        }
+        eprintln!("gridpost: warning: {objection}");
+    }
+    Ok(())
 }
 
 pub(super) async fn refuse_lost_secrets(store: &SecretStore, secrets: &[&SecretRef]) -> Result<()> {

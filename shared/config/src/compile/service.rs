@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use gridpost_domain::{Ean13, InboundToOutbound, NamespaceId, OnNoReceiver, Tuning};
+use gridpost_domain::{Ean13, InboundToOutbound, KeepFor, NamespaceId, OnNoReceiver, Tuning};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -44,6 +44,24 @@ struct NamespaceKeys {
     /// the ARN of an IAM role or user
     submitters: List<String>,
     has_datasources: Option<bool>,
+    keep_for: Option<KeepForKey>,
+}
+
+/// a time such as "3y", "18mo" or "400d", or "for ever"
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct KeepForKey(#[schemars(with = "String")] Option<KeepFor>);
+
+impl TryFrom<String> for KeepForKey {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let text = text.trim().to_owned();
+        if text.replace(' ', "").eq_ignore_ascii_case("forever") {
+            return Ok(Self(None));
+        }
+        Ok(Self(Some(text.try_into()?)))
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -136,6 +154,7 @@ fn read_namespace(
         routes: Vec::new(),
         on_no_receiver: OnNoReceiver::Error,
         has_datasource_file: keys.has_datasources == Some(false),
+        keep_for: keys.keep_for.and_then(|it| it.0),
     })
 }
 

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gridpost_domain::{
-    Code, ConnectionId, Ean13, ElementName, Fallback, LedgerConfig, MessageTypeName, NamespaceId, OnNoReceiver, Pair,
-    Problem, Qos, ReceiverAccess, ReceiverId, RetryPolicy, Terms, Tuning,
+    AnswerTerms, Code, ConnectionId, Ean13, ElementName, Fallback, KeepFor, LedgerConfig, MessageTypeName, NamespaceId,
+    OnNoReceiver, Pair, Problem, Qos, ReceiverAccess, ReceiverId, RetryPolicy, Terms, Tuning,
 };
 use gridpost_template::Library;
 use jiff::Timestamp;
@@ -119,6 +119,11 @@ impl Config {
         })
     }
 
+    /// For a pair that leads to a hub.
+    pub fn hub_connection_of(&self, pair: &Pair) -> Option<&ConnectionId> {
+        if let Channel::Hub(target) = &self.interface(pair)?.1.channel { Some(&target.connection) } else { None }
+    }
+
     pub fn interface(&self, pair: &Pair) -> Option<(&Receiver, &Interface)> {
         let receiver = self.receivers.get(&pair.receiver)?;
         Some((receiver, receiver.interfaces.get(&pair.interface)?))
@@ -174,6 +179,10 @@ impl LedgerConfig for Config {
         self.interface(pair).is_some_and(|(_, interface)| matches!(interface.channel, Channel::Hub(_)))
     }
 
+    fn answer_terms(&self, pair: &Pair) -> Option<AnswerTerms> {
+        if let Channel::Hub(target) = &self.interface(pair)?.1.channel { target.answer } else { None }
+    }
+
     fn acknowledgement(
         &self,
         polled: &NamespaceId,
@@ -195,6 +204,9 @@ pub struct Namespace {
     pub on_no_receiver: OnNoReceiver,
     /// Whether the folder says which datasources it has, if only that it has none. Then `apply` owns them.
     pub has_datasource_file: bool,
+    /// `None` is for ever.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_for: Option<KeepFor>,
 }
 
 impl Namespace {

@@ -71,6 +71,8 @@ fn may_be_batched(invocation: &Invocation<'_>, message: &Message, ack: &AckJob) 
     connection.is_some_and(|connection| connection.batch_acknowledgements)
         && ack.work().is_some_and(Work::is_untried)
         && Slots::is_light(message)
+        // A negative one may quote a value, and erasure finds it only under its own name.
+        && ack.receipt().rejection.is_none()
         && !invocation.is_behind(ack.config_version())
         // `evidence` reads a later day's audit for an acknowledgement only if that has an object of its own.
         && date_of(ack.created_at()) == date_of(invocation.lease_end())

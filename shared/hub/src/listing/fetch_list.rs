@@ -11,7 +11,7 @@ use jiff::Timestamp;
 const PARALLEL_READS: usize = 32;
 
 /// A list can be recorded twice. A message's first entry gives it its place and its rank, so the others are left out.
-pub(crate) async fn pages_of(store: &Store, connection: &ConnectionId) -> Result<Vec<FetchPage>> {
+pub async fn pages_of(store: &Store, connection: &ConnectionId) -> Result<Vec<FetchPage>> {
     let mut pages: Vec<FetchPage> = store.all_in(FetchPage::partition(connection)).await?;
     let mut seen = BTreeSet::new();
     for page in &mut pages {
@@ -25,7 +25,7 @@ pub(super) fn entries_of(pages: &[FetchPage]) -> Vec<FetchEntry> {
     pages.iter().flat_map(|page| &page.entries).cloned().collect()
 }
 
-pub(crate) async fn tidy(store: &Store, page: &FetchPage, learned: &BTreeMap<MessageId, FetchProgress>) -> Result<()> {
+pub async fn tidy(store: &Store, page: &FetchPage, learned: &BTreeMap<MessageId, FetchProgress>) -> Result<()> {
     let is_tidy = page.listed_at().is_none() && page.entries_after(learned) == page.entries;
     if is_tidy && !page.entries.is_empty() {
         return Ok(());

@@ -113,9 +113,7 @@ impl Fetcher<'_> {
         let (reply, error) = match session.get(message.hub().map_or("", |hub| &hub.hub_id), timeout).await {
             Ok(reply) => (reply, None),
             Err(error) => match error.reply.as_deref().filter(|it| matches!(it.status, Some(200..300))) {
-                Some(reply) => {
-                    (Blob { bytes: reply.body.clone(), content_type: reply.content_type.clone() }, Some(error))
-                }
+                Some(reply) => (Blob::as_received(reply.body.clone(), reply.content_type.clone()), Some(error)),
                 None => return Err(error.into()),
             },
         };

@@ -2,8 +2,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use gridpost_domain::{MessageId, PolledNamespace, shorten};
-use gridpost_ledger::commands::IDS_PER_PAGE;
-use gridpost_ledger::{HubOrigin, Message, Origin, Result, Source, commands};
+use gridpost_ledger::commands::{IDS_PER_PAGE, Recorded};
+use gridpost_ledger::{HubOrigin, Message, Origin, Result, Source, commands, keys};
+use gridpost_runtime::OpenTransaction;
+use gridpost_runtime::ports::Blob;
 use gridpost_xml::soap::Listed;
 
 use super::fetch_list::{expired_among, pages_of};
@@ -164,11 +166,28 @@ impl MailboxPoll<'_> {
                 self.report.note(task, "the rest of the list is left for the next poll");
                 return Ok(Recording { new, known, is_all_recorded: false });
             }
-            let had = store.apply(|transaction| commands::list(transaction, task.connection_id(), batch)).await?.known;
+            let had = store.transact(async |open| self.record_page(open, task, batch).await).await?;
             self.recorded.borrow_mut().extend(batch.iter().map(|it| it.id()).filter(|id| !had.contains(id)));
             new += batch.len() - had.len();
             known.extend(had);
         }
         Ok(Recording { new, known, is_all_recorded: true })
+    }
+
+    /// Returns those that the ledger had. The bucket gets the page first, since only that keeps its order past a restore.
+    async fn record_page(
+        &self,
+        open: &mut OpenTransaction<'_>,
+        task: &ListTask<'_>,
+        batch: &[Message],
+    ) -> Result<Vec<MessageId>> {
+        let Recorded { page, known } =
+            open.apply(|transaction| commands::list(transaction, task.connection_id(), batch)).await?;
+        if let Some(page) = page {
+            let json = serde_json::to_vec(&page).expect("a page has only text keys");
+            let key = keys::listed_page(open.now, &open.revision());
+            self.invocation.services.data.create(&key, Blob::new(json, "application/json")).await?;
+        }
+        Ok(known)
     }
 }

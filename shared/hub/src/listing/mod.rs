@@ -18,9 +18,10 @@ use gridpost_ledger::{Result, until};
 use tokio::sync::{Mutex, Notify};
 
 use self::fetch::Pass;
-pub use self::fetch_list::waiting_to_be_fetched;
-pub(crate) use self::fetch_list::{is_long_ago, pages_of, tidy};
+pub(crate) use self::fetch_list::is_long_ago;
+pub use self::fetch_list::{pages_of, tidy, waiting_to_be_fetched};
 use self::fetcher::Fetcher;
+pub use self::replies::UsableReply;
 use crate::mailbox::{ListTurn, Mailbox};
 use crate::mailbox_poll::MailboxPoll;
 use crate::sessions::SoapConnection;

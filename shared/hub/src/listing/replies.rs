@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gridpost_decide::{classification_of, identify};
 use gridpost_domain::{Code, Problem, sha256_hex};
-use gridpost_ledger::{Classification, Message, Overrides, PayloadFacts, Result, keys};
+use gridpost_ledger::{Classification, Message, Overrides, PayloadFacts, Result, Stamp, keys};
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::{Invocation, as_payload};
 use gridpost_xml::soap::{ReplyKind, classify_reply};
@@ -36,6 +36,25 @@ pub(super) struct Replies<'a> {
     pub wrapper: Option<&'a str>,
     /// From the first.
     pub stored: Vec<StoredReply>,
+}
+
+/// A stored reply with which a listed message can take its place in line.
+pub struct UsableReply {
+    pub number: u32,
+    pub facts: PayloadFacts,
+    pub classification: Classification,
+}
+
+impl UsableReply {
+    /// The first, as a poll would find it.
+    pub async fn of(invocation: &Invocation<'_>, message: &Message, wrapper: Option<&str>) -> Result<Option<Self>> {
+        let mut replies = Replies { invocation, message, wrapper, stored: Vec::new() };
+        replies.read_earlier().await?;
+        Ok(replies.stored.into_iter().find_map(|StoredReply { number, facts, finding }| match finding {
+            ReplyContent::Message(classification) => Some(Self { number, facts, classification }),
+            _ => None,
+        }))
+    }
 }
 
 impl Replies<'_> {
@@ -70,7 +89,8 @@ impl Replies<'_> {
     async fn store_next(&self, reply: &Blob) -> Result<Blob> {
         let services = self.invocation.services;
         let key = self.next_key();
-        if services.data.create(&key, reply.clone()).await? { Ok(reply.clone()) } else { services.stored(&key).await }
+        let stamped = reply.clone().stamped(Stamp::of_received(self.message, self.invocation.now()));
+        if services.data.create(&key, stamped).await? { Ok(reply.clone()) } else { services.stored(&key).await }
     }
 
     fn next_key(&self) -> String {

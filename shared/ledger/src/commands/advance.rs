@@ -69,9 +69,7 @@ fn make_branch(
     index: usize,
 ) -> Applied<()> {
     let delivery = &deliveries[index];
-    let mut branch = parent.branch(deliveries, index);
-    branch.release_audit();
-    branch.note(transaction.now, Happened::Routed { deliveries: vec![delivery.clone()] });
+    let mut branch = parent.branch(deliveries, index, transaction.now);
     send_out(transaction, &mut branch, None, Outbound::to(config, &delivery.target.pair, Via::ReceiverQueue))?;
     transaction.save(&branch);
     Ok(())

@@ -34,7 +34,7 @@ pub fn announce(
     // No call is made without this, so a worker that died earlier than here has sent nothing.
     let was_announced = claimed.message.sent.is_some();
     let mut sent = message.sent.take().unwrap_or_default();
-    sent.is_repeated |= sent.was_taken || was_announced && work.tally.may_have_arrived_before();
+    sent.is_repeated |= message.is_recovered || sent.was_taken || was_announced && work.tally.may_have_arrived_before();
     sent.terms = terms;
     if sent.request_key != request_key {
         request_key.clone_into(&mut sent.request_key);
@@ -55,19 +55,19 @@ pub fn announce(
 }
 
 /// A transaction holds a hundred items.
-pub const SERIES_PER_TRANSACTION: usize = 90;
+pub const KEYS_PER_TRANSACTION: usize = 90;
 
-/// Comes before [`announce`], because a hub may quote only a series.
-pub fn announce_series(
+/// Lets an answer that quotes any of these keys find the message.
+pub fn expect(
     transaction: &mut Transaction,
     id: MessageId,
-    announcement: &Announcement<'_>,
-    series: &[String],
+    connection: &ConnectionId,
+    keys: &[CorrelationKey<'_>],
+    revision: Option<&str>,
 ) -> Applied<()> {
-    let &Announcement { connection, revision, .. } = announcement;
-    transaction.prefetch(series.iter().map(|name| Expectation::key_of(connection, CorrelationKey::Series(name))))?;
-    for name in series {
-        Expectation::add(transaction, connection, CorrelationKey::Series(name), id, revision)?;
+    transaction.prefetch(keys.iter().map(|key| Expectation::key_of(connection, *key)))?;
+    for key in keys {
+        Expectation::add(transaction, connection, *key, id, revision)?;
     }
     Ok(())
 }

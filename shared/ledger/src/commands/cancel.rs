@@ -11,7 +11,7 @@ use crate::message::Message;
 use crate::moves::{finish, mark_heard};
 use crate::owing::{give_up, is_to_be_acknowledged, owe, owed_by};
 use crate::phase::{Ending, Phase, Task};
-use crate::point_entry::PointEntry;
+use crate::point_entry::{PointEntry, Whereabouts};
 use crate::transaction::{Applied, Transaction};
 use crate::undelivered::Undelivered;
 
@@ -64,9 +64,18 @@ pub fn cancel(
     if let Some(offspring) = &offspring {
         message.note(transaction.now, offspring.event.clone());
     }
-    note_what_is_lacking(transaction, &message)?;
+    let may_have_arrived = message.pair().is_some() && (message.has_landed() || message.may_have_arrived());
+    if !may_have_arrived {
+        note_what_is_lacking(transaction, &message)?;
+    }
     let reason = cancellation.reason.as_deref().map(|reason| shorten(reason, MAX_REASON_CHARS));
-    let cancelled = Happened::Cancelled { operator: operator.to_owned(), step: message.step(), reason: reason.clone() };
+    let cancelled = Happened::Cancelled {
+        operator: operator.to_owned(),
+        step: message.step(),
+        reason: reason.clone(),
+        reject: cancellation.reject,
+        may_have_arrived,
+    };
     message.note(transaction.now, cancelled);
     let problem = message.problem().cloned();
     if cancellation.reject {
@@ -89,15 +98,16 @@ pub fn cancel(
 }
 
 /// What no receiver has had must not count: in the index, in a day's count, or against a copy.
-fn note_what_is_lacking(transaction: &mut Transaction, message: &Message) -> Applied<()> {
+pub(super) fn note_what_is_lacking(transaction: &mut Transaction, message: &Message) -> Applied<()> {
     let (lacking, pair_count) = match (message.phase.task(), message.pair()) {
         (Some(Task::Split(_, splitting)), _) if splitting.parts_made > 0 => {
+            enter_unread(transaction, message)?;
             return note_lacking_part(transaction, message);
         }
         (Some(Task::CarryOut(_, routing)), _) => {
             (routing.pairs().split_off(routing.branches_made), routing.targets.len())
         }
-        (_, Some(_)) if message.has_landed() || message.may_have_arrived() => return Ok(()),
+
         (_, Some(pair)) if message.parent().is_some() => (vec![pair.clone()], message.lineage.branch_count),
         (_, Some(pair)) => (vec![pair.clone()], 1),
         (_, None) => (Vec::new(), 0),
@@ -107,11 +117,20 @@ fn note_what_is_lacking(transaction: &mut Transaction, message: &Message) -> App
     if may_be_entered && !Undelivered::note(transaction, id, message.namespace(), &lacking, pair_count)? {
         return Ok(());
     }
-    if !may_be_entered && message.payload().is_some() {
-        // It may never have been read, and a search for its datasources must still find it.
-        enter_point(transaction, &PointEntry::unrouted(PointEntry::any_point(), id, message.received_at()))?;
+    let is_being_split = matches!(message.phase.task(), Some(Task::Split(..)));
+    if (!may_be_entered || is_being_split) && message.payload().is_some() {
+        enter_unread(transaction, message)?;
     }
     if message.is_excerpt() { note_lacking_part(transaction, message) } else { stop_counting(transaction, message) }
+}
+
+/// It may never have been read, and a search or an erasure by datasource must still find it.
+fn enter_unread(transaction: &mut Transaction, message: &Message) -> Applied<()> {
+    let reception = (message.id, message.received_at());
+    enter_point(
+        transaction,
+        &PointEntry::unaccepted(PointEntry::any_point(), reception, Whereabouts::of(message), None),
+    )
 }
 
 fn cancel_finished(
@@ -151,7 +170,7 @@ fn offspring_of(message: &Message) -> Option<Offspring> {
 }
 
 /// Our own problem's words may name namespaces and routes, which are not the sender's business.
-fn rejection_for_sender(stuck_on: Option<&Problem>, reason: Option<&str>) -> Problem {
+pub(super) fn rejection_for_sender(stuck_on: Option<&Problem>, reason: Option<&str>) -> Problem {
     let code = match stuck_on {
         Some(problem) if problem.code == Code::UnknownDatasource => Code::UnknownDatasource,
         _ => Code::Cancelled,
@@ -186,8 +205,7 @@ pub fn cancel_acknowledgement(
         Some(_) => {}
     }
     let reason = reason.map(|reason| shorten(reason, MAX_REASON_CHARS));
-    message
-        .note(transaction.now, Happened::Cancelled { operator: operator.to_owned(), step: Step::Acknowledge, reason });
+    message.note(transaction.now, Happened::cancelled(operator, Step::Acknowledge, reason));
     give_up(transaction, &mut message);
     transaction.save(&message);
     Ok(Mended::Done("its acknowledgement is given up".to_owned()))

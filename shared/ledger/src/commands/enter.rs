@@ -11,6 +11,7 @@ pub fn enter_point(transaction: &mut Transaction, new: &PointEntry) -> Applied<(
     match (&mut entry.routed, stored) {
         (None, Some(_)) => return Ok(()),
         (Some(routed), Some(Routed { lost, untold, cut_from, .. })) => {
+            let cut_from = cut_from.or(routed.cut_from);
             *routed = Routed { lost, untold, cut_from, ..routed.clone() }
         }
         (_, None) => {}

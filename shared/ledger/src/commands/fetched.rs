@@ -69,7 +69,7 @@ pub fn fetched(
     Ok(FetchProgress::of(Some(&message)))
 }
 
-fn take_payload(transaction: &Transaction, message: &mut Message, payload: &FetchedPayload<'_>) {
+pub(super) fn take_payload(transaction: &Transaction, message: &mut Message, payload: &FetchedPayload<'_>) {
     if let Some(classification) = payload.classification {
         message.document.classify(classification);
     }

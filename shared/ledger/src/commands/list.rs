@@ -13,8 +13,10 @@ use crate::transaction::{Applied, Transaction};
 /// With the longest ids they fit in one item, and `tidy` gives them all their items in one transaction.
 pub const IDS_PER_PAGE: usize = 50;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Recorded {
+    /// `None` if all were known.
+    pub page: Option<FetchPage>,
     /// Those that had an item already, and so were left out.
     pub known: Vec<MessageId>,
 }
@@ -34,10 +36,9 @@ pub fn list(transaction: &mut Transaction, connection: &ConnectionId, listed: &[
         }
     }
     if unknown.is_empty() {
-        return Ok(Recorded { known });
+        return Ok(Recorded { page: None, known });
     }
-    let first = Counter { connection: connection.clone(), last_position: 0, last_received_at: Timestamp::UNIX_EPOCH };
-    let mut counter: Counter = transaction.get(first.key())?.unwrap_or(first);
+    let mut counter = Counter::read(transaction, connection)?;
     let mut page =
         FetchPage { connection: connection.clone(), first_position: counter.last_position + 1, entries: Vec::new() };
     for message in unknown {
@@ -51,7 +52,29 @@ pub fn list(transaction: &mut Transaction, connection: &ConnectionId, listed: &[
     }
     transaction.put(&counter);
     transaction.put(&page);
-    Ok(Recorded { known })
+    Ok(Recorded { page: Some(page), known })
+}
+
+/// Gives the ledger back a page that a restore has lost. Of two with one position, only one was committed, so they are joined.
+pub fn restore_page(transaction: &mut Transaction, lost: &FetchPage) -> Applied<()> {
+    let mut counter = Counter::read(transaction, &lost.connection)?;
+    counter.last_position = counter.last_position.max(lost.first_position + IDS_PER_PAGE as u64);
+    let listings = lost.entries.iter().filter_map(|entry| entry.listing.as_ref());
+    counter.last_received_at = listings.map(|it| it.received_at).fold(counter.last_received_at, Timestamp::max);
+    transaction.put(&counter);
+
+    transaction.prefetch(lost.entries.iter().map(|entry| Message::key_of(entry.message_id)))?;
+    let mut page = transaction.get(lost.key())?.unwrap_or(FetchPage { entries: Vec::new(), ..lost.clone() });
+    for entry in &lost.entries {
+        let has_item = transaction.get::<Message>(Message::key_of(entry.message_id))?.is_some();
+        if !has_item && page.entries.iter().all(|other| other.message_id != entry.message_id) {
+            page.entries.push(entry.clone());
+        }
+    }
+    if !page.entries.is_empty() {
+        transaction.put(&page);
+    }
+    Ok(())
 }
 
 fn keep_while_listed(transaction: &mut Transaction, mut message: Message) {

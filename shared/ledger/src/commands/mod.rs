@@ -29,24 +29,29 @@ mod wake;
 
 // By an operator.
 mod cancel;
+mod erase;
 mod mended;
 mod migrate;
 mod reassign;
 mod replay;
+mod restore;
+mod resume;
+mod retell;
 mod retry;
 
 pub use admit::{Admitted, admit};
 pub use advance::{Advanced, advance, leave_out};
-pub use announce::{Announced, Announcement, SERIES_PER_TRANSACTION, announce, announce_series, note_correlation_id};
+pub use announce::{Announced, Announcement, KEYS_PER_TRANSACTION, announce, expect, note_correlation_id};
 pub use cancel::{Cancellation, can_be_rejected, cancel, cancel_acknowledgement, dismiss};
 pub use claim::{ClaimRequest, Claimed, claim, claim_listed, presume};
 pub use claim_acknowledgement::{ClaimedAck, claim_acknowledgement};
 pub use decide::{Acceptance, Decided, Decision, SplitOrder, decide, settle};
 pub use enter::{enter_earlier_point, enter_point};
+pub use erase::{begin_erasing, call_off_erasing, end_as_erased, end_erasing, erase_from_page, erase_readings};
 pub use fetched::{FetchedPayload, Got, fetched};
 pub use follow_up::{delivery_of, finish_follow_up, mark_late, mark_overtaken};
 pub use give_back::{Want, give_back};
-pub use list::{IDS_PER_PAGE, Recorded, list};
+pub use list::{IDS_PER_PAGE, Recorded, list, restore_page};
 pub use mended::Mended;
 pub use migrate::migrate_acknowledgement;
 pub use orphan::{Orphaned, orphan, removed_connection};
@@ -57,6 +62,8 @@ pub use reassign::{
 pub use release_fetched::release_fetched;
 pub use replay::{ReplayOrder, Replayed, objection_to_replaying, replay};
 pub use report::{Reported, SentAck, report_acknowledgement, report_delivery, report_trouble};
+pub use restore::{Fetched, Reread, Restoration, restore};
+pub use resume::resume;
 pub use retry::{Retry, retry};
 pub use ring_again::{Swept, reshelve, ring_again};
 pub use split::{PARTS_PER_TRANSACTION, PartsAdded, add_parts, finish_split};

@@ -97,7 +97,11 @@ pub fn stop_delivery(transaction: &mut Transaction, id: MessageId, operator: &st
         return Ok(Stopped::UnderWay);
     }
     let reason = Some(REASSIGNED.to_owned());
-    message.note(transaction.now, Happened::Cancelled { operator: operator.to_owned(), step: message.step(), reason });
+    let may_have_arrived = message.pair().is_some() && message.may_have_arrived();
+    let step = message.step();
+    let cancelled =
+        Happened::Cancelled { operator: operator.to_owned(), step, reason, reject: false, may_have_arrived };
+    message.note(transaction.now, cancelled);
     let problem = message.problem().cloned();
     finish(transaction, &mut message, Ending::Cancelled(problem))?;
     transaction.save(&message);

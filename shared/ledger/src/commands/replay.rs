@@ -2,6 +2,7 @@
 
 use gridpost_domain::{LedgerConfig, MessageId, Pair, ReceiverAccess, State};
 
+use crate::erasure::Erased;
 use crate::event::Happened;
 use crate::inbound::line_up;
 use crate::message::Message;
@@ -29,6 +30,10 @@ pub fn objection_to_replaying(config: &impl LedgerConfig, message: &Message, to:
         Some(format!("it is {}, not finished", message.state()))
     } else if message.payload().is_none() {
         Some("it was never fetched".to_owned())
+    } else if message.erased() == Some(Erased::Wholly) {
+        Some("it is erased".to_owned())
+    } else if message.erased() == Some(Erased::UnderWay) {
+        Some("its erasure is not complete; run that again".to_owned())
     } else if to.is_some() && message.state() == State::Split {
         Some("it is split, and one receiver would get every owner's series; replay its parts".to_owned())
     } else if to.is_some_and(|pair| config.access(&pair.receiver, message.namespace()) == ReceiverAccess::Denied) {
@@ -51,14 +56,18 @@ pub fn replay(transaction: &mut Transaction, config: &impl LedgerConfig, order: 
     if let Some(reason) = objection_to_replaying(config, &original, to) {
         return Ok(Replayed::Refused(reason));
     }
-    let mut replay = original.replayed_as(replay_id, to, config_version, transaction.now);
-    let replayed =
-        Happened::Replayed { operator: operator.to_owned(), original_message_id: id, replay_message_id: replay_id };
-    original.note(transaction.now, replayed.clone());
+
+    let replayed = Happened::Replayed {
+        operator: operator.to_owned(),
+        original_message_id: id,
+        replay_message_id: replay_id,
+        to: to.cloned(),
+    };
+    let mut replay = original.replayed_as(&replayed, config_version, transaction.now).expect("it is that event");
+    original.note(transaction.now, replayed);
     // The replay needs attention in its place, if it fares no better.
     mark_heard(transaction, &mut original);
-    replay.note(transaction.now, replayed);
-    replay.note_reception(transaction.now);
+
     line_up(transaction, config, &mut replay)?;
     transaction.save(&original);
     transaction.save(&replay);

@@ -94,9 +94,10 @@ fn note_taken(
     let attempt = tally.attempts;
     let reply = reply.to_owned();
     let Some(terms) = answer_terms else {
-        message.note(transaction.now, Happened::Delivered { pair: pair.clone(), attempt, reply });
         // The point of a withdrawal may have come back, and its readings with it.
-        if outbound.via == Via::Hub || !(message.may_land_late || message.is_withdrawal()) {
+        let follows_up = outbound.via != Via::Hub && (message.may_land_late || message.is_withdrawal());
+        message.note(transaction.now, Happened::Delivered { pair: pair.clone(), attempt, reply, follows_up });
+        if !follows_up {
             return finish(transaction, message, Ending::Delivered);
         }
         let task = Task::FollowUp(message.place().cloned(), FollowUp { pair, attempts: attempt });

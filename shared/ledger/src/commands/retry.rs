@@ -53,8 +53,9 @@ pub fn retry(transaction: &mut Transaction, retry: &Retry<'_>) -> Applied<Mended
     }
 
     let chosen = choice.map(|choice| choice.namespace.clone());
+    let forced = choice.is_some_and(|choice| choice.is_forced);
     let retried =
-        |step| Happened::Retried { operator: operator.to_owned(), step, settled_namespace_id: chosen.clone() };
+        |step| Happened::Retried { operator: operator.to_owned(), step, settled_namespace_id: chosen.clone(), forced };
     let mut done = Vec::new();
     let is_stuck = matches!(message.state(), State::Failed | State::Waiting) && !message.phase.is_running(now);
     if is_stuck || is_newly_chosen {
@@ -135,7 +136,11 @@ fn renew(transaction: &mut Transaction, message: &mut Message) -> Applied<()> {
     Ok(())
 }
 
-fn renew_acknowledgement(transaction: &mut Transaction, message: &mut Message, mut job: AckJob) -> Applied<()> {
+pub(super) fn renew_acknowledgement(
+    transaction: &mut Transaction,
+    message: &mut Message,
+    mut job: AckJob,
+) -> Applied<()> {
     job.phase = AckPhase::Active(Work::due(job.tally().renewed(), transaction.now));
     transaction.ring(job.ringing());
     owing::store(transaction, message, &job);

@@ -4,7 +4,7 @@ use gridpost_domain::LedgerConfig;
 
 use super::claim::{Claimed, Held};
 use crate::acknowledgement::Receipt;
-use crate::event::Happened;
+
 use crate::inbound::{line_up_part, prefetch};
 use crate::message::Message;
 use crate::moves::finish;
@@ -37,15 +37,13 @@ pub fn add_parts(
     if new_parts.first().is_none_or(|first| first.index != splitting.parts_made) {
         return Ok(PartsAdded::Added);
     }
-    let parts: Vec<Message> = new_parts.iter().map(|new| original.part(new)).collect();
+    let parts: Vec<Message> = new_parts.iter().map(|new| original.part_received(new, transaction.now)).collect();
     prefetch(transaction, config, &parts)?;
     for (new, mut part) in new_parts.iter().zip(parts) {
-        part.note_reception(transaction.now);
         match &new.rejection {
             None => line_up_part(transaction, config, &original, new.index, &mut part)?,
             // The acknowledgement says so, and no later look-up may say otherwise.
             Some(problem) => {
-                part.note(transaction.now, Happened::Rejected(problem.clone()));
                 let is_unheard = would_be_unheard(config, &original, Some(&splitting.root));
                 finish(transaction, &mut part, Ending::Rejected { problem: problem.clone(), is_unheard })?;
             }

@@ -15,6 +15,7 @@ use crate::acknowledgement::{Acknowledgement, InlineAck, Receipt};
 use crate::document::{
     DocumentFacts, ListedDatasources, MAX_LISTED_DATASOURCES, PayloadFacts, PayloadForm, RecordForm,
 };
+use crate::erasure::Erased;
 use crate::event::Event;
 use crate::item::is_default;
 use crate::lineage::{Descent, Lineage, Replay, Resend};
@@ -113,6 +114,10 @@ struct StoredMessage {
     branch_count: usize,
     #[serde(default, skip_serializing_if = "is_default")]
     may_land_late: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_recovered: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    erased: Option<Erased>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -224,6 +229,8 @@ impl StoredMessage {
             resend: message.lineage.resend.clone(),
             branch_count: message.lineage.branch_count,
             may_land_late: message.may_land_late,
+            is_recovered: message.is_recovered,
+            erased: document.erased,
         }
     }
 
@@ -288,8 +295,10 @@ impl StoredMessage {
                 datasources: ListedDatasources { first: self.datasources, count: datasource_count },
                 fields: self.fields,
                 search_digest: self.search_digest,
+                erased: self.erased,
             },
             may_land_late: self.may_land_late,
+            is_recovered: self.is_recovered,
             links: Links {
                 rank: self.rank,
                 completes: self.completes,

@@ -48,6 +48,7 @@ pub trait AwsChannels {
     fn sqs<'a>(&'a self, target: &'a QueueTarget) -> Box<dyn ChannelClient + 'a>;
 }
 
+#[derive(Clone)]
 pub struct Channels {
     pub network: Rc<dyn NetworkChannels>,
     pub aws: Rc<dyn AwsChannels>,

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use gridpost_config::SecretRef;
 use gridpost_ledger::sort_key::sortable;
-use gridpost_ledger::{IndexEntry, Item, Key, Queue, Result, Ringing, Write};
+use gridpost_ledger::{ErasureMark, IndexEntry, Item, Key, Queue, Result, Ringing, Stamp, Write};
 use jiff::Timestamp;
 
 /// The sort keys of one partition from `from` to `to`, both included, in order.
@@ -64,6 +64,9 @@ impl Query {
 
 #[async_trait(?Send)]
 pub trait Ledger {
+    /// The table's. A restored copy has another.
+    fn name(&self) -> String;
+
     /// The latest value for each of these distinct keys, in their order. An incomplete answer is an error.
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Item>>>;
     /// Reads the latest values.
@@ -74,10 +77,46 @@ pub trait Ledger {
     async fn commit(&self, writes: Vec<Write>) -> Result<()>;
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Blob {
     pub bytes: Bytes,
     pub content_type: Option<String>,
+    pub marks: Marks,
+}
+
+/// An object's metadata.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Marks {
+    /// `None` before format 3, and where it was too long to store.
+    pub stamp: Option<Stamp>,
+    pub erasure: Option<ErasureMark>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Head {
+    pub written_at: Timestamp,
+    pub marks: Marks,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ObjectVersion {
+    pub id: String,
+    pub is_current: bool,
+}
+
+impl Marks {
+    /// Only its name is left.
+    pub fn is_wholly_erased(&self) -> bool {
+        self.erasure.as_ref().is_some_and(|mark| mark.is_whole)
+    }
+}
+
+impl Head {
+    /// When its first bytes were stored, whatever has been erased or copied since.
+    pub fn first_written_at(&self) -> Timestamp {
+        let erased = self.marks.erasure.as_ref().map(|mark| mark.written_at);
+        self.marks.stamp.as_ref().map(|stamp| stamp.at).or(erased).unwrap_or(self.written_at)
+    }
 }
 
 /// Writes an object's content. It fails only if the writer does.
@@ -91,7 +130,15 @@ impl Blob {
     }
 
     pub fn new(bytes: impl Into<Bytes>, content_type: &str) -> Self {
-        Self { bytes: bytes.into(), content_type: Some(content_type.to_owned()) }
+        Self::as_received(bytes.into(), Some(content_type.to_owned()))
+    }
+
+    pub fn as_received(bytes: Bytes, content_type: Option<String>) -> Self {
+        Self { bytes, content_type, marks: Marks::default() }
+    }
+
+    pub fn stamped(self, stamp: Stamp) -> Self {
+        Self { marks: Marks { stamp: Some(stamp), ..self.marks }, ..self }
     }
 }
 
@@ -101,14 +148,27 @@ pub trait Blobs {
     /// Leaves an existing object as it is, which is success. Returns whether it is known to have written.
     async fn create(&self, key: &str, blob: Blob) -> Result<bool>;
     /// As `create`, for content that need never be in memory whole.
-    async fn create_from(&self, key: &str, content_type: &str, write: WriteContent<'_>) -> Result<bool> {
-        self.create(key, Blob::written_by(write, content_type)).await
+    async fn create_from(&self, key: &str, content_type: &str, stamp: Stamp, write: WriteContent<'_>) -> Result<bool> {
+        self.create(key, Blob::written_by(write, content_type).stamped(stamp)).await
     }
     async fn replace(&self, key: &str, blob: Blob) -> Result<()>;
     /// The whole object; a part of one is an error.
     async fn get(&self, key: &str) -> Result<Option<Blob>>;
+    async fn head(&self, key: &str) -> Result<Option<Head>>;
+
     /// When the object was written, if it exists.
-    async fn written_at(&self, key: &str) -> Result<Option<Timestamp>>;
+    async fn written_at(&self, key: &str) -> Result<Option<Timestamp>> {
+        Ok(self.head(key).await?.map(|head| head.written_at))
+    }
+
+    /// The keys with this prefix that were written at this time or later. It goes through all that have the prefix.
+    async fn written_since(&self, prefix: &str, since: Timestamp) -> Result<Vec<String>>;
+
+    /// Of this one key. An object that has expired has no current version.
+    async fn versions(&self, key: &str) -> Result<Vec<ObjectVersion>>;
+
+    /// For good. If it was the current one, the one before it is current again.
+    async fn delete_version(&self, key: &str, version: &str) -> Result<()>;
     /// Every key with this prefix that sorts after `after`.
     async fn list(&self, prefix: &str, after: &str) -> Result<Vec<String>>;
     /// The next path segment below this prefix, each once and with the prefix.

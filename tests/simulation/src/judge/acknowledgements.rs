@@ -26,7 +26,8 @@ impl<'a> Judge<'a> {
             "its sender never heard",
             journey,
         );
-        let documents: BTreeSet<&String> = sent.iter().map(|ack| &ack.document).collect();
+        let documents: BTreeSet<&String> =
+            sent.iter().filter(|ack| !self.state.story.is_forgotten(ack.call.at)).map(|ack| &ack.document).collect();
         self.demand(documents.len() <= 1, "it has two different acknowledgements", journey);
         for ack in &sent {
             let is_from_poller = ack.mailbox == *mailbox && ack.document.contains(&format!("<SenderID>{mailbox}<"));

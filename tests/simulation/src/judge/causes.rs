@@ -27,7 +27,11 @@ impl Judge<'_> {
         }
         for ((id, _), failure @ (step, code)) in &failures {
             let count = failures.iter().filter(|((other, _), it)| other == id && *it == failure).count();
-            let is_explained = count <= self.causes_for(journey, *id, *step, code);
+            let causes = self.causes_for(journey, *id, *step, code);
+            // After a restore a failure may come a second time, and nobody knows what became of a best-effort call.
+            let may_recur = causes > 0 || journey.document.qos() == Qos::BestEffort && *code == "delivery_failed";
+            let is_explained =
+                count <= causes.saturating_add(usize::from(may_recur && self.state.story.forgotten.is_some()));
             self.demand(is_explained, &format!("it needed an operator for no reason ({code})"), journey);
         }
     }
@@ -89,7 +93,7 @@ impl Judge<'_> {
             Function::Poll => step == Step::Fetch,
             Function::Reading(Queue::Acknowledgements) => step == Step::Acknowledge,
             Function::Reading(_) | Function::Ingest => matches!(step, Step::Process | Step::Deliver),
-            Function::Sweep | Function::Audit | Function::Command => false,
+            Function::Sweep | Function::Audit | Function::Expire | Function::Command => false,
         };
         let lives = self.state.lives.iter().filter(does_step);
         lives.map(|life| life.missed_calls + usize::from(is_hit(life, FAULTS_TO_GIVE_UP))).sum()

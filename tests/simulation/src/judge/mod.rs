@@ -16,7 +16,7 @@ mod versions;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use gridpost_domain::{MessageId, Pair};
+use gridpost_domain::{MessageId, Pair, sha256_hex};
 use gridpost_ledger::{Happened, Item};
 use gridpost_pipeline::audit::AuditItem;
 
@@ -136,7 +136,7 @@ impl<'a> Judge<'a> {
                 None => self.broken.push(format!("a receiver got what nobody sent: {id}")),
             }
         }
-        for item in &self.audit {
+        for item in self.audit.iter().filter(|item| !matches!(item.event.happened, Happened::Erased { .. })) {
             match (journeys.get_mut(&item.parent_message_id.unwrap_or(item.message_id)), &item.event.happened) {
                 (Some(journey), _) => journey.audit.push(item.clone()),
                 (None, Happened::Received { message_type, connection_id, .. })
@@ -153,14 +153,22 @@ impl<'a> Judge<'a> {
     /// Whether the caller had no chance to learn the outcome, or none to write it down.
     fn is_in_doubt(&self, call: &Call) -> bool {
         let life = &self.state.lives[call.life];
-        call.is_reply_lost || life.stopped_at.is_some_and(|at| life.was_throttled || at < call.at + TIME_TO_RECORD)
+        self.state.story.is_forgotten(call.at)
+            || call.is_reply_lost
+            || life.stopped_at.is_some_and(|at| life.was_throttled || at < call.at + TIME_TO_RECORD)
     }
 
     /// The hub may have no other copy, whatever it is that it gave.
     fn replies_are_kept(&mut self) {
         let kept: std::collections::BTreeSet<&[u8]> = self.state.data.values().map(|blob| &blob.bytes[..]).collect();
+        let marks = self.state.data.values().filter_map(|blob| blob.marks.erasure.as_ref());
+        let erased = Vec::from_iter(marks.map(|mark| mark.original_sha256.clone()));
         for get in self.state.gets.iter().filter(|get| self.state.lives[get.life].stopped_at.is_none()) {
-            if get.received.as_ref().is_some_and(|text| !kept.contains(text.as_bytes())) {
+            if get
+                .received
+                .as_ref()
+                .is_some_and(|text| !kept.contains(text.as_bytes()) && !erased.contains(&sha256_hex(text.as_bytes())))
+            {
                 self.broken.push(format!("a reply to a get was not stored: {} {:?}", get.message_id, get.reply));
             }
         }

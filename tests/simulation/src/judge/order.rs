@@ -1,6 +1,6 @@
 //! No call lands after one for a later message of its queue: neither a first arrival nor a repeat.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_domain::{MessageId, Qos};
 
@@ -11,6 +11,13 @@ impl Judge<'_> {
         let calls = journeys.values().flat_map(|journey| journey.calls.iter().map(move |call| (journey, *call)));
         let mut landed: Vec<_> = calls.filter(|(_, call)| call.landed_at.is_some()).collect();
         landed.sort_by_key(|(_, call)| call.landed_at);
+        // What a restore has forgotten is sent again from its start, and receivers drop those repeats by their keys.
+        let mut forgotten = BTreeSet::new();
+        landed.retain(|(_, call)| {
+            let is_repeat = forgotten.contains(&call.message_id);
+            forgotten.extend(self.state.story.is_forgotten(call.at).then_some(call.message_id));
+            !is_repeat
+        });
         let mut latest = BTreeMap::new();
         let mut first_landings = BTreeMap::new();
         for (journey, call) in landed {

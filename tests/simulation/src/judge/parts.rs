@@ -64,7 +64,9 @@ fn came_before_all_akin(metered: &Metered<'_>, sending: &Sending<'_>) -> bool {
 fn is_truly_acknowledged(metered: &Metered<'_>, sending: &Sending<'_>) -> bool {
     let id = sending.sent.id;
     let sent = Vec::from_iter(metered.state.acknowledgements.iter().filter(|ack| ack.message_id == id));
-    let texts = BTreeSet::from_iter(sent.iter().map(|ack| &ack.document));
+    // One that a restore has forgotten is made again, with another time.
+    let remembered = sent.iter().filter(|ack| !metered.state.story.is_forgotten(ack.call.at));
+    let texts = BTreeSet::from_iter(remembered.map(|ack| &ack.document));
     let is_cancelled = |act: &Act| act.of == id && matches!(act.deed, Deed::Cancelled { .. });
     if metered.state.story.acts.iter().any(is_cancelled) {
         return texts.len() <= 1;

@@ -23,7 +23,9 @@ pub(super) fn broken_promises(metered: &Metered<'_>) -> Vec<String> {
 fn wrong_values(metered: &Metered<'_>, books: &BTreeMap<&str, Book>, place: &str) -> Vec<String> {
     let mut broken = Vec::new();
     for (tenant, book) in books {
-        for slot in book.keys().filter(|slot| metered.final_owner(slot) != *tenant) {
+        for slot in
+            book.keys().filter(|slot| metered.final_owner(slot) != *tenant && !metered.state.story.may_be_erased(slot))
+        {
             broken.push(format!("a receiver kept another's reading: {tenant} has {slot:?} at {place}"));
         }
     }
@@ -42,10 +44,12 @@ fn wrong_values(metered: &Metered<'_>, books: &BTreeMap<&str, Book>, place: &str
     broken
 }
 
-/// A delivery that was cancelled is outside the promise, once any receiver has had its value.
+/// A delivery that was cancelled is outside the promise, once any receiver has had its value. So is what is erased.
 fn is_promised(metered: &Metered<'_>, sending: &Sending<'_>, booking: &Booking) -> bool {
     let was_cut_short = |other: &Booking| other.slot == booking.slot && metered.has_landed(other);
-    metered.counts(sending, booking) && !metered.given_up.iter().any(was_cut_short)
+    metered.counts(sending, booking)
+        && !metered.given_up.iter().any(was_cut_short)
+        && !metered.state.story.may_be_erased(&booking.slot)
 }
 
 /// Whether the sending is newer than the document with this value, in whichever order gridpost took them.

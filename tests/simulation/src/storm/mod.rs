@@ -1,5 +1,6 @@
 //! The first minutes of a seed: its features, what senders send, and what operators and the platform do meanwhile.
 
+mod disaster;
 mod faults;
 mod meddling;
 mod notes;
@@ -7,6 +8,7 @@ mod offers;
 mod readings;
 mod versions;
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -16,6 +18,7 @@ use gridpost_domain::{InboundToOutbound, RetryPolicy, Tuning};
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 
+use self::disaster::lose_table;
 use self::faults::raise_faults;
 use self::meddling::meddle;
 use self::notes::send_note;
@@ -25,6 +28,7 @@ use self::versions::send_versions;
 use crate::calm::settle_audit;
 use crate::chance::{at_some_moment, pick};
 use crate::copies;
+use crate::erasing::any_erasure;
 use crate::features::{Features, Notes};
 use crate::fixture::add_wide_routes;
 use crate::twin::World;
@@ -45,11 +49,28 @@ pub(crate) async fn storm(world: &Rc<World>, random: &mut Rng) {
         }
     }
     let submitting = Rc::new(Mutex::new(()));
+    let backed_up_in = random.u32(..3);
+    let lost_in = backed_up_in + random.u32(1..3);
+    let backup = Rc::new(Cell::new(None));
     for minute in 0..MINUTES_OF_STORM {
+        if features.has_restore && minute == backed_up_in {
+            let (world, backup) = (world.clone(), backup.clone());
+            people.push(at_some_moment(random, async move |_| backup.set(Some(world.state().backup()))));
+        }
+        if features.has_restore && minute == lost_in {
+            for person in people.drain(..) {
+                person.await.unwrap();
+            }
+            settle_audit(world, false).await;
+            people.extend(senders(world, random, 0, &submitting));
+            lose_table(world, random, backup.take().unwrap()).await;
+        }
         people.extend(senders(world, random, minute, &submitting));
         people.extend(meddlers(world, random, features));
         world.run_minutes(1).await;
-        if random.u8(..12) == 0 {
+        // A table can go back 35 days at most.
+        let awaits_restore = features.has_restore && (backed_up_in..lost_in).contains(&minute);
+        if random.u8(..12) == 0 && !awaits_restore {
             // The stream keeps 24 hours, so the audit gets its turn, or is rebuilt.
             settle_audit(world, random.bool()).await;
             let days = if features.sending.is_some() { 3 } else { pick(random, &[3, 21, 100]) };
@@ -138,6 +159,10 @@ fn meddlers(world: &Rc<World>, random: &mut Rng, features: Features) -> Vec<Join
             let world = world.clone();
             people.push(at_some_moment(random, async move |random| mind_owners(&world, random).await));
         }
+    }
+    if features.meters.is_some() && features.has_erasures && random.u8(..3) == 0 {
+        let world = world.clone();
+        people.push(at_some_moment(random, async move |random| drop(world.erase(&any_erasure(random)).await)));
     }
     if let Some(setting) = features.sending {
         for _ in 0..random.u8(1..4) {

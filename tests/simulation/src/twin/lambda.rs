@@ -8,9 +8,9 @@ use gridpost_hub::{PollLine, PollRequest};
 use gridpost_ledger::{Queue, Track, until};
 use gridpost_pipeline::worker::{QueueMessage, handle_batch};
 use gridpost_pipeline::{audit, sweep};
-use gridpost_runtime::Invocation;
 use gridpost_runtime::ports::Clock;
 use gridpost_runtime::settings::SettingsCache;
+use gridpost_runtime::{Invocation, Services};
 use jiff::Timestamp;
 use tokio::task::spawn_local;
 
@@ -25,10 +25,26 @@ const VISIBILITY: Duration = Duration::from_secs(360);
 /// A function that returns this close to its deadline has given up.
 const LAST_MOMENT: Duration = Duration::from_secs(3);
 
+impl Function {
+    fn time(&self) -> Duration {
+        if *self == Self::Poll { POLL_TIME } else { MINUTE }
+    }
+}
+
 impl World {
     /// `None` if it crashed, timed out or could not begin.
     pub async fn invoke<T>(&self, function: Function, work: impl AsyncFnOnce(&Invocation<'_>) -> T) -> Option<T> {
-        let time = if function == Function::Poll { POLL_TIME } else { MINUTE };
+        let time = function.time();
+        let begin = async |services: &Services| {
+            let invocation = Invocation::begin(services, services.store.now() + time).await.ok()?;
+            Some(Box::pin(work(&invocation)).await)
+        };
+        self.run_as(function, begin).await.flatten()
+    }
+
+    /// `None` if it crashed or timed out.
+    pub async fn run_as<T>(&self, function: Function, work: impl AsyncFnOnce(&Services) -> T) -> Option<T> {
+        let time = function.time();
         let cache = self.caches.borrow_mut().pop().unwrap_or_else(|| SettingsCache::sharing(SCHEMAS.with(Rc::clone)));
         let process = Process::start(&self.shared, function);
         let services = services_of(&process, cache);
@@ -37,14 +53,14 @@ impl World {
             biased;
             () = process.died.notified() => None,
             () = tokio::time::sleep(time) => None,
-            outcome = async { Some(work(&Invocation::begin(&services, deadline).await.ok()?).await) } => Some(outcome),
+            outcome = Box::pin(work(&services)) => Some(outcome),
         };
         let is_stopped = outcome.is_none() || until(process.now(), deadline) < LAST_MOMENT;
         let life = &mut self.state().lives[process.life];
         life.is_running = false;
         life.stopped_at = life.stopped_at.or(is_stopped.then(|| self.now()));
         self.caches.borrow_mut().push(services.settings);
-        outcome.flatten()
+        outcome
     }
 
     pub async fn poll(&self, force: bool) -> Option<Vec<PollLine>> {
@@ -53,7 +69,14 @@ impl World {
     }
 
     pub async fn sweep(&self) -> Option<sweep::SweepReport> {
-        self.invoke(Function::Sweep, async |invocation| sweep::sweep(invocation).await.ok()).await.flatten()
+        let beat_and_sweep = async |invocation: &Invocation<'_>| {
+            // Only `recover` reads it here.
+            if self.state().story.features.has_restore {
+                let _ = audit::Heartbeat::send(&invocation.store).await;
+            }
+            sweep::sweep(invocation).await.ok()
+        };
+        self.invoke(Function::Sweep, beat_and_sweep).await.flatten()
     }
 
     /// A batch that fails comes again, as on the real stream.

@@ -1,9 +1,11 @@
 //! In-memory twins of everything outside the pipeline, with a controlled clock and injected faults.
 
+mod buckets;
 pub mod exchange;
 mod hub;
 mod hubs;
 mod lambda;
+mod lifecycle;
 mod people;
 mod process;
 mod receivers;
@@ -44,6 +46,12 @@ type IndexChange = (Timestamp, Option<Key>, Option<(Key, String)>);
 type FaultScript = Box<dyn FnMut(Operation, &mut fastrand::Rng) -> Option<Fault>>;
 type Script<Request, Response> = Box<dyn FnMut(&Request, &mut fastrand::Rng) -> Response>;
 
+/// The table at one moment.
+pub struct Backup {
+    items: BTreeMap<Key, Item>,
+    messages: BTreeMap<MessageId, Message>,
+}
+
 /// All that outlives a crash.
 pub struct State {
     pub random: fastrand::Rng,
@@ -66,9 +74,13 @@ pub struct State {
     pub items_read: usize,
     /// Those of them that no function has read.
     pub items_read_by_operators: usize,
+    /// From the buckets, with each key that a listing gives.
+    pub objects_read: usize,
     pub lives: Vec<Life>,
 
     pub items: BTreeMap<Key, Item>,
+    /// Each gives the table another name.
+    restores: u32,
     /// Of every write so far, so that two builds can be held to the same run.
     pub trace: Trace,
     pub index: BTreeMap<Key, String>,
@@ -79,6 +91,8 @@ pub struct State {
     pub data: BTreeMap<String, Blob>,
     pub audit: BTreeMap<String, Blob>,
     written_at: BTreeMap<String, Timestamp>,
+    /// Oldest first. One that is deleted leaves a gap.
+    pub old_versions: BTreeMap<String, Vec<Option<Blob>>>,
     pub rings: Vec<Rung>,
     pub rings_sent: u64,
     /// Only these may `process` send to its own queue.
@@ -116,6 +130,7 @@ impl State {
             operations: Vec::new(),
             items_read: 0,
             items_read_by_operators: 0,
+            objects_read: 0,
             lives: Vec::new(),
             items: BTreeMap::new(),
             trace: Trace::default(),
@@ -126,6 +141,8 @@ impl State {
             data: BTreeMap::new(),
             audit: BTreeMap::new(),
             written_at: BTreeMap::new(),
+            old_versions: BTreeMap::new(),
+            restores: 0,
             rings: Vec::new(),
             rings_sent: 0,
             rings_of_parts: Vec::new(),

@@ -33,7 +33,7 @@ impl World {
         let store = &self.services.store;
         let token = self.take_apply_lock().await;
         let compiled = copy_of(&self.folder.borrow());
-        migrate(store, token).await.unwrap();
+        migrate(&self.services, token).await.unwrap();
         let publication = Publication::plan(&self.services, &compiled).await.unwrap();
         // A freeze can cost it the lock.
         if publication.stage(token, &|_| {}).await.is_err()

@@ -49,6 +49,7 @@ pub enum Function {
     Sweep,
     Audit,
     Ingest,
+    Expire,
     Reading(Queue),
     /// No fault strikes an operator's own connection.
     Command,
@@ -62,6 +63,8 @@ pub struct Life {
     pub is_running: bool,
     /// When it crashed, ran out of time, or was frozen until its leases had ended.
     pub stopped_at: Option<Timestamp>,
+    /// It dies at its next call.
+    pub is_killed: bool,
     pub faults: u32,
     pub was_throttled: bool,
     /// Its calls to a peer that never got there.
@@ -108,6 +111,7 @@ impl Process {
             began_at: shared.now(),
             is_running: function != Function::Command,
             stopped_at: None,
+            is_killed: false,
             faults: 0,
             was_throttled: false,
             missed_calls: 0,
@@ -126,6 +130,9 @@ impl Process {
         // One that was frozen is slow to get going, so that it meets whoever has taken over its work.
         let is_thawing = self.shared.state.borrow().lives[self.life].stopped_at.is_some() && !operation.is_to_peer();
         tokio::time::sleep(Duration::from_millis(self.random() % if is_thawing { 3000 } else { 20 })).await;
+        if self.shared.state.borrow().lives[self.life].is_killed {
+            self.die().await;
+        }
         let fault = self.fault_for(operation);
         let takes_effect =
             !self.is_dead.get() && !matches!(fault, Some(Fault::CrashBefore | Fault::Refuse | Fault::Conflict));

@@ -1,6 +1,5 @@
-//! The ledger, the buckets and the queues.
+//! The ledger and the queues.
 
-use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,9 +13,9 @@ use gridpost_runtime::ports::*;
 use jiff::Timestamp;
 
 use super::process::Process;
-use super::{Fault, Function, Operation, Rung, State};
+use super::{Backup, Fault, Function, Operation, Rung, State};
 
-fn trouble(fault: Fault) -> StorageError {
+pub(super) fn trouble(fault: Fault) -> StorageError {
     StorageError::unavailable("reach the twin", format!("{fault:?}"))
 }
 
@@ -79,6 +78,21 @@ impl State {
         self.index_lag.push_back((now + lag, old.and_then(|old| old.index).map(|entry| entry.key), entry));
     }
 
+    pub fn backup(&self) -> Backup {
+        Backup { items: self.items.clone(), messages: self.messages.clone() }
+    }
+
+    /// As a new table, with a new stream. The buckets and the queues stay as they are.
+    pub fn restore(&mut self, Backup { items, messages }: Backup) {
+        self.index =
+            items.values().filter_map(|item| item.index.clone()).map(|entry| (entry.key, entry.summary)).collect();
+        self.index_lag.clear();
+        self.stream.clear();
+        self.items = items;
+        self.messages = messages;
+        self.restores += 1;
+    }
+
     pub fn expire(&mut self, now: Timestamp) {
         let expired = self.items.values().filter(|item| item.expires_at.is_some_and(|at| at <= now));
         for key in expired.map(|item| item.key.clone()).collect::<Vec<_>>() {
@@ -114,6 +128,10 @@ impl Process {
 
 #[async_trait(?Send)]
 impl Ledger for Process {
+    fn name(&self) -> String {
+        format!("table-{}", self.shared.state.borrow().restores)
+    }
+
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Item>>> {
         assert_eq!(keys.iter().collect::<std::collections::BTreeSet<_>>().len(), keys.len(), "a key is repeated");
         let is_lookup =
@@ -152,63 +170,6 @@ impl Ledger for Process {
             Err(Fault::Conflict | Fault::RepeatedWrite) => Err(StorageError::Conflict),
             Err(fault) => Err(trouble(fault)),
         }
-    }
-}
-
-pub(super) struct Bucket {
-    pub process: Rc<Process>,
-    pub objects: fn(&mut State) -> &mut std::collections::BTreeMap<String, Blob>,
-}
-
-#[async_trait(?Send)]
-impl Blobs for Bucket {
-    async fn create(&self, key: &str, blob: Blob) -> Result<bool> {
-        let write = |state: &mut State, now| {
-            let is_new = !(self.objects)(state).contains_key(key);
-            if is_new {
-                state.written_at.insert(key.to_owned(), now);
-            }
-            (self.objects)(state).entry(key.to_owned()).or_insert(blob);
-            is_new
-        };
-        match self.process.perform(Operation::WriteBlob, write).await {
-            Err(Fault::RepeatedWrite) => Ok(false),
-            outcome => outcome.map_err(trouble),
-        }
-    }
-
-    async fn replace(&self, key: &str, blob: Blob) -> Result<()> {
-        let write = |state: &mut State, _| drop((self.objects)(state).insert(key.to_owned(), blob));
-        self.process.perform(Operation::WriteBlob, write).await.map_err(trouble)
-    }
-
-    async fn get(&self, key: &str) -> Result<Option<Blob>> {
-        self.process
-            .perform(Operation::ReadBlob, |state, _| (self.objects)(state).get(key).cloned())
-            .await
-            .map_err(trouble)
-    }
-
-    async fn written_at(&self, key: &str) -> Result<Option<Timestamp>> {
-        Ok(self.get(key).await?.and_then(|_| self.process.shared.state.borrow().written_at.get(key).copied()))
-    }
-
-    async fn list(&self, prefix: &str, after: &str) -> Result<Vec<String>> {
-        let read = |state: &mut State, _| {
-            (self.objects)(state)
-                .keys()
-                .filter(|key| key.starts_with(prefix) && key.as_str() > after)
-                .cloned()
-                .collect()
-        };
-        self.process.perform(Operation::ReadBlob, read).await.map_err(trouble)
-    }
-
-    async fn folders(&self, prefix: &str) -> Result<Vec<String>> {
-        let folder_of = |key: &String| Some(format!("{prefix}{}/", key[prefix.len()..].split_once('/')?.0));
-        let mut folders: Vec<String> = self.list(prefix, "").await?.iter().filter_map(folder_of).collect();
-        folders.dedup();
-        Ok(folders)
     }
 }
 

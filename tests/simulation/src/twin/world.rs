@@ -13,9 +13,10 @@ use gridpost_runtime::{Services, Store};
 use jiff::Timestamp;
 use tokio::task::{LocalSet, spawn_local};
 
+use super::buckets::Bucket;
 use super::hubs::TwinHub;
 use super::process::Process;
-use super::storage::{Bucket, NoSecrets};
+use super::storage::NoSecrets;
 use super::{Function, Shared, State};
 use crate::fixture::{FIXTURE, fixture};
 

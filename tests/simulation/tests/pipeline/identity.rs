@@ -57,10 +57,10 @@ fn what_reached_nobody_and_was_not_accepted_can_be_sent_again() {
         let first = carry(world, "Plain", version("Plain", "1")).await;
         let second = world.post("a", "Plain", version("Plain", "2"));
         let mut writes = 0;
-        // The payload is stored, and the record is not.
+        // The page of the list and the payload are stored, and the record is not.
         world.state().faults = Box::new(move |operation, _| {
             writes += u32::from(operation == Operation::WriteBlob);
-            (operation == Operation::WriteBlob && writes > 1).then_some(Fault::Refuse)
+            (operation == Operation::WriteBlob && writes > 2).then_some(Fault::Refuse)
         });
         world.run_minutes(1).await;
         assert!(world.message(second).phase().is_routed());

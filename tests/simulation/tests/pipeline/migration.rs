@@ -76,7 +76,7 @@ fn a_ledger_in_format_1_runs_to_its_end() {
 async fn run_migration(world: &World) {
     let store = &world.services.store;
     assert_eq!(ApplyLock::take(store, 1, "ann").await.unwrap(), Locking::Ours);
-    migrate(store, 1).await.unwrap();
+    migrate(&world.services, 1).await.unwrap();
     ApplyLock::release(store, 1).await.unwrap();
 }
 
@@ -156,7 +156,7 @@ fn a_migration_that_is_cut_short_at_any_write_ends_the_same() {
                 store.clock.clone(),
                 store.retention,
             );
-            let is_done = migrate(&cut_short, 1).await.is_ok();
+            let is_done = migrate(&world.services.with_store(cut_short), 1).await.is_ok();
             assert_eq!(is_due(store).await.unwrap(), !is_done);
             run_migration(world).await;
             let mut items = world.state().items.clone();
@@ -182,6 +182,10 @@ struct FailingLedger {
 
 #[async_trait::async_trait(?Send)]
 impl Ledger for FailingLedger {
+    fn name(&self) -> String {
+        self.ledger.name()
+    }
+
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Item>>, StorageError> {
         self.ledger.get(keys).await
     }

@@ -262,7 +262,7 @@ fn an_apply_that_is_cut_short_changes_nothing_now_or_later() {
         assert!(
             publication.stage(7, &|_| {}).await.is_err() && publication.switch(7, &Remark::default()).await.is_err()
         );
-        let fenced = Datasources { store: &store.under_apply_lock(7), namespace };
+        let fenced = Datasources { store: &world.services.under_apply_lock(7), namespace };
         assert!(fenced.set([("late".into(), Default::default())].into(), "ann", &|_| {}).await.is_err());
         assert_eq!(known().await, ["a1", "a2"]);
     });

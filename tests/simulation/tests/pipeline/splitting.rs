@@ -82,10 +82,10 @@ fn a_repeat_makes_the_parts_that_were_decided_and_each_goes_to_who_has_it_by_the
         world.configure(|config| add_route(config, "c")).await;
         let id = post_bundle(world, &["b1", "b2", "c1"]);
         let mut writes = 0;
-        // The payload, the plan, and the first part's payload.
+        // The page of the list, the payload, the plan, and the first part's payload.
         world.state().faults = Box::new(move |operation, _| {
             writes += u32::from(operation == Operation::WriteBlob);
-            (operation == Operation::WriteBlob && writes == 3).then_some(Fault::CrashAfter)
+            (operation == Operation::WriteBlob && writes == 4).then_some(Fault::CrashAfter)
         });
         poll_and_wait(world, 10).await;
         assert_eq!(shown(world, id), "queued");
