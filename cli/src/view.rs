@@ -118,7 +118,10 @@ pub fn details_of(happened: &Happened) -> String {
         Happened::Erased { operator, reason, datasources, .. } => {
             let ids = Vec::from_iter(datasources.iter().map(|it| it.datasource_id.as_str())).join(", ");
             let points = if ids.is_empty() { String::new() } else { format!("readings of {}, ", shorten(&ids, 100)) };
-            format!("{points}by {operator}{}", reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default())
+            format!(
+                "{points}by {operator}: {}",
+                reason.as_deref().unwrap_or("another namespace, whose they were, has had them erased")
+            )
         }
         Happened::Dismissed { operator, reason } => format!("by {operator}: {reason}"),
         Happened::Replayed { operator, original_message_id, replay_message_id, .. } => {

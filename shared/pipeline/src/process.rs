@@ -91,11 +91,13 @@ async fn decide(invocation: &Invocation<'_>, claimed: &Claimed, payload: &Blob) 
         // Only that transaction knew of a version that came first.
         Decided::Rejected if !is_unaccepted => {
             enter_unaccepted(invocation, &placed, payload, &findings.datasources).await?;
+            invocation.store.remove_unread(&placed, &findings.datasources).await?;
             Ok(None)
         }
         Decided::Duplicate => {
             let measured = measured_time(invocation.config(), as_payload(payload, message.wrapper()));
             invocation.store.enter_datasources(&placed, &findings.datasources, measured).await?;
+            invocation.store.remove_unread(&placed, &findings.datasources).await?;
             Ok(None)
         }
         Decided::Failed if !findings.datasources.is_empty() => {

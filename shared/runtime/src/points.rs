@@ -33,6 +33,10 @@ pub struct PointHistory {
     pub void: BTreeSet<MessageId>,
 }
 
+fn get_own_entries(datasources: &[DatasourceId]) -> bool {
+    (1..=MAX_SEARCHED_DATASOURCES).contains(&datasources.len())
+}
+
 impl Store {
     pub async fn enter_point(&self, entry: &PointEntry) -> Result<()> {
         self.forgetting().apply(|transaction| commands::enter_point(transaction, entry)).await
@@ -49,6 +53,14 @@ impl Store {
         self.enter_unaccepted(reception, &Whereabouts::of(message), datasources, measured).await
     }
 
+    /// After `enter_datasources`, for a message that its decision has entered under no point.
+    pub async fn remove_unread(&self, message: &Message, datasources: &[DatasourceId]) -> Result<()> {
+        if get_own_entries(datasources) {
+            self.apply(|transaction| commands::remove_unread(transaction, message)).await?;
+        }
+        Ok(())
+    }
+
     /// As `enter_datasources`, for a message that may have left the ledger.
     pub async fn enter_unaccepted(
         &self,
@@ -58,7 +70,7 @@ impl Store {
         measured: Option<Interval>,
     ) -> Result<()> {
         let any = [PointEntry::any_point()];
-        let points = if (1..=MAX_SEARCHED_DATASOURCES).contains(&datasources.len()) { datasources } else { &any };
+        let points = if get_own_entries(datasources) { datasources } else { &any };
         let enter = async |point: &DatasourceId| {
             self.enter_point(&PointEntry::unaccepted(point.clone(), reception, whereabouts.clone(), measured)).await
         };

@@ -43,17 +43,15 @@ fn steps_of(procedure: &str) -> Vec<String> {
     section.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned()).collect()
 }
 
-/// In a checkout that has the example's folder as `config`.
+/// Beside the example's folder, as `config`. `make` runs in this checkout.
 fn follow(Example { stack, folder, .. }: &Example, commands: &str) -> String {
-    let checkout = Folder::empty();
-    for name in ["Makefile", "scripts", "tools", ".tools"] {
-        symlink(project_root().join(name), checkout.path(name)).unwrap();
-    }
-    symlink(folder.root(), checkout.path("config")).unwrap();
+    let place = Folder::empty();
+    symlink(folder.root(), place.path("config")).unwrap();
     let path = format!("{}:{}", executable("gridpost").parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let script = format!("make() {{ command make --no-print-directory -C \"$CHECKOUT\" \"$@\"; }}\n{commands}");
     let mut shell = Command::new("bash");
-    shell.args(["-euc", commands]).current_dir(checkout.root());
-    Ran::of(shell.env_clear().env("PATH", path).envs(&stack.environment)).expect(0).stdout
+    shell.args(["-euc", &script]).current_dir(place.root()).env_clear();
+    Ran::of(shell.env("PATH", path).env("CHECKOUT", project_root()).envs(&stack.environment)).expect(0).stdout
 }
 
 /// Waits until its sender is answered and it has this state.
@@ -95,7 +93,7 @@ fn await_audit(example: &Example, id: &str) {
 fn expect_copy_of_bundle_to_be_known(example: &Example, provider: &SampleHub) {
     provider.post("copy", &bundle());
     example.stack.run(&["poll"]).expect(0);
-    example.stack.await_state("copy", "duplicate");
+    assert_eq!(example.stack.await_state("copy", "stored")["code"], "duplicate");
 }
 
 fn expect_protection(stack: &LocalStack) {

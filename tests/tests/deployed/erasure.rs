@@ -110,15 +110,22 @@ fn an_erased_value_is_nowhere_and_its_neighbours_keep_their_readings_and_their_e
     let (said, proof) = evidence(stack, "bundle");
     let explanation = said["erased"][0].as_str().unwrap();
     assert_eq!(said["faults"], json!([]));
-    for word in
-        [first_hash.as_str().unwrap(), text(&said["sha256"], "payload.xml"), POINT_OF_A, "ticket 17", ":user/eraser"]
-    {
+    for word in [
+        first_hash.as_str().unwrap(),
+        text(&said["sha256"], "payload.xml"),
+        POINT_OF_A,
+        "another namespace",
+        ":user/eraser",
+    ] {
         assert!(explanation.contains(word), "{word}: {explanation}");
     }
     assert_eq!([POINT_OF_A, POINT_OF_B].map(|point| proof.read("payload.xml").contains(point)), [false, true]);
     let (said, proof) = evidence(stack, parts[0]);
     assert_eq!((&said["faults"], said["erased"].as_array().unwrap().len()), (&json!([]), 2));
-    assert!(proof.read("record.json").contains(SWITCHING_POINT));
+    assert!(
+        proof.read("record.json").contains(SWITCHING_POINT)
+            && said["erased"][0].as_str().unwrap().ends_with("ticket 17")
+    );
     for id in [parts[1], "faulty"] {
         assert_eq!(evidence(stack, id).0["faults"], json!([]));
     }

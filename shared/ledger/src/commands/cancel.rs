@@ -2,7 +2,7 @@
 
 use gridpost_domain::{Code, LedgerConfig, MessageId, Problem, shorten};
 
-use super::enter::enter_point;
+use super::enter::enter_unread;
 use super::mended::{Mended, UNDER_WAY, standing};
 use crate::acknowledgement::Receipt;
 use crate::event::{Happened, Step};
@@ -11,7 +11,7 @@ use crate::message::Message;
 use crate::moves::{finish, mark_heard};
 use crate::owing::{give_up, is_to_be_acknowledged, owe, owed_by};
 use crate::phase::{Ending, Phase, Task};
-use crate::point_entry::{PointEntry, Whereabouts};
+
 use crate::transaction::{Applied, Transaction};
 use crate::undelivered::Undelivered;
 
@@ -122,15 +122,6 @@ pub(super) fn note_what_is_lacking(transaction: &mut Transaction, message: &Mess
         enter_unread(transaction, message)?;
     }
     if message.is_excerpt() { note_lacking_part(transaction, message) } else { stop_counting(transaction, message) }
-}
-
-/// It may never have been read, and a search or an erasure by datasource must still find it.
-fn enter_unread(transaction: &mut Transaction, message: &Message) -> Applied<()> {
-    let reception = (message.id, message.received_at());
-    enter_point(
-        transaction,
-        &PointEntry::unaccepted(PointEntry::any_point(), reception, Whereabouts::of(message), None),
-    )
 }
 
 fn cancel_finished(

@@ -5,6 +5,7 @@ use std::time::Duration;
 use gridpost_domain::{Code, ElementName, LedgerConfig, Problem, State, Target};
 
 use super::claim::{Claimed, Held};
+use super::enter::enter_unread;
 use crate::acknowledgement::Receipt;
 use crate::answer::{AnswerPayload, HubAnswer, MatchedAnswer};
 use crate::classification::SearchKeys;
@@ -285,6 +286,8 @@ impl<C: LedgerConfig> Deciding<'_, C> {
     }
 
     fn yield_to(&mut self, precedent: Precedent) -> Applied<Decided> {
+        // Its points are entered only after this commit, and the function may die before that.
+        enter_unread(self.transaction, &self.message)?;
         let (of, receipt) = match precedent {
             Precedent::Copy { of, receipt } => (of, receipt),
             Precedent::Refusal(problem) => return self.reject(problem),

@@ -1,7 +1,8 @@
 //! A message is entered in the index by point.
 
 use crate::item::Entity;
-use crate::point_entry::{PointEntry, Routed};
+use crate::message::Message;
+use crate::point_entry::{PointEntry, Routed, Whereabouts};
 use crate::transaction::{Applied, Need, Transaction};
 
 /// It can be repeated. What `reassign` has noted in the entry stays.
@@ -18,6 +19,21 @@ pub fn enter_point(transaction: &mut Transaction, new: &PointEntry) -> Applied<(
     }
     transaction.put(&entry);
     Ok(())
+}
+
+/// For one whose points are not entered, which a search or an erasure by datasource must still find.
+pub(super) fn enter_unread(transaction: &mut Transaction, message: &Message) -> Applied<()> {
+    enter_point(transaction, &unread_entry(message))
+}
+
+/// Once it is entered under each of its points.
+pub fn remove_unread(transaction: &mut Transaction, message: &Message) -> Applied<()> {
+    transaction.delete(unread_entry(message).key());
+    Ok(())
+}
+
+fn unread_entry(message: &Message) -> PointEntry {
+    PointEntry::unaccepted(PointEntry::any_point(), (message.id, message.received_at()), Whereabouts::of(message), None)
 }
 
 /// For `reindex`, which knows less of a message than `process` did, and so replaces nothing.

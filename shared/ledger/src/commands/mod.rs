@@ -46,7 +46,7 @@ pub use cancel::{Cancellation, can_be_rejected, cancel, cancel_acknowledgement, 
 pub use claim::{ClaimRequest, Claimed, claim, claim_listed, presume};
 pub use claim_acknowledgement::{ClaimedAck, claim_acknowledgement};
 pub use decide::{Acceptance, Decided, Decision, SplitOrder, decide, settle};
-pub use enter::{enter_earlier_point, enter_point};
+pub use enter::{enter_earlier_point, enter_point, remove_unread};
 pub use erase::{begin_erasing, call_off_erasing, end_as_erased, end_erasing, erase_from_page, erase_readings};
 pub use fetched::{FetchedPayload, Got, fetched};
 pub use follow_up::{delivery_of, finish_follow_up, mark_late, mark_overtaken};

@@ -18,6 +18,9 @@ pub fn resume(transaction: &mut Transaction, id: MessageId) -> Applied<Vec<Ringi
     if !message.state().is_final() {
         message.is_recovered = true;
         message.may_land_late = true;
+        if let Some(sent) = &mut message.sent {
+            sent.is_repeated = true;
+        }
         message.tenancy.checked_under = None;
         settle_its_work(transaction, &mut message)?;
         transaction.save(&message);

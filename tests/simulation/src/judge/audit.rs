@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gridpost_domain::Code;
 use gridpost_ledger::{Happened, Step};
 use gridpost_pipeline::audit::AuditItem;
 
@@ -50,6 +51,7 @@ impl Judge<'_> {
                 Happened::Received { .. }
                     | Happened::AttemptFailed { step: Step::Fetch, .. }
                     | Happened::Failed { step: Step::Fetch, .. }
+                    | Happened::AttemptFailed { code: Code::StorageUnavailable, .. }
             );
             is_fetch && item.namespace_id == item.polled_namespace_id.0
         };

@@ -44,7 +44,7 @@ pub(super) struct Metered<'a> {
 impl<'a> Metered<'a> {
     pub fn read(state: &'a State, setting: MeterSetting, audit: &[AuditItem]) -> Self {
         let documents = state.story.documents.iter().filter(|sent| sent.root() == meters::TYPE);
-        let sendings = documents.map(|sent| Sending::read(state, sent, audit)).collect();
+        let sendings: Vec<Sending<'_>> = documents.map(|sent| Sending::read(state, sent, audit)).collect();
         let landing = |call: &'a ReceiverCall| Landing { call, bookings: bookings_in(&call.text()) };
         let landings = first_landings(state, meters::TYPE).into_iter().map(landing).collect();
         let mut given_up = BTreeSet::new();
@@ -59,6 +59,11 @@ impl<'a> Metered<'a> {
             if matches!(&item.event.happened, Happened::Rejected(problem) if problem.code == Code::UnknownDatasource) {
                 let part = &state.data[&gridpost_ledger::keys::part(item.message_id)];
                 given_up.extend(bookings_in(&String::from_utf8_lossy(&part.bytes)));
+                // Nothing shows any more which readings it had.
+                if part.marks.erasure.is_some() {
+                    let sent = sendings.iter().flat_map(|sending| &sending.bookings);
+                    given_up.extend(sent.filter(|booking| state.story.may_be_erased(&booking.slot)).cloned());
+                }
             }
         }
         Self { state, setting, sendings, landings, given_up }

@@ -42,13 +42,19 @@ pub(super) fn broken_promises(state: &State) -> Vec<String> {
             broken.push(format!("a receiver did not end on the newest version: {key:?}"));
         }
         // An ordered one that came first is accepted even after its successor, which then names an earlier one.
-        let is_chain = state.story.features.versions == Some(Qos::ExactlyOnce) && state.story.stores_records();
+        // After a restore, one that was accepted but not yet stored is decided again.
+        let is_chain = state.story.features.versions == Some(Qos::ExactlyOnce)
+            && state.story.stores_records()
+            && state.story.forgotten.is_none();
         let predecessors = [None].into_iter().chain(accepted.iter().map(|it| Some(it.id)));
         if is_chain && !accepted.iter().map(|it| superseded_by(state, it.id)).eq(predecessors.take(accepted.len())) {
             broken.push(format!("the records do not supersede each other in order: {key:?}"));
         }
         for document in sent.iter().filter(|it| matches!(it.source, Source::Hub { .. })) {
-            let answers = state.acknowledgements.iter().filter(|ack| ack.message_id == document.id);
+            let answers = state
+                .acknowledgements
+                .iter()
+                .filter(|ack| ack.message_id == document.id && !state.story.is_forgotten(ack.call.at));
             let codes = BTreeSet::from_iter(answers.map(|ack| between(&ack.document, "<code>", "<").unwrap()));
             let is_true = match Vec::from_iter(&codes)[..] {
                 [&"000"] => accepted.iter().any(|it| it.text == document.text),

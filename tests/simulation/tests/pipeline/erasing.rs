@@ -135,7 +135,8 @@ fn neither_a_replay_nor_a_hub_that_still_lists_it_brings_an_erased_reading_back(
         erase(world, way).await.unwrap();
         assert_eq!(stored(world), OF_C);
 
-        let (gets, before) = (world.state().gets.len(), calls(world).len());
+        let gets = world.state().gets.len();
+        let before = calls(world).len();
         for id in [own, bundle.part(0), bundle] {
             world.replay(id, None).await;
         }
