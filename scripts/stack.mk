@@ -35,10 +35,10 @@ check-deployment: tools
 # `.local/env` sets GRIDPOST_TEMPLATE, to one whose functions are built already.
 deploy: check-deployment $(if $(GRIDPOST_TEMPLATE),,sam-build)
 	$(if $(TAKE_OVER),$(RESTORE) take-over $(TAKE_OVER))
-	$(if $(RESTORED_TABLE),table=$$($(RESTORE) prepare-table $(RESTORED_TABLE)) &&,table=;) \
+	$(if $(RESTORED_TABLE),table=$$($(RESTORE) prepare-table $(RESTORED_TABLE)) &&) \
 	$(SAM) deploy --stack-name $(STACK) $(addprefix --template-file ,$(GRIDPOST_TEMPLATE)) --resolve-s3 \
 		--capabilities CAPABILITY_IAM --no-fail-on-empty-changeset \
-		--parameter-overrides Architecture=$(ARCHITECTURE) $$table $(SAM_PARAMETERS)
+		--parameter-overrides Architecture=$(ARCHITECTURE) $(if $(RESTORED_TABLE),$$table) $(SAM_PARAMETERS)
 
 restore-table: tools
 	@$(RESTORE) restore-table "$(AT)"

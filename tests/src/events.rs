@@ -57,6 +57,9 @@ pub fn carry_through(example: &Example, invoke: impl Fn(&str) -> Value, tell: im
     );
     tell(&format!("An application's notice got 202, and the bucket has it as payloads/{submitted}.xml"));
 
+    assert_eq!(invoke("expire")["documents"], 0);
+    tell("It erased nothing, because no namespace has a `keep_for`");
+
     // Work counts as overdue half a minute after its ring.
     let rung = eventually("overdue work", || invoke("sweep")["rung"].as_u64().filter(|rung| *rung > 0));
     tell(&format!("It rang again for {rung} step(s) that nobody had taken"));

@@ -53,7 +53,7 @@ fn plant(name: &str) -> (Example, SampleHub) {
 }
 
 /// The keys of the objects and the items, unpacked.
-fn places_with(stack: &LocalStack, value: &str) -> Vec<String> {
+pub(super) fn places_with(stack: &LocalStack, value: &str) -> Vec<String> {
     let resources = stack.resources();
     let mut contents: Vec<(String, String)> = Vec::new();
     for bucket in [&resources.data_bucket, &resources.audit_bucket] {

@@ -4,12 +4,13 @@ use gridpost_support::documents::{METER, fixture, measurements};
 use gridpost_support::folder::Folder;
 use gridpost_support::hub::verdict;
 use gridpost_support::process::eventually;
-use gridpost_support::suppliers::{POINT_OF_A, bundle};
+use gridpost_support::suppliers::{POINT_OF_A, POINT_OF_B, bundle};
 use gridpost_tests::example::{ARCHIVE_BUCKET, Example};
 use gridpost_tests::stack::LocalStack;
 use gridpost_tests::{sending, suppliers};
 use serde_json::{Value, json};
 
+use super::erasure::places_with;
 use super::upgrade::load;
 use super::{column, text};
 
@@ -92,6 +93,10 @@ fn what_0_2_0_stored_opens_whole_and_runs_to_its_end() {
 
     // What 0.2.0 routed can be asked for and reassigned, once it is entered.
     assert!(stack.run(&["status"]).expect(0).stdout.contains("gridpost reindex"));
+    let erase = |namespace, flags: &[&str]| {
+        stack.run(&[&["erase", "--namespace", namespace, "--reason", "asked", "--yes"], flags].concat())
+    };
+    assert!(erase("sup_a", &[]).expect(2).stderr.contains("gridpost reindex"));
     stack.run(&["reindex"]).expect(0);
     assert!(!stack.run(&["status"]).expect(0).stdout.contains("gridpost reindex"));
     let readings = |namespace, point| {
@@ -121,4 +126,21 @@ fn what_0_2_0_stored_opens_whole_and_runs_to_its_end() {
     });
     let after = [readings("sup_a", POINT_OF_A), readings("sup_c", POINT_OF_A)];
     assert_eq!((column(&after.concat(), "quantity"), after[1].len()), (column(&before, "quantity"), 2));
+
+    // And erased, also where it was a copy, rejected or replayed.
+    stack.settle(19);
+    let objects_with = |point| {
+        let is_object =
+            |key: &String| key.starts_with("payloads/") && key.ends_with(".xml") || key.starts_with("records/");
+        Vec::from_iter(places_with(stack, point).into_iter().filter(is_object))
+    };
+    assert!(objects_with(METER).len() > 6);
+    erase("enrx_org_004", &["--datasource", METER]).expect(0);
+    assert_eq!(objects_with(METER), [""; 0]);
+    let evidence = stack.json(&["evidence", "version-2", "--out", Folder::empty().root()]).remove(0);
+    assert_eq!(evidence["erased"].as_array().unwrap().len(), 2, "{evidence}");
+    assert!(objects_with(POINT_OF_B).len() > 2);
+    let of_a = readings("sup_a", POINT_OF_A);
+    erase("sup_b", &[]).expect(0);
+    assert_eq!((objects_with(POINT_OF_B), readings("sup_a", POINT_OF_A)), (vec![], of_a));
 }

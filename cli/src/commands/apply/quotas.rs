@@ -9,8 +9,8 @@ use super::{grants, policies};
 use crate::stack::Stack;
 
 const DEFAULT_POLICIES_PER_ROLE: usize = 10;
-/// Two for `poll`, and one each for `sweep`, `audit` and `ingest`.
-const OTHER_FUNCTIONS_AT_ONCE: u32 = 5;
+/// Two for `poll`, and one each for `sweep`, `audit`, `expire` and `ingest`.
+const OTHER_FUNCTIONS_AT_ONCE: u32 = 6;
 
 pub async fn warnings(stack: &Stack, config: &Config) -> Vec<String> {
     concurrency(stack, config).await.into_iter().chain(managed_policies(stack, config)).collect()

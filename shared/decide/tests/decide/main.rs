@@ -5,5 +5,6 @@
 mod last_check;
 mod last_check_property;
 mod records;
+mod removal;
 mod splitting;
 mod switches;

@@ -62,8 +62,9 @@ pub use reassign::{
 pub use release_fetched::release_fetched;
 pub use replay::{ReplayOrder, Replayed, objection_to_replaying, replay};
 pub use report::{Reported, SentAck, report_acknowledgement, report_delivery, report_trouble};
-pub use restore::{Fetched, Reread, Restoration, restore};
+pub use restore::{Fetched, Restoration, restore};
 pub use resume::resume;
+pub use retell::Reread;
 pub use retry::{Retry, retry};
 pub use ring_again::{Swept, reshelve, ring_again};
 pub use split::{PARTS_PER_TRANSACTION, PartsAdded, add_parts, finish_split};

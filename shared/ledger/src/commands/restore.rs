@@ -5,12 +5,12 @@
 //! - It can be repeated, since only the events that a message lacks have any effect.
 //! - It decides nothing. A message whose story has no decision waits for `process`, like any other.
 
-use gridpost_domain::{DatasourceId, ElementName, LedgerConfig, MessageId};
+use gridpost_domain::{LedgerConfig, MessageId};
 
 use super::fetched::{FetchedPayload, take_payload};
-use super::retell::Retelling;
+use super::retell::{Reread, Retelling};
 use crate::acknowledgement::Receipt;
-use crate::classification::Classification;
+
 use crate::document::ListedDatasources;
 use crate::event::Step;
 use crate::identity::register_again;
@@ -19,7 +19,7 @@ use crate::item::Entity;
 use crate::message::Message;
 use crate::moves::send_out;
 use crate::phase::{Phase, Task};
-use crate::register::BusinessKey;
+
 use crate::story::Story;
 use crate::submission::RoutedSubmission;
 use crate::tenancy::Choice;
@@ -39,15 +39,6 @@ pub struct Restoration<'a> {
     pub fetched: Option<Fetched<'a>>,
     /// For a part: its original, which has not finished yet, and its index there.
     pub part_of: Option<(MessageId, usize)>,
-}
-
-/// What a decision reads from a document, and the audit does not have.
-#[derive(Debug)]
-pub struct Reread {
-    pub root: ElementName,
-    pub classification: Classification,
-    pub datasources: Vec<DatasourceId>,
-    pub business_keys: Vec<BusinessKey>,
 }
 
 /// For a listed message whose reply is stored, and that has no decision.

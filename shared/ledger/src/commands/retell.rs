@@ -2,27 +2,39 @@
 //!
 //! A message gives up its place as soon as it has moved on, but joins no lane here. Only where it ends is worth that.
 
-use gridpost_domain::{Code, HubVerdict, LedgerConfig, MessageId, Pair, PlannedDelivery, Problem, State};
+use gridpost_domain::{
+    Code, DatasourceId, ElementName, HubVerdict, LedgerConfig, MessageId, Pair, PlannedDelivery, Problem, State,
+};
 use jiff::Timestamp;
 
 use super::cancel::{note_what_is_lacking, rejection_for_sender};
 use super::reassign::REASSIGNED;
-use super::restore::Reread;
 use super::retry::renew_acknowledgement;
 use crate::ack_job::AckJob;
 use crate::acknowledgement::{Acknowledgement, Receipt};
+use crate::classification::Classification;
 use crate::event::{Event, Happened, Step};
 use crate::identity::{count_again, note_lacking_part, receipt_of, stop_counting};
 use crate::message::Message;
 use crate::moves::{finish, mark_heard};
 use crate::owing::{give_up, mark_sent, owe, would_be_unheard};
 use crate::phase::{Ending, FollowUp, Needless, Outbound, Phase, Task, Via, Wait};
+use crate::register::BusinessKey;
 use crate::sent::Sent;
 use crate::trail::Trail;
 use crate::transaction::{Applied, Transaction};
 use crate::undelivered::Undelivered;
 use crate::work::{Tally, Work};
 use crate::{keys, lane};
+
+/// What a decision reads from a document, and the audit does not have.
+#[derive(Debug)]
+pub struct Reread {
+    pub root: ElementName,
+    pub classification: Classification,
+    pub datasources: Vec<DatasourceId>,
+    pub business_keys: Vec<BusinessKey>,
+}
 
 pub(super) struct Retelling<'a, C> {
     pub transaction: &'a mut Transaction,

@@ -12,8 +12,7 @@ use gridpost_pipeline::unaccepted::enter_unaccepted;
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::{Invocation, PARALLEL_POINTS, Pace, StackLookups, as_payload};
 
-use super::PARALLEL_MESSAGES;
-use super::leads::Leads;
+use super::leads::{Leads, PARALLEL_MESSAGES};
 use super::losses::{take_again, take_from_stopped};
 
 pub(super) async fn enter_all(

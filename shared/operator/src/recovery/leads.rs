@@ -15,6 +15,7 @@ use jiff::Timestamp;
 /// An object is stored before the commit that tells of it, by a function that runs for 15 minutes at most.
 const MARGIN: Duration = Duration::from_secs(20 * 60);
 const PARALLEL_CALLS: usize = 48;
+pub(super) const PARALLEL_MESSAGES: usize = 16;
 
 pub(super) struct Leads {
     pub since: Timestamp,

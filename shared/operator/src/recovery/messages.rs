@@ -18,8 +18,7 @@ use gridpost_runtime::{Invocation, Pace, as_payload};
 use gridpost_xml::Document;
 use jiff::Timestamp;
 
-use super::PARALLEL_MESSAGES;
-use super::leads::{Leads, StoredPlan};
+use super::leads::{Leads, PARALLEL_MESSAGES, StoredPlan};
 use super::origins::{Origins, Sequel, facts_of};
 
 pub(super) struct Restorer<'a> {

@@ -18,13 +18,12 @@ use gridpost_runtime::{Invocation, Pace, Pointer, Services, Store, replay_journa
 use jiff::Timestamp;
 use serde::Serialize;
 
-use self::leads::Leads;
+use self::leads::{Leads, PARALLEL_MESSAGES};
 use self::messages::Restorer;
 use crate::erasure::erase_again;
 
 /// Sequence numbers jump by this much, or by a multiple of it where more messages are recovered.
 pub const SEQUENCE_MARGIN: u64 = 1_000_000;
-const PARALLEL_MESSAGES: usize = 16;
 
 #[derive(Debug, Serialize)]
 pub struct Recovered {

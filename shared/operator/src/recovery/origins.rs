@@ -15,8 +15,7 @@ use gridpost_ledger::{
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::{Invocation, as_payload};
 
-use super::PARALLEL_MESSAGES;
-use super::leads::Leads;
+use super::leads::{Leads, PARALLEL_MESSAGES};
 use crate::filter::Filter;
 use crate::search::summaries;
 
