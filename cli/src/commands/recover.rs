@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use gridpost_operator::migration::migrate;
-use gridpost_operator::{Recovered, is_restored, recover};
+use gridpost_operator::{Recovered, recover};
+use gridpost_runtime::Pointer;
 
 use super::reassign;
 use crate::exit::{Exit, Misuse};
@@ -14,12 +15,15 @@ use crate::stack::{Stack, describe_stack};
 const TIMEOUTS: [&str; 3] = ["WorkerTimeoutSeconds", "PollTimeoutSeconds", "ExpireTimeoutSeconds"];
 
 pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
-    if !is_restored(stack.store()).await? {
+    if !is_restored(stack).await? {
         out.aside(format!("There is nothing to recover: {} is up to date.", stack.resources.table));
         return Ok(Exit::Good);
     }
     wait_for_earlier_invocations(stack).await?;
     let recover_and_migrate = async |token| {
+        if !is_restored(stack).await? {
+            bail!("somebody else has recovered it meanwhile");
+        }
         let progress = Progress::unbounded("Messages");
         let recovered = recover(&stack.services, token, &|| progress.advance(1)).await;
         let recovered = recovered.context("the table is not recovered yet; run this again")?;
@@ -39,6 +43,16 @@ pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
     }
     reassign::survey(out, stack, None).await;
     Ok(Exit::good_if(unplaced.is_empty()))
+}
+
+async fn is_restored(stack: &Stack) -> Result<bool> {
+    let table = &stack.resources.table;
+    match Pointer::read(&stack.store().recovering()).await?.table {
+        Some(original) => Ok(original != *table),
+        None => bail!(Misuse(format!(
+            "{table} is from before the first `apply` of this version, and so cannot be recovered; restore a later time"
+        ))),
+    }
 }
 
 /// One that began before the deployment still works on the old table, and may store and deliver.

@@ -48,7 +48,7 @@ pub use publish::{Publication, Remark};
 pub use queues::{QueueReport, stuck_queues};
 pub use readings::{CurrentReading, ReadingsQuery};
 pub use reassign::{Action, Reassigned, Reassigning, Transfer};
-pub use recovery::{Recovered, SEQUENCE_MARGIN, is_restored, recover};
+pub use recovery::{Recovered, recover};
 pub use reindex::Reindexing;
 pub use review::Objections;
 pub use search::{Candidates, matching, search, summaries};

@@ -17,6 +17,7 @@ use gridpost_runtime::{Invocation, PARALLEL_POINTS, Pieces, PointHistory, Resend
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::erasure::follow_earlier;
 use crate::stopping::stop_deliveries;
 
 /// A document is read once for this many points.
@@ -76,6 +77,7 @@ impl Reassigning<'_> {
     /// `token` holds the apply lock, so that the owners stay as they are.
     pub async fn run(&self, token: Token) -> Result<Reassigned> {
         let services = self.invocation.services;
+        follow_earlier(services).await?;
         let mend = async |batch: &[(&PointInDoubt, Reassignment<'_>)], outcome: &mut Reassigned| {
             let withdrawals = Vec::from_iter(batch.iter().flat_map(|(_, plan)| &plan.withdrawals));
             self.withdraw(&withdrawals, outcome).await?;

@@ -53,6 +53,9 @@ fn is_of_meters(blob: &Blob) -> bool {
 pub(crate) async fn erase_and_judge(world: &Rc<World>, random: &mut Rng) -> Vec<String> {
     let stored = stored_readings(&world.state());
     let books = world.state().story.readings.clone();
+    // One of these may have been cut short, and is ended now.
+    let earlier = world.state().story.erasures.clone();
+    let may_go = |slot: &Slot| earlier.iter().any(|erasure| slot.is_asked_for_by(erasure));
     let erasure = erase_through_faults(world, random).await;
     let era = crate::story::Era::of(&world.folder.borrow());
     let is_to_go = |slot: &Slot| {
@@ -68,15 +71,18 @@ pub(crate) async fn erase_and_judge(world: &Rc<World>, random: &mut Rng) -> Vec<
         broken.extend(kept.map(|booking| format!("an erased reading is still stored: {key} {booking:?} {erasure:?}")));
     }
     for (key, bookings) in stored.iter().filter(|(key, _)| !is_damaged_reply(&world.state(), key)) {
-        let is_lost =
-            |booking: &&Booking| !is_to_go(&booking.slot) && left.get(key).is_none_or(|it| !it.contains(booking));
+        let is_lost = |booking: &&Booking| {
+            !is_to_go(&booking.slot) && !may_go(&booking.slot) && left.get(key).is_none_or(|it| !it.contains(booking))
+        };
         let lost = bookings.iter().find(is_lost);
         broken.extend(lost.map(|booking| format!("a neighbour's reading was erased: {key} {booking:?} {erasure:?}")));
     }
     ask_for_readings(world).await;
     for (tenant, mut book) in books {
-        book.retain(|slot, _| !is_to_go(slot));
-        if world.state().story.readings[tenant] != book {
+        book.retain(|slot, _| !is_to_go(slot) && !may_go(slot));
+        let mut now = world.state().story.readings[tenant].clone();
+        now.retain(|slot, _| is_to_go(slot) || !may_go(slot));
+        if now != book {
             broken.push(format!("`readings` does not give just what was not erased: {tenant} {erasure:?}"));
         }
     }

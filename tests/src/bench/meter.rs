@@ -90,7 +90,12 @@ impl Meter {
                 self.usage.s3_puts += 1.0;
                 // The bucket comes first. It has versions, so a replaced object stays too.
                 let folder = request.path.split('/').nth(2).unwrap().to_owned();
-                *self.object_bytes.entry(folder).or_default() += if is_done { request.body.len() as f64 } else { 0.0 };
+                let metadata = request
+                    .headers
+                    .iter()
+                    .filter_map(|(name, value)| Some(name.strip_prefix("x-amz-meta-")?.len() + value.len()));
+                let bytes = request.body.len() + metadata.sum::<usize>();
+                *self.object_bytes.entry(folder).or_default() += if is_done { bytes as f64 } else { 0.0 };
             }
             "GET" | "HEAD" => self.usage.s3_gets += 1.0,
             "PutItem" | "DeleteItem" => self.write(&parse(&request.body), 1.0, is_done),

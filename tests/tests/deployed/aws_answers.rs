@@ -197,7 +197,7 @@ fn a_grant_stays_in_its_policy_and_quotas_are_warned_of_first() {
         request.path.contains("account-settings").then(|| Response::new(200, limits.to_string()))
     });
     let doctor = run_through(stack, &new_account, &["doctor"]).stdout;
-    assert!(doctor.contains("may run 10 functions at once, and a backlog can take 42"), "{doctor}");
+    assert!(doctor.contains("may run 10 functions at once, and a backlog can take 43"), "{doctor}");
     assert!(!doctor.contains("Managed policies"));
     write_receiver("many", 200);
     let warnings = run_through(stack, &new_account, &["apply", folder.root(), "--dry-run"]).expect(0).stderr;

@@ -138,7 +138,8 @@ fn what_0_2_0_stored_opens_whole_and_runs_to_its_end() {
     erase("enrx_org_004", &["--datasource", METER]).expect(0);
     assert_eq!(objects_with(METER), [""; 0]);
     let evidence = stack.json(&["evidence", "version-2", "--out", Folder::empty().root()]).remove(0);
-    assert_eq!(evidence["erased"].as_array().unwrap().len(), 2, "{evidence}");
+    // Its acknowledgement lies in one batch with a negative one.
+    assert_eq!(evidence["erased"].as_array().unwrap().len(), 3, "{evidence}");
     assert!(objects_with(POINT_OF_B).len() > 2);
     let of_a = readings("sup_a", POINT_OF_A);
     erase("sup_b", &[]).expect(0);

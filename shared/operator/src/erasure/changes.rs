@@ -268,7 +268,7 @@ async fn records_of(family: &Family<'_>, id: MessageId, member: &Member, left: O
     Ok(changes)
 }
 
-/// What was made for its receivers. Only what is still a document of a known type can be cut.
+/// What was made for its receivers. Only a request to a hub can be cut, since a mapped body is no document.
 async fn bodies_of(family: &Family<'_>, id: MessageId, member: &Member, removal: &Removal) -> Result<Vec<Change>> {
     let data = &family.services.data;
     let configs = family.configs();

@@ -44,10 +44,20 @@ pub(super) async fn take(services: &Services, planned: Vec<Changes>) -> Result<V
 
 /// Ends the step that an earlier run has left, as far as it got.
 pub(super) async fn end_earlier(services: &Services) -> Result<()> {
-    let Some(note) = services.data.get(keys::ERASING).await? else { return Ok(()) };
-    let messages: Vec<ErasedMessage> =
-        serde_json::from_slice(&note.bytes).map_err(|error| StorageError::unreadable(keys::ERASING, error))?;
-    end(services, &messages).await
+    match earlier_step(services).await? {
+        Some(messages) => end(services, &messages).await,
+        None => Ok(()),
+    }
+}
+
+/// Only the table's part of that, for whoever goes by the index and may not delete objects.
+pub(crate) async fn follow_earlier(services: &Services) -> Result<()> {
+    follow_payloads(services, &earlier_step(services).await?.unwrap_or_default()).await
+}
+
+async fn earlier_step(services: &Services) -> Result<Option<Vec<ErasedMessage>>> {
+    let Some(note) = services.data.get(keys::ERASING).await? else { return Ok(None) };
+    serde_json::from_slice(&note.bytes).map_err(|error| StorageError::unreadable(keys::ERASING, error))
 }
 
 async fn begin(store: &Store, changes: Changes) -> Result<Changes> {

@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt};
 use gridpost_domain::MessageId;
 use gridpost_hub::{pages_of, tidy};
 use gridpost_ledger::{FetchProgress, Result, Ringing, Token, Transaction, commands};
-use gridpost_runtime::{Invocation, Pace, Pointer, Services, Store, replay_journal};
+use gridpost_runtime::{Invocation, Pace, Pointer, Services, replay_journal};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -23,7 +23,7 @@ use self::messages::Restorer;
 use crate::erasure::erase_again;
 
 /// Sequence numbers jump by this much, or by a multiple of it where more messages are recovered.
-pub const SEQUENCE_MARGIN: u64 = 1_000_000;
+const SEQUENCE_MARGIN: u64 = 1_000_000;
 
 #[derive(Debug, Serialize)]
 pub struct Recovered {
@@ -39,12 +39,7 @@ pub struct Recovered {
     pub unplaced: Vec<MessageId>,
 }
 
-/// Whether this table is not known to be the one that the stack has last worked on.
-pub async fn is_restored(store: &Store) -> Result<bool> {
-    Ok(Pointer::read(&store.recovering()).await?.table != Some(store.ledger.name()))
-}
-
-/// `token` holds the apply lock. `progress` hears of each message.
+/// Only for a restored table. `token` holds the apply lock. `progress` hears of each message.
 pub async fn recover(services: &Services, token: Token, progress: &dyn Fn()) -> Result<Recovered> {
     let doorbell = services.store.doorbell.clone();
     let services = &services.with_store(services.store.recovering());

@@ -5,18 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use gridpost_domain::{MessageId, Qos};
 
 use super::{Journey, Judge};
-use crate::story::Sent;
 
 impl Judge<'_> {
-    /// `recover` puts submissions in order by the times in their stamps, each from another function's clock.
-    fn differ_by_clocks_alone(&self, earlier: &Sent, serial_of_later: usize) -> bool {
-        let story = &self.state.story;
-        let later = &story.documents[serial_of_later];
-        let is_recovered = story.forgotten.is_some_and(|(_, restored_at)| later.at <= restored_at);
-        let is_close = earlier.answered_at.is_some_and(|at| later.at < at + 2 * self.state.skew);
-        is_recovered && is_close && later.serial > earlier.serial
-    }
-
     pub(super) fn order(&mut self, journeys: &BTreeMap<MessageId, Journey<'_>>) {
         let calls = journeys.values().flat_map(|journey| journey.calls.iter().map(move |call| (journey, *call)));
         let mut landed: Vec<_> = calls.filter(|(_, call)| call.landed_at.is_some()).collect();
@@ -43,8 +33,7 @@ impl Judge<'_> {
             };
             let rank = (document.serial, *first_landings.entry(call.message_id).or_insert(call.landed_at));
             let before = latest.insert((queue, &call.headers["Gridpost-Namespace"], &call.pair.receiver), rank);
-            let is_in_order = before.is_none_or(|before| before <= rank || self.differ_by_clocks_alone(document, before.0));
-self.demand(is_in_order, "it was overtaken, or overtook", journey);
+            self.demand(before.is_none_or(|before| before <= rank), "it was overtaken, or overtook", journey);
         }
     }
 }

@@ -51,7 +51,8 @@ pub(super) fn broken_promises(state: &twin::State, setting: ExchangeSetting) -> 
     let notes = exchange.mailbox.iter().filter(|it| it.text.starts_with("<Peeked>")).map(|it| id_of(&it.hub_id));
     let calls = state.deliveries.iter().filter(|call| call.landed_at.is_some() && call.message_type() == "Peeked");
     // What a restore has forgotten is sent again.
-let mut landed = Vec::from_iter(calls.filter(|call| !state.story.is_forgotten(call.at)).map(|call| call.message_id));
+    let mut landed =
+        Vec::from_iter(calls.filter(|call| !state.story.is_forgotten(call.at)).map(|call| call.message_id));
     landed.dedup();
     let is_acknowledged =
         |waiting: &Waiting| state.messages.get(&id_of(&waiting.hub_id)).is_some_and(|it| it.ack_state().is_some());

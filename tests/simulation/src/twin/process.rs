@@ -104,7 +104,9 @@ impl Operation {
 impl Process {
     pub fn start(shared: &Rc<Shared>, function: Function) -> Rc<Self> {
         let state = &mut *shared.state.borrow_mut();
-        let most = state.skew.as_millis() as i64;
+        // `recover` has only these clocks to put submissions in order by.
+        let must_be_true = function == Function::Ingest && state.story.features.has_restore;
+        let most = if must_be_true { 0 } else { state.skew.as_millis() as i64 };
         let skew = SignedDuration::from_millis(state.random.i64(-most..=most));
         state.lives.push(Life {
             function: function.clone(),

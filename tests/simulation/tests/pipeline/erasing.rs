@@ -6,7 +6,9 @@ use std::rc::Rc;
 
 use gridpost_config::{Config, ProtocolName};
 use gridpost_domain::MessageId;
+use gridpost_ledger::keys;
 use gridpost_operator::{Obstacle, Tally};
+use gridpost_runtime::ports::Blob;
 use gridpost_simulation::erasing::{erasure_of, stored_readings};
 use gridpost_simulation::features::{ExchangeSetting, MeterSetting};
 use gridpost_simulation::meters::{self, Series, document};
@@ -125,6 +127,25 @@ fn readings_that_are_to_be_reassigned_reach_their_new_owner() {
 }
 
 #[test]
+fn a_late_switch_after_an_erasure_that_was_cut_short_leaves_reassign_nothing_to_give() {
+    run(1, async |world| {
+        MeterSetting::PROVIDER.publish(world).await;
+        let id = carry(world, &["of-b"]).await;
+        let mut writes = 0;
+        // The audit, the note of the step, the record and the payload.
+        world.state().faults = Box::new(move |operation, _| {
+            writes += u32::from(operation == Operation::WriteBlob);
+            (writes == 4).then_some(Fault::CrashAfter)
+        });
+        assert!(world.erase(&erasure_of("b", Some("of-b"), None)).await.is_none());
+        assert!(world.state().data[&keys::payload(id)].marks.is_wholly_erased());
+        world.state().end_faults();
+        meters::give(world, "of-b", "c").await;
+        assert!(!world.reassign().await);
+    });
+}
+
+#[test]
 fn neither_a_replay_nor_a_hub_that_still_lists_it_brings_an_erased_reading_back() {
     in_both_ways(async |world, way| {
         let bundle = carry(world, &["of-b", "of-c"]).await;
@@ -148,6 +169,32 @@ fn neither_a_replay_nor_a_hub_that_still_lists_it_brings_an_erased_reading_back(
             Vec::from_iter(world.state().deliveries[before..].iter().map(|call| call.namespace().to_owned()));
         assert_eq!((namespaces, stored(world)), (vec!["c".to_owned()], OF_C.map(String::from).to_vec()));
         assert_eq!(world.state().gets.len(), gets);
+    });
+}
+
+#[test]
+fn each_branchs_mapped_body_goes_after_its_messages_have_left_the_ledger() {
+    run(1, async |world| {
+        MeterSetting { is_branched: true, ..MeterSetting::PROVIDER }.publish(world).await;
+        carry(world, &["of-b", "of-c"]).await;
+        let deliveries = world.state().deliveries.clone();
+        for call in &deliveries {
+            for _ in 0..2 {
+                world
+                    .services
+                    .data
+                    .replace(&keys::mapped(call.message_id), Blob::new("7 kWh", "text/plain"))
+                    .await
+                    .unwrap();
+            }
+        }
+        world.jump(DAY * 200).await;
+        world.erase(&erasure_of("b", Some("of-b"), None)).await.unwrap();
+        assert_eq!(deliveries.len(), 4);
+        for call in deliveries {
+            let versions = world.services.data.versions(&keys::mapped(call.message_id)).await.unwrap();
+            assert_eq!(versions.len(), if call.namespace() == "b" { 0 } else { 2 });
+        }
     });
 }
 
