@@ -58,6 +58,7 @@ pub fn details_of(happened: &Happened) -> String {
         Happened::NamespaceResolved { reason } => reason.clone(),
         Happened::Validated { schema, config_version } => format!("against {schema} (configuration {config_version})"),
         Happened::Rejected(problem) => problem.to_string(),
+        Happened::Ranked { turn } => format!("as if it had come at {}, with another of its versions", time(turn.0)),
         Happened::Duplicate { duplicate_of } => format!("of {duplicate_of}"),
         Happened::Superseded { superseded_by } => format!("by {superseded_by}"),
         Happened::Resent { cause, original_message_id } => match cause {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::item::is_default;
 use crate::lineage::Cause;
+use crate::rank::Turn;
 
 /// One committed step. The audit is made of these.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -168,6 +169,10 @@ pub enum Happened {
         replay_message_id: MessageId,
         #[serde(default, skip_serializing_if = "is_default")]
         to: Option<Pair>,
+    },
+    /// It counts as having come at this turn, which is that of another of its versions.
+    Ranked {
+        turn: Turn,
     },
     /// It has the number 0, and is in no message's history, since that may have left the ledger.
     Erased {

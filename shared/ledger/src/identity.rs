@@ -3,6 +3,7 @@
 use gridpost_domain::{Code, MessageId, Problem, RejectReason};
 
 use crate::acknowledgement::Receipt;
+use crate::event::Happened;
 use crate::message::Message;
 use crate::phase::Needless;
 use crate::rank::Rank;
@@ -82,7 +83,12 @@ pub(crate) fn register(
         }
     }
     message.links.completes |= completes;
+    let own_turn = message.rank().turn;
     enter(transaction, message, business_keys, registers, &receipt);
+    let turn = message.rank().turn;
+    if turn != own_turn {
+        message.note(transaction.now, Happened::Ranked { turn });
+    }
     Ok(None)
 }
 
@@ -99,6 +105,12 @@ pub(crate) fn register_again(
         // Nothing else lets a document with a precedent be accepted.
         let is_new = matches!(register.compare(&business_key.issue, None), Comparison::New | Comparison::Outdated(_));
         message.links.completes |= !is_new && message.replay().is_none();
+    }
+    // Its versions come back in the order of their arrival, and not in that of their decisions.
+    for event in &message.history {
+        if let Happened::Ranked { turn } = event.happened {
+            message.links.rank = Some(Rank { turn, ..message.rank() });
+        }
     }
     enter(transaction, message, business_keys, registers, &receipt.without_values());
     Ok(())

@@ -118,7 +118,9 @@ pub(super) fn note_what_is_lacking(transaction: &mut Transaction, message: &Mess
         return Ok(());
     }
     let is_being_split = matches!(message.phase.task(), Some(Task::Split(..)));
-    if (!may_be_entered || is_being_split) && message.payload().is_some() {
+    // A function may have died between storing a hub's reply and saying so.
+    let may_have_payload = message.payload().is_some() || message.attempts() > 0;
+    if (!may_be_entered || is_being_split) && may_have_payload {
         enter_unread(transaction, message)?;
     }
     if message.is_excerpt() { note_lacking_part(transaction, message) } else { stop_counting(transaction, message) }

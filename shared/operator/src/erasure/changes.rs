@@ -210,21 +210,27 @@ impl Change {
 fn cut_payloads(family: &Family<'_>, removal: &Removal) -> Result<BTreeMap<String, Cutout>> {
     let reader = Reader { configs: &family.configs() };
     let mut cutouts = BTreeMap::new();
+    let mut unreadable = Vec::new();
     for (id, member) in family.members.iter().filter(|(_, member)| !member.is_answer) {
         let has_readings = |entry: &gridpost_ledger::PointEntry| entry.message_id == *id && entry.has_runs();
         let was_read = !member.plans.is_empty() || family.points.values().flatten().any(has_readings);
         for StoredPayload { key, blob, .. } in member.payloads.iter().filter(|it| !it.blob.marks.is_wholly_erased()) {
             let payload = as_payload(blob, None);
-            let cutout = match reader.without(payload, removal) {
-                Some(cutout) => cutout,
+            match reader.without(payload, removal) {
+                Some(cutout) => drop(cutouts.insert(key.clone(), cutout)),
                 // It may hold others' readings, so it cannot go whole as a garbled reply does.
                 None if was_read && family.payload_of(member).is_some_and(|main| main.key == *key) => {
                     return Err(StorageError::unreadable(key, "no type in the configuration has its root"));
                 }
-                None => Cutout::of_unreadable(payload, removal),
-            };
-            cutouts.insert(key.clone(), cutout);
+                None => unreadable.push((key, payload)),
+            }
         }
+    }
+    // Those go by the time of reception, or with the document that they may be a damaged copy of.
+    let is_due = family.erasure.span().contains(family.received_at())
+        || cutouts.values().any(|cutout| cutout.remains != Remains::All);
+    for (key, payload) in unreadable {
+        cutouts.insert(key.clone(), if is_due { Cutout::of_unreadable(payload, removal) } else { Cutout::default() });
     }
     Ok(cutouts)
 }

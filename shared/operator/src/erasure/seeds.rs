@@ -85,8 +85,11 @@ pub(super) async fn of_points(services: &Services, erasure: &Erasure, points: &[
         }
         (None, None) => false,
     };
-    let span: Interval = erasure.span();
-    let read = async |point| Pace::default().patiently(async || store.entries_within(point, span).await).await;
+    let read = async |point: &DatasourceId| {
+        // Only its payload says when an unread message was measured.
+        let span = if point.is_empty() { Interval::ALWAYS } else { erasure.span() };
+        Pace::default().patiently(async || store.entries_within(point, span).await).await
+    };
     let entries = try_join_all(points.iter().map(read)).await?;
     Ok(entries.iter().flatten().filter(|entry| may_be_own(entry)).filter_map(Seed::of_entry).collect())
 }

@@ -56,9 +56,10 @@ impl Leads {
         Ok(leads)
     }
 
-    /// The messages whose first event lies in this time.
-    pub fn begun(&self) -> impl Iterator<Item = MessageId> {
-        let begins = |story: &Story| story.events.first().is_some_and(|first| first.number == 1);
+    /// The messages whose first event lies in this time, and not before `earliest`.
+    pub fn begun(&self, earliest: Timestamp) -> impl Iterator<Item = MessageId> {
+        let begins =
+            move |story: &Story| story.events.first().is_some_and(|first| first.number == 1 && first.at >= earliest);
         self.stories.iter().filter(move |(_, story)| begins(story)).map(|(id, _)| *id)
     }
 

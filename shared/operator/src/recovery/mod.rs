@@ -72,7 +72,8 @@ pub async fn recover(services: &Services, token: Token, progress: &dyn Fn()) -> 
         unfinished: restored.values().filter(|message| !message.state().is_final() || message.owes_ack()).count(),
         erased,
         sequence_jump,
-        unplaced: leads.begun().filter(|id| !restored.contains_key(id)).collect(),
+        // An older one may just have left the ledger.
+        unplaced: leads.begun(store.now() - store.retention).filter(|id| !restored.contains_key(id)).collect(),
     })
 }
 

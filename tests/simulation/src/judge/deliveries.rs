@@ -59,7 +59,9 @@ impl Judge<'_> {
                 _ => {}
             }
         }
-        self.demand(overruled <= retries, "it was sent again after a no, or too soon", journey);
+        // After a restore, one from another source may be ahead of it in its queue. Then it gets a turn again.
+        let turns = retries + usize::from(self.state.story.forgotten.is_some());
+        self.demand(overruled <= turns, "it was sent again after a no, or too soon", journey);
     }
 
     fn tenant(&mut self, journey: &Journey<'_>) {

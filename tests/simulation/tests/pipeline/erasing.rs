@@ -173,6 +173,26 @@ fn neither_a_replay_nor_a_hub_that_still_lists_it_brings_an_erased_reading_back(
 }
 
 #[test]
+fn a_cancelled_document_goes_by_when_it_was_measured_and_a_damaged_one_by_when_it_came() {
+    run(1, async |world| {
+        MeterSetting::PROVIDER.publish(world).await;
+        let whole = document("k", 1, "p", &[Series::of("of-b", 7)]);
+        let damaged = world.submit("b", whole.clone()).await.0.id;
+        world.state().data.get_mut(&keys::payload(damaged)).unwrap().bytes.truncate(300);
+        world.state().rings.clear();
+        let unread = world.submit("b", whole).await.0.id;
+        for id in [damaged, unread] {
+            world.cancel(id, false).await;
+        }
+        let erased = || [damaged, unread].map(|id| world.message(id).erased().is_some());
+        world.erase(&erasure_of("b", Some("of-b"), Some(meters::HOURS))).await.unwrap();
+        assert_eq!(erased(), [false, true]);
+        world.erase(&erasure_of("b", Some("of-b"), None)).await.unwrap();
+        assert_eq!(erased(), [true, true]);
+    });
+}
+
+#[test]
 fn each_branchs_mapped_body_goes_after_its_messages_have_left_the_ledger() {
     run(1, async |world| {
         MeterSetting { is_branched: true, ..MeterSetting::PROVIDER }.publish(world).await;
