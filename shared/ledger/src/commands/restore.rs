@@ -79,6 +79,10 @@ pub fn restore(
     } else if needs_lining_up {
         line_up_again(transaction, config, &mut message, restoration.part_of)?;
     }
+    // An answer that is decided again looks for its document again.
+    if matches!(message.phase.task(), Some(Task::Decide(_))) && message.replay().is_none() {
+        message.links.answer_to = None;
+    }
     if stored.as_ref() != Some(&message) {
         transaction.save(&message);
     }

@@ -11,10 +11,10 @@ mod origins;
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt};
-use gridpost_domain::MessageId;
+use gridpost_domain::{ConnectionId, MessageId};
 use gridpost_hub::{pages_of, tidy};
-use gridpost_ledger::{FetchProgress, Result, Ringing, Token, Transaction, commands};
-use gridpost_runtime::{Invocation, Pace, Pointer, Services, replay_journal};
+use gridpost_ledger::{FetchProgress, Message, Result, Ringing, Token, Transaction, commands};
+use gridpost_runtime::{Invocation, Pace, Pointer, Services, Store, replay_journal};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -87,17 +87,24 @@ async fn resume_all(services: &Services, ids: impl Iterator<Item = MessageId>) -
 
 /// Each message on a page has an item by now, unless it has expired.
 async fn tidy_fetch_lists(services: &Services, leads: &Leads) -> Result<()> {
-    let store = &services.store;
     for connection in &leads.connections {
-        for page in pages_of(store, connection).await? {
-            let ids = Vec::from_iter(page.entries.iter().map(|entry| entry.message_id));
-            let messages =
-                store.get_many(&Vec::from_iter(ids.iter().copied().map(gridpost_ledger::Message::key_of))).await?;
-            let mut learned =
-                BTreeMap::from_iter(ids.into_iter().zip(messages.iter().map(|it| FetchProgress::of(it.as_ref()))));
-            learned.retain(|_, progress| matches!(progress, FetchProgress::Fetched | FetchProgress::Left));
-            tidy(store, &page, &learned).await?;
-        }
+        // A list may have been recorded twice. Its second page shows only once the first is gone.
+        while tidy_pages(&services.store, connection).await? {}
     }
     Ok(())
+}
+
+/// Returns whether any entry has gone.
+async fn tidy_pages(store: &Store, connection: &ConnectionId) -> Result<bool> {
+    let mut has_tidied = false;
+    for page in pages_of(store, connection).await? {
+        let ids = Vec::from_iter(page.entries.iter().map(|entry| entry.message_id));
+        let messages = store.get_many(&Vec::from_iter(ids.iter().copied().map(Message::key_of))).await?;
+        let mut learned =
+            BTreeMap::from_iter(ids.into_iter().zip(messages.iter().map(|it| FetchProgress::of(it.as_ref()))));
+        learned.retain(|_, progress| matches!(progress, FetchProgress::Fetched | FetchProgress::Left));
+        has_tidied |= page.entries_after(&learned).len() < page.entries.len();
+        tidy(store, &page, &learned).await?;
+    }
+    Ok(has_tidied)
 }

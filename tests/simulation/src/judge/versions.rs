@@ -57,7 +57,10 @@ pub(super) fn broken_promises(state: &State) -> Vec<String> {
                 .filter(|ack| ack.message_id == document.id && !state.story.is_forgotten(ack.call.at));
             let codes = BTreeSet::from_iter(answers.map(|ack| between(&ack.document, "<code>", "<").unwrap()));
             let is_true = match Vec::from_iter(&codes)[..] {
-                [&"000"] => accepted.iter().any(|it| it.text == document.text),
+                // After a restore, the one that it is a copy of may have been decided again, and found outdated.
+                [&"000"] => accepted.iter().any(|it| {
+                    it.text == document.text || state.story.forgotten.is_some() && version_of(it) > version_of(document)
+                }),
                 _ if delivered.contains(&document.id) => false,
                 [&"704"] => accepted.iter().any(|it| version_of(it) > version_of(document)),
                 [&"999"] => {
