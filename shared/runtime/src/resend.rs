@@ -92,8 +92,11 @@ impl Invocation<'_> {
     /// What cannot be cut may fail, and so goes apart from the rest.
     async fn batches_of<'a>(&self, order: &ResendOrder<'a>, cutter: &Cutter<'_>) -> Result<Vec<Batch<'a>>> {
         let mut sorted = BTreeMap::<(bool, usize), Batch<'a>>::new();
+        // A message has one stretch of each point, and a point may be in several pieces.
+        let mut counts = BTreeMap::<&DatasourceId, usize>::new();
         for (entry, time) in &order.pieces {
-            for (number, window) in time.intervals().iter().enumerate() {
+            for window in time.intervals() {
+                let number = *counts.entry(&entry.point).and_modify(|count| *count += 1).or_default();
                 match cutter.fit(&entry.point, *window) {
                     Fit::Empty => {
                         self.store.apply(|transaction| commands::note_gap(transaction, entry, *window)).await?

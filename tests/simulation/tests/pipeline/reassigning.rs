@@ -370,3 +370,30 @@ fn reindex_enters_messages_that_have_left_the_ledger() {
         assert_eq!((got(world, "c"), held(world, "b", "moving")), (vec![1, 2, 4], [0; 4]));
     });
 }
+
+#[test]
+fn a_late_withdrawal_of_two_stretches_is_followed_by_the_readings_of_both() {
+    run(1, async |world| {
+        MeterSetting { qos: Qos::ExactlyOnce, ..MeterSetting::PROVIDER }.publish(world).await;
+        let send = async |version| {
+            give(world, "m1", "c").await;
+            meters::post(world, meters::document("k", version, "p", &[Series::of("m1", version)]));
+            world.run_minutes(2).await;
+        };
+        send(1).await;
+        world.state().receiver =
+            Box::new(
+                |call, _| if call.message_type() == meters::WITHDRAWAL { Reaction::Refuse } else { Reaction::Accept },
+            );
+        meters::set_owners(&mut world.folder.borrow_mut(), "m1", ["b", "c", "b", "b"].map(Some));
+        world.publish().await;
+        world.reassign().await;
+        send(2).await;
+        world.state().end_faults();
+        let withdrawal =
+            world.state().deliveries.iter().find(|call| call.reply == Reaction::Refuse).unwrap().message_id;
+        world.retry(withdrawal).await;
+        world.run_minutes(2).await;
+        assert_eq!(Vec::from_iter(book_of(&world.state(), "c", "x").into_values()), [2; 4]);
+    });
+}
