@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use gridpost_config::Config;
-use gridpost_domain::{AckState, Code, Interval, State};
+use gridpost_domain::{AckState, Code, Interval, NamespaceId, State};
 use gridpost_ledger::{Message, Step};
 use gridpost_operator::{Filter, ReadingsQuery, search};
 use gridpost_pipeline::audit;
@@ -114,11 +114,21 @@ async fn mend(world: &World, message: &Message) {
     let may_name_no_sender = world.state().story.acts.iter().any(|act| act.of == id && is_rejected_by_hand(&act.deed));
     if message.ack_state() == Some(AckState::Failed) && may_name_no_sender {
         world.give_up_acknowledgement(id).await;
+    } else if let Some(namespace) = forgotten_choice(world, message) {
+        world.retry_as(id, namespace.as_str()).await;
     } else if message.state() == State::Failed && is_beyond_help(world, message) {
         world.cancel(id, false).await;
     } else if message.state() == State::Failed || message.ack_state() == Some(AckState::Failed) {
         world.retry(id).await;
     }
+}
+
+/// The audit of an undecided message is held back, so a restore loses a `retry --as` of it.
+fn forgotten_choice(world: &World, message: &Message) -> Option<NamespaceId> {
+    let story = &world.state().story;
+    let is_open = message.state() == State::Failed && !message.phase().is_routed() && message.choice().is_none();
+    let mut acts = story.acts.iter().rev().filter(|act| act.of == message.id() && is_open && story.forgotten.is_some());
+    acts.find_map(|act| if let Deed::Settled(namespace) = &act.deed { Some(namespace.clone()) } else { None })
 }
 
 /// For a note, by the story and the bucket, and not by what gridpost says of it.

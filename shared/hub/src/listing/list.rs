@@ -64,12 +64,11 @@ impl MailboxPoll<'_> {
         let mut wanted = self.wanted_now(task, &Vec::from_iter(to_check)).await?;
         let count_before = wanted.len();
         // After a long gap in polling, a message that the hub still lists may have left the ledger.
-        let is_after_gap = match history.last_complete.or(history.first_wanted) {
-            Some(last) => last + LONG_GAP < self.invocation.now(),
-            // A restore may have lost the times of all earlier lists.
-            None => self.invocation.settings.sequence_offset > 0,
-        };
-        if is_after_gap {
+        let is_after_gap =
+            history.last_complete.or(history.first_wanted).is_some_and(|last| last + LONG_GAP < self.invocation.now());
+        // A restore may have lost the times of all earlier lists.
+        let may_have_forgotten = history.last_complete.is_none() && self.invocation.settings.sequence_offset > 0;
+        if is_after_gap || may_have_forgotten {
             let expired = expired_among(self.invocation, wanted.iter().map(|message| message.id())).await?;
             wanted.retain(|message| !expired.contains(&message.id()));
         }
