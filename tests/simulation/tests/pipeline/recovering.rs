@@ -3,13 +3,13 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use gridpost_operator::recover;
+use gridpost_operator::{Filter, Reassigning, recover};
 use gridpost_runtime::{ApplyLock, Invocation};
 use gridpost_simulation::features::MeterSetting;
 use gridpost_simulation::meters::{self, Series, document};
 use gridpost_simulation::model_receiver::book_of;
 use gridpost_simulation::twin::{Fault, Function, Operation, Reaction, run};
-use gridpost_simulation::{broken_promises, calm};
+use gridpost_simulation::{broken_promises, calm, listed};
 
 use super::{arrivals, post};
 
@@ -52,6 +52,48 @@ fn a_recovery_that_is_cut_short_after_any_write_can_be_run_again() {
         })
     };
     assert!((0..).take_while(|victim| strike(*victim)).count() > 15);
+}
+
+#[test]
+fn a_reassign_that_was_cut_short_in_the_lost_time_loses_no_reading() {
+    let strike = |victim: u32| {
+        run(1, async |world| {
+            MeterSetting::PROVIDER.publish(world).await;
+            meters::give(world, "m1", "b").await;
+            world.state().receiver = Box::new(|_, _| Reaction::Refuse);
+            meters::post(world, document("k", 1, "p", &[Series::of("m1", 7)]));
+            world.run_minutes(2).await;
+            let backup = world.state().backup();
+            meters::switch(world, "m1", Some("b"), 2, Some("c")).await;
+            let mut commits = 0;
+            world.state().faults = Box::new(move |operation, _| {
+                commits += u32::from(operation == Operation::Commit);
+                (commits > victim).then_some(Fault::CrashAfter)
+            });
+            let token = world.take_apply_lock().await;
+            let reassign = async |invocation: &Invocation<'_>| {
+                Reassigning { invocation, operator: "ann", only_point: None, report: &|_| {} }.run(token).await.is_ok()
+            };
+            let is_cut_short = world.invoke(Function::Expire, reassign).await != Some(true);
+            world.state().end_faults();
+            world.write_audit().await;
+            world.restore(backup).await;
+            world.recover().await;
+
+            meters::give(world, "m1", "b").await;
+            for _ in 0..3 {
+                for message in listed(world, &Filter { only_open: true, ..Filter::default() }).await {
+                    world.retry(message.id()).await;
+                }
+                world.reassign().await;
+                world.run_minutes(2).await;
+            }
+            let held = ["b", "c"].map(|name| book_of(&world.state(), name, "x").len());
+            assert_eq!(held, [4, 0], "after write {victim}");
+            is_cut_short
+        })
+    };
+    assert!((0..).take_while(|victim| strike(*victim)).count() > 4);
 }
 
 #[test]
