@@ -58,6 +58,10 @@ impl<'a> Restorer<'a> {
         let Origins { by_source, sequels } = Origins::find(self.invocation, self.leads).await?;
         let sources = futures::stream::iter(by_source.values()).map(|messages| self.restore_source(messages));
         sources.buffer_unordered(PARALLEL_MESSAGES).try_collect::<()>().await?;
+        // A copy's sender hears what its original's did, and that may have come later.
+        for copy in by_source.values().flatten().filter(|message| self.is_copy(message)) {
+            self.restore(copy, Standing::InTurn).await?;
+        }
         for sequel in sequels {
             let first = match sequel {
                 Sequel::Made(message) => Some(*message),
@@ -73,9 +77,14 @@ impl<'a> Restorer<'a> {
         Ok(self.restored.into_inner())
     }
 
+    fn is_copy(&self, message: &Message) -> bool {
+        let mut events = self.leads.stories.get(&message.id()).into_iter().flat_map(|story| &story.events);
+        events.any(|event| matches!(event.happened, Happened::Duplicate { .. }))
+    }
+
     async fn restore_source(&self, messages: &[Message]) -> Result<()> {
         let mut standing = Standing::InTurn;
-        for first in messages {
+        for first in messages.iter().filter(|message| !self.is_copy(message)) {
             let message = self.restore(first, standing).await?;
             if message.step() == Step::Fetch && message.is_ordered() {
                 standing = Standing::BehindUnfetched;
