@@ -44,7 +44,9 @@ def main() -> None:
         name, _, value = parameter.removeprefix("ParameterKey=").replace(",ParameterValue=", "=").partition("=")
         values[name] = value
     if values["RestoredTable"] != restored_table:
-        sys.exit("Set RestoredTable with RESTORED_TABLE=NAME. It cannot be emptied, or the stack would get an empty table.")
+        sys.exit(
+            "Set RestoredTable with RESTORED_TABLE=NAME. It cannot be emptied, or the stack would get an empty table."
+        )
     for name in TIMEOUTS:
         if not values[name].isdecimal():
             sys.exit(f"{name} must be a whole number of seconds, not {values[name]!r}.")

@@ -11,7 +11,7 @@ use gridpost_simulation::model_receiver::book_of;
 use gridpost_simulation::twin::{Fault, Function, Operation, Reaction, run};
 use gridpost_simulation::{broken_promises, calm, listed};
 
-use super::{arrivals, post};
+use super::{arrivals, poll_and_wait, post};
 
 #[test]
 fn a_recovery_that_is_cut_short_after_any_write_can_be_run_again() {
@@ -94,6 +94,25 @@ fn a_reassign_that_was_cut_short_in_the_lost_time_loses_no_reading() {
         })
     };
     assert!((0..).take_while(|victim| strike(*victim)).count() > 4);
+}
+
+#[test]
+fn a_delivery_that_the_audit_never_had_is_withdrawn_after_a_switch() {
+    run(1, async |world| {
+        MeterSetting::PROVIDER.publish(world).await;
+        meters::give(world, "m1", "b").await;
+        let backup = world.state().backup();
+        meters::post(world, document("k", 1, "p", &[Series::of("m1", 7)]));
+        poll_and_wait(world, 10).await;
+        let held = || ["b", "c"].map(|name| book_of(&world.state(), name, "x").len());
+        assert_eq!(held(), [4, 0]);
+        meters::give(world, "m1", "c").await;
+        world.restore(backup).await;
+        world.recover().await;
+        world.reassign().await;
+        world.run_minutes(2).await;
+        assert_eq!(held(), [0, 4]);
+    });
 }
 
 #[test]
