@@ -762,8 +762,6 @@ Resources:
 
   AuditRole:
     Type: AWS::IAM::Role
-    Metadata:
-      cfn-lint: { config: { ignore_checks: [W1030] } } # It takes the empty default of RestoredTableStreamArn for an ARN.
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -783,7 +781,7 @@ Resources:
                 Resource: !GetAtt AuditLogs.Arn
               - Effect: Allow
                 Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator, dynamodb:ListStreams]
-                Resource: !If [OwnsTable, !GetAtt Ledger.StreamArn, !Ref RestoredTableStreamArn]
+                Resource: !If [OwnsTable, !GetAtt Ledger.StreamArn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${RestoredTable}/stream/*"]
               - Effect: Allow
                 Action: dynamodb:Query
                 Resource: !If [OwnsTable, !GetAtt Ledger.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${RestoredTable}"]
