@@ -1,6 +1,7 @@
 //! Reads any stored document for what it has of which point, with no message at hand. It need not be valid.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::{Config, TypeMatch};
 use gridpost_domain::{DatasourceId, Interval, Tenure};
@@ -63,9 +64,7 @@ impl Reader<'_> {
         for wrapper in [payload.wrapper].into_iter().chain(wrappers.map(Some)) {
             let Ok(document) = Unwrapped::of(Payload { wrapper, ..payload }) else { continue };
             let Ok(tree) = document.parse() else { continue };
-            let says_least =
-                |(_, it): &(_, TypeMatch<'_>)| (it.version.datasource.is_none(), it.version.time_series.is_none());
-            let Some((config, found)) = self.types_of(&tree).into_iter().min_by_key(says_least) else { continue };
+            let Some((config, found)) = self.keenest_type_of(&tree) else { continue };
             let xpaths = XPaths::new(&found.version.xml_namespaces);
             let (excerpts, series) = series_in(&tree, found, &xpaths)?;
             return Some(work(ReadDocument { config, tree: &tree, found, xpaths: &xpaths, series, excerpts }));
@@ -75,6 +74,21 @@ impl Reader<'_> {
 }
 
 impl<'a> Reader<'a> {
+    /// Several types may have its root, and one's paths may miss points that another's find.
+    fn keenest_type_of(self, tree: &Tree<'_>) -> Option<(&'a Config, TypeMatch<'a>)> {
+        let mut types = self.types_of(tree);
+        types.dedup_by(|(_, one), (_, other)| one.version == other.version);
+        if types.len() < 2 {
+            return types.pop();
+        }
+        types.into_iter().min_by_key(|(_, found)| {
+            let xpaths = XPaths::new(&found.version.xml_namespaces);
+            let series = series_in(tree, *found, &xpaths).map(|(_, series)| series).unwrap_or_default();
+            let points = series.iter().flat_map(|series| &series.datasources).filter(|point| !point.is_empty());
+            (Reverse(BTreeSet::from_iter(points).len()), found.version.time_series.is_none(), Reverse(series.len()))
+        })
+    }
+
     fn types_of(self, tree: &Tree<'_>) -> Vec<(&'a Config, TypeMatch<'a>)> {
         let root = tree.root_name();
         let sets = self.configs.iter().flat_map(|config| config.config_sets.values().map(move |set| (*config, set)));
