@@ -225,11 +225,17 @@ Resources:
             Status: !If [ExpiresObjects, Enabled, Disabled]
             ExpirationInDays: !If [ExpiresObjects, !Ref ObjectRetentionDays, 36500]
             NoncurrentVersionExpiration: { NoncurrentDays: 30 }
-          # `recover` needs these two for as long as the table can go back, which is 35 days.
+          # `recover` needs `listed/` and the journal for as long as the table can go back, which is 35 days.
           - Id: expire-listed
             Prefix: listed/
             Status: Enabled
             ExpirationInDays: 40
+            NoncurrentVersionExpiration: { NoncurrentDays: 1 }
+          # `gridpost submit` deletes its own, unless it is cut short.
+          - Id: expire-uploads
+            Prefix: uploads/
+            Status: Enabled
+            ExpirationInDays: 1
             NoncurrentVersionExpiration: { NoncurrentDays: 1 }
           - Id: expire-journal
             Prefix: config/journal/
@@ -432,7 +438,7 @@ Resources:
       BuildProperties: { Binary: gridpost-functions }
     Properties:
       FunctionName: !Sub ${AWS::StackName}-poll
-      Description: Lists and fetches messages from the hubs.
+      Description: Lists and fetches messages from hubs and folders.
       CodeUri: functions
       Role: !GetAtt PollRole.Arn
       MemorySize: 1536
@@ -905,6 +911,7 @@ Resources:
                   - !Sub ${DataBucket.Arn}/payloads/*
                   - !Sub ${DataBucket.Arn}/records/*
                   - !Sub ${DataBucket.Arn}/config/*
+                  - !Sub ${DataBucket.Arn}/uploads/*
               - Effect: Allow
                 Action: s3:ListBucket
                 Resource: !GetAtt DataBucket.Arn
@@ -1072,6 +1079,13 @@ Resources:
               - !Sub ${DataBucket.Arn}/config/*
               - !Sub ${DataBucket.Arn}/payloads/parts/* # what `reassign` sends
               - !Sub ${AuditBucket.Arn}/audit/*
+          # For a file that `submit` cannot put in a request.
+          - Effect: Allow
+            Action: [s3:PutObject, s3:DeleteObjectVersion]
+            Resource: !Sub ${DataBucket.Arn}/uploads/*
+          - Effect: Allow
+            Action: s3:ListBucketVersions
+            Resource: !GetAtt DataBucket.Arn
           - Effect: Allow
             Action: sqs:SendMessage*
             Resource:

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
+use gridpost_domain::{State, shorten};
 use gridpost_ledger::{Misplaced, keys, until};
-use gridpost_operator::health::{Backlog, Health, REFUSALS_SHOWN_FOR, ReceiverHealth};
+use gridpost_operator::health::{Backlog, Health, REFUSALS_SHOWN_FOR, ReceiverHealth, UntakenFile};
 use gridpost_operator::{Expiry, Watch};
 use gridpost_runtime::Pointer;
 use serde::Serialize;
@@ -13,6 +14,7 @@ use crate::stack::Stack;
 
 const LATE_POLL_SECONDS: u64 = 300;
 const OLD_SECONDS: u64 = 3600;
+const NAME_CHARS: usize = 120;
 const NAMED_POINTS: usize = 5;
 pub const NEEDS_REINDEX: &str =
     "`readings` and `reassign` do not know the messages from before the upgrade yet: run `gridpost reindex`.";
@@ -50,6 +52,7 @@ impl Attention {
         }
         concerns.extend(health.namespaces.iter().flat_map(|(id, backlog)| of_namespace(id.as_str(), backlog)));
         concerns.extend(of_hubs(&health));
+        concerns.extend(of_folders(&health));
         concerns.extend(health.receivers.iter().filter_map(of_receiver));
         for (watch, count) in Watch::last_counts(stack.store(), config).await? {
             let Some(count) = count.filter(|count| watch.is_alarming(count)) else { continue };
@@ -157,7 +160,7 @@ fn of_hubs(health: &Health) -> Vec<Concern> {
         let namespace = &poll.namespace_id;
         let connection = &poll.connection_id;
         let text = format!("Polling {namespace} on {connection} does not work ({why}): run `gridpost doctor`.");
-        concerns.push(concern(text, "See the hub", "hubs".to_owned()));
+        concerns.push(concern(text, "See the connection", "hubs".to_owned()));
     }
     for (connection, since) in &health.hubs_down {
         let text = format!(
@@ -165,6 +168,30 @@ fn of_hubs(health: &Health) -> Vec<Concern> {
             time(*since)
         );
         concerns.push(concern(text, "See the hub", "hubs".to_owned()));
+    }
+    concerns
+}
+
+/// Only the first file of a folder can have failed, since the others' stand-ins wait behind it.
+fn of_folders(health: &Health) -> Vec<Concern> {
+    let mut concerns = Vec::new();
+    for file in health.untaken_files.iter().filter(|file| file.state == State::Failed) {
+        let UntakenFile { connection_id, name, message_id, detail, .. } = file;
+        let text = format!(
+            "{} on {connection_id} cannot be taken, and ordered messages wait behind it ({}). Mend or remove the file, \
+             or give it up with `gridpost cancel {message_id}`.",
+            shorten(name, NAME_CHARS),
+            detail.as_deref().unwrap_or_default(),
+        );
+        concerns.push(concern(text, "See the file", format!("messages/{message_id}")));
+    }
+    for poll in health.polls.iter().filter(|poll| poll.enabled) {
+        let Some(why) = &poll.unremoved else { continue };
+        let text = format!(
+            "The folder of {} fills up ({why}). Let gridpost write there, or set its `after` to \"keep\".",
+            poll.connection_id
+        );
+        concerns.push(concern(text, "See the folder", "hubs".to_owned()));
     }
     concerns
 }

@@ -24,6 +24,8 @@ pub struct MessageLine<'a> {
     parent_message_id: Option<MessageId>,
     part_of: Option<MessageId>,
     hub_message_id: Option<&'a str>,
+    archive_id: Option<MessageId>,
+    name_in_archive: Option<&'a str>,
     namespace_id: &'a NamespaceId,
     message_type: &'a MessageTypeName,
     qos: Qos,
@@ -64,6 +66,8 @@ impl<'a> MessageLine<'a> {
             parent_message_id: message.parent(),
             part_of: message.part_of(),
             hub_message_id: message.hub().map(|hub| hub.hub_id.as_str()),
+            archive_id: message.packed().map(|packed| packed.archive_id),
+            name_in_archive: message.packed().map(|packed| packed.name.as_str()),
             namespace_id: message.namespace(),
             message_type: message.message_type(),
             qos: message.qos(),
@@ -122,6 +126,7 @@ pub struct ShowLine<'a> {
     pub history: &'a [Event],
     pub branches: Vec<MessageLine<'a>>,
     pub parts: Vec<MessageLine<'a>>,
+    pub files: Vec<MessageLine<'a>>,
     pub ack_detail: Option<&'a str>,
 }
 

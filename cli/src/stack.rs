@@ -173,7 +173,7 @@ impl Stack {
         let mut found = find(self.store(), id.trim()).await?;
         if found.len() > 1 {
             let ids: Vec<String> = found.iter().map(|message| message.id().to_string()).collect();
-            bail!("several connections or namespaces have a message `{id}`; use one of our ids: {}", ids.join(", "));
+            bail!("several messages have the id or the name `{id}`; use one of our ids: {}", ids.join(", "));
         }
         found.pop().with_context(|| {
             format!("there is no message `{id}` in the ledger; look for it with `gridpost messages`, or try `gridpost evidence` if it is old")

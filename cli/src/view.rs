@@ -1,7 +1,7 @@
 //! How messages and their events are presented, in the terminal and in the console.
 
 use gridpost_config::Config;
-use gridpost_domain::{Code, NamespaceId, PlannedDelivery, RejectReason, shorten};
+use gridpost_domain::{Code, MessageTypeName, NamespaceId, PlannedDelivery, RejectReason, shorten};
 use gridpost_ledger::{Cause, Happened, Message, Step};
 use gridpost_operator::QueueReport;
 use serde_json::json;
@@ -79,6 +79,7 @@ pub fn details_of(happened: &Happened) -> String {
             count => format!("to {count} pairs"),
         },
         Happened::Split { parts, .. } => format!("into {parts} part(s)"),
+        Happened::Unpacked { files, .. } => format!("into {files} message(s)"),
         Happened::DatasourceMoved { operator, datasource_id, gained, valid } => {
             format!("{} {datasource_id} {valid}, by {operator}", if *gained { "gains" } else { "loses" })
         }
@@ -162,8 +163,11 @@ pub fn queue_title(report: &QueueReport) -> String {
 }
 
 /// The runbook's first step for a cause. Commands are in backticks.
-pub fn remedy_for(code: Code) -> Option<&'static str> {
+pub fn remedy_for(message_type: &MessageTypeName, code: Code) -> Option<&'static str> {
     Some(match code {
+        _ if message_type == MessageTypeName::stand_in() => {
+            "Mend, complete or remove the file in its folder, and the next poll goes on. A cancellation gives the file up."
+        }
         Code::NoReceiver => "Add a route, run `gridpost apply`, and retry.",
         Code::UnknownDatasource => {
             "Add the datasource to its namespace, and it goes on by itself. Or run `gridpost retry ID --as NS`."

@@ -192,6 +192,9 @@ pub struct OverrideArguments {
 pub struct SubmitArguments {
     #[arg(long, value_name = "NS")]
     pub namespace: NamespaceId,
+    /// Give them the owners and the fallback that the namespace has in this schedule
+    #[arg(long, value_name = "ID")]
+    pub schedule: Option<String>,
     #[command(flatten)]
     pub overrides: OverrideArguments,
     /// The idempotency key; with several files, KEY/<path> for each. By default, a new one
@@ -212,7 +215,7 @@ pub struct Selection {
 
 #[derive(Args)]
 pub struct ShowArguments {
-    /// Our id or its start, the hub's, a submitter's key, a searchable field's value, or a datasource
+    /// Our id or its start, the hub's, a submitter's key, a file's name, a searchable field's value, or a datasource
     pub id: String,
     /// Print the bytes that were received
     #[arg(long, group = "part")]

@@ -30,7 +30,8 @@ pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
     let pairs: Vec<Pair> = settings.config.pairs().collect();
     let progress = Progress::new("Testing", pairs.len() + 1);
     let lines = poll::invoke(stack, &PollRequest { force: true, dry_run: true, ..PollRequest::default() }).await?;
-    let mut tests: Vec<Test> = lines.iter().flat_map(|line| hub_tests(line, stack.store().now())).collect();
+    let mut tests: Vec<Test> =
+        lines.iter().flat_map(|line| connection_tests(line, &settings.config, stack.store().now())).collect();
     progress.advance(1);
     let probes = futures::stream::iter(&pairs).map(|pair| receiver_test(stack, &settings.config, pair)).buffered(4);
     tests.extend(probes.inspect(|_| progress.advance(1)).collect::<Vec<_>>().await);
@@ -47,7 +48,8 @@ pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
     Ok(Exit::good_if(tests.iter().all(|test| test.outcome != "failed")))
 }
 
-fn hub_tests(line: &PollLine, now: Timestamp) -> Vec<Test> {
+fn connection_tests(line: &PollLine, config: &Config, now: Timestamp) -> Vec<Test> {
+    let folder = config.connections.get(&line.connection_id).and_then(|connection| connection.protocol.folder());
     let certificate = line.certificate_expires_at.map(|expiry| {
         let (outcome, verb) = match expiry.duration_since(now).as_hours() {
             _ if expiry < now => ("failed", "expired on"),
@@ -62,12 +64,17 @@ fn hub_tests(line: &PollLine, now: Timestamp) -> Vec<Test> {
         }
     });
     let (outcome, detail) = match (line.errors.as_slice(), line.notes.as_slice()) {
+        ([], []) if let Some(folder) = folder => {
+            let (address, pattern) = (folder.place.address(), &folder.pattern);
+            ("ok", format!("{address} lists {} file(s) for {pattern}; only a poll reads and removes them", line.listed))
+        }
         ([], []) => ("ok", format!("it lists {} message(s)", line.listed)),
         ([], notes) => ("skipped", notes.join("; ")),
         (errors, _) => ("failed", errors.join("; ")),
     };
     let subject = format!("{} as {}", line.connection_id, line.namespace_id);
-    certificate.into_iter().chain([Test { test: "hub", subject, outcome, detail }]).collect()
+    let test = if folder.is_some() { "folder" } else { "hub" };
+    certificate.into_iter().chain([Test { test, subject, outcome, detail }]).collect()
 }
 
 async fn receiver_test(stack: &Stack, config: &Config, pair: &Pair) -> Test {

@@ -19,6 +19,7 @@ pub fn row(message: &Message) -> [String; 9] {
         _ if message.is_withdrawal() => Some("(withdrawal)".to_owned()),
         (_, Some(_)) => Some("(part)".to_owned()),
         _ if message.replay().is_some() => Some("(replay)".to_owned()),
+        _ if let Some(packed) = message.packed() => Some(shorten(&packed.name, 36)),
         _ => message.hub().map(|hub| shorten(&hub.hub_id, 36)),
     };
     [

@@ -7,10 +7,11 @@ use gridpost_decide::record::Record;
 use gridpost_domain::{MessageId, State, printable, printable_json};
 use gridpost_ledger::{Erased, Message};
 use gridpost_operator::{Filter, Found, Lookup, Originals, look_up, newest_originals};
+use gridpost_xml::Payload;
 
 use super::messages;
 use crate::arguments::ShowArguments;
-use crate::exit::Exit;
+use crate::exit::{Exit, Misuse};
 use crate::lines::{MessageLine, ObjectLine, ShowLine};
 use crate::output::{Output, or_dash, time};
 use crate::stack::Stack;
@@ -41,6 +42,8 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Resu
         let base64 = base64::engine::general_purpose::STANDARD.encode(&bytes);
         let text = BTreeMap::from([(part.to_string(), String::from_utf8_lossy(&bytes).into_owned())]);
         out.json(&ObjectLine { message_id: message.id(), text, base64 });
+    } else if std::io::stdout().is_terminal() && Payload::new(&bytes).is_bare_archive() {
+        bail!(Misuse(format!("it is an archive of {} bytes; send the output to a file", bytes.len())));
     } else if std::io::stdout().is_terminal() {
         out.say_lines(String::from_utf8_lossy(&bytes).replace('\t', "    "));
     } else {
@@ -115,6 +118,7 @@ async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Exit>
         history: &found.history,
         branches: MessageLine::all(&found.branches),
         parts: MessageLine::all(&found.parts),
+        files: MessageLine::all(&found.files),
         ack_detail: found.ack_problem().map(|problem| problem.detail.as_str()),
     });
     say_facts(out, &found, &line, blocker);
@@ -131,6 +135,10 @@ fn say_facts(out: &Output, found: &Found, line: &MessageLine<'_>, blocker: Optio
     let next_step = match message.state() {
         State::Awaiting => message.answer_due_at().map(|due| format!("the hub's verdict is due by {}", time(due))),
         State::Refused => Some("correct the document, and submit it again".to_owned()),
+        State::Failed if message.is_stand_in() => Some(format!(
+            "mend or remove the file in its folder, or give it up with `gridpost cancel {}`",
+            message.id()
+        )),
         State::Failed => {
             Some(format!("mend the cause and run `gridpost retry {0}`, or `gridpost cancel {0}`", message.id()))
         }
@@ -149,6 +157,7 @@ fn say_facts(out: &Output, found: &Found, line: &MessageLine<'_>, blocker: Optio
         ("Message", Some(message.id().to_string())),
         ("Branch of", message.parent().map(|id| id.to_string())),
         ("Part of", message.part_of().map(|id| id.to_string())),
+        ("From archive", message.packed().map(|packed| format!("{}, as {}", packed.archive_id, packed.name))),
         ("Replay of", message.replay().map(|replay| replay.of.to_string())),
         (
             "Replayed as",
@@ -199,7 +208,7 @@ fn say_facts(out: &Output, found: &Found, line: &MessageLine<'_>, blocker: Optio
 }
 
 fn say_tables(out: &Output, found: &Found) {
-    let Found { message, history, branches, parts, .. } = found;
+    let Found { message, history, branches, parts, files, .. } = found;
     if let reasons @ [_, ..] = reasons_of(message) {
         out.say(" ");
         out.table(["CODE", "REASON"], reasons.iter().map(|reason| [reason.code.clone(), reason.text.clone()]));
@@ -217,6 +226,14 @@ fn say_tables(out: &Output, found: &Found) {
             [id, namespace, datasources_in_short(it), or_dash(it.pair()), state_with_code(it)]
         };
         out.table(["PART", "NAMESPACE", "DATASOURCES", "TO", "STATE"], parts.iter().map(row));
+    }
+    if !files.is_empty() {
+        out.say(" ");
+        let row = |it: &Message| {
+            let name = or_dash(it.packed().map(|packed| &packed.name));
+            [it.id().to_string(), name, it.namespace().to_string(), state_with_code(it)]
+        };
+        out.table(["MESSAGE", "FILE", "NAMESPACE", "STATE"], files.iter().map(row));
     }
     if !branches.is_empty() {
         out.say(" ");

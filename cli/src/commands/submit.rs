@@ -4,20 +4,26 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use gridpost_domain::State;
+use gridpost_domain::limits::MAX_MESSAGE_BYTES;
+use gridpost_domain::{Code, State};
+use gridpost_ledger::keys;
+use gridpost_runtime::ports::Blob;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use uuid::Uuid;
 
 use crate::arguments::SubmitArguments;
 use crate::exit::{Exit, Misuse};
+use crate::offline::{WayIn, read_message};
 use crate::output::Output;
-use crate::stack::{Stack, expect_among};
+use crate::stack::Stack;
 
-const MAX_EVENT_BYTES: usize = 6 * 1024 * 1024;
+/// In base64, this is well within Lambda's 6 MB.
+const MAX_INLINE_BYTES: usize = 4 * 1024 * 1024;
 
 pub async fn run(out: &Output, stack: &Stack, arguments: &SubmitArguments) -> Result<Exit> {
-    expect_among("namespace", &arguments.namespace, stack.settings().await?.config.namespaces.keys())?;
+    WayIn::of(&stack.settings().await?.config, Some(&arguments.namespace), None, arguments.schedule.as_ref())?;
     if let Some(missing) = arguments.files.iter().find(|file| !file.exists() || file.is_dir()) {
         bail!(Misuse(format!("there is no file {}, and nothing was sent", missing.display())));
     }
@@ -25,21 +31,12 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &SubmitArguments) -> Re
     let mut exit = Exit::Good;
     for file in &arguments.files {
         let key = match (&arguments.id, arguments.files.len()) {
-            (None, _) => uuid::Uuid::new_v4().to_string(),
+            (None, _) => Uuid::new_v4().to_string(),
             (Some(key), 1) => key.clone(),
             (Some(key), _) => format!("{key}/{}", file.display()),
         };
-        let event = event_for(arguments, &operator, &key, std::fs::read(file)?);
-        let response = if event.to_string().len() <= MAX_EVENT_BYTES {
-            stack
-                .invoke("ingest", &event)
-                .await
-                .map_err(|error| error.context(format!("{} (key {key})", file.display())))?
-        } else {
-            let problem =
-                json!({ "status": 413, "code": "too_large", "detail": "a request to Lambda may be at most 6 MB" });
-            json!({ "statusCode": 413, "body": problem.to_string() })
-        };
+        let response = send(stack, event_for(arguments, &operator, &key), read_message(file)?).await;
+        let response = response.map_err(|error| error.context(format!("{} (key {key})", file.display())))?;
         let response: IngestResponse = serde_json::from_value(response)?;
         report(out, file, &key, &response)?;
         if !(200..300).contains(&response.status_code) {
@@ -49,28 +46,49 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &SubmitArguments) -> Re
     Ok(exit)
 }
 
-/// The event that the function URL would make, with the operator in place of a caller.
-fn event_for(arguments: &SubmitArguments, operator: &str, key: &str, bytes: Vec<u8>) -> Value {
-    let mut headers = json!({ "idempotency-key": key, "content-length": bytes.len().to_string() });
+/// The event that the function URL would make, with the operator in place of a caller, and no body yet.
+fn event_for(arguments: &SubmitArguments, operator: &str, key: &str) -> Value {
+    let encoded = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+    let mut headers = json!({ "idempotency-key": key });
     if let Some(qos) = arguments.overrides.qos {
         headers["gridpost-qos"] = qos.as_str().into();
     }
     if let Some(name) = &arguments.overrides.queue_name {
-        headers["gridpost-queue-name"] = utf8_percent_encode(name.as_str(), NON_ALPHANUMERIC).to_string().into();
+        headers["gridpost-queue-name"] = encoded(name.as_str()).into();
     }
-    let (body, is_base64) = match String::from_utf8(bytes) {
-        Ok(text) if !text.contains('\0') => (text, false),
-        Ok(text) => (STANDARD.encode(text), true),
-        Err(error) => (STANDARD.encode(error.as_bytes()), true),
-    };
+    if let Some(id) = &arguments.schedule {
+        headers["gridpost-schedule"] = encoded(id).into();
+    }
     json!({
         "gridpostOperator": operator,
         "rawPath": format!("/namespaces/{}/messages", arguments.namespace),
         "requestContext": { "http": { "method": "POST" } },
         "headers": headers,
-        "body": body,
-        "isBase64Encoded": is_base64,
     })
+}
+
+/// A file that the event cannot hold goes by way of the bucket.
+async fn send(stack: &Stack, mut event: Value, bytes: Vec<u8>) -> Result<Value> {
+    if bytes.len() > MAX_MESSAGE_BYTES {
+        let detail = format!("the file is larger than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20);
+        let problem = json!({ "status": 413, "code": Code::TooLarge, "detail": detail });
+        return Ok(json!({ "statusCode": 413, "body": problem.to_string() }));
+    }
+    if bytes.len() <= MAX_INLINE_BYTES {
+        event["body"] = STANDARD.encode(bytes).into();
+        event["isBase64Encoded"] = true.into();
+        return stack.invoke("ingest", &event).await;
+    }
+    let data = &stack.services.data;
+    let id = Uuid::new_v4();
+    let key = keys::upload(id);
+    data.create(&key, Blob::as_received(bytes.into(), None)).await?;
+    event["gridpostUpload"] = json!(id);
+    let response = stack.invoke("ingest", &event).await;
+    for version in data.versions(&key).await? {
+        data.delete_version(&key, &version.id).await?;
+    }
+    response
 }
 
 /// What `ingest` returns to a function URL.

@@ -1,11 +1,12 @@
 use anyhow::{Result, bail};
 use gridpost_decide::record::Record;
 use gridpost_domain::{State, shorten};
-use gridpost_ledger::commands::can_be_rejected;
+use gridpost_ledger::commands::{can_be_rejected, objection_to_replaying};
 use gridpost_ledger::{Event, Happened, Message, Step};
 use gridpost_operator::Found;
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::settings::Settings;
+use gridpost_xml::Payload;
 use serde_json::{Value, json};
 
 use super::form::{FormFields, parsed};
@@ -20,6 +21,9 @@ const SHOWN_CHARACTERS: usize = 100_000;
 const SHOWN_PARTS: usize = 200;
 
 fn as_text(blob: Blob) -> Value {
+    if Payload::new(&blob.bytes).is_bare_archive() {
+        return json!({ "size": blob.bytes.len(), "is_cut": false, "text": "It is an archive." });
+    }
     let decoded = gridpost_xml::decode(&blob.bytes, blob.content_type.as_deref());
     let text = decoded.unwrap_or_else(|_| String::from_utf8_lossy(&blob.bytes));
     let shown = shorten(&text, SHOWN_CHARACTERS);
@@ -83,19 +87,21 @@ impl Console {
             readable => (readable.and_then(Result::ok), None),
         };
         let problem = if !message.state().is_final() { message.problem() } else { None };
+        let offspring = if message.is_archive() { &found.files } else { &found.parts };
         let values = json!({
             "message": MessageLine::of(message),
             "is_final": message.state().is_final(),
             "stuck_at": stuck_at(&found),
-            "remedy": problem.and_then(|problem| remedy_for(problem.code)),
+            "remedy": problem.and_then(|problem| remedy_for(message.message_type(), problem.code)),
             "may_reject": can_be_rejected(config, message),
-            "may_replay": original.message.state().is_final() && original.message.payload().is_some() && original.message.parent().is_none(),
+            "may_replay": objection_to_replaying(config, &original.message, None).is_none() && original.message.parent().is_none(),
+            "is_archive": message.is_archive(),
             "blocked_by": found.blocker(store).await?,
             "timeline": found.history.iter().map(timeline_entry).collect::<Value>(),
             "original": MessageLine::of(&original.message),
             "replays": original.replays(),
-            "part_count": found.parts.len(),
-            "shown_parts": shown_parts(&found.parts),
+            "part_count": offspring.len(),
+            "shown_parts": shown_parts(offspring),
             "routing": self.routing(original).await?,
             "ack_detail": found.ack_problem().map(|problem| &problem.detail),
             "fields": record.as_ref().map_or(message.fields(), |record| &record.fields),
@@ -133,7 +139,7 @@ impl Console {
         let blob = self.stack.object(&message, object).await?;
         let blob = blob.ok_or_else(|| Misuse(format!("Message {} has no {object}.", message.id())))?;
         let name = match object {
-            Object::Payload => format!("{}.xml", message.payload_id()),
+            Object::Payload => format!("{}.{}", message.payload_id(), Payload::new(&blob.bytes).extension()),
             Object::Record => format!("{}.json", message.id()),
             Object::Acknowledgement | Object::Sent => format!("{}.{object}.xml", message.id()),
         };

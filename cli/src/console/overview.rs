@@ -49,10 +49,15 @@ impl Console {
 
     pub(super) async fn hubs(&self) -> Result<Response> {
         let config = &self.stack.settings().await?.config;
-        let Health { polls, hubs_down, .. } = Health::read(self.stack.store(), config, 1).await?;
+        let Health { polls, hubs_down, untaken_files, .. } = Health::read(self.stack.store(), config, 1).await?;
         let hubs = config.connections.iter().map(|(id, connection)| {
             let polls = Vec::from_iter(polls.iter().filter(|poll| poll.connection_id == *id));
-            json!({ "id": id, "ean": connection.receiver_ean, "polls": polls, "down_since": hubs_down.get(id) })
+            let folder = connection.protocol.folder().map(|folder| {
+                let untaken = Vec::from_iter(untaken_files.iter().filter(|file| file.connection_id == *id));
+                json!({ "address": folder.place.address(), "settings": folder, "untaken": untaken })
+            });
+            let ean = connection.protocol.hub().map(|hub| &hub.receiver_ean);
+            json!({ "id": id, "ean": ean, "folder": folder, "polls": polls, "down_since": hubs_down.get(id) })
         });
         self.show("hubs.html", json!({ "hubs": hubs.collect::<Value>() }))
     }

@@ -32,7 +32,7 @@ impl Console {
             anyhow::Ok(json!({
                 "report": report,
                 "title": queue_title(report),
-                "remedy": report.code.and_then(remedy_for),
+                "remedy": report.code.and_then(|code| remedy_for(&report.message_type, code)),
                 "may_reject": head.is_some_and(|head| can_be_rejected(config, &head)),
                 "behind": report.behind(store, SHOWN_SUCCESSORS).await?.iter().map(MessageLine::of).collect::<Vec<_>>(),
             }))

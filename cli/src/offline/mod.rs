@@ -10,7 +10,8 @@ use async_trait::async_trait;
 use gridpost_config::{Compiled, Config, Schedule, ScheduledNamespace};
 use gridpost_decide::record::{Content, Record};
 use gridpost_decide::{
-    AcceptedContent, Case, Lookups, Outcome, Owners, Parts, Plan, Product, WrittenPart, classify, content_again,
+    AcceptedContent, Case, Lookups, Outcome, Owners, Parts, Plan, Product, UnpackedFile, Unpacking, WrittenPart,
+    classify, content_again,
 };
 use gridpost_domain::{
     DatasourceId, Fallback, MessageId, MessageTypeName, NamespaceId, PlannedDelivery, PolledNamespace, Problem,
@@ -22,7 +23,7 @@ use gridpost_ledger::{
 };
 use gridpost_runtime::ports::{Clock, SystemClock};
 use gridpost_runtime::settings::SchemaCache;
-use gridpost_xml::{Document, Payload, Schema, SchemaError};
+use gridpost_xml::{Archive, Document, Payload, Schema, SchemaError};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -129,6 +130,7 @@ pub enum RunOutcome {
     /// It is accepted, and goes to no receiver.
     Ignored,
     Split,
+    Unpacked,
     Rejected,
     Error,
 }
@@ -148,6 +150,8 @@ pub struct DryRun {
     pub deliveries: Vec<PlannedDelivery>,
     pub plan: Option<Plan>,
     pub parts: Vec<DryRun>,
+    /// Its files are each run by themselves, since they may not fit in memory together.
+    pub archive: Option<Box<Archive>>,
 }
 
 impl DryRun {
@@ -167,6 +171,7 @@ impl DryRun {
             deliveries,
             plan: None,
             parts,
+            archive: None,
         }
     }
 
@@ -190,13 +195,13 @@ impl OfflineFolder {
         payload: Rc<Vec<u8>>,
         Stamp { at, sha256 }: Stamp,
     ) -> Result<DryRun> {
-        let mut config = self.compiled.config.clone();
+        let config = self.config_for(way_in);
         let (namespace, origin) = match way_in {
-            WayIn::Plain { namespace, .. } => (namespace, Origin::Submitted { by: "gridpost route".to_owned() }),
-            WayIn::Polled(schedule, entry) => {
-                config.schedules = vec![Schedule { namespaces: vec![entry.clone()], ..schedule.clone() }];
-                (&entry.namespace, from_hub(&config, schedule, &sha256))
+            WayIn::Plain { namespace, .. } => {
+                let by = "gridpost route".to_owned();
+                (namespace, Origin::Submitted { by, schedule: None, overrides: overrides.clone() })
             }
+            WayIn::Polled(schedule, entry) => (&entry.namespace, from_hub(&config, schedule, &sha256)),
         };
         let set = config.config_set_of(namespace);
         let classification = set.and_then(|set| classify(set, Payload::new(&payload), None, None, overrides));
@@ -211,15 +216,40 @@ impl OfflineFolder {
         };
         let id = MessageId::from_submission(namespace, &sha256);
         let incoming = Incoming {
-            source: Source { origin, polled: PolledNamespace(namespace.clone()), fallback, received_at: at },
+            source: Source::new(origin, PolledNamespace(namespace.clone()), fallback, at),
             classification,
             payload: PayloadFacts { id, sha256, size: payload.len(), wrapper: None },
+            ordinal: 0,
             reply_number: 0,
             stored_at: at,
             config_version: 0,
         };
         let message = Message::received(&incoming);
         Ok(DryRun { is_typed, ..self.decide(&config, message, payload).await? })
+    }
+
+    /// For one of the files in `archive`, which is the payload of `message`.
+    pub async fn dry_run_packed(
+        &self,
+        way_in: WayIn<'_>,
+        message: &Message,
+        archive: &mut Archive,
+        index: usize,
+    ) -> Result<DryRun> {
+        let config = &self.config_for(way_in);
+        let mut unpacking = Unpacking { config, config_version: 0, message, archive };
+        let UnpackedFile { incoming, bytes } = unpacking.file(index, message.received_at())?;
+        let is_typed = !Classification::is_unknown(&incoming.classification.message_type);
+        Ok(DryRun { is_typed, ..self.decide(config, Message::received(&incoming), Rc::new(bytes)).await? })
+    }
+
+    /// With no other schedule's owners.
+    fn config_for(&self, way_in: WayIn<'_>) -> Config {
+        let mut config = self.compiled.config.clone();
+        if let WayIn::Polled(schedule, entry) = way_in {
+            config.schedules = vec![Schedule { namespaces: vec![entry.clone()], ..schedule.clone() }];
+        }
+        config
     }
 
     async fn decide(&self, config: &Config, message: Message, bytes: Rc<Vec<u8>>) -> Result<DryRun> {
@@ -236,6 +266,7 @@ impl OfflineFolder {
                 run.version = version_in(&business_keys);
             }
             Decision::Split(order) => run.version = version_in(&order.business_keys),
+            Decision::Unpack => run.outcome = RunOutcome::Unpacked,
             Decision::Reject(problem) => {
                 run.outcome = RunOutcome::Rejected;
                 run.problem = Some(problem);
@@ -254,6 +285,7 @@ impl OfflineFolder {
                 run.parts = self.parts_of(config, &run, &plan).await?;
                 run.plan = Some(plan);
             }
+            Product::Archive(archive) => run.archive = Some(archive),
             Product::Nothing => {}
         }
         Ok(run)

@@ -14,7 +14,7 @@ use crate::App;
 impl App {
     pub(crate) async fn ingest(&self, event: Value, deadline: Timestamp) -> Value {
         let handle = async {
-            let submission = request::read(event)?;
+            let submission = request::read(event, self.services.data.as_ref()).await?;
             let invocation = Invocation::begin(&self.services, deadline).await.map_err(SubmitError::from)?;
             response::for_outcome(submit(&invocation, submission).await?)
         };

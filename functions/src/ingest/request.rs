@@ -5,12 +5,13 @@ use aws_lambda_events::apigw::ApiGatewayV2httpRequest as HttpRequest;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use gridpost_domain::limits::MAX_CONTENT_TYPE_BYTES;
-use gridpost_ledger::Overrides;
+use gridpost_ledger::{Overrides, keys};
 use gridpost_pipeline::ingest::{Caller, Submission, SubmitError};
-use gridpost_runtime::ports::Blob;
+use gridpost_runtime::ports::{Blob, Blobs};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::Value;
+use uuid::Uuid;
 
 use super::response::ProblemDocument;
 
@@ -30,10 +31,13 @@ struct IngestEvent {
     /// Through the URL, Lambda writes the event's outer keys, so only a direct invocation can name an operator.
     #[serde(rename = "gridpostOperator")]
     operator: Option<String>,
+    /// The same for this, which names a body that `gridpost submit` has put in the bucket.
+    #[serde(rename = "gridpostUpload")]
+    upload: Option<Uuid>,
 }
 
-pub(super) fn read(event: Value) -> Result<Submission, ProblemDocument> {
-    let IngestEvent { request, operator } = serde_json::from_value(event).map_err(malformed)?;
+pub(super) async fn read(event: Value, data: &dyn Blobs) -> Result<Submission, ProblemDocument> {
+    let IngestEvent { request, operator, upload } = serde_json::from_value(event).map_err(malformed)?;
     let request = &request;
     let context = &request.request_context;
     let operator = operator.map(Caller::Operator);
@@ -60,6 +64,18 @@ pub(super) fn read(event: Value) -> Result<Submission, ProblemDocument> {
     }
     let overrides =
         Overrides { qos: parsed(request, "Gridpost-Qos")?, queue_name: parsed(request, "Gridpost-Queue-Name")? };
+    let schedule = parsed(request, "Gridpost-Schedule")?;
+    let payload = match upload {
+        Some(id) => {
+            let uploaded = data.get(&keys::upload(id)).await.map_err(SubmitError::from)?;
+            uploaded.ok_or_else(|| malformed("its upload is not in the bucket"))?
+        }
+        None => payload_in(request)?,
+    };
+    Ok(Submission { caller, namespace, idempotency_key, overrides, schedule, payload })
+}
+
+fn payload_in(request: &HttpRequest) -> Result<Blob, ProblemDocument> {
     let is_storable =
         |text: &&str| text.len() <= MAX_CONTENT_TYPE_BYTES && text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
     let bytes = body(request)?;
@@ -69,8 +85,7 @@ pub(super) fn read(event: Value) -> Result<Submission, ProblemDocument> {
     } else {
         Some("application/xml")
     };
-    let payload = Blob::as_received(bytes.into(), content_type.map(str::to_owned));
-    Ok(Submission { caller, namespace, idempotency_key, overrides, payload })
+    Ok(Blob::as_received(bytes.into(), content_type.map(str::to_owned)))
 }
 
 fn header<'e>(request: &'e HttpRequest, wanted: &str) -> Option<&'e str> {

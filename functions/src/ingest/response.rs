@@ -36,6 +36,7 @@ impl From<SubmitError> for ProblemDocument {
     fn from(error: SubmitError) -> Self {
         match &error {
             SubmitError::Forbidden => Self::new(403, "forbidden", error),
+            SubmitError::UnknownSchedule => Self::new(422, "unknown_schedule", error),
             SubmitError::MissingKey => Self::new(400, "idempotency_key_required", error),
             SubmitError::KeyReused | SubmitError::KeyExpired => Self::new(409, "idempotency_key_reused", error),
             SubmitError::Unusable(problem) => {

@@ -10,10 +10,11 @@ use aws_config::{Region, SdkConfig};
 use aws_sdk_s3::config::SharedCredentialsProvider;
 use gridpost_config::{AwsAccess, BucketTarget, QueueTarget};
 use gridpost_domain::sha256_hex;
-use gridpost_runtime::ports::{AwsChannels, CallError, ChannelClient, Delivery, Failure, Reply};
+use gridpost_runtime::ports::{AwsChannels, CallError, ChannelClient, Delivery, Failure, Folder, Reply};
 
 use crate::doorbell::text_attribute;
 use crate::errors::{call_error, status_of};
+use crate::folder::S3Folder;
 
 /// Leaves room for the attributes in a queue that still has the older limit of 256 KiB.
 const LARGEST_INLINE_BODY: usize = 250 * 1024;
@@ -117,6 +118,7 @@ impl AwsClients {
     }
 }
 
+#[async_trait(?Send)]
 impl AwsChannels for AwsClients {
     fn s3<'a>(&'a self, target: &'a BucketTarget) -> Box<dyn ChannelClient + 'a> {
         Box::new(S3Channel { aws: self, target })
@@ -124,6 +126,10 @@ impl AwsChannels for AwsClients {
 
     fn sqs<'a>(&'a self, target: &'a QueueTarget) -> Box<dyn ChannelClient + 'a> {
         Box::new(SqsChannel { aws: self, target })
+    }
+
+    async fn s3_folder(&self, target: &BucketTarget) -> Box<dyn Folder> {
+        Box::new(S3Folder { s3: self.clients(&target.access).await.s3, target: target.clone() })
     }
 }
 
@@ -138,7 +144,7 @@ struct S3Channel<'a> {
 #[async_trait(?Send)]
 impl ChannelClient for S3Channel<'_> {
     async fn deliver(&self, delivery: &Delivery<'_>) -> Result<Reply, CallError> {
-        let key = within(delivery.timeout, self.aws.put_object(self.target, delivery)).await?;
+        let key = CallError::within(delivery.timeout, self.aws.put_object(self.target, delivery)).await?;
         Ok(Reply::summarised(format!("s3://{}/{key}", self.target.bucket)))
     }
 
@@ -163,7 +169,7 @@ struct SqsChannel<'a> {
 #[async_trait(?Send)]
 impl ChannelClient for SqsChannel<'_> {
     async fn deliver(&self, delivery: &Delivery<'_>) -> Result<Reply, CallError> {
-        within(delivery.timeout, self.aws.send_message(self.target, delivery)).await
+        CallError::within(delivery.timeout, self.aws.send_message(self.target, delivery)).await
     }
 
     async fn probe(&self, _: Duration) -> Result<String, CallError> {
@@ -173,9 +179,4 @@ impl ChannelClient for SqsChannel<'_> {
         request.send().await.map_err(|error| call_error(&error))?;
         Ok(EXISTS.to_owned())
     }
-}
-
-async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
-    let timed_out = |_| CallError::new(Failure::UnknownOutcome, format!("no answer within {timeout:?}"));
-    tokio::time::timeout(timeout, call).await.map_err(timed_out)?
 }

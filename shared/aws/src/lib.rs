@@ -4,6 +4,7 @@ mod blobs;
 mod channels;
 mod doorbell;
 mod errors;
+mod folder;
 mod function;
 mod gzip;
 mod ledger;

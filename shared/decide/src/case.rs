@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 use gridpost_config::Config;
-use gridpost_domain::DatasourceId;
+use gridpost_domain::{Code, DatasourceId, Problem};
 use gridpost_ledger::{HubAnswer, Message, Result};
-use gridpost_xml::{Payload, Schema, SchemaError};
+use gridpost_xml::{Payload, Schema, SchemaError, signature};
 
 use crate::owners::Owners;
 
@@ -38,4 +38,14 @@ pub struct Case<'a> {
     pub payload: Payload<'a>,
     /// DER certificates. With none, no signature is asked for.
     pub trusted_signers: &'a [Vec<u8>],
+}
+
+impl Case<'_> {
+    pub(crate) fn check_signature(&self) -> Result<(), Problem> {
+        if self.trusted_signers.is_empty() {
+            return Ok(());
+        }
+        signature::verify(self.payload, self.trusted_signers)
+            .map_err(|problem| Problem { code: Code::BadSignature, ..problem })
+    }
 }

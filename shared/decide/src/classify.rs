@@ -15,12 +15,30 @@ pub fn identify(
     expected: Option<&MessageTypeName>,
     overrides: &Overrides,
 ) -> Result<Classification, Problem> {
-    let document = Unwrapped::of(payload)?;
+    let document = match Unwrapped::of(payload) {
+        Err(_) if payload.is_archive() => return Ok(Classification::built_in(MessageTypeName::archive())),
+        document => document?,
+    };
     let tree = document.parse()?;
     let root = tree.root_name();
     let content_type = listed_content_type.or(document.addressing().content_type.as_deref());
     let unknown = || Problem::new(Code::UnknownMessageType, format!("no message type has the root {root}"));
     classification_of(set.find_type(&root, content_type, expected).ok_or_else(unknown)?, Some(&tree), overrides)
+}
+
+/// As [`identify`], but it fails only for what is no document. One that no type claims is left to an operator.
+pub fn place(
+    set: &ConfigSet,
+    payload: Payload<'_>,
+    listed_content_type: Option<&str>,
+    overrides: &Overrides,
+) -> Result<Classification, Problem> {
+    match identify(set, payload, listed_content_type, None, overrides) {
+        Err(Problem { code: Code::UnknownMessageType | Code::BadConfiguration, .. }) => {
+            Ok(Classification::unplaced(overrides))
+        }
+        identified => identified,
+    }
 }
 
 /// As [`identify`], but a document that it cannot place counts as `expected`.

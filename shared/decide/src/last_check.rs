@@ -107,17 +107,22 @@ impl Case<'_> {
         let polled = &self.message.polled().0;
         let is_tenant =
             self.config.namespaces.get(polled).is_some_and(|it| it.accepts_messages()) || owners.includes(polled);
-        let is_from_others = self.message.hub().is_some() || self.message.resend().is_some();
+        let is_from_others = self.is_from_a_mailbox() || self.message.resend().is_some();
         is_from_others && is_tenant && (has_others_parts || owners.has_others_than(polled))
     }
 
     /// The same for a payload in which no datasource has been read. It need not be well-formed.
     pub(crate) async fn is_shared_by_its_text(&self) -> Result<bool> {
-        if self.message.hub().is_none() || self.config.namespaces.len() == 1 {
+        if !self.is_from_a_mailbox() || self.config.namespaces.len() == 1 {
             return Ok(false);
         }
         let text = String::from_utf8_lossy(self.payload.bytes);
         Ok(self.is_shared(&self.owners_of(point_numbers(&text).collect()).await?, false))
+    }
+
+    /// Or submitted as if it were.
+    fn is_from_a_mailbox(&self) -> bool {
+        self.message.hub().is_some() || self.message.submitted_as().is_some()
     }
 
     /// A submitter may get to read the problem, and must not learn from it whose a datasource is.

@@ -3,11 +3,11 @@
 use gridpost_domain::{Code, Problem};
 use gridpost_ledger::commands::Decision;
 use gridpost_ledger::{Arrival, Findings, Outline, StorageError};
+use gridpost_xml::Archive;
 
 use crate::plan::Plan;
 use crate::record::Content;
 
-#[derive(Debug)]
 pub struct Outcome {
     pub findings: Findings,
     pub decision: Decision,
@@ -15,13 +15,14 @@ pub struct Outcome {
 }
 
 /// What a decision leaves to be stored outside the message's item.
-#[derive(Debug)]
 pub enum Product {
     Nothing,
     /// Stored after the decision, when its namespace is final.
     Accepted(AcceptedContent),
     /// Stored before the decision, which names it.
     Plan(Plan),
+    /// Its files are stored after the decision.
+    Archive(Box<Archive>),
 }
 
 /// What an accepted document gives its record, the index by point, and the days that are expected.

@@ -29,10 +29,10 @@ impl Case<'_> {
         let polled_type = type_in(self.config, &message.polled().0, &root, message)?;
         let own_type = owner.and_then(|owner| Some((owner, type_in(self.config, owner, &root, message).ok()?)));
 
-        // Only a hub's list leaves the type and the queue name open.
-        let is_listed = message.hub().is_some() && !message.is_excerpt();
+        // Only a connection or an archive gives messages whose type and queue name may be open.
+        let was_open = (message.hub().is_some() || message.packed().is_some()) && !message.is_excerpt();
         let as_stored = Overrides { qos: Some(message.qos()), queue_name: message.queue_name().cloned() };
-        let overrides = if is_listed { Overrides::default() } else { as_stored };
+        let overrides = if was_open { message.overrides() } else { as_stored };
         let mut classification: Classification = classification_of(polled_type, Some(&tree), &overrides)?;
         if let Some((_, found)) = own_type.filter(|(_, found)| found.version != polled_type.version) {
             add_search_keys(&mut classification.keys, &tree, found);

@@ -46,10 +46,18 @@ impl<'a> Claimants<'a> {
     /// The owners are those of today's schedule, so that a retry finds one that was added since.
     pub fn of(config: &'a Config, message: &'a Message) -> Self {
         let polled = &message.polled().0;
-        let owners = message.hub().map(|hub| config.owners_behind(&hub.connection, polled, message.message_type()));
-        let owners = owners.unwrap_or_default();
+        let (connection, owners) = match (message.hub(), message.submitted_as().and_then(|id| config.schedule(id))) {
+            (Some(hub), _) => {
+                (Some(&hub.connection), config.owners_behind(&hub.connection, polled, message.message_type()))
+            }
+            (None, Some(schedule)) => {
+                let owners = schedule.entry_of(polled).into_iter().flat_map(|entry| &entry.owners);
+                (Some(&schedule.connection), owners.collect())
+            }
+            (None, None) => (None, BTreeSet::new()),
+        };
         let fallback = message.fallback();
-        let has_other_pollers = message.hub().is_some_and(|hub| config.pollers_of(&hub.connection).len() > 1);
+        let has_other_pollers = connection.is_some_and(|connection| config.pollers_of(connection).len() > 1);
         Self {
             polled,
             share_a_mailbox: !owners.is_empty() || fallback.is_some() || has_other_pollers,

@@ -4,10 +4,10 @@
 //! the decision ends.
 
 use gridpost_config::{MessageType, TypeMatch, TypeVersion};
-use gridpost_domain::{Code, NamespaceId, Problem};
+use gridpost_domain::{Code, NamespaceId};
 use gridpost_ledger::commands::Decision;
-use gridpost_ledger::{Classification, Findings, Overrides, Placement, Result};
-use gridpost_xml::{Tree, Unwrapped, XPaths, signature};
+use gridpost_ledger::{Classification, Findings, Placement, Result};
+use gridpost_xml::{Tree, Unwrapped, XPaths};
 
 use crate::acceptance::{Concluded, Validation, Whole};
 use crate::answers::answer_paths;
@@ -31,6 +31,10 @@ impl Case<'_> {
     pub async fn decide(&self) -> Result<Outcome> {
         if self.message.is_withdrawal() {
             return Ok(self.decide_withdrawal());
+        } else if self.message.is_archive() {
+            return Ok(self.decide_archive());
+        } else if self.message.is_stand_in() {
+            return Ok(self.decide_stand_in());
         }
         let mut steps = Steps::new(self);
         let concluded = steps.run().await;
@@ -64,9 +68,8 @@ impl Case<'_> {
     fn authentic_document(&self) -> Result<Unwrapped<'_>, Stop> {
         let document = Unwrapped::of(self.payload);
         let breaks_a_limit = document.as_ref().is_err_and(|problem| problem.code != Code::NotWellFormed);
-        if !self.trusted_signers.is_empty() && !breaks_a_limit {
-            signature::verify(self.payload, self.trusted_signers)
-                .map_err(|problem| Stop::Fail(Problem { code: Code::BadSignature, ..problem }))?;
+        if !breaks_a_limit {
+            self.check_signature().map_err(Stop::Fail)?;
         }
         document.map_err(Stop::Reject)
     }
@@ -80,7 +83,7 @@ impl Case<'_> {
         if polled_type.name == self.message.message_type() && !self.message.has_provisional_queue_name() {
             return Ok(None);
         }
-        Ok(Some(classification_of(polled_type, Some(tree), &Overrides::default()).map_err(Stop::Fail)?))
+        Ok(Some(classification_of(polled_type, Some(tree), &self.message.overrides()).map_err(Stop::Fail)?))
     }
 }
 

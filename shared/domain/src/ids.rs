@@ -127,7 +127,24 @@ impl NamespaceId {
 }
 
 impl MessageTypeName {
-    /// The built-in type that takes readings back. No configuration may define it.
+    /// No configuration may define one of these.
+    pub fn is_built_in(&self) -> bool {
+        [Self::withdrawal(), Self::archive(), Self::stand_in()].contains(&self)
+    }
+
+    /// Of a zip or gzip file, whose files are messages of their own.
+    pub fn archive() -> &'static Self {
+        static ARCHIVE: LazyLock<MessageTypeName> = LazyLock::new(|| MessageTypeName("gridpost.archive".to_owned()));
+        &ARCHIVE
+    }
+
+    /// Of the message that keeps the turn of a file which cannot be taken from its folder yet.
+    pub fn stand_in() -> &'static Self {
+        static STAND_IN: LazyLock<MessageTypeName> = LazyLock::new(|| MessageTypeName("gridpost.stand-in".to_owned()));
+        &STAND_IN
+    }
+
+    /// Of the message that takes readings back.
     pub fn withdrawal() -> &'static Self {
         static WITHDRAWAL: LazyLock<MessageTypeName> =
             LazyLock::new(|| MessageTypeName("gridpost.withdrawal".to_owned()));
@@ -180,6 +197,11 @@ impl MessageId {
         Self::derive(&["hub", connection.as_str(), hub_id])
     }
 
+    /// The same name with other content is another message.
+    pub fn from_file(connection: &ConnectionId, name: &str, content: &str) -> Self {
+        Self::derive(&["file", connection.as_str(), name, content])
+    }
+
     pub fn from_submission(namespace: &NamespaceId, idempotency_key: &str) -> Self {
         Self::derive(&["submission", namespace.as_str(), idempotency_key])
     }
@@ -190,6 +212,11 @@ impl MessageId {
 
     pub fn part(self, index: usize) -> Self {
         Self::derive(&["part", &self.to_string(), &index.to_string()])
+    }
+
+    /// Of one of the files in this archive.
+    pub fn packed(self, index: usize) -> Self {
+        Self::derive(&["packed", &self.to_string(), &index.to_string()])
     }
 
     /// What stands for a message in the audit items of a datasource's move.

@@ -6,6 +6,10 @@ pub const MAX_DEPTH: usize = 128;
 pub const MAX_ATTRIBUTES: usize = 1024;
 pub const MAX_PAIRS: usize = 200;
 pub const MAX_PARTS: usize = 10_000;
+/// In one archive. A lane orders them by four digits.
+pub const MAX_PACKED_FILES: usize = 10_000;
+/// Of all the files in one archive.
+pub const MAX_UNPACKED_BYTES: usize = 1024 * 1024 * 1024;
 /// Each part repeats what surrounds the series. This is for all those copies together.
 pub const MAX_REPEATED_BYTES: usize = 256 * 1024 * 1024;
 /// For one datasource in one namespace.

@@ -9,6 +9,7 @@ spelled_enum!(State, "state" {
     Delivered = "delivered",
     Branched = "branched",
     Split = "split",
+    Unpacked = "unpacked",
     Stored = "stored",
     Rejected = "rejected",
     Refused = "refused",
@@ -38,11 +39,13 @@ spelled_enum!(
     /// Why a message was rejected, has failed or is waiting.
     Code, "code" {
     FetchFailed = "fetch_failed",
+    FileNotReady = "file_not_ready",
     BadSignature = "bad_signature",
     TooLarge = "too_large",
     TooDeep = "too_deep",
     DtdForbidden = "dtd_forbidden",
     NotWellFormed = "not_well_formed",
+    BadArchive = "bad_archive",
     SchemaInvalid = "schema_invalid",
     InvalidSeries = "invalid_series",
     UnreadValues = "unread_values",

@@ -63,6 +63,7 @@ async fn undecided_answers(store: &Store, config: &Config) -> Result<Vec<Message
         );
         is_unreadable
             || Classification::is_unknown(&summary.message_type)
+            || [MessageTypeName::archive(), MessageTypeName::stand_in()].contains(&&summary.message_type)
             || answer_types.contains(&summary.message_type)
     };
     let mut keys = BTreeSet::new();

@@ -1,7 +1,9 @@
-//! Collects messages from hubs, within their limits, acknowledges them, and sends documents.
+//! Collects messages from hubs and folders, acknowledges them, and sends documents.
 //! Each way of collecting is one module.
 
 mod acknowledge;
+mod draining;
+mod folders;
 mod handing_out;
 mod hearing;
 mod listing;
@@ -16,6 +18,7 @@ mod sessions;
 mod task;
 
 pub use acknowledge::{PreparedRequests, acknowledge, read_acknowledgement};
+pub use folders::{StandIn, stand_ins_of};
 pub use handing_out::{Polled, helpers_for, poll_with_helpers};
 pub use hearing::hearing_of;
 pub use listing::{UsableReply, pages_of, tidy, waiting_to_be_fetched};

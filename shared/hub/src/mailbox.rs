@@ -48,6 +48,9 @@ pub struct ListHistory {
     /// Whether the bucket has a note of the messages that it keeps returning.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_note: bool,
+    /// Why a file that is taken still lies in its folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unremoved: Option<String>,
 }
 
 /// A list that fits the hub's budget.

@@ -3,50 +3,34 @@
 use futures::future::join_all;
 use gridpost_config::DatahubSettings;
 use gridpost_decide::classify;
-use gridpost_domain::{MessageId, PolledNamespace, State, shorten};
+use gridpost_domain::{MessageId, State, shorten};
 use gridpost_ledger::commands::{self, Admitted};
-use gridpost_ledger::{Classification, HubOrigin, Incoming, Origin, Overrides, PayloadFacts, Result, Source, until};
+use gridpost_ledger::{Classification, Incoming, Overrides, PayloadFacts, Result};
 use gridpost_runtime::ports::{Blob, CallError, Failure, Peeked, Peeking};
 use gridpost_runtime::settings::Settings;
 use gridpost_runtime::{Kept, as_payload};
 
-use crate::mailbox::{ListTimes, ListTurn};
+use crate::draining::{Drained, SiblingTasks};
+use crate::mailbox::ListTurn;
 use crate::mailbox_poll::{MailboxPoll, STARTING_PERCENT};
 use crate::task::ListTask;
 
-/// To the mailbox, emptying a connection's categories counts as one list.
 pub(crate) async fn collect(poll: &MailboxPoll<'_>, settings: &DatahubSettings, turns: &[ListTurn<'_>]) -> Result<()> {
-    for ListTurn { task, not_before } in turns {
-        tokio::time::sleep(until(poll.invocation.now(), *not_before)).await;
+    for turn @ ListTurn { task, .. } in turns {
         let Ok(session) = poll.sessions.datahub(task, settings).await else {
             continue;
         };
-        let began_at = poll.invocation.now();
-        if !poll.begin_list(task, began_at).await? {
-            break;
-        }
         let drain = async |category: &String| {
             let outcome = Drain { poll, task, session: session.as_ref() }.empty(category).await;
             let outcome = outcome.map_err(|error| format!("{category}: {}", shorten(&error.detail, 600)));
             outcome.inspect_err(|detail| poll.report.error(task.connection_id(), task.namespace(), detail.clone()))
         };
-        let outcomes = join_all(settings.categories.iter().map(drain)).await;
-        let is_emptied = outcomes.iter().all(|outcome| *outcome == Ok(Left::Nothing));
-        let error = outcomes.into_iter().find_map(Result::err);
-        let noted = poll.end_list(task, ListTimes { latest_arrival: began_at, replied_at: began_at }, |history| {
-            history.last_error.clone_from(&error);
-            if error.is_none() && !poll.request.dry_run {
-                history.last_success = Some(began_at);
-                if is_emptied {
-                    history.last_emptied = Some(began_at);
-                }
-                // What is left over is not to wait for the schedule's next turn.
-                if !poll.request.force && poll.invocation.is_within(STARTING_PERCENT) {
-                    history.last_scheduled_success = Some(began_at);
-                }
-            }
-        });
-        noted.await?;
+        let drain_all = async {
+            let outcomes = join_all(settings.categories.iter().map(drain)).await;
+            let is_emptied = outcomes.iter().all(|outcome| *outcome == Ok(Left::Nothing));
+            Drained { is_emptied, error: outcomes.into_iter().find_map(Result::err), unremoved: None }
+        };
+        poll.drain_in_turn(turn, drain_all).await?;
     }
     Ok(())
 }
@@ -122,7 +106,8 @@ impl Drain<'_> {
         let invocation = self.poll.invocation;
         let settings = invocation.latest_settings().await?;
         let Some(incoming) = self.incoming(&settings, peeked) else { return Ok(Admission::Unscheduled) };
-        let has_type = !Classification::is_unknown(&incoming.classification.message_type);
+        let has_type = !Classification::is_unknown(&incoming.classification.message_type)
+            && !as_payload(blob, None).is_damaged_archive();
         if !has_type && !is_confirmed {
             return Ok(Admission::InDoubt);
         }
@@ -169,27 +154,20 @@ impl Drain<'_> {
 
     /// Whatever it holds: what has no type is for `process` to reject or fail. `None` if no schedule has this poll now.
     fn incoming(&self, settings: &Settings, peeked: &Peeked) -> Option<Incoming> {
-        let connection = self.task.connection_id();
-        let namespace = self.task.namespace();
-        let mut tasks = ListTask::all(&settings.config);
-        tasks.retain(|task| task.connection_id() == connection && task.namespace() == namespace);
-        let first = tasks.first()?;
+        let tasks = SiblingTasks::of(&settings.config, self.task)?;
         let no_overrides = Overrides::default();
-        let classification = classify(first.config_set, as_payload(&peeked.blob, None), None, None, &no_overrides);
+        let classification =
+            classify(tasks.first.config_set, as_payload(&peeked.blob, None), None, None, &no_overrides);
         let classification = classification.unwrap_or_else(|| Classification::unknown(&no_overrides));
-        let task = tasks.iter().find(|task| task.types.contains(&classification.message_type)).unwrap_or(first);
         let now = self.poll.invocation.now();
-        let source = Source {
-            origin: Origin::Hub(HubOrigin::new(connection, &peeked.hub_id, &task.connection.inbound_source)),
-            polled: PolledNamespace(namespace.clone()),
-            fallback: task.polled.fallback.clone(),
-            received_at: now,
-        };
-        let payload = PayloadFacts::of(MessageId::from_hub(connection, &peeked.hub_id), &peeked.blob.bytes);
         Some(Incoming {
-            source,
+            source: tasks.source_of(&classification.message_type, &peeked.hub_id, None, now),
             classification,
-            payload,
+            payload: PayloadFacts::of(
+                MessageId::from_hub(self.task.connection_id(), &peeked.hub_id),
+                &peeked.blob.bytes,
+            ),
+            ordinal: 0,
             reply_number: 0,
             stored_at: now,
             config_version: settings.version,

@@ -17,7 +17,7 @@ use crate::mailbox_poll::{MailboxPoll, PollRequest};
 use crate::report::{PollLine, PollReport};
 use crate::sessions::{Sessions, SoapConnection};
 use crate::task::ListTask;
-use crate::{listing, peeking};
+use crate::{folders, listing, peeking};
 
 pub async fn poll(invocation: &Invocation<'_>, request: &PollRequest) -> Vec<PollLine> {
     let report = PollReport::default();
@@ -106,6 +106,7 @@ impl MailboxPoll<'_> {
                     listing::collect(self, SoapConnection { id, connection, settings }, &own, &mailbox).await
                 }
                 Protocol::Datahub(settings) => peeking::collect(self, settings, &own).await,
+                Protocol::Folder(settings) => folders::collect(self, settings, &own).await,
             }
         };
         let outcomes = join_all(connections.iter().map(poll_connection)).await;

@@ -41,13 +41,14 @@ pub async fn send(
         return Err(impossible(format!("namespace {} has no `source_ean`", message.namespace())).into());
     }
     let correlation_id = correlation_id_of(message);
-    let carrier_id = connection.protocol.soap().and_then(|soap| soap.dialect.carrier_id.as_ref());
+    let carrier_id =
+        connection.protocol.soap().map(|it| it.dialect.carrier_id.as_ref().unwrap_or(&it.hub.receiver_ean));
     let addressing = Addressing {
         technical_message_id: Some(message.id().related("sending").to_string()),
         correlation_id: Some(correlation_id.clone()),
         sender_id: namespace.source_ean.as_ref().map(ToString::to_string),
         receiver_id: target.receiver_id.clone(),
-        carrier_id: Some(carrier_id.unwrap_or(&connection.receiver_ean).to_string()),
+        carrier_id: carrier_id.map(ToString::to_string),
         content_type: target.content_type.clone(),
     };
     let session = invocation.services.hubs.open_for_sending(connection, namespace).await?;

@@ -44,6 +44,7 @@ impl<'a> Sessions<'a> {
                 self.datahub(task, settings).await?;
                 Ok(None)
             }
+            Protocol::Folder(_) => Ok(None),
         }
     }
 
@@ -62,7 +63,7 @@ impl<'a> Sessions<'a> {
         task: &ListTask<'_>,
         settings: &DatahubSettings,
     ) -> Result<Rc<dyn DatahubSession>, CallError> {
-        let open = async |_: &Namespace| self.invocation.services.hubs.open_datahub(task.connection, settings).await;
+        let open = async |_: &Namespace| self.invocation.services.hubs.open_datahub(settings).await;
         self.open_once(&self.datahub, task.connection_id(), task.namespace(), open).await
     }
 

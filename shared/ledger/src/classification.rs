@@ -17,7 +17,7 @@ pub struct Classification {
 }
 
 /// A submitter's own choices.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Overrides {
     pub qos: Option<Qos>,
     pub queue_name: Option<QueueName>,
@@ -33,6 +33,25 @@ impl Classification {
         let queue_name = overrides.queue_name.clone().unwrap_or_else(|| (&message_type).into());
         let queue_name = (qos == Qos::ExactlyOnceInOrder).then_some(queue_name);
         Self { message_type, qos, queue_name, keys: SearchKeys::default() }
+    }
+
+    /// For a well-formed document that no type claims. It may turn out to belong to any queue.
+    pub fn unplaced(overrides: &Overrides) -> Self {
+        Self::unknown(&Overrides { qos: overrides.qos.or(Some(Qos::ExactlyOnceInOrder)), ..overrides.clone() })
+    }
+
+    /// For an archive or a stand-in. What it holds a place for may be ordered, so it is too.
+    pub fn built_in(message_type: &MessageTypeName) -> Self {
+        Self {
+            message_type: message_type.clone(),
+            qos: Qos::ExactlyOnceInOrder,
+            queue_name: Some(message_type.into()),
+            keys: SearchKeys::default(),
+        }
+    }
+
+    pub fn is_archive(&self) -> bool {
+        self.message_type == *MessageTypeName::archive()
     }
 
     pub fn is_unknown(message_type: &MessageTypeName) -> bool {

@@ -28,6 +28,8 @@ pub(crate) struct DocumentFacts {
     /// Of the terms that the search index has for it.
     pub search_digest: Option<String>,
     pub erased: Option<Erased>,
+    /// For an archive: how many of its files are messages.
+    pub files_unpacked: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -93,6 +95,7 @@ impl DocumentFacts {
             fields: BTreeMap::new(),
             search_digest: None,
             erased: None,
+            files_unpacked: 0,
         }
     }
 

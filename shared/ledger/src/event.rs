@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::item::is_default;
 use crate::lineage::Cause;
 use crate::rank::Turn;
+use crate::source::Packed;
+
+pub(crate) const MAX_IDS_IN_AN_EVENT: usize = 100;
 
 /// One committed step. The audit is made of these.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,6 +45,8 @@ pub enum Happened {
         connection_id: Option<ConnectionId>,
         hub_message_id: Option<String>,
         submitted_by: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        packed: Option<Packed>,
     },
     NamespaceResolved {
         reason: String,
@@ -83,6 +88,12 @@ pub enum Happened {
         /// Of the parts that break rules.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         reasons: Vec<RejectReason>,
+    },
+    /// Of an archive.
+    Unpacked {
+        files: usize,
+        /// The first hundred.
+        message_ids: Vec<MessageId>,
     },
     Delivered {
         #[serde(flatten)]
@@ -251,6 +262,11 @@ impl Happened {
                 | Self::Superseded { .. }
                 | Self::Cancelled { step: Step::Fetch | Step::Process, .. }
         )
+    }
+
+    pub(crate) fn unpacked(archive: MessageId, files: usize) -> Self {
+        let message_ids = (0..files.min(MAX_IDS_IN_AN_EVENT)).map(|index| archive.packed(index)).collect();
+        Self::Unpacked { files, message_ids }
     }
 
     pub(crate) fn cancelled(operator: &str, step: Step, reason: Option<String>) -> Self {

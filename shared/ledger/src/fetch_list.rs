@@ -12,7 +12,6 @@ use crate::message::Message;
 use crate::phase::{Phase, Task};
 use crate::rank::Turn;
 use crate::source::{Origin, Source};
-use crate::transaction::{Applied, Transaction};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FetchEntry {
@@ -70,7 +69,7 @@ impl FetchEntry {
     /// Its message as it was listed, if that may have no item yet.
     pub fn as_listed(&self) -> Option<Message> {
         let ListedAs { origin, received_at, ordinal, config_version, fallback, qos } = self.listing.clone()?;
-        let source = Source { origin, polled: PolledNamespace(self.namespace.clone()), fallback, received_at };
+        let source = Source::new(origin, PolledNamespace(self.namespace.clone()), fallback, received_at);
         let mut message = Message::listed(self.message_id, source, self.message_type.clone(), qos, config_version);
         message.ordinal = ordinal;
         Some(message)
@@ -97,15 +96,6 @@ pub enum FetchProgress {
     Left,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Counter {
-    pub(crate) connection: ConnectionId,
-    pub(crate) last_position: u64,
-    /// Of the last message. The next ranks after it, even if the clock of its poll is behind.
-    #[serde(default)]
-    pub(crate) last_received_at: Timestamp,
-}
-
 impl FetchPage {
     pub fn partition(connection: &ConnectionId) -> String {
         format!("fetch#{connection}")
@@ -115,19 +105,6 @@ impl FetchPage {
 impl Entity for FetchPage {
     fn key(&self) -> Key {
         Key { partition: Self::partition(&self.connection), sort: format!("{:020}", self.first_position) }
-    }
-}
-
-impl Counter {
-    pub(crate) fn read(transaction: &Transaction, connection: &ConnectionId) -> Applied<Self> {
-        let first = Self { connection: connection.clone(), last_position: 0, last_received_at: Timestamp::UNIX_EPOCH };
-        Ok(transaction.get(first.key())?.unwrap_or(first))
-    }
-}
-
-impl Entity for Counter {
-    fn key(&self) -> Key {
-        Key::single(format!("fetch-counter#{}", self.connection))
     }
 }
 

@@ -9,6 +9,9 @@
 //! So where documents are split, all pass one gate first. From there a message goes on only as far as others are
 //! waiting: to the lane of its queue name, and then to that of its owner. A failure steps aside into its owner's lane.
 //!
+//! An archive, a stand-in or a document of no type may stand for any queue. It stays at the gate, even where nothing is
+//! split, and all ordered messages pass there for as long as any waits there. An archive's files take its place.
+//!
 //! A failure that has no owner to hold up gives up its place. A retry lines it up again, at the end of its queue name.
 
 use gridpost_domain::{InboundToOutbound, LedgerConfig, NamespaceId, Qos, QueueName, shard_of};
@@ -62,18 +65,39 @@ impl Names {
             return Some(LaneName::Parallel(&self.source, number));
         }
         let queue = self.queue.as_ref()?;
-        let has_gate = message.part_of().is_none() && config.splits_in_order(&self.polled, message.message_type());
+        let may_split = message.part_of().is_none() && config.splits_in_order(&self.polled, message.message_type());
+        let has_gate = may_split || message.may_be_of_any_queue();
         Some(if has_gate { self.gate() } else { self.by_queue(queue) })
     }
 }
 
 /// Hands a message whose payload is stored to `process`.
 pub(crate) fn line_up(transaction: &mut Transaction, config: &impl LedgerConfig, message: &mut Message) -> Applied<()> {
-    match Names::of(message).first(config, message) {
-        Some(name) => lane::join(transaction, message, &name, None)?,
-        None => lane::start(transaction, message, None, None),
+    let names = Names::of(message);
+    let Some(mut name) = names.first(config, message) else {
+        lane::start(transaction, message, None, None);
+        return Ok(());
+    };
+    if message.is_ordered() && !message.is_excerpt() {
+        transaction.prefetch([&name, &names.gate()].map(|lane| Lane::key_of(&lane.id())))?;
+        if is_occupied(transaction, &names.gate())? {
+            name = names.gate();
+        }
     }
-    Ok(())
+    lane::join(transaction, message, &name, None)
+}
+
+/// An ordered file stays before all that came after its archive.
+pub(crate) fn line_up_packed(
+    transaction: &mut Transaction,
+    config: &impl LedgerConfig,
+    archive: &Message,
+    file: &mut Message,
+) -> Applied<()> {
+    match (archive.place(), file.packed().map(|packed| packed.index)) {
+        (Some(place), Some(index)) if file.is_ordered() => lane::take_over(transaction, file, place, index),
+        _ => line_up(transaction, config, file),
+    }
 }
 
 /// Reads the lanes of many messages at once, for `line_up` to find.
@@ -142,6 +166,9 @@ pub(crate) fn move_on(
     let names = Names::of(message);
     let (Some(place), Some(queue)) = (message.place().cloned(), &names.queue) else { return Ok(Standing::First) };
     let is_at_gate = place.lane == names.gate().id();
+    if is_at_gate && message.may_be_of_any_queue() {
+        return Ok(Standing::First);
+    }
     if names.owner.is_none() && !is_at_gate && message.choice().is_some() {
         // An operator's mistake must not cost it its place.
         return Ok(Standing::First);
@@ -153,11 +180,13 @@ pub(crate) fn move_on(
         lane::start(transaction, message, None, None);
         return Ok(Standing::First);
     }
-    if !is_at_gate && !message.is_excerpt() && !config.splits_in_order(&names.polled, message.message_type()) {
+    let has_owners_lanes = message.is_excerpt() || config.splits_in_order(&names.polled, message.message_type());
+    if !is_at_gate && !has_owners_lanes {
         return Ok(Standing::First);
     }
     let by_queue = names.by_queue(queue);
-    let by_owner = names.owner.as_ref().map(|owner| LaneName::OfOwner(&names.source, owner, queue));
+    let by_owner =
+        names.owner.as_ref().filter(|_| has_owners_lanes).map(|owner| LaneName::OfOwner(&names.source, owner, queue));
     // One after the other, or a message that is moving between them could be seen in neither.
     for name in is_at_gate.then_some(&by_queue).into_iter().chain(&by_owner) {
         if name.id() != place.lane && is_occupied(transaction, name)? {

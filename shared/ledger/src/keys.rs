@@ -2,6 +2,7 @@
 
 use gridpost_domain::{MessageId, NamespaceId, ResolvedNamespace, sha256_hex};
 use jiff::Timestamp;
+use uuid::Uuid;
 
 use crate::sort_key::sortable;
 
@@ -19,12 +20,15 @@ pub const JOURNAL: &str = "config/journal/";
 pub const LISTED_PAGES: &str = "listed/pages/";
 /// The step of an erasure that is being taken.
 pub const ERASING: &str = "erasing/step.json";
+/// What `gridpost submit` hands to `ingest`, where a request cannot hold it.
+const UPLOADS: &str = "uploads/";
 pub const AUDIT: &str = "audit/";
 
 /// Records and audit objects say so in their names, which is what query engines go by. Payloads and acknowledgements
 /// cannot: finding one under its name, from whatever release, is what keeps a message from being taken twice.
 pub fn is_gzipped(key: &str) -> bool {
-    key.ends_with(".gz") || [PAYLOADS, "acknowledgements/", "listed/"].iter().any(|prefix| key.starts_with(prefix))
+    key.ends_with(".gz")
+        || [PAYLOADS, "acknowledgements/", "listed/", UPLOADS].iter().any(|prefix| key.starts_with(prefix))
 }
 
 /// It names no namespace, because a payload is stored before anyone knows whose it is.
@@ -37,7 +41,7 @@ pub fn reply(id: MessageId, number: u32) -> String {
     if number == 0 { payload(id) } else { format!("payloads/{id}.{number}.xml") }
 }
 
-/// Apart from what was received, so that `process` need not be able to write that.
+/// Also for a file from an archive. They lie apart from what was received, so that `process` need not be able to write that.
 pub fn part(id: MessageId) -> String {
     format!("payloads/parts/{id}.xml")
 }
@@ -108,9 +112,13 @@ pub fn listed_page(at: Timestamp, name: &str) -> String {
     format!("{LISTED_PAGES}{}-{name}.json", sortable(at))
 }
 
-/// The messages that one list keeps returning.
+/// The messages that one list keeps returning, or the files that stay in one folder.
 pub fn still_listed(list: &str) -> String {
     format!("listed/{list}.json")
+}
+
+pub fn upload(id: Uuid) -> String {
+    format!("{UPLOADS}{id}")
 }
 
 pub fn schema_file(sha256: &str) -> String {

@@ -163,7 +163,7 @@ pub(crate) fn join(
     Ok(())
 }
 
-/// Puts a part before all that waits behind its original.
+/// Puts a part before all that waits behind its original, or a file before all that waits behind its archive.
 pub(crate) fn take_over(
     transaction: &mut Transaction,
     part: &mut Message,
@@ -177,6 +177,28 @@ pub(crate) fn take_over(
     part.phase = Phase::Behind(place, None);
     transaction.put(&lane);
     Ok(())
+}
+
+/// Gives an undecided message's place to another. Returns whether it had one.
+pub(crate) fn pass_place(transaction: &mut Transaction, from: &mut Message, to: &mut Message) -> Applied<bool> {
+    let Some(place) = from.place().cloned() else { return Ok(false) };
+    let mut lane: Lane = transaction.get(Lane::key_of(&place.lane))?.ok_or(Conflict)?;
+    if lane.head == Some(from.id) {
+        lane.head = Some(to.id);
+        start(transaction, to, Some(place), None);
+    } else {
+        match lane.near.get_mut(&place.rank()) {
+            Some(waiting) => *waiting = to.id,
+            None => transaction.overwrite(&LaneEntry { place: place.clone(), message_id: to.id }),
+        }
+        to.phase = Phase::Behind(place, None);
+    }
+    transaction.put(&lane);
+    from.phase = match from.phase.clone() {
+        Phase::Active(_, work) => Phase::Active(Task::Decide(None), work),
+        _ => Phase::Active(Task::Decide(None), Work::due(Tally::default(), transaction.now)),
+    };
+    Ok(true)
 }
 
 /// Gives up a message's place, if it has one. If that was the head, the next message starts.

@@ -9,6 +9,7 @@ use gridpost_domain::{
 use jiff::Timestamp;
 
 use crate::acknowledgement::Acknowledgement;
+use crate::classification::{Classification, Overrides};
 use crate::document::{DocumentFacts, PayloadFacts, PayloadForm, RecordForm};
 use crate::erasure::Erased;
 use crate::event::{Event, Happened, Step};
@@ -19,7 +20,7 @@ use crate::phase::{Ending, Finish, Phase, Place, Routing, Task};
 use crate::rank::{Rank, Turn};
 use crate::ring::{Queue, Ring, Ringing, Track};
 use crate::sent::Sent;
-use crate::source::{HubOrigin, Origin, Source};
+use crate::source::{FileOrigin, HubOrigin, Origin, Packed, Source};
 use crate::tenancy::{Choice, Tenancy};
 
 /// An original, a part of one, or a branch of either.
@@ -101,6 +102,45 @@ impl Message {
 
     pub fn is_withdrawal(&self) -> bool {
         self.message_type() == MessageTypeName::withdrawal()
+    }
+
+    pub fn is_archive(&self) -> bool {
+        self.message_type() == MessageTypeName::archive()
+    }
+
+    pub fn is_stand_in(&self) -> bool {
+        self.message_type() == MessageTypeName::stand_in()
+    }
+
+    /// Set for a file from an archive, and for all that is made from one.
+    pub fn packed(&self) -> Option<&Packed> {
+        self.source.packed.as_ref()
+    }
+
+    /// Whether it is neither a part, a branch, a replay nor a resend.
+    pub fn is_as_received(&self) -> bool {
+        self.lineage == Lineage::ORIGINAL
+    }
+
+    /// Set for the message that a folder's file itself became, and for a stand-in.
+    pub fn file(&self) -> Option<&FileOrigin> {
+        self.hub()?.file.as_ref().filter(|_| self.is_as_received() && self.packed().is_none())
+    }
+
+    /// The id of the schedule whose owners a submission has.
+    pub fn submitted_as(&self) -> Option<&str> {
+        match self.origin() {
+            Origin::Submitted { schedule, .. } => schedule.as_deref(),
+            Origin::Hub(_) => None,
+        }
+    }
+
+    /// What the submitter of an archive chose for its files.
+    pub fn overrides(&self) -> Overrides {
+        match self.origin() {
+            Origin::Submitted { overrides, .. } => overrides.clone(),
+            Origin::Hub(_) => Overrides::default(),
+        }
     }
 
     /// The pair that replaces its routes, if one does.
@@ -244,8 +284,19 @@ impl Message {
 
     /// Whether it may have come in before its document could be read, so that its queue name is yet to be found.
     pub fn has_provisional_queue_name(&self) -> bool {
-        let is_stand_in = self.queue_name().is_none_or(|name| name.as_str() == self.message_type().as_str());
-        self.is_ordered() && is_stand_in && self.hub().is_some()
+        let is_default = self.queue_name().is_none_or(|name| name.as_str() == self.message_type().as_str());
+        self.is_ordered() && is_default && self.hub().is_some()
+    }
+
+    /// Whether any later ordered message may turn out to belong behind it.
+    pub(crate) fn may_be_of_any_queue(&self) -> bool {
+        self.is_ordered()
+            && (self.is_archive() || self.is_stand_in() || Classification::is_unknown(self.message_type()))
+    }
+
+    /// For an archive: how many of its files are messages.
+    pub fn files_unpacked(&self) -> usize {
+        self.document.files_unpacked
     }
 
     pub fn payload(&self) -> Option<&PayloadFacts> {
@@ -258,8 +309,10 @@ impl Message {
 
     pub fn payload_key(&self) -> String {
         match self.document.form {
-            PayloadForm::Received { reply_number } => keys::reply(self.payload_id(), reply_number),
-            PayloadForm::Excerpt { .. } => keys::part(self.payload_id()),
+            PayloadForm::Received { reply_number } if self.packed().is_none() => {
+                keys::reply(self.payload_id(), reply_number)
+            }
+            PayloadForm::Received { .. } | PayloadForm::Excerpt { .. } => keys::part(self.payload_id()),
         }
     }
 
@@ -477,7 +530,7 @@ impl Message {
     pub(crate) fn note_reception(&mut self, at: Timestamp) {
         let Some(payload) = self.payload() else { return };
         let submitted_by = match self.origin() {
-            Origin::Submitted { by } => Some(by.clone()),
+            Origin::Submitted { by, .. } => Some(by.clone()),
             Origin::Hub(_) => None,
         };
         let received = Happened::Received {
@@ -490,6 +543,7 @@ impl Message {
             connection_id: self.hub().map(|hub| hub.connection.clone()),
             hub_message_id: self.hub().map(|hub| hub.hub_id.clone()),
             submitted_by,
+            packed: self.packed().cloned(),
         };
         self.note(at, received);
     }

@@ -25,7 +25,8 @@ pub(crate) fn take_up(transaction: &mut Transaction, message: &mut Message, mut 
     if let Status::Failed(_) = work.status {
         message.release_audit();
         // Its submitter is told of the failure, and will send it again.
-        if message.qos() == Qos::BestEffort && message.hub().is_none() && message.part_of().is_none() {
+        let is_submission = message.hub().is_none() && message.part_of().is_none() && message.packed().is_none();
+        if message.qos() == Qos::BestEffort && is_submission {
             stop_counting(transaction, message)?;
         }
         let was_turned_away = message.sent().is_some_and(|sent| !sent.was_taken && !sent.is_repeated);

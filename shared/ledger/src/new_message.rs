@@ -16,8 +16,8 @@ use crate::event::Happened;
 use crate::lineage::{Cause, Descent, Lineage, Replay};
 use crate::message::{Links, Message};
 use crate::phase::{Phase, Task};
-
-use crate::source::{Origin, Source};
+use crate::rank::Turn;
+use crate::source::{Origin, Packed, Source};
 use crate::stamp::{CutFrom, Provenance, Stamp};
 use crate::tenancy::{Choice, Tenancy};
 use crate::work::{Tally, Work};
@@ -29,6 +29,8 @@ pub struct Incoming {
     pub classification: Classification,
     /// Its `id` is the message's.
     pub payload: PayloadFacts,
+    /// Orders it among those that were received in the same instant.
+    pub ordinal: u64,
     /// Which of the hub's replies the payload is, from 0.
     pub reply_number: u32,
     /// When the payload was stored, which is the time of its first event.
@@ -89,8 +91,15 @@ impl Message {
         document.payload = Some(incoming.payload.clone());
         document.form = PayloadForm::Received { reply_number: incoming.reply_number };
         let mut message = Self::new(incoming.payload.id, incoming.source.clone(), document, incoming.config_version);
+        message.ordinal = incoming.ordinal;
         message.note_reception(incoming.stored_at);
         message
+    }
+
+    /// How one of this archive's files came, and its ordinal.
+    pub fn source_of_packed(&self, index: usize, name: String) -> (Source, u64) {
+        let source = Source { packed: Some(Packed { archive_id: self.id, index, name }), ..self.source.clone() };
+        (source, self.ordinal + (1 + index as u64) * Turn::ROOM_FOR_DOCUMENT)
     }
 
     /// A new message with the same payload, parties and type, and no past.
@@ -161,9 +170,7 @@ impl Message {
     /// `None` for the stamp of anything else.
     pub fn made(stamp: &Stamp, payload: PayloadFacts, datasources: &[DatasourceId]) -> Option<Self> {
         let Provenance::Made { namespace, by, queue_name, cut_from } = &stamp.provenance else { return None };
-        let origin = Origin::Submitted { by: by.clone() };
-        let source =
-            Source { origin, polled: PolledNamespace(namespace.clone()), fallback: None, received_at: stamp.at };
+        let source = Source::new(Origin::submitted_by(by), PolledNamespace(namespace.clone()), None, stamp.at);
         let message_type = cut_from.as_ref().map_or(MessageTypeName::withdrawal(), |it| &it.consignment.message_type);
         let id = payload.id;
         let mut document = DocumentFacts::expected(message_type.clone(), Qos::ExactlyOnceInOrder);

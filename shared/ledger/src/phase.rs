@@ -4,12 +4,10 @@ use gridpost_domain::{Code, ElementName, HubVerdict, MessageId, Pair, Problem, R
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Happened, Step};
+use crate::event::{Happened, MAX_IDS_IN_AN_EVENT, Step};
 use crate::item::is_default;
 use crate::ring::Queue;
 use crate::work::{Park, Tally, Work};
-
-const MAX_PART_IDS_IN_AN_EVENT: usize = 100;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Phase {
@@ -122,6 +120,7 @@ pub enum Ending {
     Delivered,
     Branched,
     Split,
+    Unpacked,
     Stored,
     Duplicate {
         of: MessageId,
@@ -282,7 +281,7 @@ impl Splitting {
     pub fn event_of(original: MessageId, parts: usize, plan_key: &str, rejection: Option<&Problem>) -> Happened {
         Happened::Split {
             parts,
-            part_ids: (0..parts.min(MAX_PART_IDS_IN_AN_EVENT)).map(|index| original.part(index)).collect(),
+            part_ids: (0..parts.min(MAX_IDS_IN_AN_EVENT)).map(|index| original.part(index)).collect(),
             plan_key: plan_key.to_owned(),
             reasons: rejection.map(|problem| problem.reasons.clone()).unwrap_or_default(),
         }
@@ -302,7 +301,7 @@ impl Ending {
 
     pub(crate) fn problem_mut(&mut self) -> Option<&mut Problem> {
         match self {
-            Self::Delivered | Self::Branched | Self::Split | Self::Stored => None,
+            Self::Delivered | Self::Branched | Self::Split | Self::Unpacked | Self::Stored => None,
             Self::Duplicate { problem, .. }
             | Self::Rejected { problem, .. }
             | Self::Refused(problem)
@@ -316,6 +315,7 @@ impl Ending {
             Self::Delivered => State::Delivered,
             Self::Branched => State::Branched,
             Self::Split => State::Split,
+            Self::Unpacked => State::Unpacked,
             Self::Stored | Self::Duplicate { .. } | Self::Superseded(_) => State::Stored,
             Self::Rejected { .. } => State::Rejected,
             Self::Refused(_) => State::Refused,
@@ -325,7 +325,7 @@ impl Ending {
 
     fn problem(&self) -> Option<&Problem> {
         match self {
-            Self::Delivered | Self::Branched | Self::Split | Self::Stored => None,
+            Self::Delivered | Self::Branched | Self::Split | Self::Unpacked | Self::Stored => None,
             Self::Duplicate { problem, .. }
             | Self::Rejected { problem, .. }
             | Self::Refused(problem)

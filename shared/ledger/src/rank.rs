@@ -3,6 +3,7 @@
 
 use std::cmp::Ordering;
 
+use gridpost_domain::limits::{MAX_PACKED_FILES, MAX_PAIRS};
 use gridpost_domain::{MessageId, Version};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,13 @@ use crate::item::is_default;
 /// When a document first came. The number orders those that came in the same instant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Turn(pub Timestamp, pub u64);
+
+impl Turn {
+    /// From one document's number to the next one's. Its branches and parts have those in between.
+    pub(crate) const ROOM_FOR_DOCUMENT: u64 = MAX_PAIRS as u64 + 1;
+    /// The same for whatever a connection gives, which may be an archive.
+    pub(crate) const ROOM_FOR_ARCHIVE: u64 = Self::ROOM_FOR_DOCUMENT * (MAX_PACKED_FILES as u64 + 1);
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rank {

@@ -1,8 +1,11 @@
 //! How a message came in. None of it changes afterwards.
 
-use gridpost_domain::{ConnectionId, Fallback, PolledNamespace};
+use gridpost_domain::{ConnectionId, Fallback, MessageId, PolledNamespace};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::classification::Overrides;
+use crate::item::is_default;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Source {
@@ -10,13 +13,33 @@ pub struct Source {
     pub polled: PolledNamespace,
     pub fallback: Option<Fallback>,
     pub received_at: Timestamp,
+    /// Set for a file in an archive. Its other facts are the archive's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub packed: Option<Packed>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Packed {
+    pub archive_id: MessageId,
+    /// In the order of the names, from 0.
+    pub index: usize,
+    pub name: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
+    /// By a connection, which may lead to a folder too.
     Hub(HubOrigin),
-    Submitted { by: String },
+    Submitted {
+        by: String,
+        /// The id of the schedule whose owners it has.
+        #[serde(default, skip_serializing_if = "is_default")]
+        schedule: Option<String>,
+        /// Set only for an archive and its files. Any other message has them as its own QoS and queue name.
+        #[serde(default, skip_serializing_if = "is_default")]
+        overrides: Overrides,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -27,6 +50,31 @@ pub struct HubOrigin {
     pub content_type: Option<String>,
     pub correlation_id: Option<String>,
     pub sender: Option<String>,
+    /// Set for what came from a folder. Its `hub_id` is then the file's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub file: Option<FileOrigin>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileOrigin {
+    /// The stand-in that has kept its turn.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replaces: Option<MessageId>,
+    /// For a stand-in: a digest of what keeps its file from being taken.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub obstacle: Option<String>,
+}
+
+impl Source {
+    pub fn new(origin: Origin, polled: PolledNamespace, fallback: Option<Fallback>, received_at: Timestamp) -> Self {
+        Self { origin, polled, fallback, received_at, packed: None }
+    }
+}
+
+impl Origin {
+    pub fn submitted_by(name: &str) -> Self {
+        Self::Submitted { by: name.to_owned(), schedule: None, overrides: Overrides::default() }
+    }
 }
 
 impl HubOrigin {
@@ -39,6 +87,7 @@ impl HubOrigin {
             content_type: None,
             correlation_id: None,
             sender: None,
+            file: None,
         }
     }
 }

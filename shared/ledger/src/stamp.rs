@@ -29,6 +29,8 @@ pub enum Provenance {
         qos: Qos,
         #[serde(default, skip_serializing_if = "is_default")]
         queue_name: Option<QueueName>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        ordinal: u64,
     },
     Part {
         of: MessageId,
@@ -62,6 +64,7 @@ impl Stamp {
             message_type: message.message_type().clone(),
             qos: message.qos(),
             queue_name: message.queue_name().cloned(),
+            ordinal: message.ordinal,
         };
         Self { at, config_version: message.config_version, provenance }
     }

@@ -36,6 +36,12 @@ impl Message {
         if is_new { self.history.clone() } else { lacking }
     }
 
+    /// Only to be looked at.
+    pub fn caught_up_with(mut self, story: &Story) -> Self {
+        self.catch_up(story, false);
+        self
+    }
+
     fn lie_under(&mut self, namespace: &NamespaceId, events: &[Event]) {
         let is_resolution = |event: &Event| matches!(event.happened, Happened::NamespaceResolved { .. });
         if namespace == NamespaceId::shared() {

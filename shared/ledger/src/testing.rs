@@ -96,17 +96,14 @@ pub fn new_message(hub_id: &str, qos: Qos) -> Message {
         queue_name: (qos == EOIO).then(|| "meter".parse().unwrap()),
         keys: SearchKeys::default(),
     };
-    let source = Source {
-        origin: Origin::Hub(HubOrigin::new(&connection(), hub_id, "hub")),
-        polled: PolledNamespace("a".parse().unwrap()),
-        fallback: None,
-        received_at: Timestamp::UNIX_EPOCH,
-    };
+    let origin = Origin::Hub(HubOrigin::new(&connection(), hub_id, "hub"));
+    let source = Source::new(origin, PolledNamespace("a".parse().unwrap()), None, Timestamp::UNIX_EPOCH);
     let payload = PayloadFacts::of(MessageId::from_hub(&connection(), hub_id), b"<Note/>");
     let incoming = Incoming {
         source,
         classification,
         payload,
+        ordinal: 0,
         reply_number: 0,
         stored_at: Timestamp::UNIX_EPOCH,
         config_version: 0,

@@ -6,7 +6,7 @@ use gridpost_domain::MessageId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::item::{Entity, Key};
+use crate::item::{Entity, Key, is_default};
 use crate::transaction::{Applied, Transaction};
 
 /// A hub can send answers without end.
@@ -21,6 +21,9 @@ pub struct Trail {
     pub answers: BTreeSet<MessageId>,
     /// The batch that has its negative acknowledgement. Since format 3, none is batched.
     pub acknowledgement_key: Option<String>,
+    /// For an archive that was cancelled. The next few files may have a payload, and are no messages.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files_unpacked: Option<usize>,
     keep_until: Option<Timestamp>,
 }
 
@@ -30,8 +33,14 @@ impl Trail {
     }
 
     pub fn change(transaction: &mut Transaction, message_id: MessageId, change: impl FnOnce(&mut Self)) -> Applied<()> {
-        let empty =
-            Self { message_id, source: None, answers: BTreeSet::new(), acknowledgement_key: None, keep_until: None };
+        let empty = Self {
+            message_id,
+            source: None,
+            answers: BTreeSet::new(),
+            acknowledgement_key: None,
+            files_unpacked: None,
+            keep_until: None,
+        };
         let mut trail = transaction.get(Self::key_of(message_id))?.unwrap_or(empty);
         change(&mut trail);
         trail.keep_until = transaction.end_of_payload_retention();

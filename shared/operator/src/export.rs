@@ -6,7 +6,7 @@ use std::io;
 
 use futures::{StreamExt, TryStreamExt};
 use gridpost_decide::{Extent, Holding, Reader, Remains, Removal};
-use gridpost_domain::{MessageId, NamespaceId, Tenure};
+use gridpost_domain::{MessageId, MessageTypeName, NamespaceId, Tenure};
 use gridpost_hub::read_acknowledgement;
 use gridpost_ledger::{Happened, Message, Result, StorageError, keys};
 use gridpost_pipeline::audit::{AuditItem, Day};
@@ -145,6 +145,10 @@ fn note(messages: &mut BTreeMap<MessageId, Objects>, item: AuditItem) {
     let objects = messages.entry(item.parent_message_id.unwrap_or(item.message_id)).or_default();
     objects.is_decided |= item.event.happened.is_decision();
     match item.event.happened {
+        // An archive cannot be cut to one namespace's readings. Its files are exported as the messages that they are.
+        Happened::Received { message_type, .. } if message_type == *MessageTypeName::archive() => {
+            objects.payload = None
+        }
         Happened::Received { payload_key, .. } => objects.payload = Some(payload_key),
         Happened::Validated { config_version, .. } => objects.config_version = Some(config_version),
         Happened::Persisted { record_key: key }

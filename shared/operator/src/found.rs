@@ -10,6 +10,8 @@ pub struct Found {
     pub history: Vec<Event>,
     pub branches: Vec<Message>,
     pub parts: Vec<Message>,
+    /// Of an archive.
+    pub files: Vec<Message>,
     /// While an acknowledgement is owed.
     pub ack: Option<AckJob>,
 }
@@ -41,8 +43,10 @@ impl Found {
         let part_keys =
             Vec::from_iter((0..part_count.unwrap_or(0)).map(|index| Message::key_of(message.id().part(index))));
         let parts = store.get_many(&part_keys).await?.into_iter().flatten().collect();
+        let file_keys = (0..message.files_unpacked()).map(|index| Message::key_of(message.id().packed(index)));
+        let files = store.get_many(&Vec::from_iter(file_keys)).await?.into_iter().flatten().collect();
         let ack = store.acknowledgement_of(&message).await?;
-        Ok(Self { message, history, branches: branches.into_iter().flatten().collect(), parts, ack })
+        Ok(Self { message, history, branches: branches.into_iter().flatten().collect(), parts, files, ack })
     }
 
     pub fn ack_problem(&self) -> Option<&Problem> {

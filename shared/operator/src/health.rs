@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gridpost_config::Config;
-use gridpost_domain::{ConnectionId, InterfaceId, NamespaceId, Pair, ReceiverId, State};
-use gridpost_hub::{ListTask, Mailbox};
-use gridpost_ledger::{Breaker, Peer, Result, Shelf, until};
+use gridpost_domain::{ConnectionId, InterfaceId, MessageId, NamespaceId, Pair, ReceiverId, State};
+use gridpost_hub::{ListTask, Mailbox, StandIn, stand_ins_of};
+use gridpost_ledger::{Breaker, Message, Peer, Result, Shelf, until};
 use gridpost_runtime::ports::TimeRange;
 use gridpost_runtime::{Pointer, Store};
 use jiff::Timestamp;
@@ -46,6 +46,20 @@ pub struct PollHealth {
     /// How long past its due time the next successful list is.
     pub overdue_seconds: u64,
     pub last_error: Option<String>,
+    /// Why a file that is taken still lies in its folder.
+    pub unremoved: Option<String>,
+}
+
+/// A file that stays in its folder, and that has a stand-in.
+#[derive(Debug, Clone, Serialize)]
+pub struct UntakenFile {
+    pub connection_id: ConnectionId,
+    pub name: String,
+    /// Of the stand-in, and so are the rest.
+    pub message_id: MessageId,
+    pub state: State,
+    /// `None` while it waits behind another, and once it is cancelled.
+    pub detail: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -64,6 +78,7 @@ pub struct Health {
     pub config_version: u64,
     pub namespaces: BTreeMap<NamespaceId, Backlog>,
     pub polls: Vec<PollHealth>,
+    pub untaken_files: Vec<UntakenFile>,
     pub receivers: Vec<ReceiverHealth>,
     /// The connections whose hub takes no acknowledgements, and since when.
     pub hubs_down: BTreeMap<ConnectionId, Timestamp>,
@@ -124,8 +139,26 @@ impl Health {
         let newly_refused = refused_within(REFUSALS_NEW_FOR).await?.len();
         let (receivers, hubs_down) = read_outages(store, config, waiting).await?;
         let polls = read_polls(store, config, &pointer).await?;
-        Ok(Self { config_version: pointer.version, namespaces, polls, receivers, hubs_down, newly_refused })
+        let untaken_files = read_untaken_files(store, config).await?;
+        let config_version = pointer.version;
+        Ok(Self { config_version, namespaces, polls, untaken_files, receivers, hubs_down, newly_refused })
     }
+}
+
+async fn read_untaken_files(store: &Store, config: &Config) -> Result<Vec<UntakenFile>> {
+    let mut files = Vec::new();
+    for (id, _) in config.connections.iter().filter(|(_, connection)| connection.protocol.folder().is_some()) {
+        for StandIn { entry, open } in stand_ins_of(store, id).await? {
+            files.push(UntakenFile {
+                connection_id: id.clone(),
+                name: entry.name,
+                message_id: entry.message_id,
+                state: open.as_ref().map_or(State::Cancelled, Message::state),
+                detail: open.and_then(|message| Some(message.problem()?.detail.clone())),
+            });
+        }
+    }
+    Ok(files)
 }
 
 async fn read_outages(
@@ -180,6 +213,7 @@ async fn read_polls(store: &Store, config: &Config, pointer: &Pointer) -> Result
                 _ => 0,
             },
             last_error: history.last_error,
+            unremoved: history.unremoved,
         };
         // A namespace that is listed once for each type is as well off as its worst list.
         match polls

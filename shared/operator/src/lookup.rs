@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gridpost_domain::{DatasourceId, MessageId};
-use gridpost_ledger::{Message, Result, Term};
+use gridpost_ledger::{Message, Result, TakenFile, Term};
 use gridpost_runtime::settings::Settings;
 use gridpost_runtime::{Pointer, Services, Store};
 
@@ -23,7 +23,7 @@ pub enum Lookup {
     Matching(Box<Filter>),
 }
 
-/// The messages with this id: ours, a hub's or a submitter's key. Two connections or namespaces may use the same one.
+/// The messages with this id: ours, a hub's, a submitter's key or a file's name. All but ours may be used twice.
 pub async fn find(store: &Store, id: &str) -> Result<Vec<Message>> {
     let Pointer { connections_ever, namespaces_ever, .. } = Pointer::read(store).await?;
     let on_hubs = |id: &str| Vec::from_iter(connections_ever.iter().map(|it| MessageId::from_hub(it, id)));
@@ -39,7 +39,11 @@ pub async fn find(store: &Store, id: &str) -> Result<Vec<Message>> {
             return Ok(found);
         }
     }
-    Ok(Vec::new())
+    let files: Vec<TakenFile> = store.all_in(TakenFile::partition(id)).await?;
+    let keys = Vec::from_iter(files.iter().map(|file| Message::key_of(file.message_id)));
+    let mut found: Vec<Message> = store.get_many(&keys).await?.into_iter().flatten().collect();
+    found.sort_by_key(Message::received_at);
+    Ok(found)
 }
 
 /// As [`find`], and else by a field, a datasource or the start of our id.

@@ -60,7 +60,7 @@ impl Operator<'_> {
             State::Branched => self.store.void_among([message.id()].into_iter()).await?.is_empty(),
             _ => false,
         };
-        let is_of_kind = !message.is_withdrawal() || filter.message_type.is_some();
+        let is_of_kind = !message.message_type().is_built_in() || filter.message_type.is_some();
         // A replay of a replay would send the same data once more, and so would one of a split message beside its parts.
         let is_repeat = message.replay().is_some() || message.state() == State::Split && filter.state.is_none();
         Ok(message.state().is_final() && (has_counted || is_named) && is_of_kind && !is_repeat)

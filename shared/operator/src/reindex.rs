@@ -92,7 +92,8 @@ impl<'a> Reindexing<'a> {
                 arrivals.clear();
             }
             datasources = datasources_again(config, &message, payload).unwrap_or(datasources);
-            is_entered_otherwise = is_routed || message.state() == State::Split;
+            is_entered_otherwise =
+                is_routed || matches!(message.state(), State::Split | State::Unpacked) || message.is_stand_in();
             if message.pair().is_none() && matches!(message.state(), State::Rejected | State::Failed | State::Cancelled)
             {
                 let lookups = &StackLookups::new(self.invocation, &message.polled().0);

@@ -8,6 +8,7 @@ use gridpost_ledger::{
 };
 use gridpost_runtime::ports::{Blob, CallError, Reply};
 use gridpost_runtime::{Invocation, Kept, Pointer, as_payload};
+use gridpost_xml::Archive;
 
 use crate::deliver::Attempted;
 use crate::wake::{logged, wake_recovered};
@@ -25,6 +26,8 @@ pub struct Submission {
     pub namespace: NamespaceId,
     pub idempotency_key: Option<String>,
     pub overrides: Overrides,
+    /// The id of a schedule that polls the namespace. The message gets that entry's owners and fallback.
+    pub schedule: Option<String>,
     pub payload: Blob,
 }
 
@@ -42,7 +45,10 @@ pub enum SubmitError {
     /// Also for a namespace that does not exist, so that a caller learns nothing about the others.
     #[error("the caller may not submit to this namespace")]
     Forbidden,
-    #[error("EO and EOIO need an Idempotency-Key header")]
+    /// Also for another namespace's schedule.
+    #[error("this namespace has no entry in a schedule of that id")]
+    UnknownSchedule,
+    #[error("EO, EOIO and an archive need an Idempotency-Key header")]
     MissingKey,
     #[error("this Idempotency-Key was already used for another body")]
     KeyReused,
@@ -69,7 +75,7 @@ fn is_principal(listed: &str, caller: &str) -> bool {
 }
 
 pub async fn submit(invocation: &Invocation<'_>, submission: Submission) -> Result<Submitted, SubmitError> {
-    let Submission { caller, namespace, idempotency_key, overrides, payload } = submission;
+    let Submission { caller, namespace, idempotency_key, overrides, schedule, payload } = submission;
     let config = invocation.config();
     let (settings, set) =
         config.namespaces.get(&namespace).zip(config.config_set_of(&namespace)).ok_or(SubmitError::Forbidden)?;
@@ -78,23 +84,31 @@ pub async fn submit(invocation: &Invocation<'_>, submission: Submission) -> Resu
         Caller::Application(arn) if settings.submitters.iter().any(|listed| is_principal(listed, &arn)) => arn,
         Caller::Application(_) => return Err(SubmitError::Forbidden),
     };
+    let fallback = match &schedule {
+        Some(id) => {
+            let entry = config.schedule(id).and_then(|schedule| schedule.entry_of(&namespace));
+            entry.ok_or(SubmitError::UnknownSchedule)?.fallback.clone()
+        }
+        None => None,
+    };
     let classification =
         identify(set, as_payload(&payload, None), None, None, &overrides).map_err(SubmitError::Unusable)?;
+    let mut for_files = Overrides::default();
+    if classification.is_archive() {
+        Archive::open(as_payload(&payload, None)).map_err(SubmitError::Unusable)?;
+        for_files = overrides;
+    }
     let is_best_effort = classification.qos == Qos::BestEffort;
     let random_key = || format!("\0{:x}{:x}", invocation.store.clock.random(), invocation.store.clock.random());
     let key = idempotency_key.or_else(|| is_best_effort.then(random_key)).ok_or(SubmitError::MissingKey)?;
     let id = MessageId::from_submission(&namespace, &key);
 
-    let source = Source {
-        origin: Origin::Submitted { by },
-        polled: PolledNamespace(namespace),
-        fallback: None,
-        received_at: invocation.now(),
-    };
+    let origin = Origin::Submitted { by, schedule, overrides: for_files };
     let incoming = Incoming {
-        source,
+        source: Source::new(origin, PolledNamespace(namespace), fallback, invocation.now()),
         classification,
         payload: PayloadFacts::of(id, &payload.bytes),
+        ordinal: 0,
         reply_number: 0,
         stored_at: invocation.now(),
         config_version: invocation.settings.version,
@@ -131,7 +145,7 @@ pub async fn submit(invocation: &Invocation<'_>, submission: Submission) -> Resu
         let wake = async |it: &Invocation<'_>| logged(wake_recovered(&it.store, peer).await);
         let _ = tokio::time::timeout(invocation.working_time(), invocation.with_outbox(wake)).await;
     }
-    // An operator may have given it to another namespace, whose receiver's answer is not for this caller.
+    // An operator or a schedule may have given it to another namespace, whose receiver's answer is not for this caller.
     let is_its_own = *message.namespace() == message.polled().0;
     Ok(Submitted::Attempted { message, reply: attempted.filter(|_| is_its_own).map(|attempted| attempted.reply) })
 }
@@ -150,11 +164,11 @@ async fn has_expired(
     if store.get::<RoutedSubmission>(RoutedSubmission::key_of(id)).await?.is_some() {
         return Ok(store.get::<Message>(Message::key_of(id)).await?.is_none());
     }
-    // Any other that was routed has a record, which an operator may have put under another namespace, or a part.
+    // Any other that was routed has a record, which an operator may have put under another namespace, a part or a file.
     let others = Pointer::read(store).await?.namespaces_ever;
     let namespaces = [polled.0.clone()].into_iter().chain(others);
     let records = namespaces.flat_map(|namespace| keys::possible_records(&ResolvedNamespace(namespace), id));
-    for key in records.chain([keys::part(id.part(0))]) {
+    for key in records.chain([id.part(0), id.packed(0)].map(keys::part)) {
         if data.written_at(&key).await?.is_some() {
             // A request with the same key may have entered and routed it just now.
             return Ok(store.get::<Message>(Message::key_of(id)).await?.is_none());

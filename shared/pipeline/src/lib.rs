@@ -13,5 +13,6 @@ mod process;
 pub mod split;
 pub mod sweep;
 pub mod unaccepted;
+mod unpack;
 mod wake;
 pub mod worker;

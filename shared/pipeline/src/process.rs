@@ -15,13 +15,13 @@ use crate::follow_up::follow_up;
 use crate::indexing::Entered;
 use crate::needless::why_needless;
 use crate::unaccepted::{count_unaccepted, enter_unaccepted};
-use crate::{indexing, split};
+use crate::{indexing, split, unpack};
 
 /// A message whose decision is stored, and is still to be carried out.
 struct ToCarryOut {
     message: Message,
-    /// Set if this attempt has made the decision, and so has read the document.
-    accepted: Option<AcceptedContent>,
+    /// Nothing, unless this attempt has made the decision, and so has read the document.
+    product: Product,
 }
 
 pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: Claimed) -> Result<()> {
@@ -36,15 +36,15 @@ async fn decide_and_carry_out(invocation: &Invocation<'_>, claimed: &Claimed) ->
     let payload = invocation.services.payload_of(&claimed.message).await?;
     let decided = match claimed.message.phase().task() {
         Some(Task::Decide(_)) => decide(invocation, claimed, &payload).await?,
-        _ => Some(ToCarryOut { message: claimed.message.clone(), accepted: None }),
+        _ => Some(ToCarryOut { message: claimed.message.clone(), product: Product::Nothing }),
     };
-    let Some(ToCarryOut { message, accepted }) = decided else { return Ok(()) };
+    let Some(ToCarryOut { message, product }) = decided else { return Ok(()) };
     match message.phase().task() {
         Some(Task::Split(_, splitting)) => split::carry_out(invocation, claimed, &message, splitting, payload).await,
         Some(Task::CarryOut(_, routing)) => {
-            let accepted = match accepted {
-                Some(accepted) => accepted,
-                None => read_again(invocation, &message, routing.config_version, &payload).await?,
+            let accepted = match product {
+                Product::Accepted(accepted) => accepted,
+                _ => read_again(invocation, &message, routing.config_version, &payload).await?,
             };
             drop(payload);
             carry_out(invocation, claimed, &message, routing, accepted).await
@@ -53,6 +53,10 @@ async fn decide_and_carry_out(invocation: &Invocation<'_>, claimed: &Claimed) ->
             let accepted = read_again(invocation, &message, message.config_version(), &payload).await?;
             drop(payload);
             follow_up(invocation, claimed, pair, accepted).await
+        }
+        Some(Task::Decide(_)) if let Product::Archive(archive) = product => {
+            drop(payload);
+            unpack::carry_out(invocation, claimed, &message, *archive).await
         }
         Some(Task::Fetch | Task::Decide(_) | Task::Send(..)) | None => Ok(()),
     }
@@ -82,11 +86,9 @@ async fn decide(invocation: &Invocation<'_>, claimed: &Claimed, payload: &Blob) 
     }
     match invocation.store_decision(claimed, &findings, &decision).await? {
         Decided::ToCarryOut(message) => {
-            let accepted = match product {
-                Product::Accepted(accepted) => Some(accepted),
-                Product::Plan(_) | Product::Nothing => None,
-            };
-            Ok(Some(ToCarryOut { message: *message, accepted }))
+            // A plan is large, and is read again when it is needed.
+            let product = if let Product::Plan(_) = product { Product::Nothing } else { product };
+            Ok(Some(ToCarryOut { message: *message, product }))
         }
         // Only that transaction knew of a version that came first.
         Decided::Rejected if !is_unaccepted => {
@@ -111,7 +113,8 @@ async fn decide(invocation: &Invocation<'_>, claimed: &Claimed, payload: &Blob) 
 
 async fn outcome_of(lookups: &StackLookups<'_>, message: &Message, payload: &Blob) -> Result<Outcome> {
     let invocation = lookups.invocation;
-    let has_been_trusted = message.is_excerpt() || message.replay().is_some_and(|replay| replay.was_trusted);
+    let is_from_another = message.is_excerpt() || message.packed().is_some();
+    let has_been_trusted = is_from_another || message.replay().is_some_and(|replay| replay.was_trusted);
     let mut trusted_signers = Vec::new();
     if !has_been_trusted && let Some(hub) = message.hub() {
         let Some(connection) = invocation.config().connections.get(&hub.connection) else {

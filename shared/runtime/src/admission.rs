@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use gridpost_config::Config;
-use gridpost_ledger::commands::{self, Admitted, Claimed, Decided, Decision, FetchedPayload, Got, PartsAdded};
-use gridpost_ledger::{FetchProgress, Findings, Incoming, Message, NewPart, Result, StorageError, keys};
+use gridpost_ledger::commands::{
+    self, Admitted, Claimed, Decided, Decision, FetchedPayload, FileTaken, Got, PartsAdded,
+};
+use gridpost_ledger::{Counter, FetchProgress, Findings, Incoming, Message, NewPart, Result, StorageError, keys};
 use jiff::Timestamp;
 
 use crate::invocation::{Invocation, Services};
@@ -20,9 +22,19 @@ const PARALLEL_PARTS: usize = 16;
 impl Store {
     /// The one admission of a document that has come whole, whoever brought it. It can be repeated.
     pub async fn admit(&self, config: &Config, incoming: &Incoming) -> Result<Admitted> {
-        self.enter_first_keys(incoming.payload.id, incoming.source.received_at, &incoming.classification.keys).await?;
-        let message = Message::received(incoming);
+        let message = self.make_findable(incoming).await?;
         self.apply(|transaction| commands::admit(transaction, config, &message)).await
+    }
+
+    /// The same admission, in one commit with what the ledger keeps of a folder. `counter` has just given its turn.
+    pub async fn admit_file(&self, config: &Config, incoming: &Incoming, counter: &Counter) -> Result<FileTaken> {
+        let message = self.make_findable(incoming).await?;
+        self.apply(|transaction| commands::take_file(transaction, config, &message, counter)).await
+    }
+
+    async fn make_findable(&self, incoming: &Incoming) -> Result<Message> {
+        self.enter_first_keys(incoming.payload.id, incoming.source.received_at, &incoming.classification.keys).await?;
+        Ok(Message::received(incoming))
     }
 }
 
@@ -93,6 +105,16 @@ impl Invocation<'_> {
         self.store
             .ringing_all()
             .apply(|transaction| commands::add_parts(transaction, self.config(), claimed, parts))
+            .await
+    }
+
+    /// For the next files of the archive that is claimed, which has `file_count` in all.
+    pub async fn admit_packed(&self, claimed: &Claimed, files: &[Incoming], file_count: usize) -> Result<PartsAdded> {
+        let entered = futures::stream::iter(files).map(|file| self.store.make_findable(file));
+        let files: Vec<Message> = entered.buffered(PARALLEL_PARTS).try_collect().await?;
+        self.store
+            .ringing_all()
+            .apply(|transaction| commands::add_packed(transaction, self.config(), claimed, &files, file_count))
             .await
     }
 

@@ -1,5 +1,6 @@
 //! Bounds how many attempts run side by side, by the memory that they take.
 
+use gridpost_domain::limits::MAX_MESSAGE_BYTES;
 use gridpost_ledger::{Message, Work};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -13,7 +14,8 @@ pub struct Slots {
 }
 
 fn slots_for(message: &Message, record_size: usize) -> usize {
-    let payload_size = message.payload().map_or(0, |payload| payload.size);
+    // A small archive can hold a document of any size.
+    let payload_size = if message.is_archive() { MAX_MESSAGE_BYTES } else { message.payload().map_or(0, |it| it.size) };
     1 + (payload_size / PAYLOAD_BYTES_PER_SLOT).max(record_size / RECORD_BYTES_PER_SLOT)
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use gridpost_config::{Endpoint, IdentityRef, SftpTarget, SoapTarget};
-use gridpost_runtime::ports::{CallError, ChannelClient, Delivery, Failure, NetworkChannels, Reply};
+use gridpost_runtime::ports::{CallError, ChannelClient, Delivery, Failure, Folder, NetworkChannels, Reply};
 use gridpost_xml::{Document, Payload, soap};
 use tokio::time::Instant;
 
@@ -91,6 +91,7 @@ impl NetworkClients {
     }
 }
 
+#[async_trait(?Send)]
 impl NetworkChannels for NetworkClients {
     fn http<'a>(&'a self, endpoint: &'a Endpoint) -> Box<dyn ChannelClient + 'a> {
         Box::new(HttpChannel { network: self, endpoint })
@@ -102,6 +103,10 @@ impl NetworkChannels for NetworkClients {
 
     fn sftp<'a>(&'a self, target: &'a SftpTarget) -> Box<dyn ChannelClient + 'a> {
         Box::new(SftpChannel { tls: &self.tls, target })
+    }
+
+    async fn sftp_folder(&self, target: &SftpTarget, timeout: Duration) -> Result<Box<dyn Folder>, CallError> {
+        Ok(Box::new(sftp::SftpFolder::open(&self.tls, target, timeout).await?))
     }
 }
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gridpost_config::{Auth, Connection, DatahubSettings};
+use gridpost_config::{Auth, DatahubSettings};
 use gridpost_domain::Code;
 use gridpost_market::answers::errors_in;
 use gridpost_runtime::ports::{
@@ -37,15 +37,14 @@ impl DatahubClient {
     pub async fn open(
         tls: &Rc<Tls>,
         authenticator: &Rc<Authenticator>,
-        connection: &Connection,
         settings: &DatahubSettings,
     ) -> Result<Self, CallError> {
-        let client = tls.client(connection.ca.as_ref(), None).await?;
+        let client = tls.client(settings.hub.ca.as_ref(), None).await?;
         Ok(Self {
             tls: tls.clone(),
             authenticator: authenticator.clone(),
             client,
-            url: connection.url.clone(),
+            url: settings.hub.url.clone(),
             auth: settings.auth.clone(),
         })
     }
@@ -74,8 +73,12 @@ impl DatahubClient {
     }
 }
 
-fn is_broken_xml(exchange: &Exchange) -> bool {
-    let parsed = Unwrapped::of(exchange.payload(None)).and_then(|document| document.parse().map(drop));
+fn is_broken(exchange: &Exchange) -> bool {
+    let payload = exchange.payload(None);
+    if payload.is_archive() {
+        return payload.is_damaged_archive();
+    }
+    let parsed = Unwrapped::of(payload).and_then(|document| document.parse().map(drop));
     !exchange.reply.body.starts_with(b"{") && parsed.is_err_and(|problem| problem.code == Code::NotWellFormed)
 }
 
@@ -89,7 +92,7 @@ impl Peeking for DatahubClient {
         match (exchange.status(), exchange.header("MessageId").filter(|id| id.len() <= MAX_ID_BYTES).map(str::to_owned))
         {
             (204, _) => Ok(None),
-            (200, Some(_)) if exchange.reply.is_truncated || exchange.may_be_cut && is_broken_xml(&exchange) => {
+            (200, Some(_)) if exchange.reply.is_truncated || exchange.may_be_cut && is_broken(&exchange) => {
                 Err(exchange.into_error("the reply was cut off, or is too large to keep"))
             }
             (200, Some(hub_id)) if !exchange.reply.body.is_empty() => {

@@ -33,11 +33,7 @@ impl Hubs for HubClients {
         Ok(Rc::new(SoapClient::open(&self.tls, connection, settings, namespace).await?))
     }
 
-    async fn open_datahub(
-        &self,
-        connection: &Connection,
-        settings: &DatahubSettings,
-    ) -> Result<Rc<dyn DatahubSession>, CallError> {
-        Ok(Rc::new(DatahubClient::open(&self.tls, &self.authenticator, connection, settings).await?))
+    async fn open_datahub(&self, settings: &DatahubSettings) -> Result<Rc<dyn DatahubSession>, CallError> {
+        Ok(Rc::new(DatahubClient::open(&self.tls, &self.authenticator, settings).await?))
     }
 }

@@ -14,7 +14,7 @@ use gridpost_runtime::ports::{
 use gridpost_runtime::trusted_certificates;
 use gridpost_template::HubRequest;
 use gridpost_xml::signature;
-use gridpost_xml::soap::{Addressing, Listed, read_listing};
+use gridpost_xml::soap::{Addressing, Listed, ReplyKind, classify_reply, read_listing};
 use jiff::Timestamp;
 use url::Url;
 
@@ -25,7 +25,7 @@ use crate::tls::{Client, Tls};
 pub(crate) struct SoapClient {
     tls: Rc<Tls>,
     client: Client,
-    connection: Connection,
+    has_addressing: bool,
     settings: SoapSettings,
     signer: Option<Rc<Identity>>,
     expires_at: Option<Timestamp>,
@@ -42,8 +42,8 @@ impl SoapClient {
         let signer = tls.identity(namespace.signing_identity.as_ref()).await?;
         Ok(Self {
             tls: tls.clone(),
-            client: tls.client(connection.ca.as_ref(), identity.as_deref()).await?,
-            connection: connection.clone(),
+            client: tls.client(settings.hub.ca.as_ref(), identity.as_deref()).await?,
+            has_addressing: connection.protocol.name() == ProtocolName::MmcHub,
             settings: settings.clone(),
             expires_at: identity.iter().chain(&signer).map(|identity| identity.leaf().not_after).min(),
             signer,
@@ -57,24 +57,21 @@ impl SoapClient {
         request: HubRequest<'_>,
         addressing: &Addressing,
     ) -> Result<String, CallError> {
-        let request = HubRequest { receiver_ean: self.connection.receiver_ean.as_str(), ..request };
+        let request = HubRequest { receiver_ean: self.settings.hub.receiver_ean.as_str(), ..request };
         let body =
             request.render(name, template).map_err(|error| CallError::new(Failure::Permanent, error.to_string()))?;
         self.wrap(&body, addressing)
     }
 
     fn wrap(&self, body: &str, addressing: &Addressing) -> Result<String, CallError> {
-        let header = if self.connection.protocol.name() == ProtocolName::MmcHub {
-            addressing.to_header()
-        } else {
-            String::new()
-        };
+        let header = if self.has_addressing { addressing.to_header() } else { String::new() };
         soap_envelope(self.settings.dialect.soap_version, &header, body, self.signer.as_deref())
     }
 
     fn own_addressing(&self) -> Addressing {
         let dialect = &self.settings.dialect;
-        let party = |custom: &Option<Ean13>| Some(custom.as_ref().unwrap_or(&self.connection.receiver_ean).to_string());
+        let party =
+            |custom: &Option<Ean13>| Some(custom.as_ref().unwrap_or(&self.settings.hub.receiver_ean).to_string());
         Addressing {
             technical_message_id: Some(uuid::Uuid::new_v4().to_string()),
             sender_id: party(&dialect.sender_id),
@@ -113,7 +110,7 @@ impl Listing for SoapClient {
         };
         let envelope = self.envelope("list_template", &dialect.list_template, request, &self.own_addressing())?;
         let exchange = self
-            .post(&self.connection.url, &dialect.list_action, envelope, timeout, MAX_REPLY_BYTES)
+            .post(&self.settings.hub.url, &dialect.list_action, envelope, timeout, MAX_REPLY_BYTES)
             .await?
             .into_soap_content(None)?;
         let verified = if trusted.is_empty() { Ok(()) } else { signature::verify(exchange.payload(None), &trusted) };
@@ -128,7 +125,10 @@ impl Listing for SoapClient {
         let request = HubRequest { id: hub_id, ..HubRequest::default() };
         let envelope = self.envelope("get_template", &dialect.get_template, request, &self.own_addressing())?;
         let exchange = self.post(get_url, &dialect.get_action, envelope, timeout, MAX_REPLY_BYTES).await?;
-        let Reply { body, content_type, .. } = exchange.into_soap_content(dialect.get_wrapper.as_deref())?.reply;
+        let is_archive = exchange.is_success() && classify_reply(exchange.payload(None)) == ReplyKind::Archive;
+        let exchange =
+            if is_archive { exchange } else { exchange.into_soap_content(dialect.get_wrapper.as_deref())? };
+        let Reply { body, content_type, .. } = exchange.reply;
         Ok(Blob::as_received(body, content_type))
     }
 }

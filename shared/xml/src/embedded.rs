@@ -1,4 +1,4 @@
-//! A document that a get reply holds as a value: escaped, in CDATA, or in base64.
+//! A document that a get reply holds as a value: escaped, in CDATA, or in base64. An archive is always in base64.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
@@ -7,6 +7,7 @@ use quick_xml::Reader;
 use quick_xml::events::Event;
 
 use crate::outline::{is_wrapper, local_name, resolve};
+use crate::packing::Packing;
 use crate::{Payload, decode};
 
 /// Enough base64 to tell a document from an id.
@@ -15,6 +16,7 @@ const SAMPLE_CHARACTERS: usize = 1024;
 pub enum Embedded {
     Text(String),
     Base64(String),
+    Archive(String),
 }
 
 impl Embedded {
@@ -57,16 +59,24 @@ impl Embedded {
             return Some(Self::Text(value));
         }
         value.retain(|c| !c.is_ascii_whitespace() && c != '=');
+        if value.get(..8).and_then(|start| Packing::of(&Self::bytes_of(start).ok()?)).is_some() {
+            return Some(Self::Archive(value));
+        }
         let sample = leading_text(&value, SAMPLE_CHARACTERS)?;
         let is_text = !sample.contains(|c: char| c.is_control() && !c.is_whitespace());
         (is_text && sample.trim_start().starts_with('<') && sample.contains([' ', '>'])).then_some(Self::Base64(value))
     }
 
-    pub fn into_text(self) -> Result<String, Problem> {
+    pub(crate) fn bytes_of(base64: &str) -> Result<Vec<u8>, Problem> {
         let unreadable = |error| Problem::new(Code::NotWellFormed, format!("the document's base64 is broken: {error}"));
+        STANDARD_NO_PAD.decode(base64).map_err(unreadable)
+    }
+
+    pub fn into_text(self) -> Result<String, Problem> {
         match self {
             Self::Text(text) => Ok(text),
-            Self::Base64(text) => Ok(decode(&STANDARD_NO_PAD.decode(text).map_err(unreadable)?, None)?.into_owned()),
+            Self::Base64(text) => Ok(decode(&Self::bytes_of(&text)?, None)?.into_owned()),
+            Self::Archive(_) => Err(Problem::new(Code::BadArchive, "it holds an archive, and no document")),
         }
     }
 
@@ -75,6 +85,7 @@ impl Embedded {
         match self {
             Self::Text(text) => text,
             Self::Base64(text) => leading_text(&text, usize::MAX).unwrap_or_default(),
+            Self::Archive(_) => String::new(),
         }
     }
 }

@@ -1,6 +1,7 @@
-//! XML and SOAP, with no knowledge of the market: parsing, MIME, validation, XPath, signatures and writing.
+//! XML and SOAP, with no knowledge of the market: parsing, MIME, archives, validation, XPath, signatures and writing.
 //! The validator and the signature library stay behind this crate.
 
+mod archive;
 mod decode;
 mod document;
 mod embedded;
@@ -10,6 +11,7 @@ mod fingerprint;
 mod mime;
 mod node;
 pub mod outline;
+mod packing;
 mod payload;
 mod rewrite;
 mod schema;
@@ -19,6 +21,7 @@ mod tree;
 pub mod writer;
 mod xpath;
 
+pub use archive::Archive;
 pub use decode::{charset_of, decode};
 pub use document::{Document, Unwrapped};
 pub use embedded::Embedded;

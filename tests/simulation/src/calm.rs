@@ -5,16 +5,19 @@ use std::time::Duration;
 
 use gridpost_config::Config;
 use gridpost_domain::{AckState, Code, Interval, NamespaceId, State};
+use gridpost_ledger::commands::Cancellation;
 use gridpost_ledger::{Message, Step};
-use gridpost_operator::{Filter, ReadingsQuery, search};
+use gridpost_operator::{Filter, Kind, ReadingsQuery, search};
 use gridpost_pipeline::audit;
 use gridpost_pipeline::audit::MessageChange;
 
 use crate::books::booking_of;
+use crate::features::Afterwards;
 use crate::fixture::{is_note, set_second_connection, set_second_receiver};
+use crate::folders::DONE_SUFFIX;
 use crate::meters::MOVING_POINTS;
 use crate::story::{Deed, Era};
-use crate::twin::World;
+use crate::twin::{GetReply, World};
 use crate::{add_second_version, meters};
 
 /// With the owners as they stay, a retry changes none of these.
@@ -63,10 +66,12 @@ pub async fn calm(world: &Rc<World>) -> Result<(), String> {
         let has_reassigned = features.meters.is_some() && world.reassign().await;
         open = listed(world, &Filter { only_open: true, ..Filter::default() }).await;
         open.retain(|message| !has_code(message, Code::NoAnswer));
-        quiet_rounds = if open.is_empty() && !has_reassigned { quiet_rounds + 1 } else { 0 };
+        quiet_rounds =
+            if open.is_empty() && !has_reassigned && !has_files_to_remove(world) { quiet_rounds + 1 } else { 0 };
         if quiet_rounds == quiet_rounds_needed {
             // It tidies the list of what an operator has cancelled.
             world.poll(false).await;
+            dismiss_rejections(world).await;
             settle_audit(world, false).await;
             return Ok(());
         }
@@ -76,6 +81,24 @@ pub async fn calm(world: &Rc<World>) -> Result<(), String> {
     }
     let standing = open.iter().map(|it| (it.id(), it.state(), it.phase(), it.ack_state()));
     Err(format!("the work never ended: {:?}", standing.take(5).collect::<Vec<_>>()))
+}
+
+/// A marker may be left, by a poll that died between removing its file and it.
+fn has_files_to_remove(world: &World) -> bool {
+    let state = world.state();
+    let mut names = state.folders.values().flat_map(|folder| folder.names());
+    state.story.features.folder.is_some_and(|it| it.after != Afterwards::Keep)
+        && names.any(|name| !name.ends_with(DONE_SUFFIX))
+}
+
+/// Those of files, whose sender cannot be told.
+async fn dismiss_rejections(world: &World) {
+    let cancellation = &Cancellation { reject: false, reason: Some("the partner knows".to_owned()) };
+    for message in listed(world, &Filter { kind: Some(Kind::Unheard), ..Filter::default() }).await {
+        if message.hub().is_some_and(|hub| hub.file.is_some()) {
+            world.as_operator("ann", async |it| it.cancel(message.id(), cancellation).await).await;
+        }
+    }
 }
 
 /// Puts back what was removed or paused, and gives each point an owner for the hours in which it has none.
@@ -140,8 +163,11 @@ fn is_beyond_help(world: &World, message: &Message) -> bool {
     let is_stored = |text: &String| {
         state.data.iter().any(|(key, blob)| blob.bytes == text.as_bytes() && key.contains(&id.to_string()))
     };
-    let mut usable = state.gets.iter().filter(|get| get.message_id == id && get.reply.is_usable());
+    let usable = state.gets.iter().filter(|get| get.message_id == id && get.reply.is_usable());
     let is_gone = state.hub.iter().any(|entry| entry.message_id == id && entry.is_gone);
+    // Without its envelope, a wrapper is no reply that gridpost knows.
+    let is_archive = story.documents.iter().any(|it| it.archive == Some(id));
+    let mut usable = usable.filter(|get| !is_archive || get.reply == GetReply::Proper);
     let is_lost =
         message.step() == Step::Fetch && is_gone && !usable.any(|get| get.received.as_ref().is_some_and(is_stored));
     let Some(document) = document.filter(|document| is_note(document.root())) else {

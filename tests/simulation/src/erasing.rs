@@ -8,12 +8,13 @@ use fastrand::Rng;
 use gridpost_config::Config;
 use gridpost_ledger::Message;
 use gridpost_operator::Erasure;
-use gridpost_runtime::ports::Blob;
+use gridpost_xml::Payload;
 
 use crate::books::{Booking, Slot, bookings_in};
 use crate::calm::ask_for_readings;
 use crate::chance::pick;
 use crate::meters::{self, HOURS, MOVING_POINTS, TENANTS};
+use crate::story::{Act, Deed, Sent};
 use crate::twin::{Fault, State, World};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -39,14 +40,37 @@ pub fn stored_readings(state: &State) -> BTreeMap<String, BTreeSet<Booking>> {
     let old =
         state.old_versions.iter().flat_map(|(key, versions)| versions.iter().flatten().map(move |blob| (key, blob)));
     let mut all = BTreeMap::<String, BTreeSet<Booking>>::new();
-    for (key, blob) in state.data.iter().chain(old).filter(|(_, blob)| is_of_meters(blob)) {
-        all.entry(key.clone()).or_default().extend(bookings_in(&String::from_utf8_lossy(&blob.bytes)));
+    for (key, blob) in state.data.iter().chain(old).filter(|(_, blob)| !blob.bytes.is_empty()) {
+        let own_text = String::from_utf8_lossy(&blob.bytes);
+        let is_archive = Payload::new(&blob.bytes).is_archive();
+        let packed = packed_in(state, key).filter(|_| is_archive).map(|sent| sent.text.as_str());
+        for text in packed.chain([&*own_text]).filter(|text| text.contains(meters::TYPE)) {
+            all.entry(key.clone()).or_default().extend(bookings_in(text));
+        }
     }
     all
 }
 
-fn is_of_meters(blob: &Blob) -> bool {
-    String::from_utf8_lossy(&blob.bytes).contains(meters::TYPE)
+/// The documents that were sent in the archive under this key.
+fn packed_in<'s>(state: &'s State, key: &str) -> impl Iterator<Item = &'s Sent> + use<'s> {
+    let id = gridpost_ledger::keys::message_of_payload(key);
+    state.story.documents.iter().filter(move |sent| sent.archive.is_some() && sent.archive == id)
+}
+
+/// An archive goes whole, and so do the files that were left when it was cancelled.
+fn is_only_a_copy(state: &State, key: &str) -> bool {
+    let id = gridpost_ledger::keys::message_of_payload(key);
+    let was_never_unpacked = |act: &Act| Some(act.of) == id && act.deed == Deed::CancelledItsArchive;
+    packed_in(state, key).next().is_some() || state.story.acts.iter().any(was_never_unpacked)
+}
+
+/// What was never read goes by the time of its reception.
+fn was_never_read(state: &State, key: &str) -> bool {
+    let id = gridpost_ledger::keys::message_of_payload(key);
+    let is_cancelled = |act: &Act| {
+        act.deed == Deed::CancelledItsArchive && (Some(act.of) == id || packed_in(state, key).any(|it| it.id == act.of))
+    };
+    is_damaged_reply(state, key) || state.story.acts.iter().any(is_cancelled)
 }
 
 /// For a world in which all work has ended. Returns the promises that are broken.
@@ -64,13 +88,13 @@ pub(crate) async fn erase_and_judge(world: &Rc<World>, random: &mut Rng) -> Vec<
 
     let mut broken = Vec::new();
     let left = stored_readings(&world.state());
-    // What was never read goes by the time of its reception.
-    let is_undated = |key: &str| erasure.before.is_some() && is_damaged_reply(&world.state(), key);
+    let is_undated = |key: &str| erasure.before.is_some() && was_never_read(&world.state(), key);
     for (key, bookings) in left.iter().filter(|(key, _)| !is_undated(key)) {
         let kept = bookings.iter().find(|booking| is_to_go(&booking.slot));
         broken.extend(kept.map(|booking| format!("an erased reading is still stored: {key} {booking:?} {erasure:?}")));
     }
-    for (key, bookings) in stored.iter().filter(|(key, _)| !is_damaged_reply(&world.state(), key)) {
+    let must_stay = |state: &State, key: &str| !is_damaged_reply(state, key) && !is_only_a_copy(state, key);
+    for (key, bookings) in stored.iter().filter(|(key, _)| must_stay(&world.state(), key)) {
         let is_lost = |booking: &&Booking| {
             !is_to_go(&booking.slot) && !may_go(&booking.slot) && left.get(key).is_none_or(|it| !it.contains(booking))
         };

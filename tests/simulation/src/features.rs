@@ -18,6 +18,24 @@ pub struct Features {
     pub has_restore: bool,
     /// Readings are erased during the storm, and after it.
     pub has_erasures: bool,
+    /// Notes and readings for `a` then come as files.
+    pub folder: Option<FolderSetting>,
+    /// Some of them come zipped.
+    pub has_archives: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct FolderSetting {
+    pub is_sftp: bool,
+    pub has_markers: bool,
+    pub after: Afterwards,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Afterwards {
+    Delete,
+    Move,
+    Keep,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -64,6 +82,11 @@ impl Features {
             protocol: pick(random, &[ProtocolName::MmcHub, ProtocolName::Datahub]),
             accepts_silence: random.bool(),
         };
+        let folder = FolderSetting {
+            is_sftp: random.bool(),
+            has_markers: random.u8(..4) == 0,
+            after: pick(random, &[Afterwards::Delete, Afterwards::Move, Afterwards::Keep]),
+        };
         let mut features = Self {
             notes: random.bool().then_some(notes),
             versions: (random.u8(..8) == 0).then_some(qos),
@@ -71,9 +94,15 @@ impl Features {
             sending: (random.u8(..7) == 0).then_some(sending),
             has_restore: random.u8(..4) == 0,
             has_erasures: random.u8(..3) == 0,
+            folder: (random.u8(..4) == 0).then_some(folder),
+            has_archives: random.u8(..4) == 0,
         };
         if features.meters.is_none() && features.versions.is_none() && features.sending.is_none() {
             features.notes = Some(notes);
+        }
+        // Their judge goes by acknowledgements. Readings have versions too.
+        if features.versions.is_some() {
+            features.folder = None;
         }
         features
     }

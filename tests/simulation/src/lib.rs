@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "test support may panic")]
 
+pub mod archives;
 pub mod books;
 pub mod bundles;
 mod calm;
@@ -10,6 +11,7 @@ pub mod copies;
 pub mod erasing;
 pub mod features;
 mod fixture;
+pub mod folders;
 mod judge;
 pub mod meters;
 pub mod model_receiver;

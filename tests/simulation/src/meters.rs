@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gridpost_config::{
-    Channel, Compiled, Config, Connection, IdentityPaths, MessageType, QueueNameRule, Route, Schedule,
+    Channel, Compiled, Config, IdentityPaths, MessageType, Protocol, QueueNameRule, Route, Schedule,
     ScheduledNamespace, Split, SplitBy,
 };
 use gridpost_domain::{
@@ -24,7 +24,7 @@ pub const TENANTS: [&str; 3] = ["a", "b", "c"];
 /// Those that change hands in the storm.
 pub(crate) const MOVING_POINTS: [&str; 2] = ["m1", "m2"];
 const FIRST_HOUR: Timestamp = Timestamp::constant(1_799_884_800, 0);
-const CONNECTION: &str = "meters";
+pub const CONNECTION: &str = "meters";
 const MAILBOX: &str = "4000000000006";
 const POINT: &str = "/*/Series/marketEvaluationPoint.mRID";
 
@@ -116,7 +116,11 @@ impl MeterSetting {
     }
 
     fn add_mailbox(self, config: &mut Config) {
-        let connection = Connection { receiver_ean: MAILBOX.parse().unwrap(), ..config.connections["first"].clone() };
+        let mut connection = config.connections["first"].clone();
+        let (Protocol::ListGet(soap) | Protocol::MmcHub(soap)) = &mut connection.protocol else {
+            panic!("it is no hub")
+        };
+        soap.hub.receiver_ean = MAILBOX.parse().unwrap();
         config.connections.insert(CONNECTION.parse().unwrap(), connection);
         let namespace: NamespaceId = "a".parse().unwrap();
         let fallback = self.has_fallback.then(|| Fallback { namespace: namespace.clone(), verify: false });

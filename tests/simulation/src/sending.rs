@@ -33,19 +33,21 @@ impl ExchangeSetting {
             add_note_type(config, root_of_notes);
         }
         let mut connection = config.connections.values().next().unwrap().clone();
-        connection.url = format!("https://{NAME}").parse().unwrap();
+        let mut soap = connection.protocol.soap().unwrap().clone();
+        soap.hub.url = format!("https://{NAME}").parse().unwrap();
+        let url = soap.hub.url.clone();
         connection.max_lists_per_minute = 1000;
         connection.protocol = match self.protocol {
-            ProtocolName::ListGet => Protocol::ListGet(connection.protocol.soap().unwrap().clone()),
-            ProtocolName::MmcHub => Protocol::MmcHub(connection.protocol.soap().unwrap().clone()),
+            ProtocolName::ListGet => Protocol::ListGet(soap),
+            ProtocolName::MmcHub => Protocol::MmcHub(soap),
+            ProtocolName::S3 | ProtocolName::Sftp => panic!("a folder takes no documents"),
             ProtocolName::Datahub => {
                 let auth = Auth::Bearer { token: SecretRef::External("token".into()) };
-                Protocol::Datahub(DatahubSettings { categories: vec!["all".into()], auth })
+                Protocol::Datahub(DatahubSettings { hub: soap.hub, categories: vec!["all".into()], auth })
             }
         };
         let terms = AnswerTerms { within: WITHIN, accepts_silence: self.accepts_silence };
         let id = NAME.parse().unwrap();
-        let url = connection.url.clone();
         let action = String::new();
         let target =
             HubTarget { connection: id, url, action, content_type: None, receiver_id: None, answer: Some(terms) };

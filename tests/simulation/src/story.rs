@@ -31,6 +31,8 @@ pub struct Sent {
     pub serial: usize,
     /// As `gridpost messages` or a receipt gives it.
     pub id: MessageId,
+    /// The message that it came zipped in.
+    pub archive: Option<MessageId>,
     pub source: Source,
     /// Who polled or submitted it.
     pub namespace: &'static str,
@@ -45,6 +47,7 @@ pub enum Source {
     Hub {
         mailbox: String,
     },
+    Folder,
     /// With each response that the submitter got.
     Submitter(Vec<Response>),
 }
@@ -88,9 +91,16 @@ pub struct Act {
 pub enum Deed {
     Retried,
     Settled(NamespaceId),
-    Cancelled { reject: bool },
+    Cancelled {
+        reject: bool,
+    },
+    /// Before this document was unpacked from it.
+    CancelledItsArchive,
     GaveUpAcknowledgement,
-    Replayed { as_id: MessageId, to: Option<Pair> },
+    Replayed {
+        as_id: MessageId,
+        to: Option<Pair>,
+    },
 }
 
 impl Sent {
@@ -118,7 +128,12 @@ impl Sent {
         !self.text.contains("invalid")
     }
 
+    /// Or from a folder.
     pub fn is_from_hub(&self) -> bool {
+        !matches!(self.source, Source::Submitter(_))
+    }
+
+    pub fn is_to_be_acknowledged(&self) -> bool {
         matches!(self.source, Source::Hub { .. })
     }
 }

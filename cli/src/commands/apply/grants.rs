@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use gridpost_config::{AwsAccess, BucketTarget, Channel, Config, Format, IdentityRef, SecretRef, Trust};
+use gridpost_config::{
+    After, AwsAccess, BucketTarget, Channel, Config, FolderPlace, FolderSettings, Format, IdentityRef, SecretRef, Trust,
+};
 use gridpost_ledger::keys;
 
 use crate::stack::Stack;
@@ -13,6 +15,7 @@ pub(super) enum Grantee {
     HubCallers,
     Verifier,
     HubSender,
+    Collector,
 }
 
 impl Grantee {
@@ -22,6 +25,7 @@ impl Grantee {
             Self::HubCallers => &["Poll", "Ack"],
             Self::Verifier => &["Process"],
             Self::HubSender => &["Ack"],
+            Self::Collector => &["Poll"],
         }
     }
 }
@@ -37,10 +41,18 @@ pub(super) struct Grant {
 
 pub(super) fn hub_secrets(config: &Config) -> impl Iterator<Item = &SecretRef> {
     let identities = config.namespaces.values().flat_map(|it| it.client_identity.iter().chain(&it.signing_identity));
-    let trust = config.connections.values().flat_map(|it| it.ca.iter().chain(it.trusted_signers()));
+    let trust = config
+        .connections
+        .values()
+        .flat_map(|it| it.protocol.hub().and_then(|hub| hub.ca.as_ref()).into_iter().chain(it.trusted_signers()));
     let tokens =
         config.connections.values().filter_map(|it| it.protocol.datahub()).map(|datahub| datahub.auth.secret());
-    identities.flat_map(IdentityRef::secrets).chain(trust.filter_map(Trust::secret)).chain(tokens)
+    let logins = folders_in(config).flat_map(FolderSettings::secrets);
+    identities.flat_map(IdentityRef::secrets).chain(trust.filter_map(Trust::secret)).chain(tokens).chain(logins)
+}
+
+fn folders_in(config: &Config) -> impl Iterator<Item = &FolderSettings> {
+    config.connections.values().filter_map(|connection| connection.protocol.folder())
 }
 
 pub(super) fn receiver_secrets(config: &Config) -> impl Iterator<Item = &SecretRef> {
@@ -87,6 +99,9 @@ pub(super) fn needed_by(stack: &Stack, config: &Config) -> BTreeSet<Grant> {
     for secret in config.connections.values().flat_map(|it| it.trusted_signers()).filter_map(Trust::secret) {
         grants.secret(Grantee::Verifier, secret);
     }
+    for folder in folders_in(config) {
+        grants.folder(folder);
+    }
     for secret in receiver_secrets(config) {
         grants.secret(Grantee::Senders, secret);
     }
@@ -106,7 +121,7 @@ pub(super) fn needed_by(stack: &Stack, config: &Config) -> BTreeSet<Grant> {
             Channel::Sqs(target) => {
                 let region = target.access.region.as_deref().unwrap_or(grants.account.region);
                 let queue = Account { region, id: &target.account, ..grants.account }.arn("sqs", &target.name);
-                grants.target(&target.access, &["sqs:SendMessage", "sqs:GetQueueUrl"], &queue);
+                grants.target(Grantee::Senders, &target.access, &["sqs:SendMessage", "sqs:GetQueueUrl"], &queue);
                 if let Some(bucket) = &target.large_bodies {
                     grants.bucket(bucket, false);
                 }
@@ -153,21 +168,40 @@ impl Grants<'_> {
 
     /// With names from a template, an existing object must be read to tell whose it is.
     fn bucket(&mut self, target: &BucketTarget, must_read: bool) {
-        let objects = format!("arn:{}:s3:::{}/{}*", self.account.partition, target.bucket, target.prefix);
+        let objects = self.objects_under(&target.bucket, &target.prefix);
         let actions: &[&str] = if must_read { &["s3:PutObject", "s3:GetObject"] } else { &["s3:PutObject"] };
-        self.target(&target.access, actions, &objects);
+        self.target(Grantee::Senders, &target.access, actions, &objects);
     }
 
-    fn target(&mut self, access: &AwsAccess, actions: &[&'static str], resource: &str) {
+    /// The listing is not held to the prefix, or S3 would call a file that has just gone forbidden.
+    fn folder(&mut self, folder: &FolderSettings) {
+        let FolderPlace::S3(BucketTarget { bucket, prefix, access }) = &folder.place else { return };
+        let whole = format!("arn:{}:s3:::{bucket}", self.account.partition);
+        let files = self.objects_under(bucket, prefix);
+        self.target(Grantee::Collector, access, &["s3:ListBucket"], &whole);
+        self.target(Grantee::Collector, access, &["s3:GetObject"], &files);
+        if folder.after != After::Keep {
+            self.target(Grantee::Collector, access, &["s3:DeleteObject"], &files);
+        }
+        if let After::MoveTo(target) = &folder.after {
+            self.target(Grantee::Collector, access, &["s3:PutObject"], &self.objects_under(bucket, target));
+        }
+    }
+
+    fn objects_under(&self, bucket: &str, prefix: &str) -> String {
+        format!("arn:{}:s3:::{bucket}/{prefix}*", self.account.partition)
+    }
+
+    fn target(&mut self, grantee: Grantee, access: &AwsAccess, actions: &[&'static str], resource: &str) {
         if let Some(role) = &access.role_arn {
-            return self.add(Grantee::Senders, "sts:AssumeRole", role);
+            return self.add(grantee, "sts:AssumeRole", role);
         }
         for action in actions {
-            self.add(Grantee::Senders, action, resource);
+            self.add(grantee, action, resource);
         }
         if let Some(key) = &access.kms_key_arn {
-            self.add(Grantee::Senders, "kms:GenerateDataKey", key);
-            self.add(Grantee::Senders, "kms:Decrypt", key);
+            self.add(grantee, "kms:GenerateDataKey", key);
+            self.add(grantee, "kms:Decrypt", key);
         }
     }
 }

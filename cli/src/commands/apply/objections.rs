@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use gridpost_aws::SecretStore;
-use gridpost_config::{Channel, Config, SecretRef};
+use gridpost_config::{BucketTarget, Channel, Config, FolderPlace, SecretRef};
 use gridpost_domain::{ConnectionId, LedgerConfig, MessageTypeName, NamespaceId, Qos};
 use gridpost_hub::waiting_to_be_fetched;
 use gridpost_ledger::acknowledgement_settings;
@@ -14,6 +14,7 @@ use crate::exit::Misuse;
 use crate::stack::Stack;
 
 /// A receiver that pointed at gridpost's own storage could forge records or audit items, or be handed a hub key.
+/// A folder there would take every tenant's payloads as its own, and delete them.
 pub(super) fn refuse_own_resources(stack: &Stack, config: &Config) -> Result<()> {
     let own = &stack.resources;
     let hub_keys: Vec<&SecretRef> = config
@@ -28,6 +29,20 @@ pub(super) fn refuse_own_resources(stack: &Stack, config: &Config) -> Result<()>
             name.rsplit(':').next().is_some_and(|name| name.starts_with(&format!("{}/hub/", own.stack)))
         }
     };
+    let is_own_bucket = |target: &BucketTarget| [&own.data_bucket, &own.audit_bucket].contains(&&target.bucket);
+    let is_hub_key = |secret: &SecretRef| is_own_secret(secret) || hub_keys.contains(&secret);
+    for (id, connection) in &config.connections {
+        let Some(folder) = connection.protocol.folder() else { continue };
+        if matches!(&folder.place, FolderPlace::S3(bucket) if is_own_bucket(bucket)) {
+            bail!(Misuse(format!(
+                "connections/{id}.json names one of gridpost's own buckets; give the partner its own"
+            )));
+        } else if folder.secrets().into_iter().any(is_hub_key) {
+            bail!(Misuse(format!(
+                "connections/{id}.json names a secret that holds a hub key; give the folder its own"
+            )));
+        }
+    }
     for (id, receiver) in &config.receivers {
         for (name, interface) in &receiver.interfaces {
             let (bucket, queue) = match &interface.channel {
@@ -36,18 +51,13 @@ pub(super) fn refuse_own_resources(stack: &Stack, config: &Config) -> Result<()>
                 _ => (None, None),
             };
             let own_queues = ["receiver-", "integration-service-inbound.fifo", "acknowledgements.fifo"];
-            let target = if bucket.is_some_and(|it| it.bucket == own.data_bucket || it.bucket == own.audit_bucket) {
+            let target = if bucket.is_some_and(is_own_bucket) {
                 "one of gridpost's own buckets"
             } else if queue
                 .is_some_and(|queue| own_queues.iter().any(|it| queue.starts_with(&format!("{}-{it}", own.stack))))
             {
                 "one of gridpost's own queues"
-            } else if interface
-                .channel
-                .secrets()
-                .into_iter()
-                .any(|secret| is_own_secret(secret) || hub_keys.contains(&secret))
-            {
+            } else if interface.channel.secrets().into_iter().any(is_hub_key) {
                 "a secret that holds a hub key"
             } else {
                 continue;
@@ -116,7 +126,7 @@ pub(super) async fn refuse_harmful_removals(
         let mut added = new.connections.iter().filter(|(id, _)| !old.connections.contains_key(*id));
         if !allow_rename && let Some((twin, _)) = added.find(|(_, other)| other.mailbox() == connection.mailbox()) {
             bail!(Misuse(format!(
-                "connection `{twin}` looks like `{id}` renamed, which would give everything that the hub still lists a new id \
+                "connection `{twin}` looks like `{id}` renamed, which would give everything that its hub or folder still has a new id \
                  and deliver it again; keep the old name, or pass --allow-renamed-connection"
             )));
         }

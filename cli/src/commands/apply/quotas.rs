@@ -21,7 +21,8 @@ async fn concurrency(stack: &Stack, config: &Config) -> Option<String> {
     let receivers: u32 = config.receivers.values().map(|receiver| receiver.max_concurrency).sum();
     let sends_to_hub =
         |receiver: &&Receiver| receiver.interfaces.values().any(|it| matches!(it.channel, Channel::Hub(_)));
-    let hubs = config.connections.len() + config.receivers.values().filter(sends_to_hub).count();
+    let hubs = config.connections.values().filter(|it| it.protocol.hub().is_some()).count()
+        + config.receivers.values().filter(sends_to_hub).count();
     let others = OTHER_FUNCTIONS_AT_ONCE
         + Track::PER_PEER * u32::try_from(hubs).ok()?
         + u32::try_from(helpers_for(config)).ok()?;

@@ -11,6 +11,7 @@ use gridpost_domain::{MessageId, sha256_hex};
 use gridpost_hub::read_acknowledgement;
 use gridpost_ledger::{Happened, keys};
 use gridpost_pipeline::audit::{self, AuditItem, Day};
+use gridpost_xml::Payload;
 
 use self::erasures::Erasures;
 use self::story::{original_of, stored_payload, story_of};
@@ -20,6 +21,7 @@ use crate::lines::EvidenceLine;
 use crate::output::Output;
 use crate::summed_folder::SummedFolder;
 
+const PAYLOAD: &str = "payload.xml";
 const ACKNOWLEDGEMENT: &str = "acknowledgement.xml";
 
 /// What the audit says that an object should be.
@@ -63,6 +65,8 @@ pub async fn run(out: &Output, archive: &Archive, id: &str, dir: &Path) -> Resul
             (None, Some(_)) => {}
         }
         if let Some(blob) = content {
+            let name =
+                if name == PAYLOAD { &format!("payload.{}", Payload::new(&blob.bytes).extension()) } else { name };
             folder.append(name, &blob.bytes).with_context(cannot_write)?;
         }
     }
@@ -95,7 +99,7 @@ pub async fn run(out: &Output, archive: &Archive, id: &str, dir: &Path) -> Resul
 
 /// By the name that each gets in the folder.
 fn files_in(items: &[AuditItem], original: MessageId, payload_key: String) -> BTreeMap<String, Wanted> {
-    let mut wanted = BTreeMap::from([("payload.xml".to_owned(), Wanted { key: payload_key, sha256: None })]);
+    let mut wanted = BTreeMap::from([(PAYLOAD.to_owned(), Wanted { key: payload_key, sha256: None })]);
     for AuditItem { message_id, event, .. } in items {
         let (name, key, sha256) = match event.happened.clone() {
             Happened::Sending { request_key, sha256, .. } => (numbered(&wanted, "sent"), request_key, Some(sha256)),
@@ -104,7 +108,7 @@ fn files_in(items: &[AuditItem], original: MessageId, payload_key: String) -> BT
                 (numbered(&wanted, "answer"), payload_key, None)
             }
             _ if *message_id != original => continue,
-            Happened::Received { payload_key, sha256, .. } => ("payload.xml".into(), payload_key, Some(sha256)),
+            Happened::Received { payload_key, sha256, .. } => (PAYLOAD.into(), payload_key, Some(sha256)),
             Happened::Persisted { record_key } => ("record.json".into(), record_key, None),
             Happened::Split { plan_key, .. } => ("parts.json".into(), plan_key, None),
             Happened::Acknowledged { acknowledgement_key, sha256, .. } => {

@@ -107,6 +107,7 @@ fn is_complete(items: &[AuditItem], id: MessageId, was_answered: bool) -> bool {
             | Happened::Superseded { .. }
             | Happened::Rejected(_)
             | Happened::Split { .. }
+            | Happened::Unpacked { .. }
             | Happened::Cancelled { .. } => {
                 ended.insert(item.message_id);
             }

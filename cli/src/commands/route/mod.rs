@@ -3,6 +3,7 @@
 mod explain;
 mod print;
 
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Result, bail};
@@ -15,7 +16,7 @@ use self::print::{chosen, print_acknowledgement, print_delivery};
 use super::check;
 use crate::arguments::{Printed, RouteArguments};
 use crate::exit::{Exit, Misuse};
-use crate::offline::{DryRun, OfflineFolder, Stamp, WayIn, read_message};
+use crate::offline::{DryRun, OfflineFolder, RunOutcome, Stamp, WayIn, read_message};
 use crate::output::Output;
 
 pub async fn run(out: &Output, arguments: &RouteArguments) -> Result<Exit> {
@@ -27,32 +28,60 @@ pub async fn run(out: &Output, arguments: &RouteArguments) -> Result<Exit> {
         bail!(Misuse(format!("there is no file {}", missing.display())));
     }
     let overrides = &Overrides { qos: arguments.overrides.qos, queue_name: arguments.overrides.queue_name.clone() };
+    let report = async |file: &Path, run: &DryRun| report(out, &folder, arguments, overrides, file, run).await;
     let mut is_good = true;
     for file in &arguments.files {
         let payload = Rc::new(read_message(file)?);
-        let run = folder.dry_run(way_in, overrides, payload.clone(), Stamp::now(&payload)).await?;
-        if let Some(Printed::Delivery(pair)) = &arguments.print {
-            for chosen in chosen(&run, arguments.part.as_deref(), file)? {
-                print_delivery(out, &folder, chosen, pair).await?;
-            }
+        let mut run = folder.dry_run(way_in, overrides, payload.clone(), Stamp::now(&payload)).await?;
+        let Some(mut archive) = run.archive.take() else {
+            is_good &= report(file, &run).await?;
             continue;
+        };
+        if arguments.print.is_none() {
+            report(file, &run).await?;
         }
-        if arguments.print.is_some() {
-            print_acknowledgement(out, config, &run, file)?;
-            continue;
-        }
-        is_good &= !run.has_problem();
-        if out.is_json {
-            write_json(out, config, file, &run)?;
-            out.bytes(b"\n");
-        }
-        out.say(format!("{}: {}", file.display(), run.outcome));
-        explain(out, &folder.compiled, &run, 1);
-        if !out.is_json && arguments.schedule.is_none() {
-            compare_with_schedules(out, &folder, overrides, &run).await?;
+        for index in 0..archive.file_count() {
+            // Only a label. Nothing is opened by it.
+            let label = format!("{}/{}", file.display(), archive.name_of(index));
+            let packed = folder.dry_run_packed(way_in, &run.message, &mut archive, index).await?;
+            is_good &= report(Path::new(&label), &packed).await?;
         }
     }
     Ok(Exit::good_if(is_good))
+}
+
+/// Returns whether all is well with it.
+async fn report(
+    out: &Output,
+    folder: &OfflineFolder,
+    arguments: &RouteArguments,
+    overrides: &Overrides,
+    file: &Path,
+    run: &DryRun,
+) -> Result<bool> {
+    let config = &folder.compiled.config;
+    if let Some(Printed::Delivery(pair)) = &arguments.print {
+        for chosen in chosen(run, arguments.part.as_deref(), file)? {
+            print_delivery(out, folder, chosen, pair).await?;
+        }
+        return Ok(true);
+    }
+    if arguments.print.is_some() {
+        print_acknowledgement(out, config, run, file)?;
+        return Ok(true);
+    }
+    if out.is_json {
+        write_json(out, config, file, run)?;
+        out.bytes(b"\n");
+    }
+    out.say(format!("{}: {}", file.display(), run.outcome));
+    if run.outcome != RunOutcome::Unpacked {
+        explain(out, &folder.compiled, run, 1);
+    }
+    if !out.is_json && arguments.schedule.is_none() {
+        compare_with_schedules(out, folder, overrides, run).await?;
+    }
+    Ok(!run.has_problem())
 }
 
 async fn compare_with_schedules(

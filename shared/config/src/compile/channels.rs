@@ -55,7 +55,7 @@ pub(super) struct S3Keys {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct BucketKeys {
+pub(super) struct BucketKeys {
     #[schemars(required, description = BUCKET)]
     bucket: Option<String>,
     /// a prefix such as "mmc/"
@@ -75,9 +75,16 @@ pub(super) struct SqsKeys {
 pub(super) struct SftpKeys {
     /// a template such as "{{ message_id }}.xml"
     pub file_name: Option<String>,
+    #[serde(flatten)]
+    server: ServerKeys,
+    pub upload: Option<Upload>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ServerKeys {
     /// the server's name
     #[schemars(required)]
-    host: Option<String>,
+    pub host: Option<String>,
     #[schemars(range(min = 1))]
     port: Option<u16>,
     /// the account's name
@@ -89,7 +96,6 @@ pub(super) struct SftpKeys {
     host_key: Option<Value>,
     password: Option<Secret>,
     private_key: Option<Secret>,
-    pub upload: Option<Upload>,
 }
 
 pub(super) fn read_channel(
@@ -103,7 +109,9 @@ pub(super) fn read_channel(
         ChannelKeys::Http(keys) => read_endpoint(context, keys, entry, secret_prefix).map(Channel::Http),
         ChannelKeys::S3(keys) => read_bucket(keys.bucket, entry, read_access(keys.access, entry)).map(Channel::S3),
         ChannelKeys::Soap(keys) => read_soap(context, keys, entry, secret_prefix),
-        ChannelKeys::Sftp(keys) => read_sftp(context, keys, entry, secret_prefix).map(Channel::Sftp),
+        ChannelKeys::Sftp(keys) => {
+            read_server(context, keys.server, keys.upload.unwrap_or_default(), entry, secret_prefix).map(Channel::Sftp)
+        }
         ChannelKeys::Sqs(keys) => read_queue(keys, entry).map(Channel::Sqs),
         ChannelKeys::Hub(keys) => read_target(keys, entry, connections).map(Channel::Hub),
     }
@@ -133,7 +141,10 @@ fn policy_text(given: Option<String>, place: Location<'_>, wanted: &str, fits: f
     Some(text)
 }
 
-fn read_access(AwsAccess { region, role_arn, external_id, kms_key_arn }: AwsAccess, entry: &Location<'_>) -> AwsAccess {
+pub(super) fn read_access(
+    AwsAccess { region, role_arn, external_id, kms_key_arn }: AwsAccess,
+    entry: &Location<'_>,
+) -> AwsAccess {
     let is_role = |arn: &str| arn.starts_with("arn:") && arn.contains(":role/");
     AwsAccess {
         region: policy_text(region, entry.key("region"), "a region such as \"eu-west-1\"", |name| name.contains('-')),
@@ -145,16 +156,19 @@ fn read_access(AwsAccess { region, role_arn, external_id, kms_key_arn }: AwsAcce
     }
 }
 
-fn read_bucket(keys: BucketKeys, entry: &Location<'_>, access: AwsAccess) -> Option<BucketTarget> {
+pub(super) fn read_bucket(keys: BucketKeys, entry: &Location<'_>, access: AwsAccess) -> Option<BucketTarget> {
     let is_bucket = |name: &str| {
         (3..=63).contains(&name.len())
             && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
     };
     let bucket = policy_text(keys.bucket, entry.key("bucket"), BUCKET, is_bucket);
-    let is_prefix = |prefix: &str| !prefix.starts_with('/') && !prefix.split('/').any(|part| part == "..");
-    let wanted = "a prefix such as \"mmc/\", without `*`, `?`, `$` or `..`";
-    let prefix = policy_text(keys.prefix, entry.key("prefix"), wanted, is_prefix);
+    let prefix = read_prefix(keys.prefix, entry.key("prefix"));
     Some(BucketTarget { bucket: bucket?, prefix: prefix.unwrap_or_default(), access })
+}
+
+pub(super) fn read_prefix(given: Option<String>, place: Location<'_>) -> Option<String> {
+    let is_prefix = |prefix: &str| !prefix.starts_with('/') && !prefix.split('/').any(|part| part == "..");
+    policy_text(given, place, "a prefix such as \"mmc/\", without `*`, `?`, `$` or `..`", is_prefix)
 }
 
 fn read_queue(keys: SqsKeys, entry: &Location<'_>) -> Option<QueueTarget> {
@@ -179,7 +193,13 @@ fn read_queue(keys: SqsKeys, entry: &Location<'_>) -> Option<QueueTarget> {
     }
 }
 
-fn read_sftp(context: &Context<'_>, keys: SftpKeys, entry: &Location<'_>, secret_prefix: &str) -> Option<SftpTarget> {
+pub(super) fn read_server(
+    context: &Context<'_>,
+    keys: ServerKeys,
+    upload: Upload,
+    entry: &Location<'_>,
+    secret_prefix: &str,
+) -> Option<SftpTarget> {
     let host_keys = keys.host_key.and_then(|value| {
         let keys = if let Value::Array(keys) = value { keys } else { vec![value] };
         let is_key = |word: &&str| word.starts_with("AAAA") || word.starts_with("SHA256:");
@@ -199,6 +219,6 @@ fn read_sftp(context: &Context<'_>, keys: SftpKeys, entry: &Location<'_>, secret
         username: keys.username?,
         host_keys: host_keys?,
         directory: keys.directory.unwrap_or_else(|| ".".to_owned()),
-        upload: keys.upload.unwrap_or_default(),
+        upload,
     })
 }

@@ -142,7 +142,7 @@ fn read(context: &Context<'_>, (keys, file): (ConfigSetFile, Location<'_>)) -> D
     let mut message_types: Declared<MessageTypeName, MessageType> = Declared::new();
     let mut types_without_time_zone = BTreeSet::new();
     for (name, keys, place) in entries(keys.message_types, file.key("message_types")) {
-        if name == *MessageTypeName::withdrawal() {
+        if name.is_built_in() {
             place.error(format!("`{name}` is a built-in type"), "give yours another name");
         }
         if keys.as_ref().is_some_and(|keys| keys.time_zone.is_none()) {

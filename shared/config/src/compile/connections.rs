@@ -1,4 +1,4 @@
-use gridpost_domain::{ConnectionId, Ean13, digest_parts};
+use gridpost_domain::{ConnectionId, Ean13, RetryPolicy};
 use gridpost_template::HubRequest;
 use gridpost_xml::soap::ListShape;
 use gridpost_xml::{Document, Payload, soap};
@@ -9,22 +9,38 @@ use url::Url;
 use super::auth::{AuthKeys, read_token_auth};
 use super::context::{Context, Declared};
 use super::credentials::CredentialSource;
+use super::folder_connections::{S3FolderKeys, SftpFolderKeys, read_s3_folder, read_sftp_folder};
 use super::settings;
 use super::settings::{HeaderText, RetryKeys, Span, ean};
 use super::shape::{List, items};
 use crate::model::Connection;
 use crate::report::Location;
-use crate::{DatahubSettings, Dialect, Protocol, ProtocolName, SoapSettings};
+use crate::{DatahubSettings, Dialect, HubAddress, Protocol, ProtocolName, SoapSettings};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ConnectionFile {
+    enabled: Option<bool>,
+    inbound_source: Option<HeaderText>,
+    timeout: Option<Span>,
+    #[serde(flatten)]
+    protocol: ProtocolKeys,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(tag = "protocol", rename_all = "kebab-case")]
+enum ProtocolKeys {
+    ListGet(HubKeys),
+    MmcHub(HubKeys),
+    Datahub(HubKeys),
+    S3(S3FolderKeys),
+    Sftp(SftpFolderKeys),
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct HubKeys {
     /// the 13-digit EAN whose messages this connection lists, in quotes
     #[schemars(required)]
     receiver_ean: Option<Ean13>,
-    enabled: Option<bool>,
-    inbound_source: Option<HeaderText>,
-    #[schemars(required)]
-    protocol: Option<ProtocolName>,
     allow_plaintext: Option<bool>,
     /// the hub's https:// address
     #[schemars(required)]
@@ -41,7 +57,6 @@ pub(super) struct ConnectionFile {
     #[schemars(range(min = 1, max = 256))]
     max_parallel_gets: Option<u32>,
     batch_acknowledgements: Option<bool>,
-    timeout: Option<Span>,
     retry: Option<RetryKeys>,
     soap_version: Option<soap::SoapVersion>,
     overrides: Option<OverrideKeys>,
@@ -90,58 +105,84 @@ pub(super) fn read_all(context: &Context<'_>) -> Declared<ConnectionId, Connecti
 }
 
 fn read(context: &Context<'_>, id: &ConnectionId, keys: ConnectionFile, file: &Location<'_>) -> Option<Connection> {
-    review_keys(&keys, file);
+    let timeout = settings::timeout(keys.timeout, file);
+    let (protocol, terms) = match keys.protocol {
+        ProtocolKeys::ListGet(hub) => read_hub(context, id, ProtocolName::ListGet, hub, file)?,
+        ProtocolKeys::MmcHub(hub) => read_hub(context, id, ProtocolName::MmcHub, hub, file)?,
+        ProtocolKeys::Datahub(hub) => read_hub(context, id, ProtocolName::Datahub, hub, file)?,
+        ProtocolKeys::S3(folder) => (Protocol::Folder(read_s3_folder(folder, file)?), HubTerms::default()),
+        ProtocolKeys::Sftp(folder) => {
+            (Protocol::Folder(read_sftp_folder(context, id, folder, file)?), HubTerms::default())
+        }
+    };
+    Some(Connection {
+        enabled: keys.enabled.unwrap_or(true),
+        inbound_source: keys.inbound_source.filter(|it| !it.0.is_empty()).map_or_else(|| id.to_string(), |it| it.0),
+        max_lists_per_minute: terms.max_lists_per_minute.unwrap_or(if protocol.is_soap() { 2 } else { 60 }),
+        max_parallel_gets: terms.max_parallel_gets.unwrap_or(2),
+        batch_acknowledgements: terms.batch_acknowledgements.unwrap_or(true),
+        timeout,
+        retry: terms.retry,
+        protocol,
+    })
+}
+
+/// What only a hub's file can set.
+#[derive(Default)]
+struct HubTerms {
+    max_lists_per_minute: Option<u32>,
+    max_parallel_gets: Option<u32>,
+    batch_acknowledgements: Option<bool>,
+    retry: RetryPolicy,
+}
+
+fn read_hub(
+    context: &Context<'_>,
+    id: &ConnectionId,
+    name: ProtocolName,
+    keys: HubKeys,
+    file: &Location<'_>,
+) -> Option<(Protocol, HubTerms)> {
+    review_keys(name, &keys, file);
     let receiver_ean = ean(keys.receiver_ean, file.key("receiver_ean"));
     let [url, get_url, ack_url] = [(keys.url, "url"), (keys.get_url, "get_url"), (keys.ack_url, "ack_url")]
         .map(|(given, key)| settings::url(given, file.key(key), keys.allow_plaintext));
     let ca = keys.ca_cert_path.and_then(|path| context.trust(&path, &file.key("ca_cert_path")));
     let signers = items(keys.trusted_signer_paths, file.key("trusted_signer_paths"));
     let trusted_signers = signers.filter_map(|(path, place)| context.trust(&path, &place)).collect();
-    let timeout = settings::timeout(keys.timeout, file);
-    let retry = settings::retry(keys.retry, file);
-    let mut dialect = keys.protocol.unwrap_or(ProtocolName::ListGet).default_dialect();
+    let terms = HubTerms {
+        max_lists_per_minute: keys.max_lists_per_minute,
+        max_parallel_gets: keys.max_parallel_gets,
+        batch_acknowledgements: keys.batch_acknowledgements,
+        retry: settings::retry(keys.retry, file),
+    };
+    let mut dialect = name.default_dialect();
     dialect.soap_version = keys.soap_version.unwrap_or_default();
     dialect.soap_version.content_type().clone_into(&mut dialect.http_content_type);
     if let Some(overrides) = keys.overrides {
         dialect = override_dialect(context, dialect, overrides, &file.key("overrides"));
     }
     let url = url?;
-    let protocol_name = keys.protocol?;
-    // Named after its hub, so that it can never be sent to the address that it replaces.
-    let secret_prefix = format!("hub/connections/{id}-{}", &digest_parts(&[url.as_str()])[..8]);
+    let secret_prefix = settings::prefix_for_secrets(id, url.as_str());
     let auth =
         keys.auth.and_then(|it| read_token_auth(context, it, &file.key("auth"), &secret_prefix, keys.allow_plaintext));
-    let receiver_ean = receiver_ean?;
+    let hub = HubAddress { receiver_ean: receiver_ean?, url, ca };
     let categories = read_categories(keys.categories, file);
+    if name == ProtocolName::Datahub {
+        return Some((Protocol::Datahub(DatahubSettings { hub, categories, auth: auth? }), terms));
+    }
     let soap = SoapSettings {
-        get_url: get_url.unwrap_or_else(|| url.clone()),
-        ack_url: ack_url.unwrap_or_else(|| url.clone()),
+        get_url: get_url.unwrap_or_else(|| hub.url.clone()),
+        ack_url: ack_url.unwrap_or_else(|| hub.url.clone()),
         trusted_signers,
         dialect: Box::new(dialect),
+        hub,
     };
-    let protocol = match protocol_name {
-        ProtocolName::ListGet => Protocol::ListGet(soap),
-        ProtocolName::MmcHub => Protocol::MmcHub(soap),
-        ProtocolName::Datahub => Protocol::Datahub(DatahubSettings { categories, auth: auth? }),
-    };
-    Some(Connection {
-        receiver_ean,
-        enabled: keys.enabled.unwrap_or(true),
-        inbound_source: keys.inbound_source.filter(|it| !it.0.is_empty()).map_or_else(|| id.to_string(), |it| it.0),
-        url,
-        ca,
-        max_lists_per_minute: keys.max_lists_per_minute.unwrap_or(if protocol.is_soap() { 2 } else { 60 }),
-        max_parallel_gets: keys.max_parallel_gets.unwrap_or(2),
-        batch_acknowledgements: keys.batch_acknowledgements.unwrap_or(true),
-        timeout,
-        retry,
-        protocol,
-    })
+    Some((if name == ProtocolName::MmcHub { Protocol::MmcHub(soap) } else { Protocol::ListGet(soap) }, terms))
 }
 
 /// Each protocol has keys of its own.
-fn review_keys(keys: &ConnectionFile, file: &Location<'_>) {
-    let Some(protocol) = keys.protocol else { return };
+fn review_keys(protocol: ProtocolName, keys: &HubKeys, file: &Location<'_>) {
     let of_datahub =
         [("categories", keys.categories.as_ref().is_some_and(|it| !it.is_empty())), ("auth", keys.auth.is_some())];
     let of_soap = [

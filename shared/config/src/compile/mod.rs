@@ -10,6 +10,7 @@ mod credentials;
 mod datasources;
 mod environment;
 mod folder;
+mod folder_connections;
 mod formats;
 mod json;
 mod library;

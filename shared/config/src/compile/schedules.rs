@@ -8,12 +8,13 @@ use serde::Deserialize;
 use super::config_sets::DeclaredSet;
 use super::context::{Context, Declared};
 use super::folder::SERVICE_FILE;
+use super::folder_connections::review_polled_folders;
 use super::routes::find_type;
 use super::settings::Span;
 use super::shape::{List, items};
 use crate::model::Connection;
 use crate::report::{Location, suggest};
-use crate::{MessageType, Namespace, Schedule, ScheduledNamespace, Severity};
+use crate::{MessageType, Namespace, Schedule, ScheduledNamespace, Severity, SoapSettings};
 
 const FILE: &str = "schedules/schedule_config.json";
 const TICK: Duration = Duration::from_secs(60);
@@ -87,6 +88,7 @@ pub(super) fn read(
     }
     scope.review_shared_connections(&schedules, &file.key("schedules"));
     scope.refuse_double_polling(&schedules, &file.key("schedules"));
+    review_polled_folders(connections, &schedules, &file.key("schedules"));
     schedules
 }
 
@@ -155,9 +157,7 @@ impl ScheduleScope<'_> {
             }
         }
         let id = id?;
-        if let Some((namespace, connection)) =
-            self.namespaces.get(&id)?.as_ref().zip(connection.filter(|it| it.protocol.is_soap()))
-        {
+        if let Some((namespace, connection)) = self.namespaces.get(&id)?.as_ref().zip(connection) {
             self.check_fit(&id, namespace, connection, acknowledges);
         }
         let fallback = fallback.map(|namespace| Fallback { namespace, verify });
@@ -165,8 +165,9 @@ impl ScheduleScope<'_> {
     }
 
     fn check_fit(&self, id: &NamespaceId, namespace: &Namespace, connection: &Connection, acknowledges: bool) {
+        let Some(SoapSettings { hub, .. }) = connection.protocol.soap() else { return };
         let block = self.context.folder.place(SERVICE_FILE).key("namespaces").key(id.as_str());
-        if namespace.client_identity.is_none() && connection.enabled && connection.url.scheme() == "https" {
+        if namespace.client_identity.is_none() && connection.enabled && hub.url.scheme() == "https" {
             let problem = format!("namespace `{id}` is polled, and has no client certificate");
             block.key("client_cert_path").error(problem, "set `client_cert_path` and `client_key_path`");
         }
@@ -175,8 +176,8 @@ impl ScheduleScope<'_> {
                 format!("namespace `{id}` sends acknowledgements, and has no `source_ean`"),
                 "set it to the 13-digit EAN that they come from",
             ),
-            Some(ean) if *ean != connection.receiver_ean => block.key("source_ean").warning(
-                format!("{ean} differs from its connection's `receiver_ean`, {}", connection.receiver_ean),
+            Some(ean) if *ean != hub.receiver_ean => block.key("source_ean").warning(
+                format!("{ean} differs from its connection's `receiver_ean`, {}", hub.receiver_ean),
                 "make them the same, unless the hub expects this",
             ),
             _ => {}
@@ -199,10 +200,11 @@ impl ScheduleScope<'_> {
         for schedule in schedules {
             if let Some(connection) =
                 self.connections.get(&schedule.connection).and_then(Option::as_ref).filter(|it| it.enabled)
+                && let Some(hub) = connection.protocol.hub()
             {
-                let address = connection.url.as_str().trim_end_matches('/');
+                let address = hub.url.as_str().trim_end_matches('/');
                 by_mailbox
-                    .entry((address, &connection.receiver_ean, connection.datahub_client()))
+                    .entry((address, &hub.receiver_ean, connection.datahub_client()))
                     .or_default()
                     .push((schedule, connection));
             }

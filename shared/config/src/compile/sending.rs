@@ -71,6 +71,10 @@ pub(super) fn read_target(
         return entry.key("connection").refuse(format!("there is no connection `{id}`"), remedy);
     };
     let connection = connection.as_ref()?;
+    let Some(hub) = connection.protocol.hub() else {
+        let remedy = "name a hub, or use the channel `s3` or `sftp` to write files";
+        return entry.key("connection").refuse(format!("`{id}` leads to a folder, which takes no documents"), remedy);
+    };
     let addressing =
         [("hub_content_type", keys.hub_content_type.is_some()), ("receiver_id", keys.receiver_id.is_some())];
     for (key, is_given) in addressing {
@@ -88,7 +92,7 @@ pub(super) fn read_target(
     match &url {
         _ if connection.protocol.is_soap() => {}
         None => entry.demand("url", "the address for this kind of document, which ends in /v1.0/cim/<name>"),
-        Some(url) if url.origin() != connection.url.origin() => {
+        Some(url) if url.origin() != hub.url.origin() => {
             entry
                 .key("url")
                 .error(format!("the token of `{id}` would go to another host"), "use the connection's host");
@@ -100,7 +104,7 @@ pub(super) fn read_target(
     };
     Some(HubTarget {
         connection: id,
-        url: url.unwrap_or_else(|| connection.url.clone()),
+        url: url.unwrap_or_else(|| hub.url.clone()),
         action: keys.action.map(|it| it.0).unwrap_or_default(),
         content_type: keys.hub_content_type,
         receiver_id: keys.receiver_id,

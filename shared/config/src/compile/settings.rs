@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gridpost_domain::{Ean13, RetryPolicy};
+use gridpost_domain::{ConnectionId, Ean13, RetryPolicy, digest_parts};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Host, Url};
@@ -116,6 +116,11 @@ pub(super) fn url(given: Option<Url>, place: Location<'_>, allow_plaintext: Opti
         "http" => place.refuse("plain http:// is not encrypted", "use https://, or set \"allow_plaintext\": true"),
         other => place.refuse(format!("`{other}:` is not a web address"), "set it to an https:// address"),
     }
+}
+
+/// A connection's secret is named after its server, so that it can never be sent to the address that it replaces.
+pub(super) fn prefix_for_secrets(id: &ConnectionId, server: &str) -> String {
+    format!("hub/connections/{id}-{}", &digest_parts(&[server])[..8])
 }
 
 /// The key `time_zone` of this block, if it names one.

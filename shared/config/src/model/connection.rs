@@ -2,30 +2,27 @@ use std::time::Duration;
 
 use gridpost_domain::{Ean13, RetryPolicy, digest_parts};
 use gridpost_xml::soap::{self, ListShape};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Auth, Trust};
+use super::{Auth, FolderPlace, FolderSettings, Trust};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[schemars(rename = "Protocol")]
 pub enum ProtocolName {
     ListGet,
     MmcHub,
     Datahub,
+    S3,
+    Sftp,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(into = "StoredConnection", try_from = "StoredConnection")]
 pub struct Connection {
-    pub receiver_ean: Ean13,
     pub enabled: bool,
     pub inbound_source: String,
     pub protocol: Protocol,
-    pub url: Url,
-    pub ca: Option<Trust>,
     pub max_lists_per_minute: u32,
     pub max_parallel_gets: u32,
     pub timeout: Duration,
@@ -40,11 +37,21 @@ pub enum Protocol {
     /// Each request has an addressing header.
     MmcHub(SoapSettings),
     Datahub(DatahubSettings),
+    Folder(FolderSettings),
+}
+
+/// Which party's mailbox, at which hub.
+#[derive(Debug, Clone, PartialEq)]
+pub struct HubAddress {
+    pub receiver_ean: Ean13,
+    pub url: Url,
+    pub ca: Option<Trust>,
 }
 
 /// Such a hub knows us by a namespace's certificate, and takes acknowledgements.
 #[derive(Debug, Clone, PartialEq)]
 pub struct SoapSettings {
+    pub hub: HubAddress,
     pub get_url: Url,
     pub ack_url: Url,
     pub trusted_signers: Vec<Trust>,
@@ -53,6 +60,7 @@ pub struct SoapSettings {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct DatahubSettings {
+    pub hub: HubAddress,
     /// Its queues.
     pub categories: Vec<String>,
     pub auth: Auth,
@@ -61,56 +69,84 @@ pub struct DatahubSettings {
 /// A published configuration has the keys of every protocol side by side.
 #[derive(Serialize, Deserialize)]
 struct StoredConnection {
-    receiver_ean: Ean13,
     enabled: bool,
     inbound_source: String,
     protocol: ProtocolName,
+    max_lists_per_minute: u32,
+    max_parallel_gets: u32,
+    timeout: Duration,
+    retry: RetryPolicy,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    batch_acknowledgements: bool,
+    #[serde(flatten)]
+    hub: Option<StoredHub>,
+    #[serde(flatten)]
+    folder: Option<FolderSettings>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredHub {
+    receiver_ean: Ean13,
     url: Url,
     get_url: Url,
     ack_url: Url,
     ca: Option<Trust>,
     trusted_signers: Vec<Trust>,
-    max_lists_per_minute: u32,
-    max_parallel_gets: u32,
-    timeout: Duration,
-    retry: RetryPolicy,
     dialect: Box<Dialect>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     categories: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     auth: Option<Auth>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    batch_acknowledgements: bool,
 }
 
 impl From<Connection> for StoredConnection {
     fn from(connection: Connection) -> Self {
-        let datahub = connection.protocol.datahub();
-        let soap = connection.protocol.soap().cloned().unwrap_or_else(|| SoapSettings {
-            get_url: connection.url.clone(),
-            ack_url: connection.url.clone(),
-            trusted_signers: Vec::new(),
-            dialect: Box::new(ProtocolName::Datahub.default_dialect()),
-        });
+        let protocol = connection.protocol.name();
+        let (hub, folder) = match connection.protocol {
+            Protocol::ListGet(soap) | Protocol::MmcHub(soap) => (Some(StoredHub::from(soap)), None),
+            Protocol::Datahub(DatahubSettings { hub, categories, auth }) => {
+                let as_soap = SoapSettings {
+                    get_url: hub.url.clone(),
+                    ack_url: hub.url.clone(),
+                    trusted_signers: Vec::new(),
+                    dialect: Box::new(protocol.default_dialect()),
+                    hub,
+                };
+                (Some(StoredHub { categories, auth: Some(auth), ..as_soap.into() }), None)
+            }
+            Protocol::Folder(folder) => (None, Some(folder)),
+        };
         Self {
-            receiver_ean: connection.receiver_ean,
             enabled: connection.enabled,
             inbound_source: connection.inbound_source,
-            protocol: connection.protocol.name(),
-            url: connection.url,
-            get_url: soap.get_url,
-            ack_url: soap.ack_url,
-            ca: connection.ca,
-            trusted_signers: soap.trusted_signers,
+            protocol,
             max_lists_per_minute: connection.max_lists_per_minute,
             max_parallel_gets: connection.max_parallel_gets,
             timeout: connection.timeout,
             retry: connection.retry,
-            dialect: soap.dialect,
-            categories: datahub.map(|datahub| datahub.categories.clone()).unwrap_or_default(),
-            auth: datahub.map(|datahub| datahub.auth.clone()),
             batch_acknowledgements: connection.batch_acknowledgements,
+            hub,
+            folder,
         }
+    }
+}
+
+impl From<SoapSettings> for StoredHub {
+    fn from(SoapSettings { hub, get_url, ack_url, trusted_signers, dialect }: SoapSettings) -> Self {
+        let HubAddress { receiver_ean, url, ca } = hub;
+        Self { receiver_ean, url, get_url, ack_url, ca, trusted_signers, dialect, categories: Vec::new(), auth: None }
+    }
+}
+
+impl StoredHub {
+    fn into_soap(self) -> SoapSettings {
+        let Self { receiver_ean, url, get_url, ack_url, ca, trusted_signers, dialect, .. } = self;
+        SoapSettings { hub: HubAddress { receiver_ean, url, ca }, get_url, ack_url, trusted_signers, dialect }
+    }
+
+    fn into_datahub(self) -> Option<DatahubSettings> {
+        let Self { receiver_ean, url, ca, categories, auth, .. } = self;
+        Some(DatahubSettings { hub: HubAddress { receiver_ean, url, ca }, categories, auth: auth? })
     }
 }
 
@@ -118,27 +154,16 @@ impl TryFrom<StoredConnection> for Connection {
     type Error = &'static str;
 
     fn try_from(stored: StoredConnection) -> Result<Self, Self::Error> {
-        let soap = SoapSettings {
-            get_url: stored.get_url,
-            ack_url: stored.ack_url,
-            trusted_signers: stored.trusted_signers,
-            dialect: stored.dialect,
-        };
         let protocol = match stored.protocol {
-            ProtocolName::ListGet => Protocol::ListGet(soap),
-            ProtocolName::MmcHub => Protocol::MmcHub(soap),
-            ProtocolName::Datahub => {
-                let auth = stored.auth.ok_or("a connection to DataHub has no `auth`")?;
-                Protocol::Datahub(DatahubSettings { categories: stored.categories, auth })
-            }
+            ProtocolName::ListGet => stored.hub.map(StoredHub::into_soap).map(Protocol::ListGet),
+            ProtocolName::MmcHub => stored.hub.map(StoredHub::into_soap).map(Protocol::MmcHub),
+            ProtocolName::Datahub => stored.hub.and_then(StoredHub::into_datahub).map(Protocol::Datahub),
+            ProtocolName::S3 | ProtocolName::Sftp => stored.folder.map(Protocol::Folder),
         };
         Ok(Self {
-            receiver_ean: stored.receiver_ean,
             enabled: stored.enabled,
             inbound_source: stored.inbound_source,
-            protocol,
-            url: stored.url,
-            ca: stored.ca,
+            protocol: protocol.ok_or("a connection lacks the settings of its protocol")?,
             max_lists_per_minute: stored.max_lists_per_minute,
             max_parallel_gets: stored.max_parallel_gets,
             timeout: stored.timeout,
@@ -154,21 +179,29 @@ impl Protocol {
             Self::ListGet(_) => ProtocolName::ListGet,
             Self::MmcHub(_) => ProtocolName::MmcHub,
             Self::Datahub(_) => ProtocolName::Datahub,
+            Self::Folder(FolderSettings { place: FolderPlace::S3(_), .. }) => ProtocolName::S3,
+            Self::Folder(FolderSettings { place: FolderPlace::Sftp(_), .. }) => ProtocolName::Sftp,
         }
+    }
+
+    /// `None` for a folder.
+    pub fn hub(&self) -> Option<&HubAddress> {
+        self.soap().map(|soap| &soap.hub).or(self.datahub().map(|datahub| &datahub.hub))
     }
 
     pub fn soap(&self) -> Option<&SoapSettings> {
         match self {
             Self::ListGet(soap) | Self::MmcHub(soap) => Some(soap),
-            Self::Datahub(_) => None,
+            Self::Datahub(_) | Self::Folder(_) => None,
         }
     }
 
     pub fn datahub(&self) -> Option<&DatahubSettings> {
-        match self {
-            Self::Datahub(datahub) => Some(datahub),
-            Self::ListGet(_) | Self::MmcHub(_) => None,
-        }
+        if let Self::Datahub(datahub) = self { Some(datahub) } else { None }
+    }
+
+    pub fn folder(&self) -> Option<&FolderSettings> {
+        if let Self::Folder(folder) = self { Some(folder) } else { None }
     }
 
     pub fn is_soap(&self) -> bool {
@@ -190,9 +223,16 @@ impl Connection {
         self.protocol.soap().map_or(&[], |soap| &soap.trusted_signers)
     }
 
-    /// The hub counts its limits per party, however many connections we make of that.
+    /// The hub counts its limits per party, however many connections we make of that. A folder is one mailbox too.
     pub fn mailbox(&self) -> String {
-        digest_parts(&[&self.url.origin().ascii_serialization(), self.receiver_ean.as_str()])
+        match &self.protocol {
+            Protocol::ListGet(SoapSettings { hub, .. })
+            | Protocol::MmcHub(SoapSettings { hub, .. })
+            | Protocol::Datahub(DatahubSettings { hub, .. }) => {
+                digest_parts(&[&hub.url.origin().ascii_serialization(), hub.receiver_ean.as_str()])
+            }
+            Protocol::Folder(folder) => digest_parts(&[&folder.place.address()]),
+        }
     }
 }
 
@@ -252,7 +292,7 @@ impl ProtocolName {
             ack_content_type_prefix: "ACK_".to_owned(),
         };
         match self {
-            Self::ListGet | Self::Datahub => list_get,
+            Self::ListGet | Self::Datahub | Self::S3 | Self::Sftp => list_get,
             Self::MmcHub => Dialect {
                 list_action: "http://sys.svc.tennet.nl/MMCHub/listMessageMetadata".to_owned(),
                 get_action: "http://sys.svc.tennet.nl/MMCHub/getMessage".to_owned(),

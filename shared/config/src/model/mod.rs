@@ -1,6 +1,7 @@
 //! The compiled configuration. `apply` stores it as JSON, so a new field needs a serde default.
 
 mod connection;
+mod folder;
 mod message_type;
 mod receiver;
 
@@ -17,6 +18,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 pub use self::connection::*;
+pub use self::folder::*;
 pub use self::message_type::*;
 pub use self::receiver::*;
 use crate::datasources::DateConventions;
@@ -79,6 +81,10 @@ impl Config {
             self.schedules.iter().filter(polls).partition(|it| it.message_types.contains(name));
         let schedules = if for_type.is_empty() { others } else { for_type };
         schedules.into_iter().flat_map(|it| &it.namespaces).filter(is_its).flat_map(|it| &it.owners).collect()
+    }
+
+    pub fn schedule(&self, id: &str) -> Option<&Schedule> {
+        self.schedules.iter().find(|schedule| schedule.id == id)
     }
 
     pub fn pollers_of(&self, connection: &ConnectionId) -> BTreeSet<&NamespaceId> {
@@ -252,6 +258,12 @@ pub struct ScheduledNamespace {
     pub fallback: Option<Fallback>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owners: Vec<NamespaceId>,
+}
+
+impl Schedule {
+    pub fn entry_of(&self, polled: &NamespaceId) -> Option<&ScheduledNamespace> {
+        self.namespaces.iter().find(|entry| entry.namespace == *polled)
+    }
 }
 
 impl ScheduledNamespace {

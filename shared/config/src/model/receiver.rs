@@ -204,9 +204,15 @@ impl Channel {
             Self::Soap(SoapTarget { endpoint, signing_identity, .. }) => {
                 endpoint.secrets().into_iter().chain(signing_identity.iter().flat_map(IdentityRef::secrets)).collect()
             }
-            Self::Sftp(target) => target.password.iter().chain(&target.private_key).collect(),
+            Self::Sftp(target) => target.secrets(),
             Self::S3(_) | Self::Sqs(_) | Self::Hub(_) => Vec::new(),
         }
+    }
+}
+
+impl SftpTarget {
+    pub fn secrets(&self) -> Vec<&SecretRef> {
+        self.password.iter().chain(&self.private_key).collect()
     }
 }
 

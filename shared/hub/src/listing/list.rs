@@ -143,11 +143,11 @@ impl MailboxPoll<'_> {
                 content_type: bounded(&entry.content_type),
                 correlation_id: bounded(&entry.correlation_id),
                 sender: bounded(&entry.sender),
+                file: None,
             });
             // The namespace comes from the request that listed the message, never from the message.
             let polled = PolledNamespace(task.namespace().clone());
-            let source =
-                Source { origin, polled, fallback: task.polled.fallback.clone(), received_at: self.invocation.now() };
+            let source = Source::new(origin, polled, task.polled.fallback.clone(), self.invocation.now());
             let id = MessageId::from_hub(task.connection_id(), &entry.hub_id);
             let qos = task.provisional_qos(entry, message_type);
             wanted.push(Message::listed(id, source, message_type.clone(), qos, config_version));

@@ -124,7 +124,10 @@ impl Replies<'_> {
         match kind {
             ReplyKind::Fault(_) | ReplyKind::CutOff => return ReplyContent::NoMessage(kind.describe()),
             ReplyKind::HtmlPage | ReplyKind::EmptyBody => return ReplyContent::Unreadable(kind.describe()),
-            ReplyKind::Content | ReplyKind::NotSoap => {}
+            ReplyKind::Archive if payload.is_damaged_archive() => {
+                return ReplyContent::NoMessage("an archive that is damaged or cut off".to_owned());
+            }
+            ReplyKind::Content | ReplyKind::Archive | ReplyKind::NotSoap => {}
         }
         let Some(set) = self.invocation.config().config_set_of(&message.polled().0) else {
             let detail = format!("namespace {} is not in the configuration", message.polled().0);

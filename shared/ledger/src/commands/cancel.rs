@@ -11,7 +11,7 @@ use crate::message::Message;
 use crate::moves::{finish, mark_heard};
 use crate::owing::{give_up, is_to_be_acknowledged, owe, owed_by};
 use crate::phase::{Ending, Phase, Task};
-
+use crate::trail::Trail;
 use crate::transaction::{Applied, Transaction};
 use crate::undelivered::Undelivered;
 
@@ -24,7 +24,7 @@ pub struct Cancellation {
     pub reason: Option<String>,
 }
 
-/// The branches or parts that a message had made when it was cancelled. They go on.
+/// The branches, parts or files that a message had made when it was cancelled. They go on.
 struct Offspring {
     count: usize,
     plural: &'static str,
@@ -99,6 +99,11 @@ pub fn cancel(
 
 /// What no receiver has had must not count: in the index, in a day's count, or against a copy.
 pub(super) fn note_what_is_lacking(transaction: &mut Transaction, message: &Message) -> Applied<()> {
+    if message.is_stand_in() {
+        return Ok(());
+    } else if message.is_archive() {
+        Trail::change(transaction, message.id, |trail| trail.files_unpacked = Some(message.files_unpacked()))?;
+    }
     let (lacking, pair_count) = match (message.phase.task(), message.pair()) {
         (Some(Task::Split(_, splitting)), _) if splitting.parts_made > 0 => {
             enter_unread(transaction, message)?;
@@ -145,12 +150,17 @@ fn cancel_finished(
         _ if is_dismissed => Mended::Unchanged("it is dismissed".to_owned()),
         Ending::Branched => Mended::refused("it is branched; cancel its branches instead"),
         Ending::Split => Mended::refused("it is split; cancel its parts instead"),
+        Ending::Unpacked => Mended::refused("it is unpacked; cancel its files instead"),
         _ => Mended::Refused(format!("too late: {}", standing(message))),
     })
 }
 
 fn offspring_of(message: &Message) -> Option<Offspring> {
     match message.phase.task()? {
+        Task::Decide(_) if message.files_unpacked() > 0 => {
+            let count = message.files_unpacked();
+            Some(Offspring { count, plural: "files", event: Happened::unpacked(message.id, count) })
+        }
         Task::CarryOut(_, routing) if routing.branches_made > 0 => {
             let deliveries = message.deliveries(routing)[..routing.branches_made].to_vec();
             Some(Offspring { count: deliveries.len(), plural: "branches", event: Happened::Routed { deliveries } })

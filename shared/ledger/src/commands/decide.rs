@@ -26,14 +26,18 @@ use crate::work::{Reason, Work, until};
 
 /// How long an answer waits for the call that will make its id known.
 const ANSWER_PATIENCE: Duration = Duration::from_secs(5 * 60);
-const SHORTEST_ANSWER_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_ANSWER_PAUSE: Duration = Duration::from_secs(60);
+/// How long a file may take to be written.
+const FILE_PATIENCE: Duration = Duration::from_secs(5 * 60);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub enum Decision {
     Accept(Acceptance),
     /// Its parts are each decided in their turn.
     Split(SplitOrder),
+    /// It is a whole archive. Each attempt finds that again, and goes on with the files that are left.
+    Unpack,
     /// Final, and the sender's to mend.
     Reject(Problem),
     /// Ours or the operator's to mend.
@@ -66,13 +70,13 @@ pub struct SplitOrder {
 
 #[derive(Debug)]
 pub enum Decided {
-    /// It is accepted or to be split, and this claim still holds it.
+    /// It is accepted, or to be split or unpacked, and this claim still holds it.
     ToCarryOut(Box<Message>),
     /// As decided, or because another version of its document came first.
     Rejected,
     Duplicate,
     Failed,
-    /// It is to be decided again: after the messages before it, or once the call that it answers has ended.
+    /// It is to be decided again: after the messages before it, or after a pause.
     Deferred,
     ClaimLost,
 }
@@ -125,7 +129,7 @@ pub fn decide(
     let answering = look_up_subject_again(transaction, &message, findings, decision)?;
     if let Some(problem) = reason_to_pause(transaction, &message, decision, &answering) {
         let waited = until(message.received_at(), transaction.now);
-        let at = transaction.now + (waited / 2).clamp(SHORTEST_ANSWER_PAUSE, LONGEST_ANSWER_PAUSE);
+        let at = transaction.now + (waited / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         let paused = Work::due_at(work.tally, transaction.now, at, Reason::FailedAttempt(problem));
         message.phase = Phase::Active(task, paused);
         transaction.save(&message);
@@ -144,6 +148,7 @@ pub fn decide(
     let decided = match decision {
         Decision::Accept(acceptance) => deciding.accept(acceptance, answering)?,
         Decision::Split(order) => deciding.split(order)?,
+        Decision::Unpack => deciding.go_on_to(task),
         Decision::Reject(problem) => deciding.reject(problem.clone())?,
         Decision::Fail(problem) => deciding.fail(problem.clone())?,
     };
@@ -174,7 +179,7 @@ fn look_up_subject_again<'a>(
     })
 }
 
-/// For an answer that matches nothing yet.
+/// For an answer that matches nothing yet, and a file that is not ready yet.
 fn reason_to_pause(
     transaction: &Transaction,
     message: &Message,
@@ -185,6 +190,9 @@ fn reason_to_pause(
     let is_patient = waited < ANSWER_PATIENCE && message.hub().is_some();
     match (decision, answering) {
         (Decision::Fail(problem), _) if problem.code == Code::UnmatchedAnswer && is_patient => Some(problem.clone()),
+        (Decision::Fail(problem), _) if problem.code == Code::FileNotReady && waited < FILE_PATIENCE => {
+            Some(problem.clone())
+        }
         (_, Answering::LostMatch) => Some(Problem::new(Code::UnmatchedAnswer, "its match has changed")),
         _ => None,
     }
@@ -197,7 +205,7 @@ fn prospect_of(findings: &Findings, decision: &Decision) -> Option<Prospect> {
         Decision::Accept(_) => Some(Prospect::Accepted),
         Decision::Fail(_) if is_stray => Some(Prospect::Stray),
         Decision::Fail(_) if !findings.may_split => Some(Prospect::Failing),
-        Decision::Fail(_) | Decision::Split(_) | Decision::Reject(_) => None,
+        Decision::Fail(_) | Decision::Split(_) | Decision::Unpack | Decision::Reject(_) => None,
     }
 }
 
@@ -213,7 +221,7 @@ fn take_findings(message: &mut Message, findings: &Findings, decision: &Decision
     message.document.record = match decision {
         Decision::Accept(acceptance) if acceptance.skips_record => RecordForm::Skipped,
         Decision::Accept(_) => RecordForm::Gzipped,
-        Decision::Split(_) | Decision::Reject(_) | Decision::Fail(_) => RecordForm::Plain,
+        Decision::Split(_) | Decision::Unpack | Decision::Reject(_) | Decision::Fail(_) => RecordForm::Plain,
     };
     message.tenancy.resolved = findings.placement.namespace().cloned();
     message.tenancy.is_shared = findings.placement.is_shared();

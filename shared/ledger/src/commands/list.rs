@@ -1,13 +1,12 @@
 //! A hub has listed these messages. They are recorded before any get, so that a crash cannot lose one.
 
-use gridpost_domain::limits::MAX_PAIRS;
 use gridpost_domain::{ConnectionId, MessageId};
 use jiff::Timestamp;
 
-use crate::fetch_list::{Counter, FetchEntry, FetchPage};
+use crate::counter::Counter;
+use crate::fetch_list::{FetchEntry, FetchPage};
 use crate::item::Entity;
 use crate::message::Message;
-use crate::rank::Turn;
 use crate::transaction::{Applied, Transaction};
 
 /// With the longest ids they fit in one item, and `tidy` gives them all their items in one transaction.
@@ -42,13 +41,7 @@ pub fn list(transaction: &mut Transaction, connection: &ConnectionId, listed: &[
     let mut page =
         FetchPage { connection: connection.clone(), first_position: counter.last_position + 1, entries: Vec::new() };
     for message in unknown {
-        counter.last_position += 1;
-        counter.last_received_at = counter.last_received_at.max(message.received_at());
-        // Leaves room for its branches to be listed right after it.
-        page.entries.push(FetchEntry::of(
-            message,
-            Turn(counter.last_received_at, counter.last_position * (MAX_PAIRS as u64 + 1)),
-        ));
+        page.entries.push(FetchEntry::of(message, counter.take_turn(message.received_at())));
     }
     transaction.put(&counter);
     transaction.put(&page);
@@ -58,9 +51,9 @@ pub fn list(transaction: &mut Transaction, connection: &ConnectionId, listed: &[
 /// Gives the ledger back a page that a restore has lost. Of two with one position, only one was committed, so they are joined.
 pub fn restore_page(transaction: &mut Transaction, lost: &FetchPage) -> Applied<()> {
     let mut counter = Counter::read(transaction, &lost.connection)?;
-    counter.last_position = counter.last_position.max(lost.first_position + IDS_PER_PAGE as u64);
     let listings = lost.entries.iter().filter_map(|entry| entry.listing.as_ref());
-    counter.last_received_at = listings.map(|it| it.received_at).fold(counter.last_received_at, Timestamp::max);
+    let last_received_at = listings.map(|it| it.received_at).fold(Timestamp::UNIX_EPOCH, Timestamp::max);
+    counter.pass(lost.first_position + IDS_PER_PAGE as u64, last_received_at);
     transaction.put(&counter);
 
     transaction.prefetch(lost.entries.iter().map(|entry| Message::key_of(entry.message_id)))?;

@@ -7,6 +7,7 @@ mod admit;
 mod fetched;
 mod list;
 mod release_fetched;
+mod take_file;
 mod tidy;
 
 // By a worker.
@@ -20,6 +21,7 @@ mod follow_up;
 mod give_back;
 mod report;
 mod split;
+mod unpack;
 
 // By `sweep`.
 mod orphan;
@@ -68,6 +70,8 @@ pub use retell::Reread;
 pub use retry::{Retry, retry};
 pub use ring_again::{Swept, reshelve, ring_again};
 pub use split::{PARTS_PER_TRANSACTION, PartsAdded, add_parts, finish_split};
+pub use take_file::{FileTaken, end_stand_in, take_file};
 pub use tidy::tidy;
 pub use time_out::{Hearing, time_out};
+pub use unpack::add_packed;
 pub use wake::{Woken, wake, wake_acknowledgement};

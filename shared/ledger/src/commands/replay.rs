@@ -30,6 +30,10 @@ pub fn objection_to_replaying(config: &impl LedgerConfig, message: &Message, to:
         Some(format!("it is {}, not finished", message.state()))
     } else if message.payload().is_none() {
         Some("it was never fetched".to_owned())
+    } else if message.is_archive() {
+        Some("it is an archive; replay its files, or have a rejected one sent again".to_owned())
+    } else if message.is_stand_in() {
+        Some("it only stood in for a file".to_owned())
     } else if message.erased() == Some(Erased::Wholly) {
         Some("it is erased".to_owned())
     } else if message.erased() == Some(Erased::UnderWay) {

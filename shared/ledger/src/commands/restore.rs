@@ -9,17 +9,19 @@ use gridpost_domain::{LedgerConfig, MessageId};
 
 use super::fetched::{FetchedPayload, take_payload};
 use super::retell::{Reread, Retelling};
+use super::take_file::take_place_of_stand_in;
 use crate::acknowledgement::Receipt;
-
+use crate::counter::Counter;
 use crate::document::ListedDatasources;
 use crate::event::Step;
+use crate::file::note_file;
 use crate::identity::register_again;
-use crate::inbound::{line_up, line_up_restored_part};
+use crate::inbound::{line_up, line_up_packed, line_up_restored_part};
 use crate::item::Entity;
 use crate::message::Message;
 use crate::moves::send_out;
 use crate::phase::{Phase, Task};
-
+use crate::rank::Turn;
 use crate::story::Story;
 use crate::submission::RoutedSubmission;
 use crate::tenancy::Choice;
@@ -83,10 +85,23 @@ pub fn restore(
     if matches!(message.phase.task(), Some(Task::Decide(_))) && message.replay().is_none() {
         message.links.answer_to = None;
     }
+    if stored.is_none() {
+        count_file(transaction, &message)?;
+    }
     if stored.as_ref() != Some(&message) {
         transaction.save(&message);
     }
     Ok(message)
+}
+
+/// Does what taking it from its folder did, if it came from one.
+fn count_file(transaction: &mut Transaction, message: &Message) -> Applied<()> {
+    let Some(hub) = message.hub().filter(|_| message.file().is_some()) else { return Ok(()) };
+    let mut counter = Counter::read(transaction, &hub.connection)?;
+    counter.pass(message.ordinal / Turn::ROOM_FOR_ARCHIVE, message.received_at());
+    transaction.put(&counter);
+    note_file(transaction, message);
+    Ok(())
 }
 
 fn take_document(transaction: &mut Transaction, message: &mut Message, restoration: &Restoration<'_>) -> Applied<()> {
@@ -140,7 +155,20 @@ fn line_up_again(
             Some(original) => line_up_restored_part(transaction, config, &original, index, message),
             None => line_up(transaction, config, message),
         },
-        (Some(Task::Decide(_)), None) => line_up(transaction, config, message),
+        (Some(Task::Decide(_)), None) => line_up_original(transaction, config, message),
         _ => Ok(()),
     }
+}
+
+/// Its archive or its stand-in has not been ended yet, and so still has the place that is its due.
+fn line_up_original(transaction: &mut Transaction, config: &impl LedgerConfig, message: &mut Message) -> Applied<()> {
+    if let Some(packed) = message.packed().filter(|_| message.is_as_received())
+        && let Some(archive) = transaction.get(Message::key_of(packed.archive_id))?
+    {
+        return line_up_packed(transaction, config, &archive, message);
+    }
+    if !take_place_of_stand_in(transaction, message)? {
+        line_up(transaction, config, message)?;
+    }
+    Ok(())
 }

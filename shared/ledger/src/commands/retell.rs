@@ -56,6 +56,10 @@ impl<C: LedgerConfig> Retelling<'_, C> {
                 self.owe(self.receipt.cloned().unwrap_or_default(), at);
                 self.finish(Ending::Split)?;
             }
+            Happened::Unpacked { files, .. } => {
+                self.message.document.files_unpacked = *files;
+                self.finish(Ending::Unpacked)?;
+            }
             Happened::Rejected(problem) => {
                 self.owe(Receipt::negative(problem.clone()), at);
                 let is_unheard = would_be_unheard(self.config, &self.message, self.document.map(|it| &it.root));

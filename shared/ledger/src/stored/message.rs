@@ -23,7 +23,7 @@ use crate::message::{Links, Message};
 use crate::phase::{Phase, Place};
 use crate::rank::Rank;
 use crate::sent::Sent;
-use crate::source::{Origin, Source};
+use crate::source::{Origin, Packed, Source};
 use crate::tenancy::{Choice, Tenancy};
 
 #[derive(Serialize, Deserialize)]
@@ -118,6 +118,10 @@ struct StoredMessage {
     is_recovered: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     erased: Option<Erased>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    packed: Option<Packed>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    files_unpacked: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -231,6 +235,8 @@ impl StoredMessage {
             may_land_late: message.may_land_late,
             is_recovered: message.is_recovered,
             erased: document.erased,
+            packed: source.packed.clone(),
+            files_unpacked: document.files_unpacked,
         }
     }
 
@@ -269,6 +275,7 @@ impl StoredMessage {
                 polled: self.polled,
                 fallback: self.fallback,
                 received_at: self.received_at,
+                packed: self.packed,
             },
             ordinal: self.ordinal,
             config_version: self.config_version,
@@ -296,6 +303,7 @@ impl StoredMessage {
                 fields: self.fields,
                 search_digest: self.search_digest,
                 erased: self.erased,
+                files_unpacked: self.files_unpacked,
             },
             may_land_late: self.may_land_late,
             is_recovered: self.is_recovered,

@@ -95,6 +95,7 @@ impl PhaseFields {
             (State::Delivered, _) => Ending::Delivered,
             (State::Branched, _) => Ending::Branched,
             (State::Split, _) => Ending::Split,
+            (State::Unpacked, _) => Ending::Unpacked,
             (State::Stored, None) => {
                 problem.filter(|it| it.code == Code::Superseded).map_or(Ending::Stored, Ending::Superseded)
             }

@@ -25,6 +25,8 @@ const XML: &str = "application/xml; charset=utf-8";
 
 pub(super) struct Changes {
     pub root: MessageId,
+    /// The archive that its document came in, if that goes with these changes.
+    pub archive: Option<MessageId>,
     /// In the order in which they must be made: an object that leads to others is changed after those.
     pub objects: Vec<Change>,
     pub messages: Vec<ErasedMessage>,
@@ -59,7 +61,7 @@ impl Changes {
 
     fn empty(root: MessageId) -> Self {
         let (objects, messages, items, search_entries, held, covered) = Default::default();
-        Self { root, objects, messages, items, search_entries, held, covered, leaves_some: false }
+        Self { root, archive: None, objects, messages, items, search_entries, held, covered, leaves_some: false }
     }
 
     pub async fn of(family: &Family<'_>) -> Result<Self> {
@@ -94,7 +96,7 @@ impl Changes {
         for (id, member) in &family.members {
             changes.add_member(family, (*id, member), &payloads, &cutouts, &removal).await?;
         }
-        // Only entries lead back to a document, so the payloads that have none go first.
+        // Only entries lead back to a document, so the payloads that have none go first. An archive's key is the lowest.
         let mut payloads = Vec::from_iter(payloads.into_values());
         let entered =
             BTreeSet::from_iter(family.points.values().flatten().filter_map(|it| Some(it.whereabouts()?.payload_key)));
@@ -215,6 +217,11 @@ fn cut_payloads(family: &Family<'_>, removal: &Removal) -> Result<BTreeMap<Strin
         let has_readings = |entry: &gridpost_ledger::PointEntry| entry.message_id == *id && entry.has_runs();
         let was_read = !member.plans.is_empty() || family.points.values().flatten().any(has_readings);
         for StoredPayload { key, blob, .. } in member.payloads.iter().filter(|it| !it.blob.marks.is_wholly_erased()) {
+            if member.is_archive {
+                let remains = if archive_goes(family, *id) { Remains::Nothing } else { Remains::All };
+                cutouts.insert(key.clone(), Cutout { remains, ..Cutout::default() });
+                continue;
+            }
             let payload = as_payload(blob, None);
             match reader.without(payload, removal) {
                 Some(cutout) => drop(cutouts.insert(key.clone(), cutout)),
@@ -233,6 +240,16 @@ fn cut_payloads(family: &Family<'_>, removal: &Removal) -> Result<BTreeMap<Strin
         cutouts.insert(key.clone(), if is_due { Cutout::of_unreadable(payload, removal) } else { Cutout::default() });
     }
     Ok(cutouts)
+}
+
+/// One that a document came in joins the family only when some of that document goes. One that was never wholly
+/// unpacked may hold anything of those behind its mailbox, and goes by the time of its reception.
+fn archive_goes(family: &Family<'_>, id: MessageId) -> bool {
+    let own = &family.erasure.namespace;
+    let is_within_reach =
+        |holder| holder == own || family.configs().iter().any(|it| it.rivals_of(holder).contains(own));
+    id != family.root
+        || family.erasure.span().contains(family.received_at()) && family.holder().is_some_and(is_within_reach)
 }
 
 fn has_later_readings(family: &Family<'_>) -> bool {

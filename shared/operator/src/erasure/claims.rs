@@ -89,7 +89,7 @@ impl Claims {
 
 /// The index has no entries for those. A plan says whose they are, or else where the messages lie.
 fn takers_of_series_with_no_point<'f>(family: &'f Family<'_>) -> BTreeSet<&'f NamespaceId> {
-    let members = family.members.values().filter(|member| !member.is_answer);
+    let members = family.members.values().filter(|member| !member.is_answer && !member.is_archive);
     let parts = Vec::from_iter(members.clone().flat_map(|member| &member.plans).flat_map(|(.., plan)| &plan.parts));
     let mut takers = BTreeSet::new();
     if parts.is_empty() {

@@ -7,7 +7,8 @@ use futures::{StreamExt, TryStreamExt};
 use gridpost_config::Config;
 use gridpost_decide::{Cutout, Inventory, Owners, Plan, Reader};
 use gridpost_domain::{DatasourceId, Interval, MessageId, NamespaceId};
-use gridpost_ledger::{Happened, Message, PointEntry, Provenance, Result, StorageError, Trail, keys};
+use gridpost_ledger::commands::PARTS_PER_TRANSACTION;
+use gridpost_ledger::{Happened, Message, PointEntry, Provenance, Result, Source, StorageError, Trail, keys};
 use gridpost_runtime::ports::{Blob, Marks};
 use gridpost_runtime::settings::Settings;
 use gridpost_runtime::{PARALLEL_POINTS, Services, Store, as_payload};
@@ -50,6 +51,8 @@ pub(super) struct Member {
     pub acknowledgement_key: Option<String>,
     /// It is a hub's answer to another member.
     pub is_answer: bool,
+    /// Nothing can be cut from an archive, so its payloads go whole.
+    pub is_archive: bool,
     /// Others that it leads to, but for its parts and answers.
     relatives: Vec<MessageId>,
     answers: Vec<MessageId>,
@@ -95,7 +98,11 @@ impl<'a> Family<'a> {
     pub async fn gather(services: &'a Services, erasure: &'a Erasure, seed: &'a Seed, root: MessageId) -> Result<Self> {
         let store = &services.store;
         let current = services.settings.current(store, services.secrets.as_ref()).await?;
-        let stamp = services.data.head(&keys::payload(root)).await?.and_then(|head| head.marks.stamp);
+        let mut head = services.data.head(&keys::payload(root)).await?;
+        if head.is_none() {
+            head = services.data.head(&keys::part(root)).await?;
+        }
+        let stamp = head.and_then(|head| head.marks.stamp);
         let version = seed.config_version.or(stamp.map(|stamp| stamp.config_version)).unwrap_or(current.version);
         let earlier = services.settings.of_version(store, version).await?;
         let (members, points, owners) = Default::default();
@@ -107,6 +114,28 @@ impl<'a> Family<'a> {
         family.add(BTreeSet::new()).await?;
         family.read_entries().await?;
         Ok(family)
+    }
+
+    /// The archive that its document came in.
+    pub fn archive_id(&self) -> Option<MessageId> {
+        Some(self.source()?.packed.as_ref()?.archive_id)
+    }
+
+    /// Returns whether any of it is left.
+    pub async fn add_archive(&mut self, id: MessageId) -> Result<bool> {
+        let archive = Member { is_archive: true, ..self.load(id).await? };
+        let is_left = archive.payloads.iter().any(|payload| !payload.blob.marks.is_wholly_erased());
+        self.members.insert(id, archive);
+        Ok(is_left)
+    }
+
+    /// How its document came.
+    fn source(&self) -> Option<&Source> {
+        let mut stamps = self.members[&self.root].payloads.iter().filter_map(|it| it.blob.marks.stamp.as_ref());
+        stamps.find_map(|stamp| match &stamp.provenance {
+            Provenance::Received { source, .. } => Some(source),
+            _ => None,
+        })
     }
 
     pub fn configs(&self) -> [&Config; 2] {
@@ -122,12 +151,8 @@ impl<'a> Family<'a> {
     /// The tenant that the document lies under, or that polled it if it lies under none.
     pub fn holder(&self) -> Option<&NamespaceId> {
         let root = &self.members[&self.root];
-        let stamps = root.payloads.iter().filter_map(|payload| payload.blob.marks.stamp.as_ref());
-        let mut polled = stamps.filter_map(|stamp| match &stamp.provenance {
-            Provenance::Received { source, .. } => Some(&source.polled.0),
-            _ => None,
-        });
-        let polled = polled.next().or((self.seed.message_id == self.root).then_some(&self.seed.polled));
+        let polled = self.source().map(|source| &source.polled.0);
+        let polled = polled.or((self.seed.message_id == self.root).then_some(&self.seed.polled));
         root.namespace.as_ref().filter(|namespace| *namespace != NamespaceId::shared()).or(polled)
     }
 
@@ -184,6 +209,9 @@ impl<'a> Family<'a> {
             });
             member.relatives = sources_in(&blob.marks);
         }
+        let is_archive = |it: &StoredPayload| it.inventory.is_none() && as_payload(&it.blob, None).is_archive();
+        member.is_archive =
+            member.payloads.iter().all(|it| it.inventory.is_none()) && member.payloads.iter().any(is_archive);
         if let Some(item) = store.get::<Message>(Message::key_of(id)).await? {
             let history = store.whole_history(&item).await?;
             for event in &history {
@@ -208,7 +236,14 @@ impl<'a> Family<'a> {
     async fn read_trails(&self, member: &mut Member, ids: &[MessageId]) -> Result<()> {
         let store = &self.services.store;
         let trails = store.get_many::<Trail>(&Vec::from_iter(ids.iter().copied().map(Trail::key_of))).await?;
-        for trail in trails.into_iter().flatten() {
+        for (id, trail) in ids.iter().zip(trails) {
+            let Some(trail) = trail else { continue };
+            if let Some(made) = trail.files_unpacked {
+                member.is_archive = true;
+                for index in made..made + PARTS_PER_TRANSACTION {
+                    member.payloads.extend(self.payloads_of(id.packed(index)).await?);
+                }
+            }
             member.relatives.extend(trail.source);
             member.answers.extend(trail.answers);
             member.acknowledgement_key = trail.acknowledgement_key.or(member.acknowledgement_key.take());

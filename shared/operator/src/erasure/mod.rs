@@ -47,12 +47,13 @@ pub struct Erasing<'a> {
     /// The documents that this run has dealt with, and those of their messages that it has dealt with wholly.
     seen_roots: RefCell<BTreeSet<MessageId>>,
     seen_members: RefCell<BTreeSet<MessageId>>,
+    seen_archives: RefCell<BTreeSet<MessageId>>,
 }
 
 impl<'a> Erasing<'a> {
     pub fn new(services: &'a Services, erasure: &'a Erasure, is_rehearsal: bool) -> Self {
-        let (tally, seen_roots, seen_members) = Default::default();
-        Self { services, erasure, is_rehearsal, tally, seen_roots, seen_members }
+        let (tally, seen_roots, seen_members, seen_archives) = Default::default();
+        Self { services, erasure, is_rehearsal, tally, seen_roots, seen_members, seen_archives }
     }
 
     /// `progress` hears how far it has come.
@@ -93,6 +94,7 @@ impl<'a> Erasing<'a> {
                 }
                 self.seen_roots.borrow_mut().insert(changes.root);
                 self.seen_members.borrow_mut().extend(&changes.covered);
+                self.seen_archives.borrow_mut().extend(changes.archive);
                 left.extend(changes.leaves_some.then_some(seed));
                 step.push(changes);
             }
@@ -118,8 +120,7 @@ impl<'a> Erasing<'a> {
             waiting.extend(by_root.insert(root, seed));
         }
         let plan = async |(root, seed): (MessageId, Seed)| {
-            let work_out = async || Changes::of(&Family::gather(self.services, self.erasure, &seed, root).await?).await;
-            let changes = match Pace::default().patiently(work_out).await {
+            let changes = match Pace::default().patiently(async || self.work_out(&seed, root).await).await {
                 Err(error @ StorageError::Unreadable { .. }) => Changes::none(
                     root,
                     Held { detail: Some(cause_chain(&error)), ..Held::of(root, Obstacle::Unreadable) },
@@ -129,6 +130,19 @@ impl<'a> Erasing<'a> {
             Result::Ok((seed, changes))
         };
         try_join_all(by_root.into_iter().map(plan)).await
+    }
+
+    /// An archive goes with the first reading that goes from any of its files. The other files have their own payloads.
+    async fn work_out(&self, seed: &Seed, root: MessageId) -> Result<Changes> {
+        let mut family = Family::gather(self.services, self.erasure, seed, root).await?;
+        let changes = Changes::of(&family).await?;
+        let archive = family.archive_id().filter(|id| !self.seen_archives.borrow().contains(id));
+        let Some(id) = archive.filter(|_| !changes.objects.is_empty()) else { return Ok(changes) };
+        if !family.add_archive(id).await? {
+            return Ok(Changes { archive, ..changes });
+        }
+        let changes = Changes::of(&family).await?;
+        Ok(Changes { archive: archive.filter(|_| !changes.objects.is_empty()), ..changes })
     }
 
     /// No seed leads to a message that has not been decided.

@@ -50,7 +50,8 @@ async fn enter(invocation: &Invocation<'_>, message: &Message) -> Result<Vec<Wit
     }
     let is_made = message.resend().is_some() || message.is_withdrawal();
     let pairs = pairs_in(&history);
-    let is_unaccepted = message.state().is_final() && message.state() != State::Split;
+    let is_entered_by_others = matches!(message.state(), State::Split | State::Unpacked) || message.is_stand_in();
+    let is_unaccepted = message.state().is_final() && !is_entered_by_others;
     if message.parent().is_some() || message.payload().is_none() || !(is_made || pairs.is_some() || is_unaccepted) {
         return Ok(Vec::new());
     }

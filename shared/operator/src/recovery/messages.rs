@@ -84,13 +84,47 @@ impl<'a> Restorer<'a> {
 
     async fn restore_source(&self, messages: &[Message]) -> Result<()> {
         let mut standing = Standing::InTurn;
+        // Files take the place of their archive or their stand-in, so those end last.
+        let mut holding_a_place = Vec::new();
         for first in messages.iter().filter(|message| !self.is_copy(message)) {
-            let message = self.restore(first, standing).await?;
+            let story = self.story_of(first.id());
+            let told = first.clone().caught_up_with(&story);
+            let message = if told.is_archive() || told.is_stand_in() {
+                holding_a_place.push(first);
+                self.follow(first, &before_its_end(story), standing).await?
+            } else if self.was_never_made(first).await? {
+                continue;
+            } else {
+                self.restore(first, standing).await?
+            };
             if message.step() == Step::Fetch && message.is_ordered() {
                 standing = Standing::BehindUnfetched;
             }
         }
+        for first in holding_a_place {
+            self.restore(first, standing).await?;
+        }
         Ok(())
+    }
+
+    fn story_of(&self, id: MessageId) -> Story {
+        self.leads.stories.get(&id).cloned().unwrap_or(Story { namespace: None, events: Vec::new() })
+    }
+
+    /// A file's payload is stored before its message is made, and its archive may have been cancelled in between.
+    async fn was_never_made(&self, file: &Message) -> Result<bool> {
+        let Some(packed) = file.packed().filter(|_| file.is_as_received()) else { return Ok(false) };
+        let Some(archive) = self.stored(packed.archive_id).await? else { return Ok(false) };
+        let archive = archive.caught_up_with(&self.story_of(packed.archive_id));
+        let mut made = 0;
+        for event in archive.history() {
+            match event.happened {
+                Happened::Unpacked { files, .. } => made = files,
+                Happened::Cancelled { .. } => return Ok(packed.index >= made),
+                _ => {}
+            }
+        }
+        Ok(false)
     }
 
     /// With its parts and its branches.
@@ -99,7 +133,7 @@ impl<'a> Restorer<'a> {
         if let Some(restored) = self.restored.borrow().get(&id) {
             return Ok(restored.clone());
         }
-        let story = self.leads.stories.get(&id).cloned().unwrap_or(Story { namespace: None, events: Vec::new() });
+        let story = self.story_of(id);
         let mut message = match self.leads.splits.get(&id) {
             Some(plan) => self.restore_split(first, &story, standing, plan).await?,
             None => self.follow(first, &story, standing).await?,
@@ -365,6 +399,13 @@ impl<'a> Restorer<'a> {
 fn is_undecided(message: &Message) -> bool {
     let is_carried_out = matches!(message.phase(), Phase::Active(Task::CarryOut(..), _));
     is_carried_out || !message.phase().is_routed() && !message.state().is_final()
+}
+
+/// For an archive or a stand-in.
+fn before_its_end(mut story: Story) -> Story {
+    let ends_it = |event: &Event| event.happened.is_decision() || matches!(event.happened, Happened::Unpacked { .. });
+    story.events.truncate(story.events.iter().position(ends_it).unwrap_or(usize::MAX));
+    story
 }
 
 /// The events that follow the message's last.

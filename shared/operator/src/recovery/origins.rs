@@ -14,6 +14,7 @@ use gridpost_ledger::{
 };
 use gridpost_runtime::ports::Blob;
 use gridpost_runtime::{Invocation, as_payload};
+use jiff::Timestamp;
 
 use super::leads::{Leads, PARALLEL_MESSAGES};
 use crate::filter::Filter;
@@ -57,7 +58,12 @@ impl Origins {
         let found: Vec<Option<Message>> =
             futures::stream::iter(ids).map(find).buffered(PARALLEL_MESSAGES).try_collect().await?;
         let mut messages = Vec::from_iter(found.into_iter().flatten());
-        messages.sort_by_cached_key(|it| (it.received_at(), it.ordinal(), it.place().map(|place| place.rank())));
+        messages.sort_by_cached_key(|it| {
+            // A file has the turn of the stand-ins that it has had.
+            let stand_in_since = it.history().first().map(|event| event.at).filter(|_| it.is_stand_in());
+            let among_those = stand_in_since.unwrap_or(Timestamp::MAX);
+            (it.received_at(), it.ordinal(), among_those, it.place().map(|place| place.rank()))
+        });
 
         let mut origins = Self { sequels: replays_in(leads, &messages), ..Self::default() };
         for message in messages {
@@ -137,11 +143,14 @@ fn has_own_message(leads: &Leads, origin: &Origin, facts: &PayloadFacts) -> bool
 }
 
 fn received(stamp: &Stamp, payload: PayloadFacts, reply_number: u32) -> Option<Message> {
-    let Provenance::Received { source, message_type, qos, queue_name } = stamp.provenance.clone() else { return None };
+    let Provenance::Received { source, message_type, qos, queue_name, ordinal } = stamp.provenance.clone() else {
+        return None;
+    };
     Some(Message::received(&Incoming {
         source,
         classification: Classification { message_type, qos, queue_name, keys: SearchKeys::default() },
         payload,
+        ordinal,
         reply_number,
         stored_at: stamp.at,
         config_version: stamp.config_version,

@@ -51,6 +51,12 @@ impl CallError {
         Self { about: About::Access, ..Self::new(Failure::Permanent, detail) }
     }
 
+    /// Gives up on a call after this time.
+    pub async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T, Self>>) -> Result<T, Self> {
+        let timed_out = |_| Self::new(Failure::UnknownOutcome, format!("no answer within {timeout:?}"));
+        tokio::time::timeout(timeout, call).await.map_err(timed_out)?
+    }
+
     fn status(&self) -> Option<u16> {
         self.reply.as_ref()?.status
     }

@@ -1,4 +1,4 @@
-//! The ways to a receiver, and to a function.
+//! The ways to a receiver, to a folder and to a function.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -6,11 +6,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use gridpost_config::{
-    BucketTarget, Channel, Endpoint, HubTarget, Interface, MappingFunction, QueueTarget, SftpTarget, SoapTarget,
+    BucketTarget, Channel, Endpoint, FolderPlace, HubTarget, Interface, MappingFunction, QueueTarget, SftpTarget,
+    SoapTarget,
 };
 use gridpost_domain::MessageId;
 
 use super::calls::{CallError, Reply};
+use super::folder::Folder;
 
 pub struct Delivery<'a> {
     pub message_id: MessageId,
@@ -37,15 +39,19 @@ pub trait ChannelClient {
     async fn probe(&self, timeout: Duration) -> Result<String, CallError>;
 }
 
+#[async_trait(?Send)]
 pub trait NetworkChannels {
     fn http<'a>(&'a self, endpoint: &'a Endpoint) -> Box<dyn ChannelClient + 'a>;
     fn soap<'a>(&'a self, target: &'a SoapTarget) -> Box<dyn ChannelClient + 'a>;
     fn sftp<'a>(&'a self, target: &'a SftpTarget) -> Box<dyn ChannelClient + 'a>;
+    async fn sftp_folder(&self, target: &SftpTarget, timeout: Duration) -> Result<Box<dyn Folder>, CallError>;
 }
 
+#[async_trait(?Send)]
 pub trait AwsChannels {
     fn s3<'a>(&'a self, target: &'a BucketTarget) -> Box<dyn ChannelClient + 'a>;
     fn sqs<'a>(&'a self, target: &'a QueueTarget) -> Box<dyn ChannelClient + 'a>;
+    async fn s3_folder(&self, target: &BucketTarget) -> Box<dyn Folder>;
 }
 
 #[derive(Clone)]
@@ -61,6 +67,14 @@ pub enum Carrier<'a> {
 }
 
 impl Channels {
+    /// A folder is reached in the same way as the channel of its kind.
+    pub async fn open_folder(&self, place: &FolderPlace, timeout: Duration) -> Result<Box<dyn Folder>, CallError> {
+        match place {
+            FolderPlace::S3(target) => Ok(self.aws.s3_folder(target).await),
+            FolderPlace::Sftp(target) => self.network.sftp_folder(target, timeout).await,
+        }
+    }
+
     pub fn carrier_for<'a>(&'a self, channel: &'a Channel) -> Carrier<'a> {
         Carrier::Client(match channel {
             Channel::Http(endpoint) => self.network.http(endpoint),

@@ -12,7 +12,7 @@ use gridpost_domain::MessageTypeName;
 use gridpost_xml::soap::{Addressing, Listed};
 use jiff::Timestamp;
 
-use super::calls::{CallError, Reply};
+use super::calls::{CallError, Failure, Reply};
 use super::storage::Blob;
 
 /// Opens sessions, with the namespace's current certificates. Nothing is sent.
@@ -25,11 +25,7 @@ pub trait Hubs {
         namespace: &Namespace,
     ) -> Result<Rc<dyn SoapSession>, CallError>;
 
-    async fn open_datahub(
-        &self,
-        connection: &Connection,
-        settings: &DatahubSettings,
-    ) -> Result<Rc<dyn DatahubSession>, CallError>;
+    async fn open_datahub(&self, settings: &DatahubSettings) -> Result<Rc<dyn DatahubSession>, CallError>;
 
     async fn open_for_sending(
         &self,
@@ -38,7 +34,8 @@ pub trait Hubs {
     ) -> Result<Rc<dyn Sending>, CallError> {
         Ok(match &connection.protocol {
             Protocol::ListGet(soap) | Protocol::MmcHub(soap) => self.open_soap(connection, soap, namespace).await?,
-            Protocol::Datahub(datahub) => self.open_datahub(connection, datahub).await?,
+            Protocol::Datahub(datahub) => self.open_datahub(datahub).await?,
+            Protocol::Folder(_) => return Err(CallError::new(Failure::Permanent, "its connection leads to a folder")),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod channels;
+mod folder;
 mod hub;
 mod storage;
 
@@ -11,6 +12,7 @@ use jiff::Timestamp;
 
 pub use self::calls::*;
 pub use self::channels::*;
+pub use self::folder::*;
 pub use self::hub::*;
 pub use self::storage::*;
 

@@ -86,7 +86,7 @@ fn a_peek_that_only_a_closed_connection_ends_must_be_whole() {
     });
     let hubs = gridpost_transport::network(Rc::new(FolderSecrets(compiled.secrets))).hubs;
     let connection = &compiled.config.connections["datahub"];
-    let session = hubs.open_datahub(connection, connection.protocol.datahub().unwrap());
+    let session = hubs.open_datahub(connection.protocol.datahub().unwrap());
     let session = RUNTIME.block_on(session).unwrap();
     let peek = || RUNTIME.block_on(session.peek("measuredata", TIMEOUT)).map(|peeked| peeked.unwrap().hub_id);
     assert!(peek().unwrap_err().detail.contains("cut off"));

@@ -14,6 +14,8 @@ use crate::{Payload, Tree};
 pub enum ReplyKind {
     /// A complete envelope with something in its Body. That something may be malformed.
     Content,
+    /// With no envelope. Whether it is whole takes unpacking it.
+    Archive,
     /// A complete envelope with nothing in its Body or wrapper.
     EmptyBody,
     Fault(String),
@@ -26,6 +28,7 @@ impl ReplyKind {
     pub fn describe(&self) -> String {
         match self {
             Self::Content => "a SOAP envelope".to_owned(),
+            Self::Archive => "an archive".to_owned(),
             Self::EmptyBody => "a SOAP envelope with no document in it".to_owned(),
             Self::Fault(text) => format!("a SOAP Fault: {text}"),
             Self::CutOff => "a SOAP envelope that was cut off".to_owned(),
@@ -37,6 +40,9 @@ impl ReplyKind {
 
 /// Looks only at the two ends, so that no message can do harm before it is stored.
 pub fn classify_reply(payload: Payload<'_>) -> ReplyKind {
+    if payload.is_bare_archive() {
+        return ReplyKind::Archive;
+    }
     let start = payload.lenient_start();
     let multipart = Multipart::of(&payload);
     let envelope_lies_further_on = multipart.is_some() && payload.bytes.len() > PACKAGE_START_BYTES;

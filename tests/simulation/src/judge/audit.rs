@@ -34,7 +34,8 @@ impl Judge<'_> {
     pub(super) fn audit(&mut self, journey: &Journey<'_>) {
         let original = journey.audit.iter().filter(|item| item.message_id == journey.id);
         let Some(last) = original.max_by_key(|item| item.event.number) else {
-            return self.demand(journey.is_refused_at_the_door(), "it has no audit", journey);
+            let was_never_unpacked = journey.did(|act| act.deed == Deed::CancelledItsArchive);
+            return self.demand(journey.is_refused_at_the_door() || was_never_unpacked, "it has no audit", journey);
         };
         let (own, elsewhere): (Vec<_>, Vec<_>) =
             journey.audit.iter().partition(|it| it.namespace_id == last.namespace_id);

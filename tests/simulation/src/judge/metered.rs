@@ -48,7 +48,9 @@ impl<'a> Metered<'a> {
         let landing = |call: &'a ReceiverCall| Landing { call, bookings: bookings_in(&call.text()) };
         let landings = first_landings(state, meters::TYPE).into_iter().map(landing).collect();
         let mut given_up = BTreeSet::new();
-        for act in state.story.acts.iter().filter(|act| matches!(act.deed, Deed::Cancelled { .. })) {
+        for act in
+            state.story.acts.iter().filter(|act| matches!(act.deed, Deed::Cancelled { .. } | Deed::CancelledItsArchive))
+        {
             if act.payload.contains("<Metered ") {
                 given_up.extend(bookings_in(&act.payload));
             } else if let Some(sent) = state.story.documents.iter().find(|sent| sent.id == act.of) {

@@ -84,6 +84,7 @@ impl<'a> Journey<'a> {
     fn cancellation(&self) -> Option<bool> {
         self.acts.iter().find_map(|act| match act.deed {
             Deed::Cancelled { reject } if act.pair.is_none() => Some(reject),
+            Deed::CancelledItsArchive => Some(false),
             _ => None,
         })
     }
@@ -140,7 +141,11 @@ impl<'a> Judge<'a> {
             match (journeys.get_mut(&item.parent_message_id.unwrap_or(item.message_id)), &item.event.happened) {
                 (Some(journey), _) => journey.audit.push(item.clone()),
                 (None, Happened::Received { message_type, connection_id, .. })
-                    if is_note(message_type.as_str()) && !story.documents.iter().any(|it| it.id == item.message_id) =>
+                    if is_note(message_type.as_str())
+                        && !story
+                            .documents
+                            .iter()
+                            .any(|it| it.id == item.message_id || it.archive == Some(item.message_id)) =>
                 {
                     self.broken.push(format!("the audit has what nobody sent: {} {connection_id:?}", item.message_id));
                 }
@@ -179,7 +184,9 @@ fn left_behind(state: &State) -> impl Iterator<Item = String> {
     let is_left = |item: &&Item| {
         let is_occupied_lane = item.key.partition.starts_with("lane#") && !item.body.contains("\"head\":null");
         is_occupied_lane
-            || ["entries#", "fetch#", "acknowledgement#"].iter().any(|it| item.key.partition.starts_with(it))
+            || ["entries#", "fetch#", "acknowledgement#", "stand-ins#"]
+                .iter()
+                .any(|it| item.key.partition.starts_with(it))
     };
     state.items.values().filter(is_left).map(|item| format!("left in the table: {}", item.body))
 }

@@ -21,7 +21,7 @@ pub(super) fn broken_promises(metered: &Metered<'_>) -> Vec<String> {
         if !is_rightly_turned_down(metered, sending) {
             broken.push(format!("it was turned down for no reason: {:?} {}", sending.turned_down, sending.sent.text));
         }
-        if sending.sent.is_from_hub() && !is_truly_acknowledged(metered, sending) {
+        if sending.sent.is_to_be_acknowledged() && !is_truly_acknowledged(metered, sending) {
             broken.push(format!("it has not one true acknowledgement: {}", sending.sent.text));
         }
     }
@@ -67,7 +67,8 @@ fn is_truly_acknowledged(metered: &Metered<'_>, sending: &Sending<'_>) -> bool {
     // One that a restore has forgotten is made again, with another time.
     let remembered = sent.iter().filter(|ack| !metered.state.story.is_forgotten(ack.call.at));
     let texts = BTreeSet::from_iter(remembered.map(|ack| &ack.document));
-    let is_cancelled = |act: &Act| act.of == id && matches!(act.deed, Deed::Cancelled { .. });
+    let is_cancelled =
+        |act: &Act| act.of == id && matches!(act.deed, Deed::Cancelled { .. } | Deed::CancelledItsArchive);
     if metered.state.story.acts.iter().any(is_cancelled) {
         return texts.len() <= 1;
     }

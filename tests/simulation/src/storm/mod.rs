@@ -5,6 +5,7 @@ mod faults;
 mod meddling;
 mod notes;
 mod offers;
+mod partners;
 mod readings;
 mod versions;
 
@@ -99,6 +100,11 @@ async fn configure(world: &World, random: &mut Rng, features: Features) {
         }
         if let Some(setting) = features.sending {
             setting.add_to(config, offers::PEEKED);
+        }
+        for connection in partners::CONNECTIONS {
+            if let Some(setting) = features.folder.filter(|_| config.connections.contains_key(connection)) {
+                setting.apply_to(config, connection);
+            }
         }
         config.tuning = Tuning { inbound_to_outbound: pick(random, &modes), inbound_parallel: 2 };
         for receiver in config.receivers.values_mut() {

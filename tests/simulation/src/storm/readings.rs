@@ -6,6 +6,7 @@ use fastrand::Rng;
 use gridpost_domain::State;
 use gridpost_ledger::Message;
 
+use super::partners::hand_in;
 use crate::books::bookings_in;
 use crate::chance::pick;
 use crate::features::MeterSetting;
@@ -29,18 +30,25 @@ fn any_owners(random: &mut Rng) -> [Option<&'static str>; HOURS as usize] {
 }
 
 pub(super) async fn send_readings(world: &Rc<World>, random: &mut Rng, setting: MeterSetting) {
-    let documents = world.state().story.documents.clone();
-    let earlier = random.choice(Vec::from_iter(documents.iter().filter(|sent| sent.root() == meters::TYPE)));
-    let document = match earlier {
-        Some(sent) if random.u8(..6) == 0 => sent.text.clone(),
-        // No other document has this value, so a receiver's book shows where each of its values came from.
-        _ => any_document(random, setting, documents.len() as u32),
-    };
+    let document = next_document(world, random, setting);
     let first = bookings_in(&document).swap_remove(0).slot;
     let holder = world.state().story.eras.last().unwrap().holder_at(&first.point, first.start).map(str::to_owned);
     match TENANTS.into_iter().find(|name| Some(*name) == holder.as_deref()) {
         Some(submitter) if random.u8(..6) == 0 => drop(world.submit(submitter, document).await),
-        _ => drop(meters::post(world, document)),
+        _ => {
+            let next = |random: &mut Rng| (meters::TYPE, next_document(world, random, setting));
+            hand_in(world, random, meters::CONNECTION, next).await;
+        }
+    }
+}
+
+fn next_document(world: &World, random: &mut Rng, setting: MeterSetting) -> String {
+    let documents = &world.state().story.documents;
+    let earlier = random.choice(Vec::from_iter(documents.iter().filter(|sent| sent.root() == meters::TYPE)));
+    match earlier {
+        Some(sent) if random.u8(..6) == 0 => sent.text.clone(),
+        // No other document has this value, so a receiver's book shows where each of its values came from.
+        _ => any_document(random, setting, documents.len() as u32),
     }
 }
 

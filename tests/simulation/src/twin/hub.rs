@@ -205,7 +205,9 @@ impl Acknowledging for Session {
             let by_serial = reference.parse().ok().map(|serial: usize| state.story.documents[serial].id);
             let message_id = by_serial.unwrap_or_else(|| reference.parse().unwrap());
             let has_record = |name| state.data.contains_key(&format!("records/namespace={name}/{message_id}.json.gz"));
-            let plans = state.data.iter().filter(|(key, _)| key.starts_with(&format!("payloads/parts/{message_id}.")));
+            let is_plan =
+                |key: &str| key.starts_with(&format!("payloads/parts/{message_id}.")) && key.ends_with(".json");
+            let plans = state.data.iter().filter(|(key, _)| is_plan(key));
             let mut plans = plans.map(|(_, blob)| serde_json::from_slice::<Plan>(&blob.bytes).unwrap());
             let has_parts =
                 plans.any(|plan| plan.parts.iter().all(|part| state.messages.contains_key(&part.message_id)));

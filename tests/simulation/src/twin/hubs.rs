@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use gridpost_config::{Connection, DatahubSettings, Namespace, SoapSettings};
 use gridpost_runtime::ports::{CallError, DatahubSession, Hubs, SoapSession};
 
+use super::exchange;
 use super::process::Process;
-use super::{exchange, hub};
 
 pub(super) struct TwinHub(pub Rc<Process>);
 
@@ -15,17 +15,17 @@ pub(super) struct TwinHub(pub Rc<Process>);
 impl Hubs for TwinHub {
     async fn open_soap(
         &self,
-        connection: &Connection,
-        _: &SoapSettings,
+        _: &Connection,
+        SoapSettings { hub, .. }: &SoapSettings,
         _: &Namespace,
     ) -> Result<Rc<dyn SoapSession>, CallError> {
-        if connection.url.host_str() == Some(exchange::NAME) {
+        if hub.url.host_str() == Some(exchange::NAME) {
             return Ok(Rc::new(exchange::Session { process: self.0.clone(), is_soap: true }));
         }
-        Ok(Rc::new(hub::Session { process: self.0.clone(), mailbox: connection.receiver_ean.to_string() }))
+        Ok(Rc::new(super::hub::Session { process: self.0.clone(), mailbox: hub.receiver_ean.to_string() }))
     }
 
-    async fn open_datahub(&self, _: &Connection, _: &DatahubSettings) -> Result<Rc<dyn DatahubSession>, CallError> {
+    async fn open_datahub(&self, _: &DatahubSettings) -> Result<Rc<dyn DatahubSession>, CallError> {
         Ok(Rc::new(exchange::Session { process: self.0.clone(), is_soap: false }))
     }
 }

@@ -2,6 +2,7 @@
 
 mod buckets;
 pub mod exchange;
+mod folders;
 mod hub;
 mod hubs;
 mod lambda;
@@ -26,6 +27,7 @@ use tokio::time::Instant;
 use crate::story::Story;
 use crate::trace::Trace;
 
+pub use self::folders::{File, TwinFolder};
 pub use self::hub::{AckCall, GetCall, GetReply, HubEntry};
 pub use self::process::{Fault, Function, Life, Operation};
 pub use self::receivers::{Call, Reaction, ReceiverCall};
@@ -109,6 +111,7 @@ pub struct State {
     pub acknowledgements: Vec<AckCall>,
     pub deliveries: Vec<ReceiverCall>,
     pub exchange: exchange::Exchange,
+    pub folders: BTreeMap<String, TwinFolder>,
     /// Broken rules that a peer sees only at the moment that they happen.
     pub violations: Vec<String>,
 }
@@ -156,6 +159,7 @@ impl State {
             acknowledgements: Vec::new(),
             deliveries: Vec::new(),
             exchange: Default::default(),
+            folders: BTreeMap::new(),
             violations: Vec::new(),
         }
     }

@@ -1,7 +1,9 @@
 //! Senders and operators. What they do goes into the story.
 
+use std::cell::RefMut;
 use std::time::Duration;
 
+use bytes::Bytes;
 use gridpost_config::Config;
 use gridpost_domain::{ConnectionId, DatasourceId, MessageId, NamespaceId, Pair};
 use gridpost_ledger::commands::{Cancellation, Mended, Replayed};
@@ -16,7 +18,7 @@ use gridpost_runtime::ports::Blob;
 use gridpost_runtime::{ApplyLock, Invocation, Locking, Survey};
 use jiff::Timestamp;
 
-use super::{Function, HubEntry, World};
+use super::{Function, HubEntry, TwinFolder, World};
 use crate::fixture::{FIXTURE, copy_of};
 use crate::story::{Act, Deed, Era, Response, Sent, Source};
 
@@ -57,13 +59,20 @@ impl World {
     }
 
     /// Gives the document its serial number.
-    fn send(&self, namespace: &'static str, document: &str, source: Source, id_of: impl Fn(&str) -> MessageId) -> Sent {
+    pub(crate) fn send(
+        &self,
+        namespace: &'static str,
+        document: &str,
+        source: Source,
+        id_of: impl Fn(&str) -> MessageId,
+    ) -> Sent {
         let documents = &mut self.state().story.documents;
         let serial = documents.len();
         let text = document.replacen("</Source>", &format!("<Serial>{serial}</Serial></Source>"), 1);
         documents.push(Sent {
             serial,
             id: id_of(&format!("h{serial}")),
+            archive: None,
             source,
             namespace,
             text,
@@ -77,8 +86,22 @@ impl World {
     pub fn post(&self, namespace: &'static str, root: &str, document: String) -> MessageId {
         let config = &FIXTURE.config;
         let schedule = config.schedules.iter().find(|it| it.namespaces[0].namespace.as_str() == namespace).unwrap();
-        let mailbox = config.connections[&schedule.connection].receiver_ean.to_string();
+        let mailbox = config.connections[&schedule.connection].protocol.hub().unwrap().receiver_ean.to_string();
         self.post_to(&schedule.connection, mailbox, namespace, root, document)
+    }
+
+    /// `None` for a folder.
+    pub(crate) fn mailbox_of(&self, connection: &str) -> Option<String> {
+        Some(self.folder.borrow().config.connections[connection].protocol.hub()?.receiver_ean.to_string())
+    }
+
+    pub fn folder_twin(&self, connection: &str) -> RefMut<'_, TwinFolder> {
+        RefMut::map(self.state(), |state| state.folders.entry(connection.to_owned()).or_default())
+    }
+
+    pub fn write_file(&self, connection: &str, name: &str, bytes: impl Into<Bytes>) {
+        let now = self.now();
+        self.folder_twin(connection).write(name, bytes, now);
     }
 
     pub(crate) fn post_to(
@@ -119,6 +142,7 @@ impl World {
                 namespace: sent.namespace.parse().unwrap(),
                 idempotency_key: Some(format!("h{}", sent.serial)),
                 overrides: Default::default(),
+                schedule: None,
                 payload: Blob::new(sent.text.clone(), "text/xml"),
             };
             submit(invocation, submission).await
@@ -187,6 +211,14 @@ impl World {
     pub async fn cancel(&self, id: MessageId, reject: bool) -> Mended {
         let mended =
             self.as_operator("ann", async |it| it.cancel(id, &Cancellation { reject, reason: None }).await).await;
+        if matches!(mended, Mended::Done(_)) {
+            let files_unpacked = self.message(id).files_unpacked();
+            let story = &mut self.state().story;
+            for sent in story.documents.iter().filter(|sent| sent.archive == Some(id)).skip(files_unpacked) {
+                let (deed, payload) = (Deed::CancelledItsArchive, sent.text.clone());
+                story.acts.push(Act { at: self.now(), of: sent.id, pair: None, deed, payload });
+            }
+        }
         self.note_act(id, Deed::Cancelled { reject }, mended)
     }
 

@@ -1,7 +1,7 @@
 //! One invocation's connection to the twins, and what can go wrong with it.
 
 use std::cell::Cell;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use gridpost_ledger::Queue;
@@ -24,6 +24,7 @@ pub enum Operation {
     Ring,
     List,
     Get,
+    Remove,
     Acknowledge,
     Deliver,
 }
@@ -79,6 +80,8 @@ pub(super) struct Process {
     skew: SignedDuration,
     is_dead: Cell<bool>,
     pub died: Notify,
+    /// For a session, which outlives the call that opens it.
+    pub itself: Weak<Self>,
 }
 
 impl Clock for Process {
@@ -97,7 +100,7 @@ impl Operation {
     }
 
     fn is_to_peer(self) -> bool {
-        matches!(self, Self::List | Self::Get | Self::Acknowledge | Self::Deliver)
+        matches!(self, Self::List | Self::Get | Self::Remove | Self::Acknowledge | Self::Deliver)
     }
 }
 
@@ -120,7 +123,15 @@ impl Process {
         });
         let shared = shared.clone();
         let life = state.lives.len() - 1;
-        Rc::new(Self { shared, function, life, skew, is_dead: Cell::new(false), died: Notify::new() })
+        Rc::new_cyclic(|itself| Self {
+            shared,
+            function,
+            life,
+            skew,
+            is_dead: Cell::new(false),
+            died: Notify::new(),
+            itself: itself.clone(),
+        })
     }
 
     /// Takes a little time, so that processes interleave, and then does `effect` unless a fault forbids it.

@@ -7,10 +7,11 @@ use async_trait::async_trait;
 use gridpost_config::{BucketTarget, Endpoint, MappingFunction, QueueTarget, SftpTarget, SoapTarget};
 use gridpost_domain::{MessageId, Pair};
 use gridpost_runtime::ports::{
-    AwsChannels, CallError, ChannelClient, Delivery, Failure, Functions, NetworkChannels, Reply,
+    AwsChannels, CallError, ChannelClient, Delivery, Failure, Folder, Functions, NetworkChannels, Reply,
 };
 use jiff::Timestamp;
 
+use super::folders;
 use super::process::Process;
 use super::{Fault, Operation, State};
 
@@ -140,6 +141,7 @@ impl Process {
 
 const ONLY_HTTP: &str = "the twins speak only HTTP";
 
+#[async_trait(?Send)]
 impl NetworkChannels for Process {
     fn http<'a>(&'a self, endpoint: &'a Endpoint) -> Box<dyn ChannelClient + 'a> {
         Box::new(TwinReceiver { process: self, endpoint })
@@ -152,8 +154,17 @@ impl NetworkChannels for Process {
     fn sftp<'a>(&'a self, _: &'a SftpTarget) -> Box<dyn ChannelClient + 'a> {
         panic!("{ONLY_HTTP}")
     }
+
+    async fn sftp_folder(&self, target: &SftpTarget, _: Duration) -> Result<Box<dyn Folder>, CallError> {
+        Ok(Box::new(folders::Session {
+            process: self.itself.upgrade().unwrap(),
+            name: target.host.clone(),
+            is_sftp: true,
+        }))
+    }
 }
 
+#[async_trait(?Send)]
 impl AwsChannels for Process {
     fn s3<'a>(&'a self, _: &'a BucketTarget) -> Box<dyn ChannelClient + 'a> {
         panic!("{ONLY_HTTP}")
@@ -161,6 +172,14 @@ impl AwsChannels for Process {
 
     fn sqs<'a>(&'a self, _: &'a QueueTarget) -> Box<dyn ChannelClient + 'a> {
         panic!("{ONLY_HTTP}")
+    }
+
+    async fn s3_folder(&self, target: &BucketTarget) -> Box<dyn Folder> {
+        Box::new(folders::Session {
+            process: self.itself.upgrade().unwrap(),
+            name: target.bucket.clone(),
+            is_sftp: false,
+        })
     }
 }
 

@@ -64,7 +64,8 @@ impl State {
             assert!(item.body.len() < 400_000, "an item of {} bytes", item.body.len());
             if Message::is_key(&key.partition) {
                 let after: Message = decode(item).unwrap();
-                self.rings_of_parts.extend(after.part_of().map(|_| after.ring()));
+                let is_made_by_process = after.part_of().is_some() || after.packed().is_some();
+                self.rings_of_parts.extend(is_made_by_process.then(|| after.ring()));
                 let last_known = self.messages.insert(after.id(), after.clone());
                 let before = if self.items.contains_key(&key) { last_known } else { None };
                 self.stream.push(MessageChange { before, after });

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use gridpost_config::Protocol;
 use gridpost_hub::{PollRequest, Polled, helpers_for, poll, poll_with_helpers};
 use gridpost_runtime::ports::{CallError, Failure};
 use gridpost_simulation::twin::{Function, run};
@@ -13,7 +14,8 @@ async fn add_mailboxes(world: &World, count: usize) {
         for number in 0..count {
             let mut connection = config.connections["first"].clone();
             let mut schedule = config.schedules[0].clone();
-            connection.receiver_ean = format!("5{number:012}").parse().unwrap();
+            let (Protocol::ListGet(soap) | Protocol::MmcHub(soap)) = &mut connection.protocol else { unreachable!() };
+            soap.hub.receiver_ean = format!("5{number:012}").parse().unwrap();
             schedule.id = format!("m{number}");
             schedule.connection = format!("m{number}").parse().unwrap();
             config.connections.insert(schedule.connection.clone(), connection);

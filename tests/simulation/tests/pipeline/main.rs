@@ -3,11 +3,13 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers may panic")]
 
 mod answers;
+mod archives;
 mod calls;
 mod crossings;
 mod delivery;
 mod erasing;
 mod fetching;
+mod folders;
 mod formats;
 mod identity;
 mod isolation;
