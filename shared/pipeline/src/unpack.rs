@@ -22,18 +22,19 @@ pub(crate) async fn carry_out(
     let config_version = invocation.settings.version;
     let mut unpacking = Unpacking { config: invocation.config(), config_version, message, archive: &mut archive };
     let mut next = message.files_unpacked();
-    loop {
+    while next < file_count {
         let batch = next_batch(invocation, &mut unpacking, next)?;
         next += batch.len();
         let stored = futures::stream::iter(batch).map(|file| store(invocation, file));
         let stored: Vec<Incoming> = stored.buffered(PARALLEL_WRITES).try_collect().await?;
-        if invocation.admit_packed(claimed, &stored, file_count).await? == PartsAdded::ClaimLost || next == file_count {
+        if invocation.admit_packed(claimed, &stored).await? == PartsAdded::ClaimLost {
             return Ok(());
         }
-        if !invocation.has_time_for_more() {
+        if next < file_count && !invocation.has_time_for_more() {
             return invocation.store.apply(|transaction| commands::give_back(transaction, claimed, Want::Time)).await;
         }
     }
+    invocation.store.apply(|transaction| commands::finish_unpacking(transaction, claimed, file_count)).await
 }
 
 fn next_batch(invocation: &Invocation<'_>, unpacking: &mut Unpacking<'_>, first: usize) -> Result<Vec<UnpackedFile>> {

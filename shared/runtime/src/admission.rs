@@ -108,13 +108,13 @@ impl Invocation<'_> {
             .await
     }
 
-    /// For the next files of the archive that is claimed, which has `file_count` in all.
-    pub async fn admit_packed(&self, claimed: &Claimed, files: &[Incoming], file_count: usize) -> Result<PartsAdded> {
+    /// For the next files of the archive that is claimed.
+    pub async fn admit_packed(&self, claimed: &Claimed, files: &[Incoming]) -> Result<PartsAdded> {
         let entered = futures::stream::iter(files).map(|file| self.store.make_findable(file));
         let files: Vec<Message> = entered.buffered(PARALLEL_PARTS).try_collect().await?;
         self.store
             .ringing_all()
-            .apply(|transaction| commands::add_packed(transaction, self.config(), claimed, &files, file_count))
+            .apply(|transaction| commands::add_packed(transaction, self.config(), claimed, &files))
             .await
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use gridpost_config::Config;
 use gridpost_domain::{AckState, Code, Interval, NamespaceId, State};
-use gridpost_ledger::commands::Cancellation;
+use gridpost_ledger::commands::{Cancellation, Mended};
 use gridpost_ledger::{Message, Step};
 use gridpost_operator::{Filter, Kind, ReadingsQuery, search};
 use gridpost_pipeline::audit;
@@ -135,10 +135,13 @@ async fn mend(world: &World, message: &Message) {
     let id = message.id();
     let is_rejected_by_hand = |deed: &Deed| *deed == Deed::Cancelled { reject: true };
     let may_name_no_sender = world.state().story.acts.iter().any(|act| act.of == id && is_rejected_by_hand(&act.deed));
+    if let Some(namespace) = forgotten_choice(world, message)
+        && let Mended::Done(_) = world.retry_as(id, namespace.as_str()).await
+    {
+        return;
+    }
     if message.ack_state() == Some(AckState::Failed) && may_name_no_sender {
         world.give_up_acknowledgement(id).await;
-    } else if let Some(namespace) = forgotten_choice(world, message) {
-        world.retry_as(id, namespace.as_str()).await;
     } else if message.state() == State::Failed && is_beyond_help(world, message) {
         world.cancel(id, false).await;
     } else if message.state() == State::Failed || message.ack_state() == Some(AckState::Failed) {

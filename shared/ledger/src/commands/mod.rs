@@ -73,5 +73,5 @@ pub use split::{PARTS_PER_TRANSACTION, PartsAdded, add_parts, finish_split};
 pub use take_file::{FileTaken, end_stand_in, take_file};
 pub use tidy::tidy;
 pub use time_out::{Hearing, time_out};
-pub use unpack::add_packed;
+pub use unpack::{add_packed, finish_unpacking};
 pub use wake::{Woken, wake, wake_acknowledgement};

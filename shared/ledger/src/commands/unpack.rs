@@ -14,13 +14,12 @@ use crate::moves::finish;
 use crate::phase::{Ending, Phase};
 use crate::transaction::{Applied, Transaction};
 
-/// `files` follow those that it has, and `file_count` is how many it has in the end.
+/// `files` follow those that it has.
 pub fn add_packed(
     transaction: &mut Transaction,
     config: &impl LedgerConfig,
     claimed: &Claimed,
     files: &[Message],
-    file_count: usize,
 ) -> Applied<PartsAdded> {
     let Some(Held { message: mut archive, task, work }) = claimed.held(transaction)? else {
         return Ok(PartsAdded::ClaimLost);
@@ -40,12 +39,18 @@ pub fn add_packed(
         }
     }
     archive.document.files_unpacked += files.len();
+    archive.phase = Phase::Active(task, work);
+    transaction.save(&archive);
+    Ok(PartsAdded::Added)
+}
+
+/// It needs a transaction of its own: a lane's next entry is looked for among those that are stored.
+pub fn finish_unpacking(transaction: &mut Transaction, claimed: &Claimed, file_count: usize) -> Applied<()> {
+    let Some(Held { message: mut archive, .. }) = claimed.held(transaction)? else { return Ok(()) };
     if archive.files_unpacked() == file_count {
         archive.note(transaction.now, Happened::unpacked(archive.id, file_count));
         finish(transaction, &mut archive, Ending::Unpacked)?;
-    } else {
-        archive.phase = Phase::Active(task, work);
+        transaction.save(&archive);
     }
-    transaction.save(&archive);
-    Ok(PartsAdded::Added)
+    Ok(())
 }

@@ -84,6 +84,20 @@ fn crash_while_unpacking(victim: u32) -> bool {
 }
 
 #[test]
+fn its_files_stay_before_a_long_queue_that_has_formed_behind_it() {
+    twin::run(1, async |world| {
+        let archive = post_archive(world, &notes(2));
+        let later = Vec::from_iter((0..30).map(|_| post(world, "Ordered", "p", "x")));
+        world.state().faults = Box::new(|operation, _| (operation == Operation::ReadBlob).then_some(Fault::Refuse));
+        poll_and_wait(world, 20).await;
+        assert_eq!(shown(world, later[29]), "holding");
+        world.state().end_faults();
+        world.run_minutes(3).await;
+        assert_eq!(arrivals(world), [vec![archive.packed(0), archive.packed(1)], later].concat());
+    });
+}
+
+#[test]
 fn a_file_that_fails_holds_its_queue_where_nothing_is_split() {
     twin::run(1, async |world| {
         let unrouted = note("Ordered", &["a1"], "p", "", "1");
