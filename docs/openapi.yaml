@@ -33,16 +33,20 @@ paths:
           in: header
           description: Replaces the type's queue name, for EOIO. Up to 128 characters, as percent-encoded UTF-8.
           schema: { type: string, minLength: 1 }
+        - name: Gridpost-Schedule
+          in: header
+          description: The id of a schedule that polls this namespace, as percent-encoded UTF-8. The message gets that entry's owners and fallback.
+          schema: { type: string, minLength: 1 }
       requestBody:
         required: true
-        description: An XML document, alone or in a SOAP envelope. Lambda limits the whole request to 6 MB. Send any other encoding than UTF-8 as application/octet-stream.
+        description: An XML document, alone or in a SOAP envelope, or a zip or gzip archive of documents. Lambda limits the whole request to 6 MB. Send any other encoding than UTF-8 as application/octet-stream.
         content:
           application/octet-stream: {}
           application/xml: {}
           text/xml: {}
       responses:
         "202":
-          description: EO or EOIO. The message is durable, and is validated and routed afterwards.
+          description: EO, EOIO or an archive. The message is durable, and is validated and routed afterwards.
           headers:
             Gridpost-Message-Id: { $ref: "#/components/headers/MessageId" }
           content:
@@ -85,7 +89,7 @@ paths:
           content: *problem
         "422":
           description: >
-            `unknown_message_type`; nothing was stored. For BE also the code with which the message was rejected or
+            `unknown_message_type`, `unknown_schedule` or `bad_archive`; nothing was stored. For BE also the code with which the message was rejected or
             failed, such as `schema_invalid`, `no_receiver` or `best_effort_multiple_receivers`; nothing was sent.
           content: *problem
         "502":

@@ -47,8 +47,11 @@ fn only_what_erases_may_delete_objects_and_only_those_that_hold_readings() {
     let folders = ["payloads", "records", "acknowledgements", "erasing"];
     let expected = json!(folders.map(|folder| json!({ "Fn::Sub": format!("${{DataBucket.Arn}}/{folder}/*") })));
     assert_eq!(allowed("ExpireRole", "s3:Delete"), expected.to_string());
+    let own_uploads = json!({ "Fn::Sub": "${DataBucket.Arn}/uploads/*" });
     for (policy, _) in of_type("AWS::IAM::ManagedPolicy") {
-        let resources = Vec::from_iter(managed(policy).into_iter().filter(deletes).map(|it| &it["Resource"]));
+        let resources = managed(policy).into_iter().filter(deletes).map(|it| &it["Resource"]);
+        let resources =
+            Vec::from_iter(resources.filter(|it| (policy.as_ref(), *it) != ("OperatorPolicy", &own_uploads)));
         assert_eq!(resources, Vec::from_iter((policy == "EraserPolicy").then_some(&expected)), "{policy}");
     }
     let denial = managed("AuditBucketPolicy").into_iter().find(deletes).unwrap();

@@ -49,6 +49,13 @@ def partner():
     return {"role_arn": role["Arn"], "queue_url": sqs.create_queue(QueueName="partner")["QueueUrl"]}
 
 
+def partner_offers(name, text):
+    """A file in the partner's bucket, whose role may read from now on. It still may not delete."""
+    reading = policy({"Action": ["s3:ListBucket", "s3:GetObject"], "Resource": "*"})
+    other_account().client("iam").put_role_policy(RoleName="inbox", PolicyName="read", PolicyDocument=reading)
+    return other_account().client("s3").put_object(Bucket="partner", Key=name, Body=text.encode())["ETag"]
+
+
 def partner_holds(queue_url):
     objects = other_account().client("s3").list_objects_v2(Bucket="partner").get("Contents", [])
     messages = other_account().client("sqs").receive_message(QueueUrl=queue_url).get("Messages", [])
@@ -125,6 +132,6 @@ def table_settings(table):
 
 if __name__ == "__main__":
     everything = [user, holders_of, partner, partner_holds, python_function, concurrency, delete_mappings, logs]
-    everything += [versions, may_delete, keys, table_settings]
+    everything += [partner_offers, versions, may_delete, keys, table_settings]
     commands = {command.__name__: command for command in everything}
     print(json.dumps(commands[sys.argv[1]](*sys.argv[2:])))

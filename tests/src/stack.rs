@@ -256,6 +256,10 @@ impl LocalStack {
         RUNTIME.block_on(request.bucket(name).send()).unwrap();
     }
 
+    pub fn put_object(&self, bucket: &str, key: &str, bytes: impl Into<Vec<u8>>) {
+        put_object(&self.sdk, bucket, key, bytes.into());
+    }
+
     pub fn objects(&self, bucket: &str, prefix: &str) -> BTreeMap<String, String> {
         let bucket = gridpost_aws::Bucket::new(aws_sdk_s3::Client::new(&self.sdk), bucket);
         let read = |key: String| {
@@ -279,6 +283,12 @@ impl LocalStack {
             .block_on(store.write(&gridpost_config::SecretRef::External(name.to_owned()), &value.into(), None))
             .unwrap();
     }
+}
+
+/// As a partner would: not compressed, and with no metadata. It may be called from a server's handler.
+pub fn put_object(sdk: &SdkConfig, bucket: &str, key: &str, bytes: Vec<u8>) {
+    let request = aws_sdk_s3::Client::new(sdk).put_object().bucket(bucket).key(key).body(bytes.into());
+    tokio::task::block_in_place(|| RUNTIME.block_on(request.send())).unwrap();
 }
 
 /// Dummy keys and a loopback address, so that nothing is looked up anywhere else.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::item::{Entity, Key};
 use crate::message::Message;
+use crate::source::Untaken;
 use crate::transaction::Transaction;
 
 /// Says that a file has become a message. It never expires, because the file may lie in its folder for ever.
@@ -19,7 +20,7 @@ pub struct TakenFile {
 pub struct StandInEntry {
     connection: ConnectionId,
     pub name: String,
-    pub obstacle: String,
+    pub untaken: Untaken,
     pub message_id: MessageId,
 }
 
@@ -59,12 +60,12 @@ impl Entity for StandInEntry {
 /// Writes the one of the two that this message has, if it is a file or a stand-in.
 pub(crate) fn note_file(transaction: &mut Transaction, message: &Message) {
     let Some((hub, file)) = message.hub().zip(message.file()) else { return };
-    match &file.obstacle {
+    match &file.untaken {
         None => transaction.overwrite(&TakenFile::new(&hub.hub_id, message.id)),
-        Some(obstacle) => transaction.overwrite(&StandInEntry {
+        Some(untaken) => transaction.overwrite(&StandInEntry {
             connection: hub.connection.clone(),
             name: hub.hub_id.clone(),
-            obstacle: obstacle.clone(),
+            untaken: untaken.clone(),
             message_id: message.id,
         }),
     }

@@ -94,7 +94,7 @@ pub use run::Run;
 pub use search::SearchEntry;
 pub use sent::Sent;
 pub use shelf::{Shelf, Summary};
-pub use source::{FileOrigin, HubOrigin, Origin, Packed, Source};
+pub use source::{FileOrigin, HubOrigin, Origin, Packed, Source, Untaken};
 pub use stamp::{CutFrom, Provenance, Stamp};
 pub use story::Story;
 pub use submission::RoutedSubmission;

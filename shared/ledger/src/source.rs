@@ -60,9 +60,18 @@ pub struct FileOrigin {
     /// The stand-in that has kept its turn.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replaces: Option<MessageId>,
-    /// For a stand-in: a digest of what keeps its file from being taken.
+    /// Set for a stand-in.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub obstacle: Option<String>,
+    pub untaken: Option<Untaken>,
+}
+
+/// A file that stays in its folder, as a poll has seen it. Both are digests.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Untaken {
+    /// What keeps it from being taken.
+    pub obstacle: String,
+    /// By this it is known under another name.
+    pub version: String,
 }
 
 impl Source {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gridpost_domain::{DatasourceId, MessageId};
-use gridpost_ledger::{Message, Result, TakenFile, Term};
+use gridpost_ledger::{Message, Result, StandInEntry, TakenFile, Term};
 use gridpost_runtime::settings::Settings;
 use gridpost_runtime::{Pointer, Services, Store};
 
@@ -40,7 +40,11 @@ pub async fn find(store: &Store, id: &str) -> Result<Vec<Message>> {
         }
     }
     let files: Vec<TakenFile> = store.all_in(TakenFile::partition(id)).await?;
-    let keys = Vec::from_iter(files.iter().map(|file| Message::key_of(file.message_id)));
+    let mut keys = Vec::from_iter(files.iter().map(|file| Message::key_of(file.message_id)));
+    for connection in &connections_ever {
+        let stand_ins: Vec<StandInEntry> = store.all_in(StandInEntry::partition(connection)).await?;
+        keys.extend(stand_ins.iter().filter(|it| it.name == id).map(|it| Message::key_of(it.message_id)));
+    }
     let mut found: Vec<Message> = store.get_many(&keys).await?.into_iter().flatten().collect();
     found.sort_by_key(Message::received_at);
     Ok(found)

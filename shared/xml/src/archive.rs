@@ -11,8 +11,8 @@ use flate2::read::MultiGzDecoder;
 use gridpost_domain::limits::{MAX_MESSAGE_BYTES, MAX_PACKED_FILES, MAX_UNPACKED_BYTES};
 use gridpost_domain::{Code, Problem, shorten};
 use memchr::memmem;
-use zip::ZipArchive;
 use zip::result::ZipError;
+use zip::{SUPPORTED_COMPRESSION_METHODS, ZipArchive};
 
 use crate::embedded::Embedded;
 use crate::packing::Packing;
@@ -168,12 +168,15 @@ fn open_zip(bytes: Vec<u8>) -> Result<(Container, Vec<PackedFile>), Problem> {
     for position in 0..zip.len() {
         let entry = zip.by_index_data(position).map_err(damaged)?;
         let name = entry.name().map_err(damaged)?.into_owned();
+        let shown = shorten(&name, MAX_NAME_CHARS);
         if is_passed_over(&name) {
             continue;
         } else if entry.encrypted() {
-            return Err(unusable(format!("{} is encrypted; pack it with no password", shorten(&name, MAX_NAME_CHARS))));
+            return Err(unusable(format!("{shown} is encrypted; pack it with no password")));
+        } else if !SUPPORTED_COMPRESSION_METHODS.contains(&entry.compression()) {
+            return Err(unusable(format!("{shown} is compressed in an unusual way; pack it with Deflate")));
         } else if entry.size() > MAX_MESSAGE_BYTES as u64 {
-            return Err(too_large(&shorten(&name, MAX_NAME_CHARS)));
+            return Err(too_large(&shown));
         }
         declared_total += entry.size();
         files.push(PackedFile { name, position });
@@ -200,9 +203,6 @@ fn is_passed_over(name: &str) -> bool {
 
 fn refusal(subject: &str, error: ZipError) -> Problem {
     match error {
-        ZipError::CompressionMethodNotSupported(method) => unusable(format!(
-            "{subject} is compressed by method {method}; pack it with Deflate, which is the usual one"
-        )),
         ZipError::UnsupportedArchive(reason) => unusable(format!("{subject}: {reason}")),
         other => damaged(format!("{subject}: {other}")),
     }

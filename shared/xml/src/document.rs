@@ -17,6 +17,8 @@ impl<'a> Payload<'a> {
     pub(crate) fn text(&self) -> Result<Cow<'a, str>, Problem> {
         if self.bytes.len() > MAX_MESSAGE_BYTES {
             return Err(Self::too_large());
+        } else if self.is_bare_archive() {
+            return Err(Problem::new(Code::BadArchive, "it is an archive, and no document"));
         }
         match Multipart::of(self) {
             Some(multipart) => multipart.envelope(self.bytes).map(Cow::Owned),

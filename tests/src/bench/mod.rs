@@ -4,6 +4,7 @@ mod bill;
 mod comparison;
 mod cost;
 mod documents;
+mod files;
 mod function;
 mod limits;
 mod meter;
@@ -73,7 +74,7 @@ impl Figure {
 type Part = fn(&Path) -> Vec<Figure>;
 
 /// Each takes the functions' release binary. All but the last start an emulator of their own.
-pub const PARTS: [(&str, Part); 9] = [
+pub const PARTS: [(&str, Part); 10] = [
     ("comparison", comparison::run),
     ("cost", cost::run),
     ("bill", bill::run),
@@ -82,5 +83,6 @@ pub const PARTS: [(&str, Part); 9] = [
     ("mailboxes", limits::mailboxes),
     ("scale", limits::scale),
     ("splitting", splitting::run),
+    ("files", files::run),
     ("questions", questions::run),
 ];

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use gridpost_ledger::Queue;
+use gridpost_support::hub::SampleHub;
 use gridpost_support::suppliers::{CONFIG_SET, SCHEDULES, bundle_of, period, series};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -13,19 +14,19 @@ use super::Figure;
 use super::rig::{Rig, meter_id};
 use crate::suppliers;
 
-const SERIES: usize = 1500;
+pub(super) const SERIES: usize = 1500;
 /// Quarter hours. With these, 1,500 series are about 50 MB.
 const POINTS: usize = 452;
-const MEMORY_MB: f64 = 1536.0;
+pub(super) const MEMORY_MB: f64 = 1536.0;
 /// Two thirds of the default `WorkerTimeoutSeconds`.
-const SECONDS: f64 = 40.0;
+pub(super) const SECONDS: f64 = 40.0;
 
 /// Every hundredth point changes hands in the middle of its series.
-fn give_out(rig: &Rig, owners: usize) {
+pub(super) fn give_out(rig: &Rig, owners: usize, series: usize) {
     let folder = &rig.example.folder;
     let names = Vec::from_iter((0..owners).map(|number| format!("owner_{number}")));
     let mut files = vec!["datasource_id,valid_from,valid_to\n".to_owned(); owners];
-    for number in 0..SERIES {
+    for number in 0..series {
         let id = meter_id(SERIES + number);
         let switch = if number % 100 == 0 { "2026-03-01" } else { "" };
         writeln!(files[number % owners], "{id},,{switch}").unwrap();
@@ -44,7 +45,7 @@ fn give_out(rig: &Rig, owners: usize) {
     folder.set(SCHEDULES, "schedules/1/namespaces/0/owner_namespace_ids", json!(names));
 }
 
-fn bundle(count: usize) -> String {
+pub(super) fn bundle(count: usize) -> String {
     let start: Timestamp = "2026-02-26T23:00Z".parse().unwrap();
     let [start, end] =
         [start, start + SignedDuration::from_mins(15 * POINTS as i64)].map(|it| it.strftime("%FT%RZ").to_string());
@@ -52,18 +53,24 @@ fn bundle(count: usize) -> String {
     bundle_of(&String::from_iter((0..count).map(|it| series(&format!("s{it}"), &meter_id(SERIES + it), &readings))))
 }
 
-pub fn run(binary: &Path) -> Vec<Figure> {
-    let rig = Rig::start(binary);
-    let mut figures = Vec::new();
+pub(super) fn join_provider(rig: &Rig) -> SampleHub {
     let hub = suppliers::join(&rig.example);
     let folder = &rig.example.folder;
-    let stack = &rig.example.stack;
     folder.allow_made_up_documents();
     folder.remove_rules();
     folder.remove_questions();
     hub.state().get_removes = true;
     folder.set("connections/provider.json", "max_lists_per_minute", json!(1000));
     folder.set(CONFIG_SET, "message_types/MeteredData/qos", json!("EO"));
+    hub
+}
+
+pub fn run(binary: &Path) -> Vec<Figure> {
+    let rig = Rig::start(binary);
+    let mut figures = Vec::new();
+    let hub = join_provider(&rig);
+    let folder = &rig.example.folder;
+    let stack = &rig.example.stack;
     for (name, by, owners, count, parts) in [
         ("1 owner, so not split", "namespace", 1, SERIES, 0),
         ("5 owners, a tenth of the size", "namespace", 5, SERIES / 10, 5),
@@ -72,7 +79,7 @@ pub fn run(binary: &Path) -> Vec<Figure> {
         ("by point", "datasource", 5, SERIES, 1515),
         ("50 owners", "namespace", 50, SERIES, 50),
     ] {
-        give_out(&rig, owners);
+        give_out(&rig, owners, SERIES);
         folder.set(CONFIG_SET, "message_types/MeteredData/split/by", json!(by));
         stack.run(&["apply", folder.root(), "--rewrite-owners", "--max-removals", &SERIES.to_string()]).expect(0);
         stack.aws(&["delete_mappings"]);

@@ -1,5 +1,7 @@
 //! `make demo`. With `--stay`, it opens the console and runs until it is interrupted.
 
+use gridpost_simulation::archives::zip_of;
+use gridpost_support::documents::example;
 use gridpost_support::hub::SampleHub;
 use gridpost_support::process::Running;
 use gridpost_support::sending::account;
@@ -7,7 +9,7 @@ use gridpost_support::server::RUNTIME;
 use gridpost_support::suppliers::{SUPPLIERS, bundle};
 use gridpost_tests::example::{Example, MESSAGES};
 use gridpost_tests::{sending, suppliers};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const STORIES: [&str; 8] = [
     "its metering point is 004's own",
@@ -76,6 +78,23 @@ fn send_a_document(example: &Example) -> SampleHub {
     hub
 }
 
+fn drop_a_zip(Example { folder, stack, .. }: &Example) {
+    println!("\nA partner drops a zip with two days' readings in a bucket, which enrx_org_004 polls too.");
+    let connection = json!({ "protocol": "s3", "bucket": "drop", "prefix": "in/", "after": { "move_to": "done/" } });
+    println!("\n$ cat connections/partner.json\n{connection}");
+    folder.add_polled("partner", connection);
+    stack.create_bucket("drop");
+    stack.apply(folder);
+    let day = |date| (format!("{date}.xml"), example("1-stays.xml").replace("2026-03-29", date).replace("stays", date));
+    stack.put_object("drop", "in/march.zip", zip_of(["2026-03-28", "2026-03-27"].map(day)));
+    println!("\n$ gridpost poll\n{}", stack.run(&["poll", "--schedule", "partner"]).expect(0).stdout);
+    for file in stack.await_state("march.zip", "unpacked")["files"].as_array().into_iter().flatten() {
+        stack.await_state(text(file, "message_id"), "delivered");
+    }
+    assert_eq!(Vec::from_iter(stack.objects("drop", "").into_keys()), ["done/march.zip"]);
+    println!("$ gridpost show march.zip\n{}", stack.run(&["show", "march.zip"]).expect(0).stdout.trim_end());
+}
+
 fn ask_questions(example: &Example) {
     println!("\nAn operator asks: did you get the series `invalid`, and which points lack readings for 29 March?");
     for (question, status) in
@@ -120,6 +139,7 @@ fn main() {
     let _providers_hub = split_a_bundle(&example);
     mend_a_late_switch(&example);
     let _balancing_hub = send_a_document(&example);
+    drop_a_zip(&example);
     println!("\nThe hub, the receivers and S3 all hold what they should.");
 
     if stays {

@@ -99,6 +99,20 @@ impl Folder {
     }
 
     /// For documents that are about something else than being good readings.
+    /// Adds a connection, and a schedule of the same name by which `enrx_org_004` polls it.
+    pub fn add_polled(&self, id: &str, connection: Value) {
+        self.write(&format!("connections/{id}.json"), connection.to_string());
+        let file = "schedules/schedule_config.json";
+        let mut schedules = serde_json::from_str::<Value>(&self.read(file)).unwrap()["schedules"].take();
+        let entry = serde_json::json!({ "namespace_id": "enrx_org_004" });
+        let types = ["MeasurementSeriesNotification", "MeterNotice"];
+        let schedule = serde_json::json!({
+            "id": id, "connection_id": id, "every": "1m", "message_types": types, "namespaces": [entry],
+        });
+        schedules.as_array_mut().unwrap().push(schedule);
+        self.set(file, "schedules", schedules);
+    }
+
     pub fn without_rules(self) -> Self {
         self.remove_rules();
         self

@@ -70,6 +70,13 @@ impl Sshd {
         })
     }
 
+    /// The same folder, to be polled.
+    pub fn connection(&self, secret: &str, after: Value) -> Value {
+        let mut keys = self.interface(secret);
+        keys.as_object_mut().unwrap().remove("channel");
+        crate::with(keys, json!({ "protocol": "sftp", "after": after }))
+    }
+
     /// The names in one of its folders, hidden ones too.
     pub fn files_in(&self, folder: &str) -> Vec<String> {
         self.folder

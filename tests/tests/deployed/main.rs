@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers may panic")]
 
+mod archives;
 mod authentication;
 mod aws_answers;
 mod channels;
@@ -15,6 +16,7 @@ mod datahub;
 mod disasters;
 mod erasure;
 mod events;
+mod folders;
 mod history;
 mod hub;
 mod ingest;

@@ -78,7 +78,8 @@ fn each_function_uses_all_that_its_role_allows_and_nothing_more() {
     for branch in as_list(&stack.show("answered")["branches"]) {
         work_on("deliver", &branch["message_id"]);
     }
-    let bundle = folder.write("bundle.xml", bundle());
+    // So large that it goes by way of the bucket.
+    let bundle = folder.write("bundle.xml", bundle() + &" ".repeat(5 << 20));
     work_on("process", &stack.json(&["submit", "--namespace", "sup_b", &bundle])[0]["message_id"]);
     ["process", "deliver", "ack"].iter().for_each(|function| ring(function, json!("not a ring")));
     stack.invoke(

@@ -1,7 +1,5 @@
 //! The protocols `s3` and `sftp`. They have the keys of those channels, and a few of their own.
 
-use std::collections::BTreeSet;
-
 use gridpost_domain::ConnectionId;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -101,14 +99,8 @@ pub(super) fn review_polled_folders(
         let Some(folder) = connection.as_ref().filter(|it| it.enabled).and_then(|it| it.protocol.folder()) else {
             continue;
         };
-        let entries = schedules.iter().filter(|it| it.connection == *id).flat_map(|it| &it.namespaces);
-        match BTreeSet::from_iter(entries.map(|entry| &entry.namespace)).len() {
-            0 => continue,
-            1 => {}
-            _ => place.error(
-                format!("several namespaces poll the folder of `{id}`, and the first would take every file"),
-                "poll it as one, and name the others in its `owner_namespace_ids`",
-            ),
+        if schedules.iter().all(|schedule| schedule.connection != *id) {
+            continue;
         }
         for (other_id, other) in polled.iter().filter(|(_, other)| may_share_files(folder, other)) {
             let takes_all = [folder, other].iter().any(|it| it.pattern == "*");

@@ -269,7 +269,11 @@ impl ScheduleScope<'_> {
             let is_raced_for = |name: &MessageTypeName| types.values().filter(|own| own.contains(&name)).count() > 1;
             let mut polled = types.iter().flat_map(|(id, own)| own.iter().map(move |name| (*id, *name)));
             let remedy = "poll only one, and name the others in its `owner_namespace_ids`";
+            let declared = self.connections.get(*connection).and_then(Option::as_ref);
             match polled.find(|(id, name)| is_raced_for(name) && self.stays_where_polled(id, name)) {
+                _ if declared.is_some_and(|it| it.protocol.folder().is_some()) => {
+                    place.error(format!("{problem}, and in a folder the first takes every file"), remedy);
+                }
                 Some((_, name)) => place.error(format!("{problem}, and `{name}` has no `datasource`"), remedy),
                 None => place.warning(problem, remedy),
             }

@@ -19,7 +19,7 @@ fn findings(folder: &Folder) -> Vec<(Severity, String)> {
 }
 
 #[track_caller]
-fn assert_finds(folder: &Folder, severity: Severity, words: &[&str]) {
+pub(super) fn assert_finds(folder: &Folder, severity: Severity, words: &[&str]) {
     let found = findings(folder);
     assert!(
         matches!(&found[..], [(it, said)] if *it == severity && words.iter().all(|word| said.contains(word))),

@@ -6,5 +6,6 @@ mod check_mistakes;
 mod datasource_files;
 mod doubts;
 mod environments;
+mod folders;
 mod json_schemas;
 mod ownership;

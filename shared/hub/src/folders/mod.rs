@@ -72,7 +72,7 @@ async fn open_and_drain(
     });
 
     let mut remover = Remover::new(folder, &mut staying);
-    let taken = async { Taker::begin(folder).await?.take_all(new, &mut remover).await }.await;
+    let taken = async { Taker::begin(folder, &new).await?.take_all(new, &mut remover).await }.await;
     let tidied = remover.try_again(&old).await;
     let unremoved = remover.into_complaint();
     staying.write().await?;

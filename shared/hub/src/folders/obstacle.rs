@@ -15,6 +15,11 @@ pub(super) enum Obstacle {
     Unusable(Problem),
 }
 
+/// Also that of [`Obstacle::Unusable`], which is thus known without reading the file again.
+pub(super) fn digest_of_version(file: &ListedFile) -> String {
+    digest_parts(&[&file.version])[..16].to_owned()
+}
+
 impl Obstacle {
     /// The same for as long as a stand-in says what is so.
     pub fn digest(&self, file: &ListedFile) -> String {
@@ -24,13 +29,8 @@ impl Obstacle {
             Self::TooLarge => "too large".to_owned(),
             Self::Unreadable(error) if error.failure == Failure::Permanent => "denied".to_owned(),
             Self::Unreadable(_) => "unreadable".to_owned(),
-            Self::Unusable(_) => Self::digest_of_unusable(file),
+            Self::Unusable(_) => digest_of_version(file),
         }
-    }
-
-    /// Known without reading the file again.
-    pub fn digest_of_unusable(file: &ListedFile) -> String {
-        digest_parts(&[&file.version])[..16].to_owned()
     }
 
     /// `may_be_unfinished` says that nothing has told us that the file is whole.

@@ -8,7 +8,8 @@ use gridpost_decide::{place, stand_in_payload};
 use gridpost_domain::{Code, MessageId, MessageTypeName, shorten};
 use gridpost_ledger::commands::{FileTaken, end_stand_in};
 use gridpost_ledger::{
-    Classification, Counter, Entity, FileOrigin, Incoming, Overrides, PayloadFacts, Result, TakenFile, Turn,
+    Classification, Counter, Entity, FileOrigin, Incoming, Overrides, PayloadFacts, Result, StandInEntry, TakenFile,
+    Turn, Untaken,
 };
 use gridpost_runtime::Kept;
 use gridpost_runtime::ports::{Blob, ListedFile};
@@ -16,7 +17,7 @@ use gridpost_xml::{Archive, Payload};
 use jiff::Timestamp;
 
 use super::candidates::{Candidate, Content, OpenFolder, next_batch};
-use super::obstacle::Obstacle;
+use super::obstacle::{Obstacle, digest_of_version};
 use super::removal::Remover;
 use super::stand_ins::{StandIn, stand_ins_of};
 use crate::draining::SiblingTasks;
@@ -34,6 +35,8 @@ pub(super) struct Taker<'a> {
     counter: Counter,
     /// Those that no file has claimed in this poll yet.
     stand_ins: Vec<StandIn>,
+    /// The names that stand-ins have, and no file any more.
+    gone: BTreeSet<String>,
     failed_reads: usize,
 }
 
@@ -64,12 +67,16 @@ struct Arrival<'f> {
 }
 
 impl<'a> Taker<'a> {
-    pub async fn begin(folder: &'a OpenFolder<'a>) -> Result<Self> {
+    pub async fn begin(folder: &'a OpenFolder<'a>, candidates: &[Candidate]) -> Result<Self> {
         let store = &folder.poll.invocation.store;
         let first = Counter::new(folder.task.connection_id());
         let counter = store.get(first.key()).await?.unwrap_or(first);
         let stand_ins = stand_ins_of(store, folder.task.connection_id()).await?;
-        Ok(Self { folder, counter, stand_ins, failed_reads: 0 })
+        let mut gone = BTreeSet::from_iter(stand_ins.iter().map(|stand_in| stand_in.entry.name.clone()));
+        for candidate in candidates {
+            gone.remove(&candidate.file.name);
+        }
+        Ok(Self { folder, counter, stand_ins, gone, failed_reads: 0 })
     }
 
     /// Returns whether each of them is a message or has a stand-in now.
@@ -123,7 +130,7 @@ impl<'a> Taker<'a> {
                 _ if self.failed_reads == FAILED_READS_TO_STOP || !poll.invocation.is_within(ADMITTING_PERCENT) => {
                     break;
                 }
-                None => self.leave_to_stand_in(file, &Obstacle::digest_of_unusable(file)),
+                None => self.leave_to_stand_in(file, &digest_of_version(file)),
                 Some(Ok(content)) => self.take(&polling, file, content).await?,
                 Some(Err(obstacle)) => self.stand_in_for(&polling, file, obstacle).await?,
             };
@@ -142,17 +149,20 @@ impl<'a> Taker<'a> {
     async fn read(&self, Candidate { file, obstacle, .. }: &Candidate) -> Option<Result<Content, Obstacle>> {
         match obstacle {
             Some(obstacle) => Some(Err(obstacle.clone())),
-            None if self.position_of_stand_in(file, &Obstacle::digest_of_unusable(file)).is_some() => None,
+            None if self.position_of_stand_in(file, &digest_of_version(file)).is_some() => None,
             None => Some(self.folder.read(file).await),
         }
     }
 
     fn position_of_stand_in(&self, file: &ListedFile, obstacle: &str) -> Option<usize> {
-        self.stand_ins.iter().position(|it| it.entry.name == file.name && it.entry.obstacle == obstacle)
+        self.stand_ins.iter().position(|it| it.entry.name == file.name && it.entry.untaken.obstacle == obstacle)
     }
 
+    /// A file that has been renamed, and is otherwise as it was, keeps its turn.
     fn position_of_open_stand_in(&self, file: &ListedFile) -> Option<usize> {
-        self.stand_ins.iter().position(|it| it.entry.name == file.name && it.open.is_some())
+        let version = digest_of_version(file);
+        let is_renamed = |entry: &StandInEntry| self.gone.contains(&entry.name) && entry.untaken.version == version;
+        self.stand_ins.iter().position(|it| it.open.is_some() && (it.entry.name == file.name || is_renamed(&it.entry)))
     }
 
     fn leave_to_stand_in(&mut self, file: &ListedFile, obstacle: &str) -> Fate {
@@ -215,7 +225,8 @@ impl<'a> Taker<'a> {
         let mut counter = self.counter.clone();
         let next_turn = counter.take_turn(invocation.now());
         let Turn(received_at, ordinal) = replaced.map_or(next_turn, |stand_in| stand_in.rank().turn);
-        let origin = FileOrigin { replaces: replaced.map(|stand_in| stand_in.id()), obstacle };
+        let untaken = obstacle.map(|obstacle| Untaken { obstacle, version: digest_of_version(file) });
+        let origin = FileOrigin { replaces: replaced.map(|stand_in| stand_in.id()), untaken };
         let incoming = Incoming {
             source: polling.tasks.source_of(&classification.message_type, &file.name, Some(origin), received_at),
             classification,

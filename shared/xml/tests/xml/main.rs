@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers may panic")]
 
+mod archives;
 mod documents;
 mod libxml2;
 mod properties;

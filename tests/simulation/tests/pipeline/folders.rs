@@ -138,6 +138,27 @@ fn a_half_written_file_holds_only_the_ordered_files_behind_it() {
 }
 
 #[test]
+fn a_file_keeps_its_turn_through_a_renaming_and_leaves_it_to_no_other() {
+    for is_renamed in [true, false] {
+        twin::run(1, async |world| {
+            poll_folder(world, FolderSetting { has_markers: true, ..BUCKET }).await;
+            write(world, "1.xlm", &document("Ordered", 1));
+            let behind = write(world, "2.xml", &document("Ordered", 2));
+            write(world, "2.xml.done", "");
+            world.run_minutes(1).await;
+            let old = world.folder_twin(FOLDER).files.remove("1.xlm").unwrap();
+            let new = write(world, "1.xml", &document("Ordered", if is_renamed { 1 } else { 3 }));
+            if is_renamed {
+                world.folder_twin(FOLDER).files.insert("1.xml".to_owned(), old);
+            }
+            write(world, "1.xml.done", "");
+            world.run_minutes(1).await;
+            assert_eq!(arrivals(world), if is_renamed { [new, behind] } else { [behind, new] });
+        });
+    }
+}
+
+#[test]
 fn an_upload_with_no_file_behind_it_leaves_no_trace() {
     twin::run(1, async |world| {
         poll_folder(world, FolderSetting { has_markers: true, ..SERVER }).await;
