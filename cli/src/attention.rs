@@ -197,7 +197,7 @@ fn of_folders(health: &Health) -> Vec<Concern> {
 }
 
 fn of_receiver(
-    ReceiverHealth { receiver, paused, down_since, interfaces_down, waiting }: &ReceiverHealth,
+    ReceiverHealth { receiver, paused, down_since, interfaces_down, waiting, .. }: &ReceiverHealth,
 ) -> Option<Concern> {
     let mut text = match (paused, down_since) {
         (true, _) => format!("Receiver {receiver} is paused, and its messages hold."),

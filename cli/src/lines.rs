@@ -127,6 +127,7 @@ pub struct ShowLine<'a> {
     pub branches: Vec<MessageLine<'a>>,
     pub parts: Vec<MessageLine<'a>>,
     pub files: Vec<MessageLine<'a>>,
+    pub collected_in: Vec<MessageLine<'a>>,
     pub ack_detail: Option<&'a str>,
 }
 

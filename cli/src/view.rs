@@ -2,7 +2,7 @@
 
 use gridpost_config::Config;
 use gridpost_domain::{Code, MessageTypeName, NamespaceId, PlannedDelivery, RejectReason, shorten};
-use gridpost_ledger::{Cause, Happened, Message, Step};
+use gridpost_ledger::{Cause, Happened, Message, Step, WrittenFile};
 use gridpost_operator::QueueReport;
 use serde_json::json;
 
@@ -92,6 +92,17 @@ pub fn details_of(happened: &Happened) -> String {
             format!("configuration {config_version}, by {operator}{why}")
         }
         Happened::Delivered { pair, attempt, reply, .. } => format!("to {pair} on attempt {attempt}: {reply}"),
+        Happened::Opened { pair, message_type, due_at } => {
+            format!("it collects {message_type} for {pair} until {}", time(*due_at))
+        }
+        Happened::Collected { files } => {
+            let files = files.iter().map(|it| format!("{}, due at {}", it.file.file_id, time(it.file.due_at)));
+            format!("in the file {}", Vec::from_iter(files).join("; and in "))
+        }
+        Happened::Written(WrittenFile { name, rows, size, sha256, messages, .. }) => {
+            let start = sha256.get(..12).unwrap_or(sha256);
+            format!("{name}: {rows} row(s) from {messages} message(s), {size} bytes, SHA-256 {start}…")
+        }
         Happened::Sending { connection_id, request_key, .. } => format!("{request_key} over {connection_id}"),
         Happened::Awaiting { pair, attempt, reply, until } => {
             format!("{pair} took it on attempt {attempt} ({reply}); its verdict is due by {}", time(*until))
@@ -168,6 +179,9 @@ pub fn remedy_for(message_type: &MessageTypeName, code: Code) -> Option<&'static
         _ if message_type == MessageTypeName::stand_in() => {
             "Mend, complete or remove the file in its folder, and the next poll goes on. A cancellation gives the file up."
         }
+        Code::ForeignDatasource if message_type == MessageTypeName::collected() => {
+            "Run `gridpost reassign`, and it goes on without those readings. If the owners are wrong, correct them and retry."
+        }
         Code::NoReceiver => "Add a route, run `gridpost apply`, and retry.",
         Code::UnknownDatasource => {
             "Add the datasource to its namespace, and it goes on by itself. Or run `gridpost retry ID --as NS`."
@@ -185,6 +199,8 @@ pub fn remedy_for(message_type: &MessageTypeName, code: Code) -> Option<&'static
         Code::FetchFailed | Code::AckFailed => "Run `gridpost doctor` to test the hub, and retry when it answers.",
         Code::DeliveryFailed => "Mend what the receiver's answer names, and retry.",
         Code::ReceiverPaused => "Set the receiver's `enabled` to true, and run `gridpost apply`.",
+        Code::ReceiverClosed => "It goes on by itself when the receiver opens.",
+        Code::Collecting => "It goes by itself when it is due. A retry sends it now.",
         Code::ReceiverDown => "It goes on by itself when the receiver answers. A retry probes at once.",
         Code::NoAnswer => "Ask the hub's operator. A retry sends it again.",
         _ => return None,

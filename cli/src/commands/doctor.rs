@@ -1,7 +1,7 @@
 use anyhow::{Result, bail};
 use futures::StreamExt;
 use gridpost_config::{Channel, Config};
-use gridpost_domain::Pair;
+use gridpost_domain::{LedgerConfig, Pair};
 use gridpost_hub::{PollLine, PollRequest};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -86,6 +86,8 @@ async fn receiver_test(stack: &Stack, config: &Config, pair: &Pair) -> Test {
     };
     if config.interface(pair).is_some_and(|(receiver, _)| !receiver.enabled) {
         return test("skipped", "it is paused");
+    } else if config.is_closed(&pair.receiver, stack.store().now()) {
+        return test("skipped", "it is closed at this hour");
     }
     if let Some(Channel::Hub(target)) = config.interface(pair).map(|(_, interface)| &interface.channel) {
         return test("skipped", &format!("only a document tests it; see the hub test of {}", target.connection));

@@ -17,6 +17,7 @@ pub fn row(message: &Message) -> [String; 9] {
         (Some(_), _) => Some("(branch)".to_owned()),
         _ if message.resend().is_some() => Some("(resend)".to_owned()),
         _ if message.is_withdrawal() => Some("(withdrawal)".to_owned()),
+        _ if message.collected_file().is_some() => Some("(collected file)".to_owned()),
         (_, Some(_)) => Some("(part)".to_owned()),
         _ if message.replay().is_some() => Some("(replay)".to_owned()),
         _ if let Some(packed) = message.packed() => Some(shorten(&packed.name, 36)),

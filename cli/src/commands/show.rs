@@ -16,7 +16,9 @@ use crate::lines::{MessageLine, ObjectLine, ShowLine};
 use crate::output::{Output, or_dash, time};
 use crate::stack::Stack;
 use crate::stored::Object;
-use crate::view::{cancellation_of, datasources_in_short, details_of, name_of, reasons_of, state_with_code};
+use crate::view::{
+    cancellation_of, datasources_in_short, details_of, name_of, reasons_of, remedy_for, state_with_code,
+};
 
 const LISTED_MATCHES: usize = 100;
 
@@ -119,6 +121,7 @@ async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Exit>
         branches: MessageLine::all(&found.branches),
         parts: MessageLine::all(&found.parts),
         files: MessageLine::all(&found.files),
+        collected_in: MessageLine::all(&found.collected_in),
         ack_detail: found.ack_problem().map(|problem| problem.detail.as_str()),
     });
     say_facts(out, &found, &line, blocker);
@@ -141,6 +144,9 @@ fn say_facts(out: &Output, found: &Found, line: &MessageLine<'_>, blocker: Optio
         )),
         State::Failed => {
             Some(format!("mend the cause and run `gridpost retry {0}`, or `gridpost cancel {0}`", message.id()))
+        }
+        State::Holding if let Some(problem) = message.problem() => {
+            remedy_for(message.message_type(), problem.code).map(str::to_owned)
         }
         State::Waiting if let Some(work) = message.phase().work() => {
             work.next_attempt_at().map(|due| format!("another attempt at {}", time(due)))
@@ -168,6 +174,7 @@ fn say_facts(out: &Output, found: &Found, line: &MessageLine<'_>, blocker: Optio
         ("Hub id", message.hub().map(|hub| format!("{} on {}", hub.hub_id, hub.connection))),
         ("Namespace", Some(format!("{}{}", message.namespace(), polled.unwrap_or_default()))),
         ("Type", Some(format!("{}, {}", message.message_type(), message.qos()))),
+        ("Readings of", message.collected_file().map(|file| file.message_type.to_string())),
         ("Queue name", message.queue_name().map(ToString::to_string)),
         ("Datasources", Some(line.datasources.join(", ") + &unlisted).filter(|ids| !ids.is_empty())),
         ("To", message.pair().map(|pair| format!("{pair}, {} attempt(s)", message.attempts()))),
@@ -208,7 +215,7 @@ fn say_facts(out: &Output, found: &Found, line: &MessageLine<'_>, blocker: Optio
 }
 
 fn say_tables(out: &Output, found: &Found) {
-    let Found { message, history, branches, parts, files, .. } = found;
+    let Found { message, history, branches, parts, files, collected_in, .. } = found;
     if let reasons @ [_, ..] = reasons_of(message) {
         out.say(" ");
         out.table(["CODE", "REASON"], reasons.iter().map(|reason| [reason.code.clone(), reason.text.clone()]));
@@ -234,6 +241,13 @@ fn say_tables(out: &Output, found: &Found) {
             [it.id().to_string(), name, it.namespace().to_string(), state_with_code(it)]
         };
         out.table(["MESSAGE", "FILE", "NAMESPACE", "STATE"], files.iter().map(row));
+    }
+    if !collected_in.is_empty() {
+        out.say(" ");
+        let row = |it: &Message| {
+            [it.id().to_string(), or_dash(it.collected_file().map(|file| time(file.due_at))), state_with_code(it)]
+        };
+        out.table(["IN FILE", "DUE", "STATE"], collected_in.iter().map(row));
     }
     if !branches.is_empty() {
         out.say(" ");

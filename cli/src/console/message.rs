@@ -102,6 +102,7 @@ impl Console {
             "replays": original.replays(),
             "part_count": offspring.len(),
             "shown_parts": shown_parts(offspring),
+            "collected_in": MessageLine::all(&found.collected_in),
             "routing": self.routing(original).await?,
             "ack_detail": found.ack_problem().map(|problem| &problem.detail),
             "fields": record.as_ref().map_or(message.fields(), |record| &record.fields),

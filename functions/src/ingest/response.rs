@@ -80,7 +80,11 @@ pub(super) fn for_outcome(submitted: Submitted) -> Result<Value, ProblemDocument
         Some(problem) => {
             let status = match problem.code {
                 Code::DeliveryFailed => 502,
-                Code::ReceiverPaused | Code::StorageUnavailable | Code::WorkerCrashed => 503,
+                Code::ReceiverPaused
+                | Code::ReceiverClosed
+                | Code::ReceiverBusy
+                | Code::StorageUnavailable
+                | Code::WorkerCrashed => 503,
                 _ => 422,
             };
             (status, problem.code.as_str(), problem.detail.as_str())

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gridpost_domain::{Calendar, DatasourceId, Interval, NamespaceId, Tenure, shorten};
+use gridpost_config::Config;
+use gridpost_domain::{Calendar, DatasourceId, Interval, MessageTypeName, NamespaceId, Tenure, shorten};
 use gridpost_ledger::MAX_LISTED_DATASOURCES;
 use jiff::tz::TimeZone;
 
@@ -30,6 +31,15 @@ impl Owners {
         self
     }
 
+    /// As the last check sees them for this type, whose day may not begin at midnight.
+    pub fn for_type(self, config: &Config, namespace: &NamespaceId, message_type: &MessageTypeName) -> Self {
+        let settings = config.config_set_of(namespace).and_then(|set| set.message_types.get(message_type));
+        match settings.and_then(|it| it.calendar().ok()).filter(|calendar| !calendar.starts_at_midnight()) {
+            Some(calendar) => self.aligned_to(&calendar, &config.time_zone()),
+            None => self,
+        }
+    }
+
     pub fn of(&self, id: &str) -> impl Iterator<Item = (&NamespaceId, &Tenure)> {
         self.0.get(id).into_iter().flatten()
     }
@@ -49,12 +59,7 @@ impl Owners {
     }
 
     /// A namespace that has the point at some moment within `time` at which this one does not, with its interval.
-    pub(crate) fn only_anothers(
-        &self,
-        namespace: &NamespaceId,
-        id: &str,
-        time: Interval,
-    ) -> Option<(&NamespaceId, Interval)> {
+    pub fn only_anothers(&self, namespace: &NamespaceId, id: &str, time: Interval) -> Option<(&NamespaceId, Interval)> {
         let holders = self.0.get(id)?;
         let mut others = holders.iter().filter(|(holder, _)| *holder != namespace).peekable();
         others.peek()?;

@@ -118,6 +118,13 @@ pub fn has_valid_check_digit(id: &str) -> bool {
     terms.sum::<Option<u32>>().is_some_and(|sum| sum.is_multiple_of(10))
 }
 
+impl QueueName {
+    /// Of the files that one interface gets of one type. Two that are cut to the same name only share their order.
+    pub fn for_files(interface: &InterfaceId, message_type: &MessageTypeName) -> Self {
+        Self(format!("gridpost.collected/{interface}/{message_type}").chars().take(MAX_QUEUE_NAME_CHARS).collect())
+    }
+}
+
 impl NamespaceId {
     /// Where a message lies that is no one tenant's, such as a bundle. No configuration may use this name.
     pub fn shared() -> &'static Self {
@@ -129,7 +136,7 @@ impl NamespaceId {
 impl MessageTypeName {
     /// No configuration may define one of these.
     pub fn is_built_in(&self) -> bool {
-        [Self::withdrawal(), Self::archive(), Self::stand_in()].contains(&self)
+        [Self::withdrawal(), Self::archive(), Self::stand_in(), Self::collected()].contains(&self)
     }
 
     /// Of a zip or gzip file, whose files are messages of their own.
@@ -149,6 +156,12 @@ impl MessageTypeName {
         static WITHDRAWAL: LazyLock<MessageTypeName> =
             LazyLock::new(|| MessageTypeName("gridpost.withdrawal".to_owned()));
         &WITHDRAWAL
+    }
+
+    /// A file with the readings of many messages, for one interface.
+    pub fn collected() -> &'static Self {
+        static NAME: LazyLock<MessageTypeName> = LazyLock::new(|| MessageTypeName("gridpost.collected".to_owned()));
+        &NAME
     }
 }
 

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{ConnectionId, ElementName, MessageTypeName, NamespaceId, Pair, Problem, ReceiverId, RetryPolicy};
@@ -28,6 +29,16 @@ pub trait LedgerConfig {
 
     fn takes_acknowledgements(&self, _connection: &ConnectionId) -> bool {
         true
+    }
+
+    /// Whether a call that began now could meet the receiver's closing hours.
+    fn is_closed(&self, _receiver: &ReceiverId, _now: Timestamp) -> bool {
+        false
+    }
+
+    /// Whether its messages go into files, and only those to the receiver.
+    fn collects(&self, _pair: &Pair) -> bool {
+        false
     }
 
     /// Whether it takes a hub's keys to send there.

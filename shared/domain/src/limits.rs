@@ -63,3 +63,14 @@ pub fn max_xpath_nodes(bytes: usize) -> usize {
 
 /// The points for which one series counts. Nearly every series is about one.
 pub const MAX_POINTS_IN_A_SERIES: usize = 10;
+
+/// A collected file is made in one invocation, which reads the record of each of its messages.
+pub const MAX_MESSAGES_IN_A_FILE: u32 = 25_000;
+/// About 100 MB, and within a spreadsheet's rows.
+pub const MAX_READINGS_IN_CSV: usize = 500_000;
+pub const MAX_READINGS_IN_PARQUET: usize = 2_500_000;
+/// A withdrawal goes into a file of each type in one transaction, with up to four writes for each.
+pub const MAX_COLLECTED_TYPES: usize = 20;
+
+/// Two functions' clocks differ by less than this.
+pub const MAX_CLOCK_SKEW: std::time::Duration = std::time::Duration::from_secs(5);

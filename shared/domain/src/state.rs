@@ -73,6 +73,9 @@ spelled_enum!(
     DeliveryFailed = "delivery_failed",
     ReceiverDown = "receiver_down",
     ReceiverPaused = "receiver_paused",
+    ReceiverClosed = "receiver_closed",
+    ReceiverBusy = "receiver_busy",
+    Collecting = "collecting",
     AckFailed = "ack_failed",
     HubRefused = "hub_refused",
     NoAnswer = "no_answer",
@@ -82,3 +85,10 @@ spelled_enum!(
     WorkerCrashed = "worker_crashed",
     Cancelled = "cancelled",
 });
+
+impl Code {
+    /// Whether a delivery with this code waits because the configuration says so, and not because anything has failed.
+    pub fn is_a_hold(self) -> bool {
+        matches!(self, Self::ReceiverPaused | Self::ReceiverClosed | Self::Collecting)
+    }
+}

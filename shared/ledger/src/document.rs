@@ -6,6 +6,7 @@ use gridpost_domain::{DatasourceId, MessageId, MessageTypeName, Qos, QueueName, 
 use serde::{Deserialize, Serialize};
 
 use crate::classification::{Classification, SearchKeys};
+use crate::collecting::CollectedFile;
 use crate::erasure::Erased;
 
 pub const MAX_LISTED_DATASOURCES: usize = 100;
@@ -30,6 +31,8 @@ pub(crate) struct DocumentFacts {
     pub erased: Option<Erased>,
     /// For an archive: how many of its files are messages.
     pub files_unpacked: usize,
+    /// Set for a collected file, which has no payload.
+    pub collected_file: Option<Box<CollectedFile>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -96,6 +99,7 @@ impl DocumentFacts {
             search_digest: None,
             erased: None,
             files_unpacked: 0,
+            collected_file: None,
         }
     }
 

@@ -5,6 +5,7 @@ use gridpost_domain::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::collecting::{Membership, WrittenFile};
 use crate::item::is_default;
 use crate::lineage::Cause;
 use crate::rank::Turn;
@@ -95,6 +96,19 @@ pub enum Happened {
         /// The first hundred.
         message_ids: Vec<MessageId>,
     },
+    /// The first event of a collected file.
+    Opened {
+        #[serde(flatten)]
+        pair: Pair,
+        message_type: MessageTypeName,
+        due_at: Timestamp,
+    },
+    /// It goes to its interface in these files. Only a withdrawal has several, one for each type.
+    Collected {
+        files: Vec<Membership>,
+    },
+    /// Of a collected file: these are the bytes that its receiver has taken.
+    Written(WrittenFile),
     Delivered {
         #[serde(flatten)]
         pair: Pair,

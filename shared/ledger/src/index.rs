@@ -38,7 +38,8 @@ impl Entity for Message {
 
     fn expires_at(&self) -> Option<Timestamp> {
         // With no payload in the bucket, this item is all that keeps a cancelled message from being fetched after all.
-        if self.is_at_rest() && self.payload().is_some() { self.keep_until } else { None }
+        let can_go = self.payload().is_some() || self.collected_file().is_some();
+        if self.is_at_rest() && can_go { self.keep_until } else { None }
     }
 }
 
@@ -132,6 +133,7 @@ impl Summary {
         Self {
             id: message.id,
             received_at: message.received_at(),
+            due_at: message.collected_file().map(|file| file.due_at),
             ordinal: message.ordinal,
             namespace: message.namespace().clone(),
             message_type: message.message_type().clone(),

@@ -10,6 +10,7 @@ pub const SET_ASIDE: &str = "set-aside/";
 pub const PAYLOADS: &str = "payloads/";
 pub const PARTS: &str = "payloads/parts/";
 pub const MAPPED: &str = "payloads/mapped/";
+pub const MANIFESTS: &str = "payloads/manifests/";
 pub const SENT: &str = "payloads/sent/";
 pub const ACKNOWLEDGEMENT_BATCHES: &str = "acknowledgements/batches/";
 pub const RECORDS: &str = "records/";
@@ -58,6 +59,11 @@ pub fn plan_of_parts(id: MessageId, plan: &[u8]) -> String {
 /// What a mapping function made of a message.
 pub fn mapped(id: MessageId) -> String {
     format!("{MAPPED}{id}.json")
+}
+
+/// The list of the messages in a collected file.
+pub fn manifest(id: MessageId) -> String {
+    format!("{MANIFESTS}{id}.json")
 }
 
 /// Named by its content, because a new certificate signs the same document otherwise.

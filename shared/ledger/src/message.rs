@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use crate::acknowledgement::Acknowledgement;
 use crate::classification::{Classification, Overrides};
+use crate::collecting::CollectedFile;
 use crate::document::{DocumentFacts, PayloadFacts, PayloadForm, RecordForm};
 use crate::erasure::Erased;
 use crate::event::{Event, Happened, Step};
@@ -112,6 +113,11 @@ impl Message {
         self.message_type() == MessageTypeName::stand_in()
     }
 
+    /// Set if it is one.
+    pub fn collected_file(&self) -> Option<&CollectedFile> {
+        self.document.collected_file.as_deref()
+    }
+
     /// Set for a file from an archive, and for all that is made from one.
     pub fn packed(&self) -> Option<&Packed> {
         self.source.packed.as_ref()
@@ -188,7 +194,7 @@ impl Message {
     pub fn inbound_source(&self) -> &str {
         match self.hub() {
             Some(hub) => &hub.inbound_source,
-            None if self.resend().is_some() || self.is_withdrawal() => "gridpost",
+            None if self.resend().is_some() || self.is_withdrawal() || self.collected_file().is_some() => "gridpost",
             None => "ingest",
         }
     }
@@ -309,6 +315,7 @@ impl Message {
 
     pub fn payload_key(&self) -> String {
         match self.document.form {
+            _ if self.collected_file().is_some() => keys::manifest(self.id),
             PayloadForm::Received { reply_number } if self.packed().is_none() => {
                 keys::reply(self.payload_id(), reply_number)
             }

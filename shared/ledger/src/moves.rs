@@ -2,6 +2,7 @@
 
 use gridpost_domain::{LedgerConfig, Pair, Qos};
 
+use crate::collecting::seal;
 use crate::event::Happened;
 use crate::identity::stop_counting;
 use crate::lane;
@@ -57,6 +58,7 @@ pub(crate) fn hand_over(transaction: &mut Transaction, message: &mut Message) ->
 }
 
 pub(crate) fn finish(transaction: &mut Transaction, message: &mut Message, ending: Ending) -> Applied<()> {
+    seal(transaction, message)?;
     let place = message.place().cloned();
     let tally = match message.phase.task() {
         Some(Task::FollowUp(_, follow_up)) => Tally { attempts: follow_up.attempts, ..Tally::default() },

@@ -4,18 +4,19 @@
 
 use gridpost_domain::limits::MAX_PAIRS;
 use gridpost_domain::{
-    DatasourceId, MessageId, MessageTypeName, NamespaceId, PlannedDelivery, PolledNamespace, Problem, Qos, QueueName,
-    ResolvedNamespace, State,
+    DatasourceId, MessageId, MessageTypeName, NamespaceId, Pair, PlannedDelivery, PolledNamespace, Problem, Qos,
+    QueueName, ResolvedNamespace, State,
 };
 use jiff::Timestamp;
 
 use crate::acknowledgement::Acknowledgement;
 use crate::classification::{Classification, SearchKeys};
-use crate::document::{DocumentFacts, ListedDatasources, PayloadFacts, PayloadForm};
+use crate::collecting::CollectedFile;
+use crate::document::{DocumentFacts, ListedDatasources, PayloadFacts, PayloadForm, RecordForm};
 use crate::event::Happened;
 use crate::lineage::{Cause, Descent, Lineage, Replay};
 use crate::message::{Links, Message};
-use crate::phase::{Phase, Task};
+use crate::phase::{Outbound, Phase, Task, Via};
 use crate::rank::Turn;
 use crate::source::{Origin, Packed, Source};
 use crate::stamp::{CutFrom, Provenance, Stamp};
@@ -185,6 +186,24 @@ impl Message {
             None => message.note_reception(stamp.at),
         }
         Some(message)
+    }
+
+    /// A collected file, which `member` is in.
+    pub fn collecting(member: &Message, pair: &Pair, file: &CollectedFile, opened_at: Timestamp) -> Self {
+        let namespace = member.namespace();
+        let source = Source::new(Origin::submitted_by("gridpost"), PolledNamespace(namespace.clone()), None, opened_at);
+        let mut document = DocumentFacts::expected(MessageTypeName::collected().clone(), Qos::ExactlyOnceInOrder);
+        document.queue_name = Some(QueueName::for_files(&pair.interface, &file.message_type));
+        document.record = RecordForm::Skipped;
+        document.collected_file = Some(Box::new(file.clone()));
+        let mut message = Self::new(file.file_id, source, document, member.config_version);
+        let task = Task::Send(None, Outbound { pair: pair.clone(), via: Via::ReceiverQueue });
+        message.phase = Phase::Active(task, Work::due(Tally::default(), opened_at));
+        message.tenancy.resolved = Some(ResolvedNamespace(namespace.clone()));
+        message.release_audit();
+        let CollectedFile { message_type, due_at, .. } = file.clone();
+        message.note(opened_at, Happened::Opened { pair: pair.clone(), message_type, due_at });
+        message
     }
 
     fn become_resend(&mut self, CutFrom { message_id: of, consignment, resend, is_shared }: &CutFrom) {

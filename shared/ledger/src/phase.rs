@@ -17,7 +17,7 @@ pub enum Phase {
     Fetched(Tally),
     /// Waits for the head of its lane: to be sent if it is outbound, and else to be decided.
     Behind(Place, Option<Outbound>),
-    /// Waits for its receiver to be unpaused or to recover.
+    /// Waits for its receiver to be unpaused, to open or to recover. A collected file also waits so until it is due.
     Parked(Option<Place>, Outbound, Park),
     /// A hub has taken it, and still has time for its answer. It has left its lane.
     Awaiting(Wait),
@@ -144,7 +144,7 @@ impl Phase {
         match self {
             Self::Active(_, work) => work.state(),
             Self::Fetched(_) | Self::Behind(..) => State::Holding,
-            Self::Parked(_, _, park) if park.problem.code == Code::ReceiverPaused => State::Holding,
+            Self::Parked(_, _, park) if park.problem.code.is_a_hold() => State::Holding,
             Self::Parked(..) => State::Waiting,
             Self::Awaiting(_) => State::Awaiting,
             Self::Unanswered(..) => State::Failed,

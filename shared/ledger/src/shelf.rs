@@ -34,6 +34,9 @@ pub struct Summary {
     pub id: MessageId,
     #[serde(rename = "at")]
     pub received_at: Timestamp,
+    /// Set for a collected file, which is not late before then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub due_at: Option<Timestamp>,
     #[serde(rename = "n")]
     pub ordinal: u64,
     #[serde(rename = "ns")]

@@ -12,6 +12,8 @@ pub struct Found {
     pub parts: Vec<Message>,
     /// Of an archive.
     pub files: Vec<Message>,
+    /// The collected files that it has gone into.
+    pub collected_in: Vec<Message>,
     /// While an acknowledgement is owed.
     pub ack: Option<AckJob>,
 }
@@ -27,6 +29,16 @@ pub(crate) fn branch_ids(message: &Message, history: &[Event]) -> Vec<MessageId>
         _ => routed,
     };
     planned.iter().flatten().map(|delivery| delivery.message_id).filter(|id| *id != message.id()).collect()
+}
+
+/// The files that a message with this history was collected in.
+pub(crate) async fn collected_files(store: &Store, history: &[Event]) -> Result<Vec<Message>> {
+    let memberships = history.iter().flat_map(|event| match &event.happened {
+        Happened::Collected { files } => &files[..],
+        _ => &[],
+    });
+    let keys = Vec::from_iter(memberships.map(|it| Message::key_of(it.file.file_id)));
+    Ok(store.get_many(&keys).await?.into_iter().flatten().collect())
 }
 
 impl Found {
@@ -45,8 +57,10 @@ impl Found {
         let parts = store.get_many(&part_keys).await?.into_iter().flatten().collect();
         let file_keys = (0..message.files_unpacked()).map(|index| Message::key_of(message.id().packed(index)));
         let files = store.get_many(&Vec::from_iter(file_keys)).await?.into_iter().flatten().collect();
+        let collected_in = collected_files(store, &history).await?;
         let ack = store.acknowledgement_of(&message).await?;
-        Ok(Self { message, history, branches: branches.into_iter().flatten().collect(), parts, files, ack })
+        let branches = branches.into_iter().flatten().collect();
+        Ok(Self { message, history, branches, parts, files, collected_in, ack })
     }
 
     pub fn ack_problem(&self) -> Option<&Problem> {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gridpost_config::Config;
-use gridpost_domain::{ConnectionId, InterfaceId, MessageId, NamespaceId, Pair, ReceiverId, State};
+use gridpost_domain::{ConnectionId, InterfaceId, LedgerConfig, MessageId, NamespaceId, Pair, ReceiverId, State};
 use gridpost_hub::{ListTask, Mailbox, StandIn, stand_ins_of};
-use gridpost_ledger::{Breaker, Message, Peer, Result, Shelf, until};
+use gridpost_ledger::{Breaker, Message, Peer, Result, Shelf, Summary, until};
 use gridpost_runtime::ports::TimeRange;
 use gridpost_runtime::{Pointer, Store};
 use jiff::Timestamp;
@@ -66,6 +66,8 @@ pub struct UntakenFile {
 pub struct ReceiverHealth {
     pub receiver: ReceiverId,
     pub paused: bool,
+    /// By its closing hours.
+    pub closed: bool,
     /// Of the interface that has been down longest.
     pub down_since: Option<Timestamp>,
     pub interfaces_down: Vec<InterfaceId>,
@@ -117,7 +119,7 @@ impl Health {
                 {
                     *waiting.entry(receiver).or_default().entry(summary.namespace.clone()).or_default() += 1;
                 }
-                *oldest = until(summary.received_at, store.now()).as_secs().max(*oldest);
+                *oldest = age_of(&summary, config, store.now()).as_secs().max(*oldest);
             }
         }
         for summary in store.browse(&Shelf::Awaiting, TimeRange::ALL, limit).await? {
@@ -143,6 +145,13 @@ impl Health {
         let config_version = pointer.version;
         Ok(Self { config_version, namespaces, polls, untaken_files, receivers, hubs_down, newly_refused })
     }
+}
+
+/// Neither the time in which a file collects counts, nor that in which a message's receiver is closed.
+fn age_of(summary: &Summary, config: &Config, now: Timestamp) -> Duration {
+    let since = summary.due_at.unwrap_or(summary.received_at);
+    let closed = summary.receiver.as_ref().map(|receiver| config.time_closed(receiver, since, now));
+    until(since, now).saturating_sub(closed.unwrap_or_default())
 }
 
 async fn read_untaken_files(store: &Store, config: &Config) -> Result<Vec<UntakenFile>> {
@@ -183,6 +192,7 @@ async fn read_outages(
         ReceiverHealth {
             receiver: id.clone(),
             paused: !receiver.enabled,
+            closed: config.is_closed(id, store.now()),
             down_since: down().map(|(_, since)| *since).min(),
             interfaces_down: down().map(|(pair, _)| pair.interface.clone()).collect(),
             waiting: waiting.remove(id).unwrap_or_default(),

@@ -110,6 +110,8 @@ pub async fn stuck_queues(store: &Store) -> Result<Vec<QueueReport>> {
         unfetched.iter().chain(&moved).map(|(id, waiting)| report(store, id, &waiting[0], waiting.len() as u64)),
     );
     reports.retain(|report| report.depth > 1 || report.state != State::Queued || report.age_seconds > 60);
+    // A file that is not due yet keeps nothing waiting but the files that go on from it.
+    reports.retain(|report| report.code != Some(Code::Collecting));
     reports.sort_by_key(|report| (report.state != State::Failed, std::cmp::Reverse(report.age_seconds)));
     Ok(reports)
 }
@@ -209,7 +211,7 @@ fn report(store: &Store, queue_id: &str, head: &Message, depth: u64) -> QueueRep
         queue_name: head.queue_name().cloned(),
         message_type: head.message_type().clone(),
         depth,
-        age_seconds: until(head.received_at(), store.now()).as_secs(),
+        age_seconds: until(head.collected_file().map_or(head.received_at(), |file| file.due_at), store.now()).as_secs(),
         blocked_by: head.id(),
         state: head.state(),
         code: head.problem().map(|problem| problem.code),

@@ -35,7 +35,14 @@ fn view_of(config: &Config, id: &NamespaceId) -> Value {
         } else {
             None
         };
-        let terms = json!([receiver.enabled, receiver.retry, receiver.max_concurrency, receiver.allows(id)]);
+        let terms = json!([
+            receiver.enabled,
+            receiver.retry,
+            receiver.max_concurrency,
+            receiver.allows(id),
+            receiver.rate,
+            receiver.closed
+        ]);
         view.push(json!([terms, interface, schema, hub, has_template.then_some(&config.library)]));
     }
     for schedule in &config.schedules {

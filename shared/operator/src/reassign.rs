@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt};
 use gridpost_decide::{Gift, Reassignment, withdrawal_document};
-use gridpost_domain::{DatasourceId, Interval, MessageId, NamespaceId, Tenure, digest_parts};
+use gridpost_domain::{
+    Code, DatasourceId, Interval, MessageId, MessageTypeName, NamespaceId, State, Tenure, digest_parts,
+};
 use gridpost_ledger::commands::ENTRIES_PER_TRANSACTION;
 use gridpost_ledger::{
     Cause, Doubts, Message, Misplaced, PointEntry, Provenance, Resend, Result, Routed, Token, commands,
@@ -18,6 +20,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::erasure::follow_earlier;
+use crate::filter::Filter;
+use crate::mend::Operator;
+use crate::search::summaries;
 use crate::stopping::stop_deliveries;
 
 /// A document is read once for this many points.
@@ -89,7 +94,24 @@ impl Reassigning<'_> {
         };
         let outcome = self.for_each_batch(mend).await?;
         Survey::run(services, Some(token)).await?;
+        self.retry_files().await?;
         Ok(outcome)
+    }
+
+    /// A collected file that the last check has stopped can now go without the readings that were taken.
+    async fn retry_files(&self) -> Result<()> {
+        let store = &self.invocation.services.store;
+        let filter = Filter {
+            state: Some(State::Failed),
+            code: Some(Code::ForeignDatasource),
+            message_type: Some(MessageTypeName::collected().clone()),
+            ..Filter::default()
+        };
+        let operator = Operator { store, config: self.invocation.config(), name: self.operator };
+        for summary in summaries(store, &filter).await? {
+            operator.retry(summary.id, None).await?;
+        }
+        Ok(())
     }
 
     async fn for_each_batch(

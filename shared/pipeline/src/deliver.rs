@@ -1,17 +1,18 @@
-//! One attempt to hand a message to its receiver.
+//! One attempt to hand a message to its receiver, or to put it in that receiver's next file.
 
-use bytes::Bytes;
-use gridpost_config::{Channel, Format, Interface};
-use gridpost_decide::Case;
-use gridpost_domain::Code;
+use gridpost_config::{Channel, Interface};
+use gridpost_domain::{Code, Pair};
 use gridpost_hub::{Untaken, send};
-use gridpost_ledger::commands::{Claimed, Reported, note_correlation_id, report_delivery};
-use gridpost_ledger::{FailedAttempt, Message, Result, StorageError, Transaction};
-use gridpost_render::{Rendered, Sources, check_output, headers, render, render_mapped};
-use gridpost_runtime::ports::{About, Blob, CallError, Carrier, Delivery, Failure, Reply};
-use gridpost_runtime::{Invocation, as_payload};
+use gridpost_ledger::commands::{self, Claimed, Reported, Want, note_correlation_id, report_delivery};
+use gridpost_ledger::{FailedAttempt, Message, Result, StorageError, Transaction, WrittenFile};
+use gridpost_render::{Rendered, header_text, headers};
+use gridpost_runtime::Invocation;
+use gridpost_runtime::ports::{About, CallError, Carrier, Delivery, Failure, Reply};
 
-use crate::mapping::{Unprepared, mapped};
+use crate::mapping::Unprepared;
+use crate::preparing::prepare;
+use crate::throttling::{Permit, limits_for};
+use crate::{collected, collecting};
 
 pub(crate) struct Attempted {
     pub reply: Result<Reply, CallError>,
@@ -23,21 +24,35 @@ struct Called {
     reply: Result<Reply, CallError>,
     /// A hub's own id for the document.
     correlation_id: Option<String>,
+    /// Set for a collected file.
+    written: Option<WrittenFile>,
 }
 
-pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: &Claimed) -> Result<Attempted> {
+/// `None` if the receiver has no time for it now, which costs it no attempt.
+pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: &Claimed) -> Result<Option<Attempted>> {
     let message = &claimed.message;
     // The claim checked this against the same configuration.
     let unconfigured = || StorageError::unreadable("the destination", "it is not configured");
     let pair = message.pair().ok_or_else(unconfigured)?;
     let (_, interface) = invocation.config().interface(pair).ok_or_else(unconfigured)?;
-    let called = call(invocation, claimed, interface).await;
+    let called = match interface.collect.filter(|_| message.collected_file().is_none()) {
+        None => call(invocation, claimed, pair, interface).await,
+        Some(cutoff) => match collecting::member_for(invocation, message, interface).await {
+            Ok(member) => {
+                let reply = collecting::put_in_file(invocation, claimed, (pair, interface), cutoff, &member).await?;
+                return Ok(Some(Attempted { reply: Ok(reply), reported: Reported::Recorded }));
+            }
+            Err(unprepared) => Err(unprepared),
+        },
+    };
     let was_tried = !matches!(called, Err(Unprepared::NotTried(_)));
-    let Called { reply, correlation_id } = match called {
-        Ok(called) => called,
-        Err(Unprepared::NotTried(error) | Unprepared::FunctionDown(error)) => {
-            Called { reply: Err(error), correlation_id: None }
+    let Called { reply, correlation_id, written } = match called {
+        Ok(Some(called)) => called,
+        Ok(None) => {
+            invocation.record(|transaction| commands::give_back(transaction, claimed, Want::Time)).await?;
+            return Ok(None);
         }
+        Err(Unprepared::NotTried(error) | Unprepared::FunctionDown(error)) => Called::failed(error),
     };
     tracing::info!(%pair, attempt = message.attempts(), delivered = reply.is_ok(), "attempted a delivery");
 
@@ -49,17 +64,70 @@ pub(crate) async fn attempt(invocation: &Invocation<'_>, claimed: &Claimed) -> R
         if let (Channel::Hub(target), Some(id)) = (&interface.channel, &correlation_id) {
             note_correlation_id(transaction, message.id(), &target.connection, id)?;
         }
+        if let (Ok(_), Some(written)) = (&reply, &written) {
+            commands::note_written(transaction, claimed, written)?;
+        }
         report_delivery(transaction, claimed, outcome.as_ref().copied())
     };
     let reported = invocation.record(report).await?;
-    Ok(Attempted { reply, reported })
+    Ok(Some(Attempted { reply, reported }))
 }
 
-async fn call(invocation: &Invocation<'_>, claimed: &Claimed, interface: &Interface) -> Result<Called, Unprepared> {
-    let numbered = claimed.message.clone().with_sequence_offset(invocation.settings.sequence_offset);
-    let delivery = prepare(invocation, &numbered, interface).await?;
+impl Called {
+    fn failed(error: CallError) -> Self {
+        Self { reply: Err(error), correlation_id: None, written: None }
+    }
+}
+
+async fn call(
+    invocation: &Invocation<'_>,
+    claimed: &Claimed,
+    pair: &Pair,
+    interface: &Interface,
+) -> Result<Option<Called>, Unprepared> {
+    let message = &claimed.message.clone().with_sequence_offset(invocation.settings.sequence_offset);
+    let (rendered, written) = match message.collected_file() {
+        Some(file) => {
+            collected::write(invocation, message, file, interface).await.map(|(it, file)| (it, Some(file)))?
+        }
+        None => (prepare(invocation, message, interface).await?, None),
+    };
+    let carrier = invocation.services.channels.carrier_for(&interface.channel);
+    if let (Carrier::Client(client), Some(_)) = (&carrier, limits_for(invocation, message))
+        && let Err(error) = client.get_ready(invocation.call_timeout(interface.timeout)).await
+    {
+        return Ok(Some(Called::failed(error)));
+    }
+    let Some(permit) = Permit::wait_for(invocation, message).await? else { return no_time_for(message) };
+    let called = if invocation.config().is_closing(&pair.receiver, invocation.now()) {
+        no_time_for(message)
+    } else {
+        hand_over(invocation, claimed, &carrier, delivery_of(invocation, message, interface, rendered)).await.map(Some)
+    };
+    permit.give_up(invocation).await;
+    Ok(called?.map(|called| Called { written, ..called }))
+}
+
+/// A caller who waits for the outcome is told so. Any other message waits.
+fn no_time_for(message: &Message) -> Result<Option<Called>, Unprepared> {
+    if !message.is_awaited() {
+        return Ok(None);
+    }
+    let error = CallError::new(Failure::Permanent, "its receiver takes no further call now");
+    Err(Unprepared::NotTried(CallError { about: About::Limits, ..error }))
+}
+
+async fn hand_over(
+    invocation: &Invocation<'_>,
+    claimed: &Claimed,
+    carrier: &Carrier<'_>,
+    delivery: Delivery<'_>,
+) -> Result<Called, Unprepared> {
+    if delivery.timeout.is_zero() {
+        return Err(Unprepared::out_of_time());
+    }
     let mut correlation_id = None;
-    let reply = match invocation.services.channels.carrier_for(&interface.channel) {
+    let reply = match carrier {
         Carrier::Client(client) => client.deliver(&delivery).await,
         Carrier::Hub(target) => match send(invocation, claimed, target, &delivery).await {
             Ok(taken) => {
@@ -70,61 +138,33 @@ async fn call(invocation: &Invocation<'_>, claimed: &Claimed, interface: &Interf
             Err(Untaken::NotSent(error)) => return Err(Unprepared::NotTried(error)),
         },
     };
-    Ok(Called { reply: reply.map_err(|error| error.after(delivery.may_have_arrived)), correlation_id })
+    Ok(Called { reply: reply.map_err(|error| error.after(delivery.may_have_arrived)), correlation_id, written: None })
 }
 
 fn failed_attempt_of(error: &CallError, was_tried: bool) -> FailedAttempt {
     match (error.failure, error.about) {
         (_, About::MissingObject) => error.failed_attempt(Code::PayloadMissing, was_tried),
         (_, About::Ownership) => error.failed_attempt(Code::ForeignDatasource, false),
+        (_, About::Limits) => error.failed_attempt(Code::ReceiverBusy, false),
         (Failure::NotAttempted, _) => error.failed_attempt(Code::StorageUnavailable, false),
         _ => error.failed_attempt(Code::DeliveryFailed, was_tried),
     }
 }
 
-async fn check_again(invocation: &Invocation<'_>, message: &Message, payload: &Blob) -> Result<(), Unprepared> {
-    let payload = as_payload(payload, message.wrapper());
-    let case = Case { config: invocation.config(), lookups: invocation, message, payload, trusted_signers: &[] };
-    let Some(problem) = case.check_again().await? else { return Ok(()) };
-    let error = CallError { about: About::Ownership, ..CallError::new(Failure::Permanent, problem.detail) };
-    Err(Unprepared::NotTried(error))
-}
-
-async fn prepare<'a>(
+fn delivery_of<'a>(
     invocation: &Invocation<'_>,
     message: &Message,
     interface: &'a Interface,
-) -> Result<Delivery<'a>, Unprepared> {
-    let services = invocation.services;
-    // A delivery may wait for days, in which a switch is entered late.
-    let is_unchecked = message.checked_under().is_none_or(|edition| edition < invocation.settings.owners_edition);
-    let needs_check = is_unchecked && !message.is_withdrawal();
-    let payload =
-        if interface.needs_payload() || needs_check { Some(services.payload_of(message).await?) } else { None };
-    if needs_check && let Some(payload) = &payload {
-        check_again(invocation, message, payload).await?;
-    }
-    let record = if interface.needs_record() { record_of(invocation, message).await? } else { None };
-    let sources = Sources { payload: payload.as_ref().map(|blob| as_payload(blob, message.wrapper())), record };
-    let rendered = match &interface.format {
-        Format::Function(function) => {
-            let mapped = mapped(invocation, message, interface, function, &sources).await?;
-            render_mapped(invocation.config(), message, interface, &sources, mapped)
-        }
-        _ => match render(invocation.config(), message, interface, &sources) {
-            Ok(rendered) => check_output(invocation, interface, &rendered.body).await?.map(|()| rendered),
-            failure => failure,
-        },
-    };
-    let Rendered { body, content_type, file_name } = rendered.map_err(Unprepared::for_good)?;
-    let timeout = invocation.call_timeout(interface.timeout);
-    if timeout.is_zero() {
-        return Err(Unprepared::out_of_time());
-    }
-    Ok(Delivery {
+    Rendered { body, content_type, file_name, request }: Rendered,
+) -> Delivery<'a> {
+    let mut headers = headers(message);
+    headers.extend(message.collected_file().map(|_| ("Gridpost-File-Name", header_text(&file_name))));
+    Delivery {
         message_id: message.id(),
         interface,
-        headers: headers(message),
+        headers,
+        own_headers: request.headers,
+        query: request.query,
         order_group: match message.place() {
             Some(place) if message.queue_name().is_some() => place.lane.clone(),
             _ => message.id().to_string(),
@@ -132,16 +172,8 @@ async fn prepare<'a>(
         file_name,
         body,
         content_type,
-        timeout,
+        timeout: invocation.call_timeout(interface.timeout),
         may_have_arrived: message.may_have_arrived_before(),
-    })
-}
-
-async fn record_of(invocation: &Invocation<'_>, message: &Message) -> Result<Option<Bytes>> {
-    let services = invocation.services;
-    match message.record_key() {
-        Some(key) => Ok(Some(services.stored(&key).await?.bytes)),
-        None if message.lacks_record() => Ok(Some(services.derive_record(message).await?.bytes)),
-        None => Ok(None),
+        has_one_call: limits_for(invocation, message).is_some_and(|(_, limits)| limits.rate.is_some()),
     }
 }

@@ -5,7 +5,7 @@ use gridpost_domain::sha256_hex;
 use gridpost_ledger::{Message, StorageError, keys};
 use gridpost_render::{Mapped, Sources, check_output, function_event};
 use gridpost_runtime::Invocation;
-use gridpost_runtime::ports::{Blob, CallError, Failure};
+use gridpost_runtime::ports::{About, Blob, CallError, Failure};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -26,6 +26,11 @@ pub(crate) enum Unprepared {
 impl Unprepared {
     pub fn for_good(reason: String) -> Self {
         Self::NotTried(CallError::new(Failure::Permanent, reason))
+    }
+
+    /// It has become another namespace's since it was routed.
+    pub fn for_ownership(reason: String) -> Self {
+        Self::NotTried(CallError { about: About::Ownership, ..CallError::new(Failure::Permanent, reason) })
     }
 
     /// The lease may be over, and another worker further on in the queue.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use gridpost_domain::{MessageId, cause_chain, digest_parts};
+use gridpost_domain::{LedgerConfig, MessageId, Pair, cause_chain, digest_parts};
 use gridpost_hub::{PreparedRequests, acknowledge};
 use gridpost_ledger::commands::{Reported, claim, presume};
 use gridpost_ledger::{
@@ -18,6 +18,7 @@ use tokio::sync::Semaphore;
 use tracing::Instrument;
 
 use crate::deliver::Attempted;
+use crate::throttling::WaitingRoom;
 use crate::wake::wake_recovered;
 use crate::{deliver, process};
 
@@ -106,6 +107,7 @@ pub(crate) struct Worker<'a> {
     /// No worker has had these rings before, so none of them has ended one.
     is_first_receipt: bool,
     prepared: PreparedRequests,
+    waiting_room: WaitingRoom,
 }
 
 /// The order of a batch does not matter, because the ledger keeps order. So no ring waits for another.
@@ -141,6 +143,7 @@ impl<'a> Worker<'a> {
             turns: RefCell::default(),
             is_first_receipt: false,
             prepared: PreparedRequests::default(),
+            waiting_room: WaitingRoom::default(),
         }
     }
 
@@ -229,8 +232,15 @@ impl<'a> Worker<'a> {
             if let Some(next) = wait {
                 return Ok(next);
             }
-            let turns = self.turns_with(rung.peer());
-            let permits = (turns.acquire().await, self.slots.take(work, rung.message()).await);
+            let turns = self.turns_with(&rung);
+            let turn = turns.acquire().await;
+            let last_start = self.invocation.time_at(STARTING_PERCENT);
+            if let Some(message) = rung.message()
+                && let Some(wait) = self.waiting_room.wait(&self.invocation, message, last_start).await?
+            {
+                return Ok(Next::After(wait));
+            }
+            let permits = (turn, self.slots.take(work, rung.message()).await);
             if !self.invocation.is_within(STARTING_PERCENT) {
                 return Ok(Next::After(Duration::ZERO));
             }
@@ -280,8 +290,14 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn turns_with(&self, peer: Option<Peer>) -> Rc<Semaphore> {
-        self.turns.borrow_mut().entry(peer).or_insert_with(|| Rc::new(Semaphore::new(ATTEMPTS_PER_PEER))).clone()
+    fn turns_with(&self, rung: &Rung) -> Rc<Semaphore> {
+        let config = self.invocation.config();
+        // Such attempts would only wait for each other: for the one call, or for the one item that they all write.
+        let is_serial = |pair: &Pair| {
+            config.collects(pair) || config.receivers.get(&pair.receiver).is_some_and(|it| it.max_concurrency == 1)
+        };
+        let count = if rung.message().and_then(Message::pair).is_some_and(is_serial) { 1 } else { ATTEMPTS_PER_PEER };
+        self.turns.borrow_mut().entry(rung.peer()).or_insert_with(|| Rc::new(Semaphore::new(count))).clone()
     }
 
     /// `None` for what is not this queue's to do.
@@ -327,7 +343,7 @@ impl<'a> Worker<'a> {
         };
         let Some(claimed) = claimed else { return Ok(None) };
         if claimed.message.step() == Step::Deliver {
-            return Ok(Some(deliver::attempt(invocation, &claimed).await?));
+            return deliver::attempt(invocation, &claimed).await;
         }
         process::attempt(invocation, claimed).await?;
         Ok(None)

@@ -2,17 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use gridpost_config::Config;
+use gridpost_config::{Config, Interface};
 use gridpost_decide::record::Record;
+use gridpost_domain::{MessageTypeName, NamespaceId};
 use gridpost_market::Reading;
 use gridpost_template::defuse_formula;
 
+use crate::table::{Row, Table};
+
 /// The same for each message of a type, whatever its version and however few its readings.
-fn further_columns<'a>(config: &'a Config, record: &'a Record) -> BTreeSet<&'a String> {
-    let settings =
-        config.config_set_of(&record.namespace_id).and_then(|set| set.message_types.get(&record.message_type));
-    let configured = settings.into_iter().flat_map(|it| &it.versions).flat_map(|it| it.series.series_fields.keys());
-    configured.chain(record.readings.first().into_iter().flat_map(|reading| reading.labels.fields.keys())).collect()
+pub fn series_fields_of(config: &Config, namespace: &NamespaceId, message_type: &MessageTypeName) -> BTreeSet<String> {
+    let settings = config.config_set_of(namespace).and_then(|set| set.message_types.get(message_type));
+    settings.into_iter().flat_map(|it| &it.versions).flat_map(|it| it.series.series_fields.keys().cloned()).collect()
+}
+
+fn writer_with(delimiter: u8) -> csv::Writer<Vec<u8>> {
+    csv::WriterBuilder::new().delimiter(delimiter).terminator(csv::Terminator::CRLF).from_writer(Vec::new())
 }
 
 pub(crate) fn readings_as_csv(
@@ -21,14 +26,39 @@ pub(crate) fn readings_as_csv(
     delimiter: u8,
     has_decimal_comma: bool,
 ) -> Result<Vec<u8>, csv::Error> {
-    let further = further_columns(config, record);
-    let mut writer =
-        csv::WriterBuilder::new().delimiter(delimiter).terminator(csv::Terminator::CRLF).from_writer(Vec::new());
+    let configured = series_fields_of(config, &record.namespace_id, &record.message_type);
+    let own = record.readings.first().into_iter().flat_map(|reading| reading.labels.fields.keys());
+    let further = BTreeSet::from_iter(configured.iter().chain(own));
+    let mut writer = writer_with(delimiter);
     writer.write_record(Reading::KEYS.into_iter().chain(further.iter().map(|name| name.as_str())))?;
     for reading in &record.readings {
         writer.write_record(reading_cells(reading, &further, has_decimal_comma))?;
     }
     writer.into_inner().map_err(|error| error.into_error().into())
+}
+
+/// Returns the number of its rows too.
+pub(crate) fn table_as_csv(
+    table: &Table,
+    delimiter: u8,
+    has_decimal_comma: bool,
+) -> Result<(Vec<u8>, usize), csv::Error> {
+    let further = table.further_columns();
+    let mut writer = writer_with(delimiter);
+    let of_reading = Reading::KEYS.into_iter().chain(further.iter().map(|name| name.as_str()));
+    writer.write_record(of_reading.chain(Interface::ORIGIN_COLUMNS))?;
+    let mut count = 0;
+    for Row { reading, origin, is_withdrawn } in table.rows() {
+        let of_origin = [
+            table.namespace().to_string(),
+            origin.message_id.to_string(),
+            format!("{:.3}", origin.received_at),
+            is_withdrawn.to_string(),
+        ];
+        writer.write_record(reading_cells(reading, &further, has_decimal_comma).into_iter().chain(of_origin))?;
+        count += 1;
+    }
+    Ok((writer.into_inner().map_err(|error| error.into_error())?, count))
 }
 
 /// Under [`Reading::KEYS`], and then under these `series_fields`. No cell is a formula.

@@ -23,7 +23,7 @@ impl Sources<'_> {
         self.record.as_ref().ok_or_else(|| "the record is missing".to_owned())
     }
 
-    pub(crate) fn record(&self) -> Result<Record, String> {
+    pub fn record(&self) -> Result<Record, String> {
         serde_json::from_slice(self.record_json()?).map_err(|error| format!("the record cannot be read: {error}"))
     }
 }

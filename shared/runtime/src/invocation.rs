@@ -147,7 +147,12 @@ impl<'a> Invocation<'a> {
 
     /// Whether less than `percent` of this invocation's time has passed.
     pub fn is_within(&self, percent: i32) -> bool {
-        self.now() < self.started_at + self.deadline.duration_since(self.started_at) * percent / 100
+        self.now() < self.time_at(percent)
+    }
+
+    /// When that much of it has passed.
+    pub fn time_at(&self, percent: i32) -> Timestamp {
+        self.started_at + self.deadline.duration_since(self.started_at) * percent / 100
     }
 
     /// For work in many steps, of which the next invocation can do the rest.

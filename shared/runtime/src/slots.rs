@@ -14,8 +14,9 @@ pub struct Slots {
 }
 
 fn slots_for(message: &Message, record_size: usize) -> usize {
-    // A small archive can hold a document of any size.
-    let payload_size = if message.is_archive() { MAX_MESSAGE_BYTES } else { message.payload().map_or(0, |it| it.size) };
+    // A small archive can hold a document of any size, and a collected file can take as much.
+    let is_unbounded = message.is_archive() || message.collected_file().is_some();
+    let payload_size = if is_unbounded { MAX_MESSAGE_BYTES } else { message.payload().map_or(0, |it| it.size) };
     1 + (payload_size / PAYLOAD_BYTES_PER_SLOT).max(record_size / RECORD_BYTES_PER_SLOT)
 }
 

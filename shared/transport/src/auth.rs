@@ -69,6 +69,22 @@ impl Authenticator {
         if renewed == credential { Ok(exchange) } else { send(renewed).await }
     }
 
+    /// As `send`, but it leaves the second call to the next attempt.
+    pub async fn send_once(
+        &self,
+        auth: &Auth,
+        context: AuthContext<'_>,
+        request: RequestBuilder,
+    ) -> Result<Exchange, CallError> {
+        let credential = self.header(auth, &context, None).await?;
+        let request = request.header(credential.0, credential.1.clone());
+        let exchange = http::send(context.tls, context.client, request, context.timeout, MAX_SHORT_REPLY_BYTES).await?;
+        if exchange.status() != 401 || self.header(auth, &context, Some(&credential.1)).await? == credential {
+            return Ok(exchange);
+        }
+        Err(CallError { failure: Failure::Temporary, ..exchange.into_error("the next attempt has a new credential") })
+    }
+
     /// A token that was `refused` is not used again.
     pub async fn header<'a>(
         &self,
@@ -99,13 +115,17 @@ impl Authenticator {
         let secret = context.tls.secret_text(&oauth.client_secret).await?;
         let scope = oauth.scope.as_deref().unwrap_or("");
         let audience = oauth.audience.as_deref().unwrap_or("");
-        let key = digest_parts(&[oauth.token_url.as_str(), &oauth.client_id, &secret, scope, audience]);
+        let parameters = Vec::from_iter(oauth.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        let mut asked_for = vec![oauth.token_url.as_str(), &oauth.client_id, &secret, scope, audience];
+        asked_for.extend(parameters.iter().flat_map(|(name, value)| [name, value]));
+        let key = digest_parts(&asked_for);
         let _turn = self.asking.lock().await;
         let cached = self.tokens.borrow().get(&key).cloned();
         if let Some((token, _)) = cached.filter(|(token, until)| Some(token) != refused && *until > SystemClock.now()) {
             return Ok(token);
         }
         let mut form = vec![("grant_type", "client_credentials"), ("scope", scope), ("audience", audience)];
+        form.extend(parameters);
         let mut request = context.client.http.post(oauth.token_url.clone());
         if oauth.credentials_in_body {
             form.extend([("client_id", oauth.client_id.as_str()), ("client_secret", &secret)]);

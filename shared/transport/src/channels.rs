@@ -54,7 +54,19 @@ impl NetworkClients {
 
     async fn client_for(&self, endpoint: &Endpoint) -> Result<Client, CallError> {
         let identity = self.tls.identity(endpoint.client_identity.as_ref()).await?;
-        self.tls.client(endpoint.ca.as_ref(), identity.as_deref()).await
+        self.tls.client(endpoint.ca.as_ref(), identity.as_deref(), endpoint.proxy.as_ref()).await
+    }
+
+    /// Its secrets and its token are then in their caches.
+    async fn get_ready(&self, endpoint: &Endpoint, timeout: Duration) -> Result<(), CallError> {
+        let client = self.client_for(endpoint).await?;
+        if let Some(auth) = &endpoint.auth {
+            self.authenticator.header(auth, &AuthContext { tls: &self.tls, client: &client, timeout }, None).await?;
+        }
+        if let Some(secret) = &endpoint.webhook_secret {
+            self.tls.secret_text(secret).await?;
+        }
+        Ok(())
     }
 
     async fn post(&self, endpoint: &Endpoint, delivery: &Delivery<'_>, post: Post) -> Result<Exchange, CallError> {
@@ -63,16 +75,22 @@ impl NetworkClients {
         let client = self.client_for(endpoint).await?;
         let mut headers: Vec<(&str, String)> = delivery.headers.clone();
         headers.extend(endpoint.headers.iter().map(|(name, value)| (name.as_str(), value.clone())));
+        headers.extend(delivery.own_headers.iter().map(|(name, value)| (name.as_str(), value.clone())));
         headers.extend(post.headers);
         if let Some(secret) = &endpoint.webhook_secret {
             headers.extend(webhook_headers(&self.tls, secret, delivery.message_id, &post.body).await?);
         }
+        let mut url = endpoint.url.clone();
+        for (name, value) in &delivery.query {
+            url.query_pairs_mut().append_pair(name, value);
+        }
         let request = || {
-            let request = client.http.post(endpoint.url.clone()).body(post.body.clone());
+            let request = client.http.post(url.clone()).body(post.body.clone());
             headers.iter().fold(request, |request, (name, value)| request.header(*name, value))
         };
         let context = AuthContext { tls: &self.tls, client: &client, timeout: time_left() };
         match &endpoint.auth {
+            Some(auth) if delivery.has_one_call => self.authenticator.send_once(auth, context, request()).await,
             Some(auth) => self.authenticator.send(auth, &[401], context, request, MAX_SHORT_REPLY_BYTES).await,
             None => http::send(&self.tls, &client, request(), time_left(), MAX_SHORT_REPLY_BYTES).await,
         }
@@ -117,6 +135,10 @@ struct HttpChannel<'a> {
 
 #[async_trait(?Send)]
 impl ChannelClient for HttpChannel<'_> {
+    async fn get_ready(&self, timeout: Duration) -> Result<(), CallError> {
+        self.network.get_ready(self.endpoint, timeout).await
+    }
+
     async fn deliver(&self, delivery: &Delivery<'_>) -> Result<Reply, CallError> {
         let post = Post { body: delivery.body.clone(), headers: vec![("Content-Type", delivery.content_type.clone())] };
         self.network.post(self.endpoint, delivery, post).await?.by_status()
@@ -134,6 +156,11 @@ struct SoapChannel<'a> {
 
 #[async_trait(?Send)]
 impl ChannelClient for SoapChannel<'_> {
+    async fn get_ready(&self, timeout: Duration) -> Result<(), CallError> {
+        self.network.tls.identity(self.target.signing_identity.as_ref()).await?;
+        self.network.get_ready(&self.target.endpoint, timeout).await
+    }
+
     async fn deliver(&self, delivery: &Delivery<'_>) -> Result<Reply, CallError> {
         let SoapTarget { endpoint, action, signing_identity, soap_version } = self.target;
         let body = self.network.envelope_for(delivery, *soap_version, signing_identity.as_ref()).await?;

@@ -39,7 +39,7 @@ impl DatahubClient {
         authenticator: &Rc<Authenticator>,
         settings: &DatahubSettings,
     ) -> Result<Self, CallError> {
-        let client = tls.client(settings.hub.ca.as_ref(), None).await?;
+        let client = tls.client(settings.hub.ca.as_ref(), None, settings.hub.proxy.as_ref()).await?;
         Ok(Self {
             tls: tls.clone(),
             authenticator: authenticator.clone(),

@@ -56,7 +56,7 @@ pub(crate) async fn send(
     let content_type = header(CONTENT_TYPE);
     let retry_after = header(RETRY_AFTER).and_then(|text| parse_retry_after(&text));
     let status = response.status();
-    if matches!(status.as_u16(), 401 | 403) {
+    if matches!(status.as_u16(), 401 | 403 | 407) {
         tls.secrets.forget();
     }
     let may_be_cut = response.version() <= Version::HTTP_11

@@ -42,7 +42,7 @@ impl SoapClient {
         let signer = tls.identity(namespace.signing_identity.as_ref()).await?;
         Ok(Self {
             tls: tls.clone(),
-            client: tls.client(settings.hub.ca.as_ref(), identity.as_deref()).await?,
+            client: tls.client(settings.hub.ca.as_ref(), identity.as_deref(), settings.hub.proxy.as_ref()).await?,
             has_addressing: connection.protocol.name() == ProtocolName::MmcHub,
             settings: settings.clone(),
             expires_at: identity.iter().chain(&signer).map(|identity| identity.leaf().not_after).min(),

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gridpost_config::{IdentityRef, SecretRef, Trust};
+use gridpost_config::{IdentityRef, Proxy, SecretRef, Trust};
 use gridpost_domain::{cause_chain, digest_parts, sha256_hex};
 use gridpost_keys::Identity;
 use gridpost_runtime::ports::{CallError, Failure, Secrets};
@@ -34,6 +34,19 @@ pub(crate) struct Tls {
     pub secrets: Rc<dyn Secrets>,
     identities: RefCell<BTreeMap<String, Rc<Identity>>>,
     clients: RefCell<BTreeMap<String, Client>>,
+}
+
+struct ProxyAccess<'a> {
+    url: &'a str,
+    /// A user's name and password.
+    login: Option<(&'a str, String)>,
+}
+
+impl ProxyAccess<'_> {
+    fn digest(&self) -> String {
+        let (username, password) = self.login.as_ref().map_or(("", ""), |(name, password)| (name, password));
+        digest_parts(&[self.url, username, password])
+    }
 }
 
 fn remember<T: Clone>(cache: &RefCell<BTreeMap<String, T>>, key: String, value: T) -> T {
@@ -80,22 +93,40 @@ impl Tls {
         Ok(Some(remember(&self.identities, cache_key, Rc::new(identity))))
     }
 
-    pub async fn client(&self, ca: Option<&Trust>, identity: Option<&Identity>) -> Result<Client, CallError> {
+    pub async fn client(
+        &self,
+        ca: Option<&Trust>,
+        identity: Option<&Identity>,
+        proxy: Option<&Proxy>,
+    ) -> Result<Client, CallError> {
+        let login = match proxy.and_then(|proxy| proxy.login.as_ref()) {
+            Some((username, password)) => Some((username.as_str(), self.secret_text(password).await?)),
+            None => None,
+        };
+        let proxy = proxy.map(|proxy| ProxyAccess { url: proxy.url.as_str(), login });
         let roots = trusted_certificates(ca.map_or(&[], std::slice::from_ref), self.secrets.as_ref()).await?;
         let pem = identity.map(Identity::to_pem);
         let pem = pem.as_ref().map(|pem| pem.expose_secret());
-        let cache_key = digest_parts(&[&sha256_hex(&roots.concat()), pem.unwrap_or_default()]);
+        let cache_key = digest_parts(&[
+            &sha256_hex(&roots.concat()),
+            pem.unwrap_or_default(),
+            &proxy.as_ref().map(ProxyAccess::digest).unwrap_or_default(),
+        ]);
         if let Some(client) = self.clients.borrow().get(&cache_key) {
             return Ok(client.clone());
         }
-        let client = build(&roots, identity).map_err(|error| {
+        let client = build(&roots, identity, proxy).map_err(|error| {
             CallError::new(Failure::NotAttempted, format!("cannot set up TLS: {}", cause_chain(error.as_ref())))
         })?;
         Ok(remember(&self.clients, cache_key, client))
     }
 }
 
-fn build(roots: &[Vec<u8>], identity: Option<&Identity>) -> Result<Client, Box<dyn std::error::Error>> {
+fn build(
+    roots: &[Vec<u8>],
+    identity: Option<&Identity>,
+    proxy: Option<ProxyAccess<'_>>,
+) -> Result<Client, Box<dyn std::error::Error>> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let mut trusted = RootCertStore::empty();
@@ -108,19 +139,28 @@ fn build(roots: &[Vec<u8>], identity: Option<&Identity>) -> Result<Client, Box<d
         Some(identity) => tls.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.for_tls()))),
         None => tls.with_no_client_auth(),
     };
-    let builder = reqwest::Client::builder()
+    let mut builder = reqwest::Client::builder()
         .tls_backend_preconfigured(tls)
         .user_agent(concat!("gridpost/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .no_proxy()
         .pool_idle_timeout(IDLE_TIMEOUT);
+    if let Some(ProxyAccess { url, login }) = proxy {
+        let proxy = reqwest::Proxy::all(url)?;
+        builder = builder.proxy(match login {
+            Some((username, password)) => proxy.basic_auth(username, &password),
+            None => proxy,
+        });
+    }
     Ok(Client { http: builder.build()?, has_certificate: identity.is_some() })
 }
 
-/// What to do about the TLS failures that operators meet.
+/// What to do about the failures to connect that operators meet.
 pub(crate) fn hint(causes: &str) -> Option<&'static str> {
     let hints = [
+        ("proxy authorization required", "the proxy wants a `proxy_username` and a `proxy_password` that it knows"),
+        ("tunnel error", "the `proxy` cannot be reached, or does not let us through to this host"),
         ("UnknownIssuer", "set `ca_cert_path` to the authority that issued the server's certificate"),
         ("CaUsedAsEndEntity", "the server shows a CA certificate as its own; it needs one issued for it"),
         ("not valid for", "the server's certificate must name this host in its subjectAltName"),

@@ -22,6 +22,16 @@ pub struct Features {
     pub folder: Option<FolderSetting>,
     /// Some of them come zipped.
     pub has_archives: bool,
+    /// Of the receiver `one`.
+    pub terms: ReceiverTerms,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ReceiverTerms {
+    pub rate: Option<&'static str>,
+    /// By its own clock, on which a run begins at 09:00.
+    pub closed: &'static [&'static str],
+    pub is_one_at_a_time: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -66,6 +76,8 @@ pub struct MeterSetting {
     pub has_fallback: bool,
     /// They go to `one/y` as JSON, besides `one/x` as XML.
     pub is_branched: bool,
+    /// They go to `one/files` too, in a file that is due after this many minutes at most.
+    pub collected_every: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -96,15 +108,27 @@ impl Features {
             has_erasures: random.u8(..3) == 0,
             folder: (random.u8(..4) == 0).then_some(folder),
             has_archives: random.u8(..4) == 0,
+            terms: if random.u8(..4) == 0 { choose_terms(random) } else { ReceiverTerms::default() },
         };
         if features.meters.is_none() && features.versions.is_none() && features.sending.is_none() {
             features.notes = Some(notes);
+        }
+        if features.notes.is_some_and(|notes| notes.is_crowded || notes.is_wide) {
+            features.terms.rate = features.terms.rate.and(Some("5/s"));
         }
         // Their judge goes by acknowledgements. Readings have versions too.
         if features.versions.is_some() {
             features.folder = None;
         }
         features
+    }
+}
+
+fn choose_terms(random: &mut Rng) -> ReceiverTerms {
+    ReceiverTerms {
+        rate: pick(random, &[None, Some("1/s"), Some("5/s"), Some("4/m"), Some("20/m")]),
+        closed: pick(random, &[&[], &["09:02-09:03"], &["08:00-09:01", "09:04-09:20"]]),
+        is_one_at_a_time: random.u8(..3) == 0,
     }
 }
 
@@ -123,5 +147,6 @@ fn choose_meters(random: &mut Rng) -> MeterSetting {
         ),
         has_fallback: random.u8(..5) == 0,
         is_branched: qos != Qos::BestEffort && random.u8(..3) == 0,
+        collected_every: pick(random, &[None, None, None, Some(1), Some(5)]).filter(|_| qos != Qos::BestEffort),
     }
 }

@@ -1,13 +1,14 @@
 //! The type `Metered`, whose documents have readings. `a` polls them from a mailbox of their own, for `b` and `c`.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use gridpost_config::{
-    Channel, Compiled, Config, IdentityPaths, MessageType, Protocol, QueueNameRule, Route, Schedule,
+    Channel, Compiled, Config, Format, IdentityPaths, Interface, MessageType, Protocol, QueueNameRule, Route, Schedule,
     ScheduledNamespace, Split, SplitBy,
 };
 use gridpost_domain::{
-    ElementName, Fallback, Interval, MessageId, NamespaceId, OnUnknownDatasource, Pair, Qos, Tenure,
+    Cutoff, ElementName, Fallback, Interval, MessageId, NamespaceId, OnUnknownDatasource, Pair, Qos, Tenure,
 };
 use gridpost_market::SeriesFormat;
 use gridpost_market::rules::{Check, Rule};
@@ -17,6 +18,8 @@ use crate::features::{MeterSetting, Queues};
 use crate::twin::World;
 
 pub const TYPE: &str = "Metered";
+/// The interface that collects.
+pub const FILES: &str = "files";
 pub const WITHDRAWAL: &str = "gridpost.withdrawal";
 /// Every series lies within this many hours, on the day before a run begins.
 pub const HOURS: i64 = 4;
@@ -49,6 +52,7 @@ impl MeterSetting {
         on_unknown: OnUnknownDatasource::Error,
         has_fallback: false,
         is_branched: false,
+        collected_every: None,
     };
 
     pub async fn publish(self, world: &World) {
@@ -61,12 +65,12 @@ impl MeterSetting {
         let config = &mut folder.config;
         self.add_type(config);
         self.add_mailbox(config);
-        let interfaces = &mut config.receivers.get_mut("one").unwrap().interfaces;
-        let mut for_withdrawals = interfaces["y"].clone();
-        if let Channel::Http(endpoint) = &mut for_withdrawals.channel {
-            endpoint.url.set_path("one/gone");
+        add_interface(config, "gone");
+        if let Some(minutes) = self.collected_every {
+            let files = add_interface(config, FILES);
+            files.format = Format::Csv { delimiter: b',', has_decimal_comma: false };
+            files.collect = Some(Cutoff::Every(Duration::from_secs(60) * minutes));
         }
-        interfaces.insert("gone".parse().unwrap(), for_withdrawals);
         for namespace in TENANTS {
             self.add_routes(config, namespace);
         }
@@ -88,6 +92,9 @@ impl MeterSetting {
         routes.retain(|route| ![TYPE, WITHDRAWAL].contains(&route.message_type.as_str()));
         routes.extend(self.interfaces().iter().map(|interface| route(TYPE, interface)));
         routes.push(route(WITHDRAWAL, "gone"));
+        if self.collected_every.is_some() {
+            routes.extend([TYPE, WITHDRAWAL].map(|name| route(name, FILES)));
+        }
     }
 
     fn add_type(self, config: &mut Config) {
@@ -133,6 +140,16 @@ impl MeterSetting {
             every: config.schedules[0].every,
         });
     }
+}
+
+/// One of the receiver `one` that is like `y`.
+fn add_interface<'c>(config: &'c mut Config, name: &str) -> &'c mut Interface {
+    let interfaces = &mut config.receivers.get_mut("one").unwrap().interfaces;
+    let mut interface = interfaces["y"].clone();
+    if let Channel::Http(endpoint) = &mut interface.channel {
+        endpoint.url.set_path(&format!("one/{name}"));
+    }
+    interfaces.entry(name.parse().unwrap()).insert_entry(interface).into_mut()
 }
 
 /// Those for readings. The one for withdrawals stays.

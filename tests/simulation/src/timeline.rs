@@ -27,7 +27,7 @@ pub(crate) fn timeline(state: &State) -> String {
         let holders = MOVING_POINTS.map(|point| format!("{point} {}", holders(point).concat()));
         lines.extend(ended.until.map(|at| (at, format!("applied: {holders:?}"))));
     }
-    for call in &state.deliveries {
+    for call in state.deliveries.iter().chain(&state.files) {
         let text = format!(
             "{} to {} of {} {:?}: {}",
             call.message_id,

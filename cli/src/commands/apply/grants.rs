@@ -47,8 +47,14 @@ pub(super) fn hub_secrets(config: &Config) -> impl Iterator<Item = &SecretRef> {
         .flat_map(|it| it.protocol.hub().and_then(|hub| hub.ca.as_ref()).into_iter().chain(it.trusted_signers()));
     let tokens =
         config.connections.values().filter_map(|it| it.protocol.datahub()).map(|datahub| datahub.auth.secret());
+    let proxies = config.connections.values().filter_map(|it| it.protocol.hub()?.proxy.as_ref()?.secret());
     let logins = folders_in(config).flat_map(FolderSettings::secrets);
-    identities.flat_map(IdentityRef::secrets).chain(trust.filter_map(Trust::secret)).chain(tokens).chain(logins)
+    identities
+        .flat_map(IdentityRef::secrets)
+        .chain(trust.filter_map(Trust::secret))
+        .chain(tokens)
+        .chain(proxies)
+        .chain(logins)
 }
 
 fn folders_in(config: &Config) -> impl Iterator<Item = &FolderSettings> {
@@ -113,11 +119,14 @@ pub(super) fn needed_by(stack: &Stack, config: &Config) -> BTreeSet<Grant> {
             grants.add(sender, "lambda:InvokeFunction", &function.arn);
             grants.add(sender, "s3:PutObject", &own(keys::MAPPED));
         }
+        if interface.collect.is_some() {
+            grants.add(sender, "s3:PutObject", &own(keys::MANIFESTS));
+        }
         if interface.output_schema.is_some() {
             grants.add(sender, "s3:GetObject", &own(keys::SCHEMA_FILES));
         }
         match &interface.channel {
-            Channel::S3(target) => grants.bucket(target, interface.file_name.is_some()),
+            Channel::S3(target) => grants.bucket(target, interface.file_name.is_some() || interface.collect.is_some()),
             Channel::Sqs(target) => {
                 let region = target.access.region.as_deref().unwrap_or(grants.account.region);
                 let queue = Account { region, id: &target.account, ..grants.account }.arn("sqs", &target.name);

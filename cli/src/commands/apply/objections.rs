@@ -140,6 +140,7 @@ pub(super) async fn refuse_harmful_removals(
     refuse_stranding(stack, old, new).await?;
     refuse_removing_busy_namespaces(stack, old, new).await?;
     refuse_ending_split_early(stack, old, new).await?;
+    refuse_ending_collect_early(stack, old, new).await?;
     for (id, receiver) in &old.receivers {
         let kept = new.receivers.get(id);
         let is_removed = |interface: &_| kept.is_none_or(|kept| !kept.interfaces.contains_key(interface));
@@ -161,6 +162,27 @@ pub(super) async fn refuse_harmful_removals(
                 "receiver `{id}` has {} unfinished message(s), such as for {pair}, so that cannot be removed yet; remove only its \
                  routes and let them finish, or run `gridpost cancel --receiver {id}`",
                 unfinished.len()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Later messages would pass the readings that are still in a file.
+async fn refuse_ending_collect_early(stack: &Stack, old: &Config, new: &Config) -> Result<()> {
+    for pair in old.pairs().filter(|pair| old.collects(pair) && new.interface(pair).is_some() && !new.collects(pair)) {
+        let filter = Filter {
+            receiver: Some(pair.receiver.clone()),
+            message_type: Some(MessageTypeName::collected().clone()),
+            only_open: true,
+            ..Filter::default()
+        };
+        let mut files = Vec::new();
+        search(&stack.services, &filter, |page| files.extend(page)).await?;
+        if let Some(file) = files.iter().find(|file| file.pair() == Some(&pair) && !file.state().is_final()) {
+            bail!(Misuse(format!(
+                "{pair} has not got all its files, so `collect` cannot be removed yet; `gridpost retry {}` sends one now",
+                file.id()
             )));
         }
     }

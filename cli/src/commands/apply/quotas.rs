@@ -18,7 +18,7 @@ pub async fn warnings(stack: &Stack, config: &Config) -> Vec<String> {
 
 /// Says nothing where the quota cannot be read.
 async fn concurrency(stack: &Stack, config: &Config) -> Option<String> {
-    let receivers: u32 = config.receivers.values().map(|receiver| receiver.max_concurrency).sum();
+    let receivers: u32 = config.receivers.values().map(|receiver| receiver.function_count()).sum();
     let sends_to_hub =
         |receiver: &&Receiver| receiver.interfaces.values().any(|it| matches!(it.channel, Channel::Hub(_)));
     let hubs = config.connections.values().filter(|it| it.protocol.hub().is_some()).count()

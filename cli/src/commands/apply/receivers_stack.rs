@@ -59,7 +59,7 @@ fn add_queues(stack: &Stack, configs: &[&Config], resources: &mut Map<String, Va
             "EventSourceArn": { "Fn::GetAtt": [format!("Queue{logical_id}"), "Arn"] },
             "BatchSize": 10,
             "FunctionResponseTypes": ["ReportBatchItemFailures"],
-            "ScalingConfig": { "MaximumConcurrency": receiver.max_concurrency },
+            "ScalingConfig": { "MaximumConcurrency": receiver.function_count() },
         });
         resources.insert(format!("Queue{logical_id}"), json!({ "Type": "AWS::SQS::Queue", "Properties": queue }));
         resources.insert(

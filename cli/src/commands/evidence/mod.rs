@@ -109,6 +109,12 @@ fn files_in(items: &[AuditItem], original: MessageId, payload_key: String) -> BT
             }
             _ if *message_id != original => continue,
             Happened::Received { payload_key, sha256, .. } => (PAYLOAD.into(), payload_key, Some(sha256)),
+            // A collected file has no payload of its own.
+            Happened::Opened { .. } => {
+                wanted.remove(PAYLOAD);
+                continue;
+            }
+            Happened::Written(file) => ("messages.json".into(), file.manifest_key, Some(file.manifest_sha256)),
             Happened::Persisted { record_key } => ("record.json".into(), record_key, None),
             Happened::Split { plan_key, .. } => ("parts.json".into(), plan_key, None),
             Happened::Acknowledged { acknowledgement_key, sha256, .. } => {

@@ -11,9 +11,9 @@ use jiff::Timestamp;
 use super::erasures::is_erasure;
 use crate::archive::Archive;
 
-/// The key of an original's or a part's own payload, and when that was written.
+/// The key of an original's or a part's own payload, or of a collected file's list, and when that was written.
 pub(super) async fn stored_payload(archive: &Archive, id: MessageId) -> Result<Option<(String, Timestamp)>> {
-    for key in [keys::payload(id), keys::part(id)] {
+    for key in [keys::payload(id), keys::part(id), keys::manifest(id)] {
         if let Some(head) = archive.data.head(&key).await? {
             return Ok(Some((key, head.first_written_at())));
         }

@@ -2,19 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use gridpost_template::{Escaping, Template};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 use super::context::Context;
 use super::credentials::{CertificateKeys, CredentialSource, Role, Secret};
+use super::proxy::{ProxyKeys, is_plaintext, read_proxy};
 use super::settings::{self, HeaderText};
 use super::shape::{Named, entries};
 use crate::report::Location;
-use crate::{Auth, Endpoint, OauthClient};
+use crate::{Auth, Endpoint, OauthClient, RequestTemplates};
 
 const RESERVED_HEADERS: [&str; 6] =
     ["content-length", "content-type", "host", "idempotency-key", "soapaction", "transfer-encoding"];
+const RESERVED_PARAMETERS: [&str; 5] = ["grant_type", "client_id", "client_secret", "scope", "audience"];
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct EndpointKeys {
@@ -22,8 +25,12 @@ pub(super) struct EndpointKeys {
     /// the receiver's https:// address
     #[schemars(required)]
     url: Option<Url>,
-    /// printable ASCII text in quotes
+    /// printable ASCII text in quotes, which may be a template
     headers: Named<String, HeaderText>,
+    /// text in quotes, which may be a template such as "{{ message_id }}"
+    query: Named<String, String>,
+    #[serde(flatten)]
+    proxy: ProxyKeys,
     auth: Option<AuthKeys>,
     ca_cert_path: Option<CredentialSource>,
     webhook_secret: Option<Secret>,
@@ -76,6 +83,8 @@ struct OauthKeys {
     scope: Option<String>,
     audience: Option<String>,
     credentials_in_body: Option<bool>,
+    /// text in quotes, for the token request
+    parameters: Named<String, String>,
 }
 
 pub(super) fn read_endpoint(
@@ -84,14 +93,26 @@ pub(super) fn read_endpoint(
     entry: &Location<'_>,
     secret_prefix: &str,
 ) -> Option<Endpoint> {
-    let url = settings::url(keys.url, entry.key("url"), keys.allow_plaintext);
+    let mut url = settings::url(keys.url, entry.key("url"), keys.allow_plaintext);
+    let mut templates = RequestTemplates::default();
+    for (name, value, place) in entries(keys.query, entry.key("query")) {
+        let (Some(url), Some(value)) = (&mut url, value) else { continue };
+        if url.query_pairs().any(|(known, _)| known == name) {
+            place.error(format!("`url` has `{name}` too"), "remove one");
+        } else if is_template(&value, &place) {
+            templates.query.insert(name, value);
+        } else {
+            url.query_pairs_mut().append_pair(&name, &value);
+        }
+    }
     let mut headers = BTreeMap::new();
     for (name, value, place) in entries(keys.headers, entry.key("headers")) {
         check_header_name(&name, &place);
-        if name.eq_ignore_ascii_case("authorization") {
-            place.error("a secret may not be written in the folder", "use `auth`");
+        if ["authorization", "proxy-authorization"].contains(&name.to_ascii_lowercase().as_str()) {
+            place.error("a secret may not be written in the folder", "use `auth`, or `proxy_password`");
         }
-        headers.extend(value.map(|value| (name, value.0)));
+        let Some(HeaderText(value)) = value else { continue };
+        if is_template(&value, &place) { &mut templates.headers } else { &mut headers }.insert(name, value);
     }
     let mut auth = None;
     let mut client_identity = None;
@@ -107,7 +128,18 @@ pub(super) fn read_endpoint(
     }
     let ca = keys.ca_cert_path.and_then(|path| context.trust(&path, &entry.key("ca_cert_path")));
     let webhook_secret = context.secret(keys.webhook_secret, entry, "webhook_secret", secret_prefix);
-    Some(Endpoint { url: url?, headers, ca, client_identity, auth, webhook_secret })
+    let sends_plaintext = is_plaintext([url.as_ref(), auth.as_ref().and_then(Auth::token_url)], keys.allow_plaintext);
+    let proxy = read_proxy(context, keys.proxy, entry, secret_prefix, sends_plaintext);
+    Some(Endpoint { url: url?, headers, ca, client_identity, auth, webhook_secret, templates, proxy })
+}
+
+/// It reports one that is malformed.
+fn is_template(value: &str, place: &Location<'_>) -> bool {
+    let has_markup = value.contains("{{") || value.contains("{%");
+    if has_markup && let Err(error) = Template::parse("the value", value, Escaping::Text) {
+        place.error(error, "correct the template");
+    }
+    has_markup
 }
 
 /// For a hub that knows us by a token.
@@ -144,7 +176,15 @@ fn read_auth(
         }
         AuthKind::Oauth2(keys) => {
             let token_url = settings::url(keys.token_url, place.key("token_url"), allow_plaintext);
+            let mut parameters = BTreeMap::new();
+            for (name, value, place) in entries(keys.parameters, place.key("parameters")) {
+                if RESERVED_PARAMETERS.contains(&name.as_str()) {
+                    place.error(format!("gridpost sets `{name}` itself"), "remove it, or set that key beside `type`");
+                }
+                parameters.extend(value.map(|value| (name, value)));
+            }
             Some(Auth::Oauth2(OauthClient {
+                parameters,
                 client_secret: secret(keys.client_secret, "client_secret")?,
                 token_url: token_url?,
                 client_id: keys.client_id?,

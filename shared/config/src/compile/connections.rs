@@ -10,12 +10,13 @@ use super::auth::{AuthKeys, read_token_auth};
 use super::context::{Context, Declared};
 use super::credentials::CredentialSource;
 use super::folder_connections::{S3FolderKeys, SftpFolderKeys, read_s3_folder, read_sftp_folder};
+use super::proxy::{ProxyKeys, is_plaintext, read_proxy};
 use super::settings;
 use super::settings::{HeaderText, RetryKeys, Span, ean};
 use super::shape::{List, items};
 use crate::model::Connection;
 use crate::report::Location;
-use crate::{DatahubSettings, Dialect, HubAddress, Protocol, ProtocolName, SoapSettings};
+use crate::{Auth, DatahubSettings, Dialect, HubAddress, Protocol, ProtocolName, SoapSettings};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ConnectionFile {
@@ -63,6 +64,8 @@ struct HubKeys {
     /// one of DataHub's queues, such as "measuredata"
     categories: List<String>,
     auth: Option<AuthKeys>,
+    #[serde(flatten)]
+    proxy: ProxyKeys,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -166,7 +169,10 @@ fn read_hub(
     let secret_prefix = settings::prefix_for_secrets(id, url.as_str());
     let auth =
         keys.auth.and_then(|it| read_token_auth(context, it, &file.key("auth"), &secret_prefix, keys.allow_plaintext));
-    let hub = HubAddress { receiver_ean: receiver_ean?, url, ca };
+    let addresses = [Some(&url), get_url.as_ref(), ack_url.as_ref(), auth.as_ref().and_then(Auth::token_url)];
+    let sends_plaintext = is_plaintext(addresses, keys.allow_plaintext);
+    let proxy = read_proxy(context, keys.proxy, file, &secret_prefix, sends_plaintext);
+    let hub = HubAddress { receiver_ean: receiver_ean?, url, ca, proxy };
     let categories = read_categories(keys.categories, file);
     if name == ProtocolName::Datahub {
         return Some((Protocol::Datahub(DatahubSettings { hub, categories, auth: auth? }), terms));

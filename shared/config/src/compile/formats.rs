@@ -35,6 +35,7 @@ enum FormatName {
     Xml,
     Json,
     Csv,
+    Parquet,
     Template,
     Function,
 }
@@ -44,6 +45,7 @@ pub(super) fn read_format(context: &Context<'_>, mut keys: FormatKeys, entry: &L
         FormatName::Xml => Some(Format::Xml),
         FormatName::Json => Some(Format::Json),
         FormatName::Csv => read_csv(keys.delimiter.take(), keys.decimal_separator.take(), entry),
+        FormatName::Parquet => Some(Format::Parquet),
         FormatName::Template => read_template(context, keys.template.take(), keys.output.take(), entry),
         FormatName::Function => {
             let parameters = intact(keys.parameters.take().unwrap_or_default());
@@ -148,14 +150,30 @@ fn is_stylesheet(source: &str) -> bool {
     source.contains(XSLT) && (!source.contains("{{") && !source.contains("{%") || root.is_ok_and(|root| root == XSLT))
 }
 
-/// `may_replace` says whether its channel can write over a file that is there.
-pub(super) fn read_file_name(source: &str, may_replace: bool, place: &Location<'_>) -> Option<String> {
+/// What an interface's file names must stand up to.
+#[derive(Clone, Copy)]
+pub(super) struct FileUse {
+    /// Its channel can write over a file that is there.
+    pub may_replace: bool,
+    pub is_collected: bool,
+}
+
+pub(super) fn read_file_name(source: &str, file_use: FileUse, place: &Location<'_>) -> Option<String> {
     if let Err(error) = Template::parse("file_name", source, Escaping::Text) {
         return place.refuse(error, "correct the template");
     }
-    let problem = "without the message's id, two messages may get one name";
-    let remedy = "put {{ message_id }} in the name";
-    match (source.contains("message_id"), may_replace) {
+    let mut is_unique = source.contains("message_id");
+    let mut problem = "without the message's id, two messages may get one name";
+    let mut remedy = "put {{ message_id }} in the name";
+    if file_use.is_collected {
+        if !source.contains("sequence") {
+            return place.refuse("these names would not sort in the files' order", "put {{ sequence }} in the name");
+        }
+        is_unique |= source.contains("namespace_id") && source.contains("message_type");
+        problem = "each namespace and type counts its own `sequence`, so two files may get one name";
+        remedy = "put {{ namespace_id }} and {{ message_type }} in the name";
+    }
+    match (is_unique, file_use.may_replace) {
         (true, _) => {}
         (false, true) => place.error(format!("{problem}, and a direct upload may then replace the first"), remedy),
         (false, false) => place.warning(format!("{problem}, and the second then fails"), remedy),

@@ -3,6 +3,7 @@
 mod auth;
 mod cases;
 mod channels;
+mod collecting;
 mod config_sets;
 mod connections;
 mod context;
@@ -16,6 +17,7 @@ mod json;
 mod library;
 mod lookups;
 mod paths;
+mod proxy;
 mod questions;
 mod receivers;
 mod routes;

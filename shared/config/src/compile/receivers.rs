@@ -1,11 +1,16 @@
-use gridpost_domain::{ConnectionId, InterfaceId, NamespaceId, ReceiverId, digest_parts};
+use std::time::Duration;
+
+use gridpost_domain::{
+    ClosingHours, ConnectionId, DailyStretch, InterfaceId, NamespaceId, Rate, ReceiverId, digest_parts,
+};
 use gridpost_template::Escaping;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::channels::{ChannelKeys, S3Keys, SftpKeys, read_channel};
+use super::collecting::{CollectKeys, read_cutoff, review_tables};
 use super::context::{Context, Declared};
-use super::formats::{FormatKeys, read_file_name, read_format, read_output_schema};
+use super::formats::{FileUse, FormatKeys, read_file_name, read_format, read_output_schema};
 use super::settings::{HeaderText, RetryKeys, Span};
 use super::shape::{List, Named, entries};
 use super::{settings, shape};
@@ -13,14 +18,19 @@ use crate::model::{Connection, Interface, Receiver};
 use crate::report::Location;
 use crate::{Format, Upload};
 
+/// `sweep` wakes what was held once a minute, and no call begins in the last minute.
+const SHORTEST_OPENING: Duration = Duration::from_secs(5 * 60);
+
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ReceiverFile {
     /// a namespace's name
     allowed_namespaces: List<NamespaceId>,
     enabled: Option<bool>,
     retry: Option<RetryKeys>,
-    #[schemars(range(min = 2, max = 1000))]
+    #[schemars(range(min = 1, max = 1000))]
     max_concurrency: Option<u32>,
+    rate: Option<Rate>,
+    closed: List<DailyStretch>,
     /// one way into this receiver
     #[schemars(required)]
     interfaces: Named<InterfaceId, InterfaceKeys>,
@@ -34,6 +44,7 @@ struct InterfaceKeys {
     output_schema: Option<String>,
     content_type: Option<HeaderText>,
     timeout: Option<Span>,
+    collect: Option<CollectKeys>,
     #[serde(flatten)]
     channel: ChannelKeys,
 }
@@ -61,7 +72,12 @@ fn read(context: &Context<'_>, connections: &Connections, id: &ReceiverId, path:
         allowed_namespaces: keys.allowed_namespaces.map(|names| names.into_iter().flatten().collect()),
         max_concurrency: keys.max_concurrency.unwrap_or(5),
         interfaces: Default::default(),
+        rate: keys.rate,
+        closed: ClosingHours(keys.closed.into_iter().flatten().flatten().collect()),
     };
+    if model.closed.longest_opening() < SHORTEST_OPENING {
+        file.key("closed").error("it is never open for five minutes on end", "to pause it, set \"enabled\": false");
+    }
     let mut interface_names = Vec::new();
     for (name, keys, place) in entries(keys.interfaces, file.key("interfaces")) {
         // A secret is named after its target, so that it can never be sent to the address that it replaces.
@@ -89,7 +105,9 @@ fn read_interface(
         ChannelKeys::Http(_) | ChannelKeys::Soap(_) | ChannelKeys::Sqs(_) | ChannelKeys::Hub(_) => None,
     };
     let may_replace = matches!(&keys.channel, ChannelKeys::Sftp(SftpKeys { upload: Some(Upload::Direct), .. }));
-    let file_name = file_name.and_then(|source| read_file_name(&source, may_replace, &entry.key("file_name")));
+    let file_use = FileUse { may_replace, is_collected: keys.collect.is_some() };
+    let file_name = file_name.and_then(|source| read_file_name(&source, file_use, &entry.key("file_name")));
+    let collect = keys.collect.and_then(|keys| read_cutoff(keys, &entry.key("collect")));
     let needs_xml = match keys.channel {
         ChannelKeys::Soap(_) => Some("a SOAP Body holds XML"),
         ChannelKeys::Hub(_) => Some("a hub takes XML"),
@@ -105,5 +123,7 @@ fn read_interface(
     let output_schema =
         keys.output_schema.and_then(|it| read_output_schema(context, &it, &format, &entry.key("output_schema")));
     let content_type = keys.content_type.map(|it| it.0);
-    Some(Interface { channel: channel?, format, content_type, file_name, timeout, output_schema })
+    let interface = Interface { channel: channel?, format, content_type, file_name, timeout, output_schema, collect };
+    review_tables(&interface, entry);
+    Some(interface)
 }

@@ -1,6 +1,6 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use gridpost_domain::limits::MAX_PAIRS;
+use gridpost_domain::limits::{MAX_COLLECTED_TYPES, MAX_PAIRS};
 use gridpost_domain::{InterfaceId, MessageTypeName, NamespaceId, OnNoReceiver, Pair, Qos, ReceiverId};
 use gridpost_xml::XPaths;
 use schemars::JsonSchema;
@@ -15,7 +15,7 @@ use super::shape;
 use super::shape::{List, items};
 use crate::model::Channel;
 use crate::report::{Location, suggest};
-use crate::{Format, Namespace, Route};
+use crate::{Interface, Namespace, Route};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct RoutesFile {
@@ -82,7 +82,8 @@ pub(super) fn read_all(
         let scope = RouteScope { context, namespace: id, config_set, receivers };
         let on_no_receiver =
             keys.on_no_receiver.and_then(|policy| scope.read_policy(policy, &file.key("on_no_receiver")));
-        let routes: Vec<Route> = items(keys.routes, file.key("routes")).filter_map(|it| scope.read_route(it)).collect();
+        let mut routes = Vec::from_iter(items(keys.routes, file.key("routes")).filter_map(|it| scope.read_route(it)));
+        scope.add_routes_for_withdrawals(&mut routes, on_no_receiver.as_ref(), &file.key("routes"));
         scope.check_pair_counts(&routes, &file.key("routes"));
         if let Some(namespace) = namespace {
             namespace.routes = routes;
@@ -122,9 +123,16 @@ impl RouteScope<'_> {
         let pair = pair?;
         let interface = self.receivers.get(&pair.receiver)?.as_ref()?.model.interfaces.get(&pair.interface)?;
         let has_readings = settings?.versions.iter().all(|version| version.time_series.is_some());
-        if matches!(interface.format, Format::Csv { .. }) && !has_readings {
-            let problem = format!("{pair} takes readings as CSV, and `{message_type}` has none");
+        if interface.format.is_a_table() && !has_readings {
+            let problem = format!("{pair} takes readings as CSV or Parquet, and `{message_type}` has none");
             entry.key("interface").error(problem, "give the type a `time_series`, or use another format");
+        }
+        let mut fields = settings?.versions.iter().flat_map(|version| version.series.series_fields.keys());
+        if interface.has_row_origins()
+            && let Some(name) = fields.find(|name| Interface::ORIGIN_COLUMNS.contains(&name.as_str()))
+        {
+            let problem = format!("{pair} has a column `{name}` of its own, and so has `{message_type}`");
+            entry.key("interface").error(problem, "give that entry of `series_fields` another name");
         }
         if interface.needs_record() && !settings?.store_record {
             let problem = format!("{pair} needs the record, so `{message_type}` stores one for it all the same");
@@ -149,13 +157,39 @@ impl RouteScope<'_> {
             let problem = format!("{pair} is a hub, which takes only market documents and no withdrawal");
             return entry.key("interface").refuse(problem, "route withdrawals to a system of your own");
         }
-        if matches!(interface.format, Format::Csv { .. }) {
+        if interface.format.is_a_table() && !interface.has_row_origins() {
             let problem = format!("{pair} takes readings as CSV, and a withdrawal has none");
             return entry
                 .key("interface")
                 .refuse(problem, "use an interface with the format `json` or `xml`, or a template");
         }
         Some(Route { message_type: MessageTypeName::withdrawal().clone(), pair, when: None })
+    }
+
+    /// An interface that collects needs them, or the sums over its files would be wrong after a late switch.
+    fn add_routes_for_withdrawals(&self, routes: &mut Vec<Route>, policy: Option<&OnNoReceiver>, place: &Location<'_>) {
+        let mut types = BTreeMap::<Pair, BTreeSet<MessageTypeName>>::new();
+        for route in routes.iter() {
+            types.entry(route.pair.clone()).or_default().insert(route.message_type.clone());
+        }
+        if let Some(OnNoReceiver::SendTo(pair)) = policy {
+            types.entry(pair.clone()).or_default();
+        }
+        for (pair, mut types) in types.into_iter().filter(|(pair, _)| self.collects(pair)) {
+            let has_route = types.remove(MessageTypeName::withdrawal());
+            if types.len() > MAX_COLLECTED_TYPES {
+                let remedy = format!("route at most {MAX_COLLECTED_TYPES} to one interface");
+                place.error(format!("{pair} would collect {} types", types.len()), remedy);
+            }
+            if !has_route {
+                routes.push(Route { message_type: MessageTypeName::withdrawal().clone(), pair, when: None });
+            }
+        }
+    }
+
+    fn collects(&self, pair: &Pair) -> bool {
+        let receiver = self.receivers.get(&pair.receiver).and_then(Option::as_ref);
+        receiver.and_then(|it| it.model.interfaces.get(&pair.interface)).is_some_and(|it| it.collect.is_some())
     }
 
     fn read_pair(&self, PairKeys { receiver, interface }: PairKeys, entry: &Location<'_>) -> Option<Pair> {

@@ -96,14 +96,17 @@ pub(super) fn ean(given: Option<Ean13>, place: Location<'_>) -> Option<Ean13> {
     given
 }
 
-pub(super) fn url(given: Option<Url>, place: Location<'_>, allow_plaintext: Option<bool>) -> Option<Url> {
-    let url = given?;
-    let is_loopback = match url.host() {
+pub(super) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
-    };
+    }
+}
+
+pub(super) fn url(given: Option<Url>, place: Location<'_>, allow_plaintext: Option<bool>) -> Option<Url> {
+    let url = given?;
     match url.scheme() {
         _ if url.password().is_some() || !url.username().is_empty() => {
             place.refuse("the address holds credentials", "move them to `auth`, which keeps them secret")
@@ -112,7 +115,7 @@ pub(super) fn url(given: Option<Url>, place: Location<'_>, allow_plaintext: Opti
             place.refuse("no server has this name", "write the server's name itself")
         }
         "https" => Some(url),
-        "http" if is_loopback || allow_plaintext == Some(true) => Some(url),
+        "http" if is_loopback(&url) || allow_plaintext == Some(true) => Some(url),
         "http" => place.refuse("plain http:// is not encrypted", "use https://, or set \"allow_plaintext\": true"),
         other => place.refuse(format!("`{other}:` is not a web address"), "set it to an https:// address"),
     }

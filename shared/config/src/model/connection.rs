@@ -5,7 +5,7 @@ use gridpost_xml::soap::{self, ListShape};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Auth, FolderPlace, FolderSettings, Trust};
+use super::{Auth, FolderPlace, FolderSettings, Proxy, Trust};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -46,6 +46,7 @@ pub struct HubAddress {
     pub receiver_ean: Ean13,
     pub url: Url,
     pub ca: Option<Trust>,
+    pub proxy: Option<Proxy>,
 }
 
 /// Such a hub knows us by a namespace's certificate, and takes acknowledgements.
@@ -97,6 +98,8 @@ struct StoredHub {
     categories: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     auth: Option<Auth>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    proxy: Option<Proxy>,
 }
 
 impl From<Connection> for StoredConnection {
@@ -133,20 +136,21 @@ impl From<Connection> for StoredConnection {
 
 impl From<SoapSettings> for StoredHub {
     fn from(SoapSettings { hub, get_url, ack_url, trusted_signers, dialect }: SoapSettings) -> Self {
-        let HubAddress { receiver_ean, url, ca } = hub;
-        Self { receiver_ean, url, get_url, ack_url, ca, trusted_signers, dialect, categories: Vec::new(), auth: None }
+        let HubAddress { receiver_ean, url, ca, proxy } = hub;
+        let categories = Vec::new();
+        Self { receiver_ean, url, get_url, ack_url, ca, trusted_signers, dialect, categories, auth: None, proxy }
     }
 }
 
 impl StoredHub {
     fn into_soap(self) -> SoapSettings {
-        let Self { receiver_ean, url, get_url, ack_url, ca, trusted_signers, dialect, .. } = self;
-        SoapSettings { hub: HubAddress { receiver_ean, url, ca }, get_url, ack_url, trusted_signers, dialect }
+        let Self { receiver_ean, url, get_url, ack_url, ca, trusted_signers, dialect, proxy, .. } = self;
+        SoapSettings { hub: HubAddress { receiver_ean, url, ca, proxy }, get_url, ack_url, trusted_signers, dialect }
     }
 
     fn into_datahub(self) -> Option<DatahubSettings> {
-        let Self { receiver_ean, url, ca, categories, auth, .. } = self;
-        Some(DatahubSettings { hub: HubAddress { receiver_ean, url, ca }, categories, auth: auth? })
+        let Self { receiver_ean, url, ca, categories, auth, proxy, .. } = self;
+        Some(DatahubSettings { hub: HubAddress { receiver_ean, url, ca, proxy }, categories, auth: auth? })
     }
 }
 

@@ -8,6 +8,7 @@ mod receiver;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use gridpost_domain::limits::MAX_CLOCK_SKEW;
 use gridpost_domain::{
     AnswerTerms, Code, ConnectionId, Ean13, ElementName, Fallback, KeepFor, LedgerConfig, MessageTypeName, NamespaceId,
     OnNoReceiver, Pair, Problem, Qos, ReceiverAccess, ReceiverId, RetryPolicy, Terms, Tuning,
@@ -16,6 +17,7 @@ use gridpost_template::Library;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 pub use self::connection::*;
 pub use self::folder::*;
@@ -23,6 +25,8 @@ pub use self::message_type::*;
 pub use self::receiver::*;
 use crate::datasources::DateConventions;
 
+/// A call that begins this long before closing time has arrived by then.
+const LAST_CALL_BEFORE_CLOSING: Duration = Duration::from_secs(60);
 pub(crate) const DEFAULT_TIME_ZONE: &str = "Europe/Amsterdam";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -114,9 +118,30 @@ impl Config {
         types.flat_map(|it| &it.versions).flat_map(|it| &it.search).map(String::as_str).collect()
     }
 
+    /// An interface that collects gets them in any case, and so does not speak for the namespace's other receivers.
     pub fn routes_withdrawals_of(&self, namespace: &NamespaceId) -> bool {
-        let mut routes = self.namespaces.get(namespace).into_iter().flat_map(|settings| &settings.routes);
-        routes.any(|route| route.message_type == *MessageTypeName::withdrawal())
+        let routes = self.namespaces.get(namespace).into_iter().flat_map(|settings| &settings.routes);
+        let (collecting, others): (Vec<_>, Vec<_>) = routes.partition(|route| self.collects(&route.pair));
+        let only_collects = others.is_empty() && !collecting.is_empty();
+        only_collects || others.iter().any(|route| route.message_type == *MessageTypeName::withdrawal())
+    }
+
+    /// The types of which a namespace's routes send readings to this pair.
+    pub fn types_routed_to(&self, namespace: &NamespaceId, pair: &Pair) -> BTreeSet<&MessageTypeName> {
+        let routes = self.namespaces.get(namespace).into_iter().flat_map(|settings| &settings.routes);
+        let types = routes.filter(|route| route.pair == *pair).map(|route| &route.message_type);
+        types.filter(|name| !name.is_built_in()).collect()
+    }
+
+    /// As [`LedgerConfig::is_closed`], for an attempt that has taken long to get ready.
+    pub fn is_closing(&self, receiver: &ReceiverId, now: Timestamp) -> bool {
+        !self.time_closed(receiver, now, now + LAST_CALL_BEFORE_CLOSING / 2).is_zero()
+    }
+
+    /// For how long the receiver has been closed between the two.
+    pub fn time_closed(&self, receiver: &ReceiverId, from: Timestamp, until: Timestamp) -> Duration {
+        let hours = self.receivers.get(receiver).map(|receiver| &receiver.closed).filter(|hours| !hours.is_empty());
+        hours.map_or(Duration::ZERO, |hours| hours.closed_between(from, until, &self.time_zone()))
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = Pair> {
@@ -179,6 +204,14 @@ impl LedgerConfig for Config {
 
     fn takes_acknowledgements(&self, connection: &ConnectionId) -> bool {
         self.connections.get(connection).is_none_or(|it| it.protocol.is_soap())
+    }
+
+    fn is_closed(&self, receiver: &ReceiverId, now: Timestamp) -> bool {
+        !self.time_closed(receiver, now - MAX_CLOCK_SKEW, now + LAST_CALL_BEFORE_CLOSING).is_zero()
+    }
+
+    fn collects(&self, pair: &Pair) -> bool {
+        self.interface(pair).is_some_and(|(_, interface)| interface.collect.is_some())
     }
 
     fn is_hub(&self, pair: &Pair) -> bool {
@@ -322,5 +355,19 @@ impl Trust {
             Self::Pem(_) => None,
             Self::Secret(secret) => Some(secret),
         }
+    }
+}
+
+/// An HTTP proxy that every call goes through.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Proxy {
+    pub url: Url,
+    /// A user's name and password.
+    pub login: Option<(String, SecretRef)>,
+}
+
+impl Proxy {
+    pub fn secret(&self) -> Option<&SecretRef> {
+        self.login.as_ref().map(|(_, password)| password)
     }
 }

@@ -1,14 +1,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use gridpost_domain::{AnswerTerms, ConnectionId, InterfaceId, NamespaceId, RetryPolicy};
+use gridpost_domain::{
+    AnswerTerms, CallLimits, ClosingHours, ConnectionId, Cutoff, InterfaceId, NamespaceId, Rate, RetryPolicy,
+};
 use gridpost_template::Escaping;
 use gridpost_xml::soap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{IdentityRef, SecretRef, Trust};
+use super::{IdentityRef, Proxy, SecretRef, Trust};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Receiver {
@@ -17,11 +19,26 @@ pub struct Receiver {
     pub allowed_namespaces: Option<Vec<NamespaceId>>,
     pub max_concurrency: u32,
     pub interfaces: BTreeMap<InterfaceId, Interface>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate: Option<Rate>,
+    #[serde(default, skip_serializing_if = "ClosingHours::is_empty")]
+    pub closed: ClosingHours,
 }
 
 impl Receiver {
     pub fn allows(&self, namespace: &NamespaceId) -> bool {
         self.allowed_namespaces.as_ref().is_none_or(|allowed| allowed.contains(namespace))
+    }
+
+    /// `None` where each function may call it whenever it is ready.
+    pub fn call_limits(&self) -> Option<CallLimits> {
+        let is_one_at_a_time = self.max_concurrency == 1;
+        (self.rate.is_some() || is_one_at_a_time).then_some(CallLimits { rate: self.rate, is_one_at_a_time })
+    }
+
+    /// How many functions read its queue at once. Lambda takes no limit below two.
+    pub fn function_count(&self) -> u32 {
+        self.max_concurrency.max(2)
     }
 }
 
@@ -36,6 +53,8 @@ pub struct Interface {
     /// The path of the XSD that its body must fit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collect: Option<Cutoff>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -48,6 +67,7 @@ pub enum Format {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         has_decimal_comma: bool,
     },
+    Parquet,
     Template {
         path: String,
         source: String,
@@ -56,13 +76,28 @@ pub enum Format {
     Function(MappingFunction),
 }
 
+impl Format {
+    /// Whether it has a row for each reading, and nothing else of a document.
+    pub fn is_a_table(&self) -> bool {
+        matches!(self, Self::Csv { .. } | Self::Parquet)
+    }
+}
+
 impl Interface {
+    /// What its rows have beyond a reading, if it [`Self::has_row_origins`].
+    pub const ORIGIN_COLUMNS: [&str; 4] = ["namespace_id", "message_id", "received_at", "withdrawn"];
+
     pub fn needs_payload(&self) -> bool {
         matches!(self.format, Format::Xml | Format::Template { .. } | Format::Function(_))
     }
 
     pub fn needs_record(&self) -> bool {
-        self.format != Format::Xml || self.file_name.is_some()
+        self.format != Format::Xml || self.file_name.is_some() || self.channel.request_templates().is_some()
+    }
+
+    /// Whether its rows say which message they are from, and can say that readings are withdrawn.
+    pub fn has_row_origins(&self) -> bool {
+        self.collect.is_some() || self.format == Format::Parquet
     }
 }
 
@@ -118,6 +153,23 @@ pub struct Endpoint {
     pub client_identity: Option<IdentityRef>,
     pub auth: Option<Auth>,
     pub webhook_secret: Option<SecretRef>,
+    #[serde(default, skip_serializing_if = "RequestTemplates::is_empty")]
+    pub templates: RequestTemplates,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<Proxy>,
+}
+
+/// The values that depend on the message, by name. The fixed ones are in the endpoint's `url` and `headers`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RequestTemplates {
+    pub query: BTreeMap<String, String>,
+    pub headers: BTreeMap<String, String>,
+}
+
+impl RequestTemplates {
+    fn is_empty(&self) -> bool {
+        self.query.is_empty() && self.headers.is_empty()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -138,6 +190,8 @@ pub struct OauthClient {
     pub audience: Option<String>,
     /// Some servers want the client's credentials in the form, not in a Basic header.
     pub credentials_in_body: bool,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameters: BTreeMap<String, String>,
 }
 
 /// How to reach a bucket or a queue that is not in the stack's own account or region.
@@ -198,6 +252,12 @@ impl Channel {
         self.into()
     }
 
+    /// `None` where there are none.
+    pub fn request_templates(&self) -> Option<&RequestTemplates> {
+        let (Self::Http(endpoint) | Self::Soap(SoapTarget { endpoint, .. })) = self else { return None };
+        Some(&endpoint.templates).filter(|templates| !templates.is_empty())
+    }
+
     pub fn secrets(&self) -> Vec<&SecretRef> {
         match self {
             Self::Http(endpoint) => endpoint.secrets(),
@@ -217,6 +277,10 @@ impl SftpTarget {
 }
 
 impl Auth {
+    pub fn token_url(&self) -> Option<&Url> {
+        if let Self::Oauth2(client) = self { Some(&client.token_url) } else { None }
+    }
+
     pub fn secret(&self) -> &SecretRef {
         match self {
             Self::Basic { password: secret, .. } | Self::Bearer { token: secret } => secret,
@@ -230,6 +294,7 @@ impl Endpoint {
     fn secrets(&self) -> Vec<&SecretRef> {
         let credential = self.auth.as_ref().map(Auth::secret);
         let identity = self.client_identity.iter().flat_map(IdentityRef::secrets);
-        identity.chain(credential).chain(&self.webhook_secret).chain(self.ca.as_ref().and_then(Trust::secret)).collect()
+        let of_network = [self.ca.as_ref().and_then(Trust::secret), self.proxy.as_ref().and_then(Proxy::secret)];
+        identity.chain(credential).chain(&self.webhook_secret).chain(of_network.into_iter().flatten()).collect()
     }
 }

@@ -99,7 +99,7 @@ pub fn cancel(
 
 /// What no receiver has had must not count: in the index, in a day's count, or against a copy.
 pub(super) fn note_what_is_lacking(transaction: &mut Transaction, message: &Message) -> Applied<()> {
-    if message.is_stand_in() {
+    if message.is_stand_in() || message.collected_file().is_some() {
         return Ok(());
     } else if message.is_archive() {
         Trail::change(transaction, message.id, |trail| trail.files_unpacked = Some(message.files_unpacked()))?;

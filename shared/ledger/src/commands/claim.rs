@@ -4,6 +4,7 @@ use gridpost_domain::{Code, LedgerConfig, Problem, Qos, RetryPolicy};
 use jiff::Timestamp;
 
 use crate::breaker::{Call, Passage, Peer};
+use crate::collecting::{CollectedFile, seal};
 use crate::event::{Happened, Step};
 use crate::item::Entity;
 use crate::lane;
@@ -140,11 +141,13 @@ fn claim_as_it_is(
             if work.is_held_by(request.lease.token) {
                 granted = Some(allowance);
             }
+            seal(transaction, &message)?;
             carry_on(transaction, &mut message, task, work)?;
         }
         (Clearance::Wait(problem), Task::Send(place, outbound)) => {
-            let leaves_process = problem.code == Code::ReceiverPaused || outbound.via == Via::ProcessThenReceiverQueue;
-            let park = Park { tally: work.tally, problem, not_before: transaction.now };
+            let leaves_process = problem.code.is_a_hold() || outbound.via == Via::ProcessThenReceiverQueue;
+            let goes_at = message.collected_file().map(CollectedFile::goes_at).filter(|at| *at > transaction.now);
+            let park = Park { tally: work.tally, problem, not_before: goes_at.unwrap_or(transaction.now) };
             message.phase = Phase::Parked(place, outbound, park);
             if leaves_process {
                 hand_over(transaction, &mut message)?;
@@ -194,7 +197,7 @@ fn pass_to_other_function(
     Ok(())
 }
 
-/// Whether its receiver is gone, paused or down.
+/// Whether its receiver is gone, paused, closed or down.
 fn clear_delivery(
     transaction: &mut Transaction,
     config: &impl LedgerConfig,
@@ -206,21 +209,52 @@ fn clear_delivery(
         Ok(terms) => terms,
         Err(problem) => return Ok(Clearance::Never(problem)),
     };
+    if message.collected_file().is_some() && !config.collects(pair) {
+        return Ok(Clearance::Never(Problem::new(Code::BadConfiguration, format!("{pair} no longer has `collect`"))));
+    }
     let is_best_effort = message.qos() == Qos::BestEffort;
-    // A caller who waits is told the outcome, so its message must not go out later by itself.
-    let is_awaited = is_best_effort && message.hub().is_none() && outbound.via != Via::Hub;
-    if terms.is_paused {
-        let problem = Problem::new(Code::ReceiverPaused, format!("receiver {} is paused", pair.receiver));
+    let is_awaited = message.is_awaited();
+    if let Some(problem) = message.hold(config, transaction.now) {
         return Ok(if is_awaited { Clearance::Never(problem) } else { Clearance::Wait(problem) });
     }
     let call = call_to(Peer::Interface(pair.clone()), message, message.phase.tally(), terms.retry);
-    let passage = if is_awaited { Passage::Open } else { call.passage(transaction)? };
+    let passage =
+        if is_awaited || message.goes_into_a_file(config) { Passage::Open } else { call.passage(transaction)? };
     Ok(match passage {
         Passage::Barred => Clearance::Wait(Problem::new(Code::ReceiverDown, format!("{pair} counts as down"))),
         _ if is_best_effort => Clearance::Go(Allowance::Attempts(1)),
         Passage::Open => Clearance::Go(Allowance::Attempts(terms.retry.max_attempts)),
         Passage::Probe => Clearance::Go(Allowance::Probe),
     })
+}
+
+/// What the terms of its interface mean for a message that is on its way there.
+impl Message {
+    /// A caller who waits is told the outcome, so its message must not go out later by itself.
+    pub fn is_awaited(&self) -> bool {
+        let is_for_hub = self.phase.outbound().is_some_and(|outbound| outbound.via == Via::Hub);
+        self.qos() == Qos::BestEffort && self.hub().is_none() && !is_for_hub
+    }
+
+    /// Its delivery is then no call to the receiver.
+    pub fn goes_into_a_file(&self, config: &impl LedgerConfig) -> bool {
+        self.collected_file().is_none() && self.pair().is_some_and(|pair| config.collects(pair))
+    }
+
+    /// Why the configuration lets it make no attempt now, if it does not.
+    pub fn hold(&self, config: &impl LedgerConfig, now: Timestamp) -> Option<Problem> {
+        let pair = self.pair()?;
+        let receiver = &pair.receiver;
+        if let Some(file) = self.collected_file().filter(|file| file.goes_at() > now) {
+            Some(file.reason_to_wait())
+        } else if config.destination(pair, self.namespace()).ok()?.is_paused {
+            Some(Problem::new(Code::ReceiverPaused, format!("receiver {receiver} is paused")))
+        } else if config.is_closed(receiver, now) && !self.goes_into_a_file(config) {
+            Some(Problem::new(Code::ReceiverClosed, format!("receiver {receiver} is closed")))
+        } else {
+            None
+        }
+    }
 }
 
 pub(super) fn call_to(peer: Peer, message: &Message, tally: Tally, policy: RetryPolicy) -> Call {

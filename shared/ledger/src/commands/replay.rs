@@ -28,6 +28,8 @@ pub enum Replayed {
 pub fn objection_to_replaying(config: &impl LedgerConfig, message: &Message, to: Option<&Pair>) -> Option<String> {
     if !message.state().is_final() {
         Some(format!("it is {}, not finished", message.state()))
+    } else if message.collected_file().is_some() {
+        Some("it is a collected file; replay its messages, and they go into the next one".to_owned())
     } else if message.payload().is_none() {
         Some("it was never fetched".to_owned())
     } else if message.is_archive() {

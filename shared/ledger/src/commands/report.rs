@@ -76,7 +76,7 @@ pub fn report_delivery(
 }
 
 /// Its receiver has it. That is the end, unless it is a hub that is still to answer.
-fn note_taken(
+pub(super) fn note_taken(
     transaction: &mut Transaction,
     message: &mut Message,
     outbound: Outbound,
@@ -95,7 +95,8 @@ fn note_taken(
     let reply = reply.to_owned();
     let Some(terms) = answer_terms else {
         // The point of a withdrawal may have come back, and its readings with it.
-        let follows_up = outbound.via != Via::Hub && (message.may_land_late || message.is_withdrawal());
+        let can_overwrite = outbound.via != Via::Hub && message.collected_file().is_none();
+        let follows_up = can_overwrite && (message.may_land_late || message.is_withdrawal());
         message.note(transaction.now, Happened::Delivered { pair: pair.clone(), attempt, reply, follows_up });
         if !follows_up {
             return finish(transaction, message, Ending::Delivered);

@@ -3,6 +3,7 @@
 use gridpost_domain::{Code, MessageId, Problem, Qos, State};
 
 use super::retell::failure_among;
+use crate::collecting::seal;
 use crate::event::Step;
 use crate::message::Message;
 use crate::moves::{carry_on, take_up};
@@ -22,6 +23,8 @@ pub fn resume(transaction: &mut Transaction, id: MessageId) -> Applied<Vec<Ringi
             sent.is_repeated = true;
         }
         message.tenancy.checked_under = None;
+        // It may have gone out in the time that is lost, and its receiver would take more under its name for a repeat.
+        seal(transaction, &message)?;
         settle_its_work(transaction, &mut message)?;
         transaction.save(&message);
     }

@@ -1,5 +1,6 @@
 //! An operator gives a stuck message, and a stuck acknowledgement, a new allowance from now.
 
+use gridpost_domain::limits::MAX_CLOCK_SKEW;
 use gridpost_domain::{Code, MessageId, State};
 use jiff::Timestamp;
 
@@ -57,7 +58,14 @@ pub fn retry(transaction: &mut Transaction, retry: &Retry<'_>) -> Applied<Mended
     let retried =
         |step| Happened::Retried { operator: operator.to_owned(), step, settled_namespace_id: chosen.clone(), forced };
     let mut done = Vec::new();
-    let is_stuck = matches!(message.state(), State::Failed | State::Waiting) && !message.phase.is_running(now);
+    let is_collecting =
+        message.state() == State::Holding && message.problem().is_some_and(|it| it.code == Code::Collecting);
+    if let Some(file) = message.document.collected_file.as_mut().filter(|_| is_collecting) {
+        // It is then due by every clock.
+        file.due_at = file.due_at.min(now - 2 * MAX_CLOCK_SKEW);
+    }
+    let can_go_on = matches!(message.state(), State::Failed | State::Waiting) || is_collecting;
+    let is_stuck = can_go_on && !message.phase.is_running(now);
     if is_stuck || is_newly_chosen {
         message.note(now, retried(message.step()));
         message.config_version = config_version;
@@ -66,6 +74,8 @@ pub fn retry(transaction: &mut Transaction, retry: &Retry<'_>) -> Applied<Mended
         renew(transaction, &mut message)?;
         done.push(if message.state().is_final() {
             "not sent, since another message has taken its place"
+        } else if is_collecting {
+            "it goes now, with what it has collected"
         } else {
             "queued again"
         });

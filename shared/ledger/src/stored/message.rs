@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::job::Job;
 use super::phase::{PhaseFields, Stage, job_of, stage_of};
 use crate::acknowledgement::{Acknowledgement, InlineAck, Receipt};
+use crate::collecting::CollectedFile;
 use crate::document::{
     DocumentFacts, ListedDatasources, MAX_LISTED_DATASOURCES, PayloadFacts, PayloadForm, RecordForm,
 };
@@ -122,6 +123,8 @@ struct StoredMessage {
     packed: Option<Packed>,
     #[serde(default, skip_serializing_if = "is_default")]
     files_unpacked: usize,
+    #[serde(default, skip_serializing_if = "is_default")]
+    collected_file: Option<Box<CollectedFile>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -237,6 +240,7 @@ impl StoredMessage {
             erased: document.erased,
             packed: source.packed.clone(),
             files_unpacked: document.files_unpacked,
+            collected_file: document.collected_file.clone(),
         }
     }
 
@@ -304,6 +308,7 @@ impl StoredMessage {
                 search_digest: self.search_digest,
                 erased: self.erased,
                 files_unpacked: self.files_unpacked,
+                collected_file: self.collected_file,
             },
             may_land_late: self.may_land_late,
             is_recovered: self.is_recovered,

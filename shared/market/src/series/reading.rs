@@ -43,7 +43,7 @@ pub struct SeriesShape {
 }
 
 /// What all readings of a series share.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SeriesLabels {
     pub series: Option<String>,
     pub datasource: Option<DatasourceId>,

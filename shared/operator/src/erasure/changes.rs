@@ -103,8 +103,8 @@ impl Changes {
         payloads.sort_by_key(|change| entered.contains(&change.key));
         changes.objects.extend(payloads);
 
-        let unfinished = family.members.values().flat_map(|member| &member.items).find(|item| !item.is_at_rest());
-        match unfinished {
+        let mut items = family.members.values().flat_map(|member| member.items.iter().chain(&member.files));
+        match items.find(|item| !item.is_at_rest()) {
             Some(item) if !changes.messages.is_empty() => {
                 Ok(Self::none(family.root, Held::of(item.id(), Obstacle::Unfinished)))
             }

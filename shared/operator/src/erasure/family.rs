@@ -16,7 +16,7 @@ use jiff::Timestamp;
 
 use super::request::Erasure;
 use super::seeds::Seed;
-use crate::found::branch_ids;
+use crate::found::{branch_ids, collected_files};
 
 const PARALLEL_MEMBERS: usize = 8;
 
@@ -40,6 +40,8 @@ pub(super) struct Member {
     /// Its own item, if the ledger still has that, and then those of its branches.
     pub items: Vec<Message>,
     pub branches: BTreeSet<MessageId>,
+    /// The collected files that those are in.
+    pub files: Vec<Message>,
     pub namespace: Option<NamespaceId>,
     pub received_at: Option<Timestamp>,
     pub config_version: Option<u64>,
@@ -228,6 +230,9 @@ impl<'a> Family<'a> {
         }
         let ids = Vec::from_iter([id].into_iter().chain(member.branches.iter().copied()));
         self.read_trails(&mut member, &ids).await?;
+        for item in &member.items {
+            member.files.extend(collected_files(store, &store.whole_history(item).await?).await?);
+        }
         member.plans = self.plans_of(id, &member).await?;
         Ok(member)
     }

@@ -18,6 +18,7 @@ use gridpost_runtime::{Invocation, Pace, as_payload};
 use gridpost_xml::Document;
 use jiff::Timestamp;
 
+use super::collected::LostFile;
 use super::leads::{Leads, PARALLEL_MESSAGES, StoredPlan};
 use super::origins::{Origins, Sequel, facts_of};
 
@@ -72,6 +73,12 @@ impl<'a> Restorer<'a> {
             };
             if let Some(first) = first {
                 self.restore(&first, Standing::InTurn).await?;
+            }
+        }
+        let files = LostFile::find_all(self.leads, &self.restored.borrow());
+        for file in files {
+            if !self.restore(&file.first, Standing::InTurn).await?.state().is_final() {
+                file.list_members(&self.invocation.services.store).await?;
             }
         }
         Ok(self.restored.into_inner())

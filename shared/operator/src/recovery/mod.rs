@@ -2,6 +2,7 @@
 //!
 //! No function works on that table until the last write here. Each step before it can be repeated.
 
+mod collected;
 mod indexes;
 mod leads;
 mod losses;

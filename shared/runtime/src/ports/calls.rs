@@ -28,6 +28,8 @@ pub enum About {
     MissingObject,
     /// It has become another namespace's since it was routed.
     Ownership,
+    /// Its receiver's rate or hours leave no time for it.
+    Limits,
 }
 
 /// A failed call to a hub or a receiver. The pipeline does all retrying.

@@ -19,6 +19,9 @@ pub struct Delivery<'a> {
     pub interface: &'a Interface,
     /// `Idempotency-Key` and the `Gridpost-` headers; printable ASCII.
     pub headers: Vec<(&'static str, String)>,
+    /// What the interface's templates give, beside those. These headers are printable ASCII too.
+    pub own_headers: Vec<(String, String)>,
+    pub query: Vec<(String, String)>,
     /// Deliveries with the same group must stay in order.
     pub order_group: String,
     /// One safe path, relative to the channel's folder or prefix.
@@ -28,11 +31,17 @@ pub struct Delivery<'a> {
     pub timeout: Duration,
     /// Whether the outcome of an earlier attempt is unknown.
     pub may_have_arrived: bool,
+    /// Its receiver counts calls, so the attempt may make only one.
+    pub has_one_call: bool,
 }
 
 /// The client for one interface's channel.
 #[async_trait(?Send)]
 pub trait ChannelClient {
+    /// Fetches what a call needs first, so that one can then begin at a set time.
+    async fn get_ready(&self, _timeout: Duration) -> Result<(), CallError> {
+        Ok(())
+    }
     /// One attempt. `Ok` means that the receiver has it; a repeat must not leave a second file or object.
     async fn deliver(&self, delivery: &Delivery<'_>) -> Result<Reply, CallError>;
     /// Goes as far towards the receiver as it can without delivering anything, and says how far that was.

@@ -61,6 +61,11 @@ impl Judge<'_> {
             "unknown_receiver" => ever(&|era| journey.pairs.iter().any(|pair| !era.pairs.contains(pair))),
             "unknown_connection" => ever(&|era| !era.has_both_connections && document.namespace == "c"),
             "receiver_paused" => ever(&|era| era.has_pause && is_best_effort && !document.is_from_hub()),
+            "receiver_closed" | "receiver_busy" => {
+                let terms = story.features.terms;
+                let has_terms = !terms.closed.is_empty() || terms.rate.is_some() || terms.is_one_at_a_time;
+                ever(&|_| has_terms && is_best_effort && !document.is_from_hub())
+            }
             "storage_unavailable" if is_best_effort => self.state.lives.iter().filter(|life| is_hit(life, 1)).count(),
             "delivery_failed" => {
                 let calls: Vec<&Call> =

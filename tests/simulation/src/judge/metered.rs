@@ -75,6 +75,15 @@ impl<'a> Metered<'a> {
         self.landings.iter().any(|landing| landing.bookings.contains(booking))
     }
 
+    /// Whether nobody sent it, a rule forbids it, or it was another's when it went.
+    pub fn is_astray(&self, call: &ReceiverCall, booking: &Booking) -> bool {
+        let is_sent = self.sendings.iter().any(|sending| sending.bookings.contains(booking));
+        let mut eras = self.state.story.eras_between(self.state.lives[call.life].began_at, call.at);
+        let Slot { point, start, .. } = &booking.slot;
+        let is_its_own = eras.any(|era| era.holder_at(point, *start).is_none_or(|holder| holder == call.namespace()));
+        !is_sent || booking.is_broken || !is_its_own
+    }
+
     /// Whether the promises cover this reading of this sending.
     pub fn counts(&self, sending: &Sending<'_>, booking: &Booking) -> bool {
         sending.turned_down.is_none() && !booking.is_broken && !self.given_up.contains(booking)

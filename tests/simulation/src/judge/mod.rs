@@ -6,11 +6,13 @@ mod acknowledgements;
 mod audit;
 mod causes;
 mod deliveries;
+mod files;
 mod metered;
 mod order;
 mod parts;
 mod readings;
 mod sending;
+mod terms;
 mod versions;
 
 use std::collections::BTreeMap;
@@ -20,6 +22,7 @@ use gridpost_domain::{MessageId, Pair, sha256_hex};
 use gridpost_ledger::{Happened, Item};
 use gridpost_pipeline::audit::AuditItem;
 
+pub use self::terms::broken_terms;
 use crate::fixture::is_note;
 use crate::story::{Act, Deed, Response, Sent, Source};
 use crate::twin::{Call, ReceiverCall, State};
@@ -61,6 +64,7 @@ pub fn broken_promises(state: &State) -> Vec<String> {
     judge.replies_are_kept();
     judge.broken.extend(left_behind(state));
     let features = state.story.features;
+    judge.broken.extend(broken_terms(state, features.terms));
     if features.versions.is_some() {
         judge.broken.extend(versions::broken_promises(state));
     }
@@ -68,6 +72,7 @@ pub fn broken_promises(state: &State) -> Vec<String> {
         let metered = metered::Metered::read(state, setting, &judge.audit);
         judge.broken.extend(readings::broken_promises(&metered));
         judge.broken.extend(parts::broken_promises(&metered));
+        judge.broken.extend(files::broken_promises(&metered));
     }
     if let Some(setting) = features.sending {
         judge.broken.extend(sending::broken_promises(state, setting));

@@ -6,7 +6,7 @@ use gridpost_domain::{Code, Qos};
 use serde_json::Value;
 
 use super::metered::{Landing, Metered, Sending};
-use crate::books::{Booking, Slot, bookings_in};
+use crate::books::{Booking, bookings_in};
 use crate::story::{Act, Deed};
 use crate::twin::State;
 
@@ -79,20 +79,12 @@ fn is_truly_acknowledged(metered: &Metered<'_>, sending: &Sending<'_>) -> bool {
     texts.len() == 1 && texts.iter().all(is_true) && sent.iter().any(|ack| ack.call.landed_at.is_some())
 }
 
-/// What nobody sent, what a rule forbids, or what was another's when it went.
 fn strays(metered: &Metered<'_>) -> Vec<String> {
     let state = metered.state;
     let mut broken = Vec::new();
     for call in state.deliveries.iter().filter(|call| call.message_type() == crate::meters::TYPE) {
-        for booking in bookings_in(&call.text()) {
-            let is_sent = metered.sendings.iter().any(|sending| sending.bookings.contains(&booking));
-            let mut eras = state.story.eras_between(state.lives[call.life].began_at, call.at);
-            let Slot { point, start, .. } = &booking.slot;
-            let is_its_own =
-                eras.any(|era| era.holder_at(point, *start).is_none_or(|holder| holder == call.namespace()));
-            if !is_sent || booking.is_broken || !is_its_own {
-                broken.push(format!("a reading went astray: {booking:?} to {}", call.namespace()));
-            }
+        for booking in bookings_in(&call.text()).iter().filter(|booking| metered.is_astray(call, booking)) {
+            broken.push(format!("a reading went astray: {booking:?} to {}", call.namespace()));
         }
     }
     broken

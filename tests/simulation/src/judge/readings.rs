@@ -1,14 +1,16 @@
 //! Every receiver ends on the right value.
 
-use crate::books::{Book, Booking};
-use crate::model_receiver::book_of;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use gridpost_domain::{Code, Qos};
 
 use super::metered::{Metered, Sending};
-use crate::meters::TENANTS;
+use crate::books::{Book, Booking};
+use crate::collected::book_of_files;
+use crate::meters::{FILES, TENANTS};
+use crate::model_receiver::book_of;
+use crate::story::{Act, Deed};
 
 pub(super) fn broken_promises(metered: &Metered<'_>) -> Vec<String> {
     let mut broken = wrong_values(metered, &metered.state.story.readings, "gridpost readings");
@@ -16,7 +18,13 @@ pub(super) fn broken_promises(metered: &Metered<'_>) -> Vec<String> {
         let books = BTreeMap::from(TENANTS.map(|tenant| (tenant, book_of(metered.state, tenant, interface))));
         broken.extend(wrong_values(metered, &books, interface));
     }
-
+    // A file that is cancelled is outside the promise, with all that is in it.
+    let is_of_file = |act: &Act| metered.state.messages[&act.of].collected_file().is_some();
+    let mut cancellations = metered.state.story.acts.iter().filter(|act| matches!(act.deed, Deed::Cancelled { .. }));
+    if metered.setting.collected_every.is_some() && !cancellations.any(is_of_file) {
+        let books = BTreeMap::from(TENANTS.map(|tenant| (tenant, book_of_files(metered.state, tenant))));
+        broken.extend(wrong_values(metered, &books, FILES));
+    }
     broken
 }
 
@@ -46,7 +54,9 @@ fn wrong_values(metered: &Metered<'_>, books: &BTreeMap<&str, Book>, place: &str
 
 /// A delivery that was cancelled is outside the promise, once any receiver has had its value. So is what is erased.
 fn is_promised(metered: &Metered<'_>, sending: &Sending<'_>, booking: &Booking) -> bool {
-    let was_cut_short = |other: &Booking| other.slot == booking.slot && metered.has_landed(other);
+    // A value may have gone into a file, and been left out of that for a newer one.
+    let may_have_landed = |other: &Booking| metered.has_landed(other) || metered.setting.collected_every.is_some();
+    let was_cut_short = |other: &Booking| other.slot == booking.slot && may_have_landed(other);
     metered.counts(sending, booking)
         && !metered.given_up.iter().any(was_cut_short)
         && !metered.state.story.may_be_erased(&booking.slot)

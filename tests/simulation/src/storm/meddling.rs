@@ -21,7 +21,8 @@ fn any_message(world: &World, random: &mut Rng, is_wanted: fn(&Message) -> bool)
 
 /// The judges of versions and of offers expect each of their documents to run its course.
 fn is_fair_game(message: &Message) -> bool {
-    is_note(message.message_type().as_str()) || message.message_type().as_str() == meters::TYPE || message.is_archive()
+    let name = message.message_type().as_str();
+    is_note(name) || name == meters::TYPE || message.is_archive() || message.collected_file().is_some()
 }
 
 pub(super) async fn meddle(world: &Rc<World>, random: &mut Rng) {

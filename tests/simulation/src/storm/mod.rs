@@ -42,6 +42,10 @@ pub(crate) async fn storm(world: &Rc<World>, random: &mut Rng) {
     world.state().story.features = features;
     configure(world, random, features).await;
     raise_faults(world, random);
+    // A rate for each second is promised only between clocks that agree.
+    if features.terms.rate.is_some_and(|rate| rate.ends_with("/s")) {
+        world.state().skew = Duration::from_millis(20);
+    }
     let mut people = Vec::new();
     if features.sending.is_some() {
         for namespace in ["a", "b"] {
@@ -106,6 +110,7 @@ async fn configure(world: &World, random: &mut Rng, features: Features) {
                 setting.apply_to(config, connection);
             }
         }
+        features.terms.apply_to(config);
         config.tuning = Tuning { inbound_to_outbound: pick(random, &modes), inbound_parallel: 2 };
         for receiver in config.receivers.values_mut() {
             receiver.retry = retry;

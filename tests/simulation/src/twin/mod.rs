@@ -110,6 +110,8 @@ pub struct State {
     calls_under_way: Vec<(Operation, String, Timestamp)>,
     pub acknowledgements: Vec<AckCall>,
     pub deliveries: Vec<ReceiverCall>,
+    /// The calls that carry collected files, which are not among those.
+    pub files: Vec<ReceiverCall>,
     pub exchange: exchange::Exchange,
     pub folders: BTreeMap<String, TwinFolder>,
     /// Broken rules that a peer sees only at the moment that they happen.
@@ -158,6 +160,7 @@ impl State {
             calls_under_way: Vec::new(),
             acknowledgements: Vec::new(),
             deliveries: Vec::new(),
+            files: Vec::new(),
             exchange: Default::default(),
             folders: BTreeMap::new(),
             violations: Vec::new(),

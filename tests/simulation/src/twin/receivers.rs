@@ -202,6 +202,7 @@ impl ChannelClient for TwinReceiver<'_> {
         // The format-1 fixture gives all its interfaces one address.
         let (receiver, interface) = endpoint.url.path()[1..].split_once('/').unwrap_or(("one", "x"));
         let headers: BTreeMap<_, _> = delivery.headers.iter().cloned().collect();
+        let is_file = headers.contains_key("Gridpost-File-Name");
         let mut call = ReceiverCall {
             call: Call::begin(process),
             message_id: headers["Idempotency-Key"].parse().unwrap(),
@@ -212,12 +213,13 @@ impl ChannelClient for TwinReceiver<'_> {
         let receive = |state: &mut State| {
             let reply = (state.receiver)(&call, &mut state.random);
             call.call.decide(reply);
-            state.deliveries.push(call);
-            state.deliveries.len() - 1
+            let calls = if is_file { &mut state.files } else { &mut state.deliveries };
+            calls.push(call);
+            calls.len() - 1
         };
-        process
-            .hand_over(Operation::Deliver, delivery.timeout, receive, |state, at| &mut state.deliveries[at].call)
-            .await?;
+        let recorded: fn(&mut State, usize) -> &mut Call =
+            if is_file { |state, at| &mut state.files[at].call } else { |state, at| &mut state.deliveries[at].call };
+        process.hand_over(Operation::Deliver, delivery.timeout, receive, recorded).await?;
         // It echoes what it got, so that an answer shows whose it is.
         Ok(Reply { status: Some(200), body: delivery.body.clone(), ..Reply::default() })
     }
