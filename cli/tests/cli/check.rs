@@ -122,7 +122,11 @@ fn a_schema_reaches_nothing_outside_the_folder() {
 
 #[test]
 fn every_interface_in_the_manual_passes_check_and_its_template_runs() {
-    let manual = concat!(include_str!("../../../docs/receivers.md"), include_str!("../../../docs/mappings.md"));
+    let manual = concat!(
+        include_str!("../../../docs/receivers.md"),
+        include_str!("../../../docs/mappings.md"),
+        include_str!("../../../docs/collecting.md"),
+    );
     let folder = Folder::example();
     folder.write("schemas/profile.xsd", include_str!("../../../examples/xslt/profile.xsd"));
     let blocks = |language: &'static str| manual.split("```").filter_map(move |block| block.strip_prefix(language));
@@ -130,7 +134,7 @@ fn every_interface_in_the_manual_passes_check_and_its_template_runs() {
     let with_auth =
         auths.map(|auth| format!("{{ \"channel\": \"http\", \"url\": \"https://a.example\", \"auth\": {auth} }}"));
     let interfaces: Vec<String> = blocks("json").skip(1).map(str::to_owned).chain(with_auth).collect();
-    assert_eq!(interfaces.len(), 13);
+    assert_eq!(interfaces.len(), 16);
     for (number, interface) in interfaces.iter().enumerate() {
         folder.set(BILLING, &format!("interfaces/n{number}"), serde_json::from_str(interface).unwrap());
     }

@@ -13,7 +13,6 @@ use serde::{Deserialize, Serialize};
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
-/// a stretch of each day, such as "01:00-03:00" or "22:00-06:00"
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct DailyStretch {

@@ -17,7 +17,7 @@ use crate::headers::header_text;
 
 const MAX_FILE_NAME_BYTES: usize = 200;
 const MAX_REQUEST_VALUE_BYTES: usize = 2000;
-/// As many as SAP allows a queue's id.
+/// SAP's queue names have 24 characters, which leaves it room for a prefix.
 const QUEUE_DIGEST_CHARS: usize = 16;
 
 /// What the templates in an interface's `query` and `headers` give. The empty ones are left out.

@@ -29,7 +29,7 @@ use std::ops::Range;
 
 pub use self::calm::{calm, listed};
 pub use self::fixture::{add_second_version, add_wide_routes, altered, fixture, note};
-pub use self::judge::broken_promises;
+pub use self::judge::{broken_promises, broken_terms};
 
 pub struct Report {
     pub broken: Vec<String>,

@@ -11,6 +11,7 @@ mod meter;
 mod questions;
 mod rig;
 mod splitting;
+mod terms;
 mod till;
 
 use std::path::Path;
@@ -74,7 +75,7 @@ impl Figure {
 type Part = fn(&Path) -> Vec<Figure>;
 
 /// Each takes the functions' release binary. All but the last start an emulator of their own.
-pub const PARTS: [(&str, Part); 10] = [
+pub const PARTS: [(&str, Part); 12] = [
     ("comparison", comparison::run),
     ("cost", cost::run),
     ("bill", bill::run),
@@ -84,5 +85,7 @@ pub const PARTS: [(&str, Part); 10] = [
     ("scale", limits::scale),
     ("splitting", splitting::run),
     ("files", files::run),
+    ("collecting", terms::collecting),
+    ("rate", terms::rate),
     ("questions", questions::run),
 ];

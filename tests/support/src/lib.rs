@@ -7,6 +7,7 @@ pub mod datahub;
 pub mod direct;
 pub mod documents;
 pub mod folder;
+pub mod forward_proxy;
 pub mod hub;
 pub mod mtom;
 pub mod pki;

@@ -6,6 +6,7 @@ mod archives;
 mod authentication;
 mod aws_answers;
 mod channels;
+mod collecting;
 mod console;
 mod console_mending;
 mod console_pages;
@@ -30,6 +31,7 @@ mod runbook;
 mod savings;
 mod sending;
 mod suppliers;
+mod terms;
 mod upgrade;
 mod upgrade_from_format_2;
 

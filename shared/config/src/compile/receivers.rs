@@ -30,6 +30,7 @@ pub(super) struct ReceiverFile {
     #[schemars(range(min = 1, max = 1000))]
     max_concurrency: Option<u32>,
     rate: Option<Rate>,
+    /// a stretch of each day, such as "01:00-03:00" or "22:00-06:00"
     closed: List<DailyStretch>,
     /// one way into this receiver
     #[schemars(required)]

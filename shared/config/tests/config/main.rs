@@ -9,3 +9,4 @@ mod environments;
 mod folders;
 mod json_schemas;
 mod ownership;
+mod terms;

@@ -3,5 +3,6 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers may panic")]
 
 mod hub_client;
+mod proxy;
 mod sftp;
 mod soap;

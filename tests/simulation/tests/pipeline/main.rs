@@ -5,6 +5,7 @@
 mod answers;
 mod archives;
 mod calls;
+mod collecting;
 mod crossings;
 mod delivery;
 mod erasing;
@@ -32,13 +33,16 @@ mod searching;
 mod simulation;
 mod splitting;
 mod tenants;
+mod terms;
 
 use std::rc::Rc;
 use std::time::Duration;
 
 use gridpost_domain::{Code, MessageId, RetryPolicy, State};
+use gridpost_operator::health::Health;
 use gridpost_simulation::note;
 use gridpost_simulation::twin::{Reaction, World};
+use jiff::Timestamp;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -64,6 +68,17 @@ fn detail(world: &World, id: MessageId) -> String {
 
 async fn sleep(seconds: u64) {
     tokio::time::sleep(Duration::from_secs(seconds)).await;
+}
+
+/// With nothing running.
+async fn jump_to(world: &World, time: &str) {
+    let time: Timestamp = time.parse().unwrap();
+    world.jump(time.duration_since(world.now()).unsigned_abs()).await;
+}
+
+async fn health(world: &World) -> Health {
+    let config = world.folder.borrow().config.clone();
+    Health::read(&world.services.store, &config, usize::MAX).await.unwrap()
 }
 
 fn calls(world: &World) -> Vec<MessageId> {
