@@ -96,7 +96,7 @@ paths:
           description: "BE, `delivery_failed`: the one attempt failed. After a time-out the receiver may have the message."
           content: *problem
         "503":
-          description: "`storage_unavailable`: send it again with the same key. For BE also `receiver_paused` or `worker_crashed`."
+          description: "`storage_unavailable`: send it again with the same key. For BE also `receiver_paused`, `receiver_closed`, `receiver_busy` or `worker_crashed`."
           content: *problem
         "504":
           description: "BE, `in_progress`: it is stored and may still be sent once. Ask again with the same key."
