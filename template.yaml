@@ -63,7 +63,7 @@ Parameters:
     Type: String
     Default: ""
   OverdueSeconds:
-    Description: The age at which an unfinished message or acknowledgement raises its alarm.
+    Description: The age at which an unfinished message or acknowledgement raises its alarm. Below four minutes, nothing counts as old.
     Type: Number
     Default: 3600
     MinValue: 60
@@ -1238,6 +1238,23 @@ Resources:
       Statistic: Maximum
       Period: 300
       EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+      OKActions: [!Ref AlarmTopic]
+
+  OtherConcernsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-other-concerns
+      AlarmDescription: gridpost status has asked for an operator for an hour. See docs/runbook.md#other-concerns
+      Namespace: gridpost
+      MetricName: OtherConcerns
+      Dimensions: [{ Name: Stack, Value: !Ref AWS::StackName }]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 12
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       TreatMissingData: notBreaching

@@ -117,7 +117,7 @@ def main() -> None:
             failure = first_failure(executable, mutant.number)
             survivors += failure is None
             print(f"{mutant.name:44} {failure or 'SURVIVED'}", flush=True)
-    sys.exit(f"{survivors} break(s) failed no test" if survivors else 0)
+    sys.exit(f"breaks that failed no test: {survivors}" if survivors else 0)
 
 
 if __name__ == "__main__":

@@ -11,11 +11,12 @@ use gridpost_domain::{
 use gridpost_ledger::{Erased, Event, Message, Misplaced};
 use gridpost_operator::health::Health;
 use gridpost_operator::history::Revision;
-use gridpost_operator::{Exported, Tally, Transfer};
+use gridpost_operator::{Exported, Gap, Rejections, Tally, Transfer};
 use jiff::Timestamp;
+use jiff::civil::Date;
 use serde::Serialize;
 
-use crate::view::{cancellation_of, reasons_of};
+use crate::view::{cancellation_of, is_collected, reasons_of};
 
 /// `messages`, and wherever else a message is named in full.
 #[derive(Serialize)]
@@ -56,6 +57,7 @@ pub struct MessageLine<'a> {
     answer_due_at: Option<Timestamp>,
     answer_to: Option<MessageId>,
     erased: Option<Erased>,
+    collected: bool,
 }
 
 impl<'a> MessageLine<'a> {
@@ -98,6 +100,7 @@ impl<'a> MessageLine<'a> {
             answer_due_at: message.answer_due_at(),
             answer_to: message.answer_to(),
             erased: message.erased(),
+            collected: is_collected(message),
         }
     }
 
@@ -149,6 +152,18 @@ pub struct StatusLine<'a> {
     pub set_aside: usize,
     pub misplaced: &'a [Misplaced],
     pub attention: &'a [String],
+    pub rejected: &'a Rejections,
+    pub counted_at: Timestamp,
+}
+
+/// `missing`.
+#[derive(Serialize)]
+pub struct GapLine<'a> {
+    #[serde(flatten)]
+    pub gap: &'a Gap,
+    pub namespace_id: &'a NamespaceId,
+    pub message_type: &'a MessageTypeName,
+    pub day: Date,
 }
 
 /// `reassign`.

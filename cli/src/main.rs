@@ -11,10 +11,14 @@ mod lines;
 mod lock;
 mod offline;
 mod output;
+mod point;
+mod progress;
+mod remarks;
 mod remedy;
 mod stack;
 mod stored;
 mod summed_folder;
+mod table;
 mod trouble;
 mod view;
 

@@ -1,13 +1,16 @@
 //! Standard output: tables for people, or JSON lines for programs.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
-use comfy_table::Table;
+use anyhow::{Result, ensure};
+use console::Term;
 use gridpost_domain::{printable, printable_json};
-use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use serde::Serialize;
+
+use crate::progress::above_progress;
+use crate::table::{Table, labelled};
 
 pub struct Output {
     pub is_json: bool,
@@ -17,7 +20,7 @@ impl Output {
     /// A closed pipe, as after `| head`, ends the command quietly.
     pub fn bytes(&self, bytes: &[u8]) {
         let mut stdout = std::io::stdout().lock();
-        if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        if let Err(error) = above_progress(|| stdout.write_all(bytes).and_then(|()| stdout.flush())) {
             if error.kind() != std::io::ErrorKind::BrokenPipe {
                 eprintln!("gridpost: cannot write the output: {error}");
                 std::process::exit(1);
@@ -35,13 +38,21 @@ impl Output {
 
     /// As `say`, but with `--json` it goes to standard error, where each line of the output is one thing.
     pub fn aside(&self, text: impl Display) {
-        if self.is_json { eprintln!("{}", printable(&text.to_string())) } else { self.say(text) }
+        if self.is_json { above_progress(|| eprintln!("{}", printable(&text.to_string()))) } else { self.say(text) }
     }
 
     /// For text whose line breaks are our own, or are the point.
     pub fn say_lines(&self, text: impl Display) {
         for line in text.to_string().lines() {
             self.say(line);
+        }
+    }
+
+    /// In a terminal, the text is wrapped at its spaces and stays right of the label.
+    pub fn say_wrapped(&self, label: &str, text: &str) {
+        match Term::stdout().size_checked() {
+            Some((_, width)) => self.say_lines(labelled(label, &printable(text), width)),
+            None => self.say(format!("{label}{text}")),
         }
     }
 
@@ -59,17 +70,37 @@ impl Output {
     }
 
     pub fn table<const N: usize>(&self, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+        self.table_sparing(&[], header, rows);
+    }
+
+    /// In a narrow terminal it leaves the `spare` columns out, in that order.
+    pub fn table_sparing<const N: usize>(
+        &self,
+        spare: &[&str],
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) {
         if self.is_json {
             return;
         }
-        let mut table = Table::new();
-        table.load_preset(comfy_table::presets::NOTHING).set_header(header);
-        table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
-        for column in table.column_iter_mut() {
-            column.set_padding((0, 2));
-        }
-        self.say_lines(table.trim_fmt());
+        let table = Table::new(header, rows);
+        self.say_lines(match Term::stdout().size_checked() {
+            Some((_, width)) => table.fitted(width.into(), spare),
+            None => table.whole(),
+        });
     }
+}
+
+/// Only a person is asked. A script goes on, and so does `--yes`.
+pub fn confirm(question: &str, is_agreed: bool) -> Result<()> {
+    if is_agreed || !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+        return Ok(());
+    }
+    eprint!("{question} [y/N] ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    ensure!(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()), "nothing was changed");
+    Ok(())
 }
 
 pub fn or_dash(value: Option<impl Display>) -> String {
@@ -86,45 +117,6 @@ pub fn age(seconds: u64) -> String {
         120..7200 => format!("{}m", seconds / 60),
         7200..172_800 => format!("{}h", seconds / 3600),
         _ => format!("{}d", seconds / 86_400),
-    }
-}
-
-/// On standard error: a bar on a terminal, and elsewhere a line for each tenth of long work.
-pub struct Progress {
-    bar: ProgressBar,
-    what: &'static str,
-    total: u64,
-}
-
-impl Progress {
-    pub fn new(what: &'static str, total: usize) -> Self {
-        let style = ProgressStyle::with_template("{msg} {bar:30} {pos}/{len}, {eta} left").expect("a valid template");
-        Self { bar: ProgressBar::new(total as u64).with_style(style).with_message(what), what, total: total as u64 }
-    }
-
-    /// For work whose end is not known. It shows only on a terminal.
-    pub fn unbounded(what: &'static str) -> Self {
-        let style = ProgressStyle::with_template("{msg}: {pos}").expect("a valid template");
-        Self { bar: ProgressBar::no_length().with_style(style).with_message(what), what, total: 0 }
-    }
-
-    pub fn reach(&self, count: usize) {
-        self.bar.set_position(count as u64);
-    }
-
-    pub fn advance(&self, count: usize) {
-        let before = self.bar.position();
-        self.bar.inc(count as u64);
-        let done = self.bar.position();
-        if self.bar.is_hidden() && self.total >= 1000 && done * 10 / self.total > before * 10 / self.total {
-            eprintln!("{} {done}/{}", self.what, self.total);
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
     }
 }
 

@@ -13,7 +13,7 @@ use gridpost_aws::{Resources, describe};
 use gridpost_config::{nearest, suggest};
 use gridpost_domain::{NamespaceId, cause_chain};
 use gridpost_ledger::Message;
-use gridpost_operator::{Filter, caveats, find};
+use gridpost_operator::{Filter, ShortId, caveats, find};
 use gridpost_runtime::settings::Settings;
 use gridpost_runtime::{Pointer, Services, Store};
 use serde_json::Value;
@@ -171,9 +171,12 @@ impl Stack {
 
     pub async fn message(&self, id: &str) -> Result<Message> {
         let mut found = find(self.store(), id.trim()).await?;
+        if let Some(start) = ShortId::of(id.trim()).filter(|_| found.is_empty()) {
+            found = start.all(&self.services).await?;
+        }
         if found.len() > 1 {
             let ids: Vec<String> = found.iter().map(|message| message.id().to_string()).collect();
-            bail!("several messages have the id or the name `{id}`; use one of our ids: {}", ids.join(", "));
+            bail!("several messages go by `{id}`; use one of our ids: {}", ids.join(", "));
         }
         found.pop().with_context(|| {
             format!("there is no message `{id}` in the ledger; look for it with `gridpost messages`, or try `gridpost evidence` if it is old")

@@ -1,8 +1,8 @@
 //! How messages and their events are presented, in the terminal and in the console.
 
 use gridpost_config::Config;
-use gridpost_domain::{Code, MessageTypeName, NamespaceId, PlannedDelivery, RejectReason, shorten};
-use gridpost_ledger::{Cause, Happened, Message, Step, WrittenFile};
+use gridpost_domain::{Code, MessageTypeName, NamespaceId, PlannedDelivery, RejectReason, counted, shorten};
+use gridpost_ledger::{Cause, Erased, Event, Happened, Message, Step, WrittenFile};
 use gridpost_operator::QueueReport;
 use serde_json::json;
 
@@ -41,8 +41,38 @@ pub fn datasources_in_short(message: &Message) -> String {
     }
 }
 
+/// Whether `delivered` means only that it has gone into a file.
+pub fn is_collected(message: &Message) -> bool {
+    message.history().iter().any(|event| matches!(event.happened, Happened::Collected { .. }))
+}
+
 pub fn state_with_code(message: &Message) -> String {
-    message.problem().map_or(message.state().to_string(), |problem| format!("{} ({})", message.state(), problem.code))
+    let remarks = [
+        message.problem().map(|problem| problem.code.as_str()),
+        is_collected(message).then_some("to a file"),
+        message.erased().map(|erased| if erased == Erased::Wholly { "erased" } else { "partly erased" }),
+    ];
+    match Vec::from_iter(remarks.into_iter().flatten()).join(", ").as_str() {
+        "" => message.state().to_string(),
+        remarks => format!("{} ({remarks})", message.state()),
+    }
+}
+
+/// What people know it by, if it has such a name.
+pub fn given_name(message: &Message) -> Option<&str> {
+    let file = message.packed().map(|packed| packed.name.as_str());
+    file.or(message.hub().map(|hub| hub.hub_id.as_str())).or(message.submitted_as())
+}
+
+/// As [`details_of`], in the light of the other events.
+pub fn details_within(history: &[Event], event: &Event) -> String {
+    let has_parts = history.iter().any(|it| matches!(it.happened, Happened::Split { parts: 2.., .. }));
+    match &event.happened {
+        Happened::Acknowledged { accepted: false, reply, .. } if has_parts => {
+            format!("negative for the series that were rejected: {reply}")
+        }
+        other => details_of(other),
+    }
 }
 
 pub fn name_of(happened: &Happened) -> String {
@@ -68,7 +98,7 @@ pub fn details_of(happened: &Happened) -> String {
         },
         Happened::FollowedUp { count, message_ids } => {
             let ids = Vec::from_iter(message_ids.iter().take(3).map(ToString::to_string)).join(", ");
-            format!("it landed on newer values, which go again in {count} message(s): {ids}")
+            format!("it landed on newer values, which go again in {}: {ids}", counted(count, "message"))
         }
         Happened::Persisted { record_key } => record_key.clone(),
         Happened::Routed { deliveries } => match deliveries.len() {
@@ -78,14 +108,14 @@ pub fn details_of(happened: &Happened) -> String {
             }
             count => format!("to {count} pairs"),
         },
-        Happened::Split { parts, .. } => format!("into {parts} part(s)"),
-        Happened::Unpacked { files, .. } => format!("into {files} message(s)"),
+        Happened::Split { parts, .. } => format!("into {}", counted(parts, "part")),
+        Happened::Unpacked { files, .. } => format!("into {}", counted(files, "message")),
         Happened::DatasourceMoved { operator, datasource_id, gained, valid } => {
             format!("{} {datasource_id} {valid}, by {operator}", if *gained { "gains" } else { "loses" })
         }
         Happened::DatasourcesChanged { operator, datasources } => {
             let ids = Vec::from_iter(datasources.iter().map(|it| it.datasource_id.as_str())).join(", ");
-            format!("by {operator}, {} datasource(s): {}", datasources.len(), shorten(&ids, 100))
+            format!("by {operator}, {}: {}", counted(datasources.len(), "datasource"), shorten(&ids, 100))
         }
         Happened::Applied { operator, config_version, message } => {
             let why = message.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
@@ -101,7 +131,8 @@ pub fn details_of(happened: &Happened) -> String {
         }
         Happened::Written(WrittenFile { name, rows, size, sha256, messages, .. }) => {
             let start = sha256.get(..12).unwrap_or(sha256);
-            format!("{name}: {rows} row(s) from {messages} message(s), {size} bytes, SHA-256 {start}…")
+            let (rows, messages) = (counted(rows, "row"), counted(messages, "message"));
+            format!("{name}: {rows} from {messages}, {size} bytes, SHA-256 {start}…")
         }
         Happened::Sending { connection_id, request_key, .. } => format!("{request_key} over {connection_id}"),
         Happened::Awaiting { pair, attempt, reply, until } => {

@@ -21,6 +21,7 @@ pub(crate) enum Metric {
     FailedAcknowledgements,
     OldestAcknowledgementSeconds,
     PollOverdueSeconds,
+    OtherConcerns,
     ReceiversDown,
     CompleteShare,
     IncompleteDays,
@@ -42,6 +43,7 @@ impl Metric {
                 | Self::OldestUnfinishedSeconds
                 | Self::OldestAcknowledgementSeconds
                 | Self::PollOverdueSeconds
+                | Self::OtherConcerns
                 | Self::IncompleteDays
                 | Self::AuditHeartbeats
         )

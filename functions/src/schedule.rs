@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use gridpost_config::MappingFunction;
 use gridpost_hub::{PollLine, PollRequest, Polled, poll_with_helpers};
 use gridpost_ledger::until;
-use gridpost_operator::health::{Backlog, Health};
-use gridpost_operator::{count_yesterday, expire};
+use gridpost_operator::health::Backlog;
+use gridpost_operator::{Attention, count_yesterday, expire};
 use gridpost_pipeline::audit::Heartbeat;
 use gridpost_pipeline::sweep::sweep;
 use gridpost_runtime::Invocation;
@@ -93,22 +93,20 @@ impl App {
     }
 
     async fn publish_health(&self, invocation: &Invocation<'_>) -> Result<(), Error> {
-        let health = Health::read(&invocation.store, invocation.config(), COUNTED_PER_SHARD).await?;
+        let attention = Attention::read(&invocation.store, invocation.config(), COUNTED_PER_SHARD).await?;
+        let (health, gauges) = (&attention.health, attention.gauges());
         let total = |count: fn(&Backlog) -> usize| health.namespaces.values().map(count).sum::<usize>() as f64;
-        let oldest = |age: fn(&Backlog) -> u64| health.namespaces.values().map(age).max().unwrap_or(0) as f64;
         self.publish(&[
-            (Metric::UnfinishedMessages, total(|it| it.queued + it.holding + it.waiting + it.failed)),
-            (Metric::FailedMessages, total(|it| it.failed)),
-            (Metric::AwaitingMessages, total(|it| it.awaiting)),
+            (Metric::FailedMessages, gauges.failed_messages as f64),
+            (Metric::UnheardRejections, gauges.unheard_rejections as f64),
+            (Metric::OldestUnfinishedSeconds, gauges.oldest_message_seconds as f64),
+            (Metric::OldestAcknowledgementSeconds, gauges.oldest_acknowledgement_seconds as f64),
+            (Metric::PollOverdueSeconds, gauges.poll_overdue_seconds as f64),
+            (Metric::OtherConcerns, gauges.other_concerns as f64),
             (Metric::RefusedMessages, health.newly_refused as f64),
-            (Metric::UnheardRejections, total(|it| it.unheard)),
-            (Metric::OldestUnfinishedSeconds, oldest(|it| it.oldest_unfinished_seconds)),
+            (Metric::UnfinishedMessages, total(|it| it.queued + it.holding + it.waiting + it.failed)),
+            (Metric::AwaitingMessages, total(|it| it.awaiting)),
             (Metric::FailedAcknowledgements, total(|it| it.acknowledgements_failed)),
-            (Metric::OldestAcknowledgementSeconds, oldest(|it| it.oldest_acknowledgement_seconds)),
-            (
-                Metric::PollOverdueSeconds,
-                health.polls.iter().map(|poll| poll.overdue_seconds).max().unwrap_or(0) as f64,
-            ),
             (Metric::ReceiversDown, health.receivers.iter().filter(|it| it.down_since.is_some()).count() as f64),
         ]);
         Ok(Heartbeat::send(&invocation.store).await?)

@@ -46,8 +46,8 @@ def find(page, message_id):
 
 
 def overview_and_search(page):
-    expect(page.get_by_text("enrx_org_004 has 2 failed message(s)")).to_be_visible()
-    expect(page.get_by_text("gridpost.shared has 1 failed message(s)")).to_be_visible()
+    for cause in ["for billing failed with delivery_failed", "failed with no_receiver", "failed with mixed_datasources"]:
+        expect(page.get_by_text(f"1 message {cause}")).to_be_visible()
     expect(page.locator(".traffic a")).not_to_have_count(0)
     look_at(page, "overview")
     page.get_by_role("link", name="2 failed", exact=True).click()
@@ -58,6 +58,12 @@ def overview_and_search(page):
     page.get_by_role("button", name="Search").click()
     expect(page.locator("tr .state")).to_have_text(["delivered"] * 3)
     look_at(page, "search")
+    page.get_by_role("link", name="Messages").click()
+    for width in [1280, 1920]:
+        page.set_viewport_size({"width": width, "height": 600})
+        shoot(page, f"messages-{width}")
+        assert page.locator(".scroll").evaluate("box => box.scrollWidth <= box.clientWidth"), width
+    expect(page.get_by_text("measured 2026-03-29").first).to_be_visible()
     page.get_by_label("until").fill("tomorrowish")
     page.get_by_role("button", name="Search").click()
     expect(page.get_by_role("alert")).to_contain_text("is not a time")
@@ -78,6 +84,7 @@ def message_pages(page):
     page.screenshot(
         path=f"{screenshots}/readme.png", full_page=True, clip={"x": 0, "y": 0, "width": 1200, "height": 920}
     )
+    expect(page).to_have_title("MeasurementSeriesNotification 1-stays · gridpost")
     page.locator(".plot .slot").nth(6).hover()
     expect(page.locator(".plot text:visible")).to_have_text("1.020 KWH, from 2026-03-29 01:30:00Z")
     expect(page.locator(".values text")).to_have_text(["0.0", "0.5", "1.0", "1.5"])
@@ -88,6 +95,22 @@ def message_pages(page):
     expect(page.locator("img, script")).to_have_count(0)
     find(page, MARKUP)
     expect(page.locator(".notice")).to_contain_text(f"no message {MARKUP}")
+
+
+def point_pages(page):
+    find(page, "871687120000020019")
+    expect(page.get_by_text("the last was 29 March")).to_be_visible()
+    look_at(page, "point-empty")
+    page.get_by_role("link", name="Show that week").click()
+    expect(page.locator(".plot path")).not_to_have_count(0)
+    look_at(page, "point")
+    find(page, "871687120000099994")
+    page.get_by_label("owner").select_option("enrx_org_004")
+    page.get_by_role("button", name="Give it this owner").click()
+    expect(page.locator("pre")).to_contain_text("871687120000099994,,")
+    look_at(page, "point-unknown")
+    page.goto(f"{url}reassign")
+    look_at(page, "reassign")
 
 
 def other_pages(page):
@@ -135,6 +158,7 @@ with sync_playwright() as playwright:
     page.goto(url)
     overview_and_search(page)
     message_pages(page)
+    point_pages(page)
     other_pages(page)
     queues(page)
     assert all(request.startswith(url) for request in requests), requests

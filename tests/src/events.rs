@@ -62,5 +62,5 @@ pub fn carry_through(example: &Example, invoke: impl Fn(&str) -> Value, tell: im
 
     // Work counts as overdue half a minute after its ring.
     let rung = eventually("overdue work", || invoke("sweep")["rung"].as_u64().filter(|rung| *rung > 0));
-    tell(&format!("It rang again for {rung} step(s) that nobody had taken"));
+    tell(&format!("It rang again for {} that nobody had taken", gridpost_domain::counted(rung, "step")));
 }

@@ -84,7 +84,7 @@ pub enum Command {
     Submit(SubmitArguments),
     /// List messages, parts and branches, oldest first
     Messages(Filters),
-    /// Show one message: history, parts, branches, attempts and acknowledgement
+    /// Show one message with its history, or one metering point with its owners and readings
     Show(ShowArguments),
     /// List the points whose readings for a day are not all there
     Missing(MissingArguments),
@@ -206,7 +206,7 @@ pub struct SubmitArguments {
 
 #[derive(Args)]
 pub struct Selection {
-    /// Our ids, the hub's or a submitter's keys; or use the filters
+    /// Our ids or their starts, the hub's or a submitter's keys; or use the filters
     #[arg(value_name = "ID")]
     pub ids: Vec<String>,
     #[command(flatten)]
@@ -229,6 +229,12 @@ pub struct ShowArguments {
     /// Print the request that carried it to a hub
     #[arg(long, group = "part")]
     pub sent: bool,
+    /// For a metering point: the first day to show [default: a week before the last]
+    #[arg(long, value_name = "DAY", conflicts_with = "part")]
+    pub from: Option<String>,
+    /// For a metering point: the first day that is no longer shown [default: today]
+    #[arg(long, value_name = "DAY", conflicts_with = "part")]
+    pub to: Option<String>,
 }
 
 #[derive(Args)]
@@ -248,14 +254,21 @@ pub struct RetryArguments {
 
 #[derive(Args)]
 pub struct MissingArguments {
+    /// Only this one
     #[arg(long, value_name = "NS")]
-    pub namespace: NamespaceId,
-    /// Needed if several of its types have `expect`
+    pub namespace: Option<NamespaceId>,
+    /// Only this one, of those that have `expect`
     #[arg(long = "type", value_name = "TYPE")]
     pub message_type: Option<MessageTypeName>,
     /// The day that was measured, in the type's time zone: 2026-03-01, yesterday or today
     #[arg(long, default_value = "yesterday")]
     pub day: String,
+    /// The first of several days
+    #[arg(long, value_name = "DAY", conflicts_with = "day")]
+    pub from: Option<String>,
+    /// The first day that no longer counts [default: today]
+    #[arg(long, value_name = "DAY", requires = "from")]
+    pub to: Option<String>,
     /// For a spreadsheet
     #[arg(long)]
     pub csv: bool,
@@ -296,6 +309,9 @@ pub struct CancelArguments {
     /// Say what would happen to each, and change nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Do not ask, in a terminal, before cancelling what a filter finds
+    #[arg(long)]
+    pub yes: bool,
 }
 
 #[derive(Args)]
@@ -311,6 +327,9 @@ pub struct ReplayArguments {
     /// Carry on with an earlier run: what it sent is not sent again
     #[arg(long, value_name = "NAME")]
     pub run: Option<String>,
+    /// Do not ask, in a terminal, before replaying what a filter finds
+    #[arg(long)]
+    pub yes: bool,
 }
 
 #[derive(Args)]

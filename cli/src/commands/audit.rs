@@ -1,5 +1,5 @@
 use anyhow::Result;
-use gridpost_domain::MessageId;
+use gridpost_domain::{MessageId, counted};
 use gridpost_ledger::Handover;
 use gridpost_operator::history::Revision;
 use gridpost_operator::{Filter, matching, summaries};
@@ -9,7 +9,8 @@ use crate::archive::Archive;
 use crate::arguments::AuditArguments;
 use crate::exit::{Exit, Misuse};
 use crate::lines::RebuiltLine;
-use crate::output::{Output, Progress, time};
+use crate::output::{Output, time};
+use crate::progress::Progress;
 use crate::stack::{Stack, expect_among};
 use crate::view::{details_of, name_of};
 
@@ -85,8 +86,9 @@ async fn rebuild(out: &Output, stack: &Stack, arguments: &AuditArguments) -> Res
     }
     out.json(&RebuiltLine { messages: candidates.len(), items: written });
     out.say(format!(
-        "Wrote {written} item(s) for {} message(s). Those that were already there keep their audit_id.",
-        candidates.len()
+        "Wrote {} for {}. Those that were already there keep their audit_id.",
+        counted(written, "item"),
+        counted(candidates.len(), "message")
     ));
     Ok(Exit::Good)
 }

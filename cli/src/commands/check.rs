@@ -2,6 +2,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use gridpost_config::{Compiled, Finding, Options, Purpose, Severity, compile};
+use gridpost_domain::counted;
 use gridpost_runtime::ports::{Clock, SystemClock};
 
 use crate::arguments::FolderArguments;
@@ -12,12 +13,12 @@ pub fn run(out: &Output, FolderArguments { dir, environment }: &FolderArguments)
     let Compiled { config, warnings, .. } = load(out, dir, environment.name.as_deref(), Purpose::Check)?;
     report(out, &warnings);
     out.say(format!(
-        "{} is in order: {} namespace(s), {} connection(s), {} receiver(s), {} warning(s).",
+        "{} is in order: {}, {}, {}, {}.",
         dir.display(),
-        config.namespaces.len(),
-        config.connections.len(),
-        config.receivers.len(),
-        warnings.len()
+        counted(config.namespaces.len(), "namespace"),
+        counted(config.connections.len(), "connection"),
+        counted(config.receivers.len(), "receiver"),
+        counted(warnings.len(), "warning"),
     ));
     Ok(Exit::Good)
 }
@@ -31,7 +32,7 @@ pub fn load(out: &Output, dir: &Path, environment: Option<&str>, purpose: Purpos
 pub fn refuse(out: &Output, dir: &Path, findings: &[Finding]) -> Misuse {
     report(out, findings);
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
-    Misuse(format!("{} has {errors} error(s)", dir.display()))
+    Misuse(format!("{} has {}", dir.display(), counted(errors, "error")))
 }
 
 pub fn report(out: &Output, findings: &[Finding]) {

@@ -4,6 +4,7 @@ use std::path::{Component, Path};
 
 use anyhow::{Result, bail};
 use gridpost_config::Severity;
+use gridpost_domain::counted;
 use gridpost_operator::history::Revision;
 
 use super::apply::difference::{self, Change};
@@ -119,7 +120,8 @@ async fn export(out: &Output, stack: &Stack, revision: &Revision, dir: &Path) ->
         count += 1;
     }
     out.say(format!(
-        "Wrote {count} file(s) of version {} to {}. Keys and secrets are not kept.",
+        "Wrote {} of version {} to {}. Keys and secrets are not kept.",
+        counted(count, "file"),
         revision.version,
         dir.display()
     ));

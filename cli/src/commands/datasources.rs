@@ -1,21 +1,22 @@
-use super::reassign;
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use gridpost_config::datasources::{self, DatasourceSheet};
 use gridpost_config::{Config, Severity};
-use gridpost_domain::{DatasourceId, Interval, NamespaceId, Tenure};
+use gridpost_domain::{DatasourceId, Interval, NamespaceId, Tenure, counted};
 use gridpost_operator::{Moved, Ownership, PlannedOwners};
+use gridpost_runtime::Survey;
 use gridpost_runtime::datasources::Datasources;
 use jiff::Timestamp;
 
-use super::check;
+use super::{check, reassign};
 use crate::arguments::{DatasourceAction, Dates};
 use crate::dates::{date, expect_time_zone};
 use crate::exit::{Exit, Misuse};
 use crate::lines::{AddedLine, DatasourceLine, MovedLine, RemovedLine};
-use crate::output::{Output, Progress, or_dash};
+use crate::output::{Output, or_dash};
+use crate::progress::Progress;
 use crate::stack::{Stack, expect_among};
 
 enum DatasourceChange {
@@ -42,13 +43,7 @@ pub async fn run(out: &Output, stack: &Stack, action: DatasourceAction) -> Resul
             return switch(out, stack, &id.trim().into(), &to, from).await;
         }
         DatasourceAction::Add { scope, dates, ids, rewriting } => {
-            let ids = checked(&ids)?;
-            let tenure = Tenure::from(interval(config, dates)?);
-            if let Some((problem, _)) = ids.iter().find_map(|id| datasources::rounding_in(id)) {
-                bail!(Misuse(format!("{problem}; nothing was changed")));
-            }
-            let new = ids.into_iter().map(|id| (id, tenure.clone())).collect();
-            (DatasourceChange::Add(BTreeMap::from([(scope.namespace, new)])), rewriting)
+            (addition(config, scope.namespace, &ids, dates)?, rewriting)
         }
         DatasourceAction::Remove { scope, dates, ids, rewriting } => {
             let ids = checked(&ids)?;
@@ -68,6 +63,26 @@ pub async fn run(out: &Output, stack: &Stack, action: DatasourceAction) -> Resul
     };
     stack.with_apply_lock(write_and_report).await?;
     Ok(Exit::Good)
+}
+
+/// As `datasources add` for one id. Returns how many failed messages are decided again.
+pub async fn give_owner(stack: &Stack, id: &str, namespace: &NamespaceId, dates: Dates) -> Result<usize> {
+    let change = addition(&stack.settings().await?.config, namespace.clone(), &[id.to_owned()], dates)?;
+    let write_and_survey = async |token| {
+        write(stack, token, &change, false).await?;
+        Ok(Survey::run(&stack.services, Some(token)).await?.retried)
+    };
+    stack.with_apply_lock(write_and_survey).await
+}
+
+fn addition(config: &Config, namespace: NamespaceId, ids: &[String], dates: Dates) -> Result<DatasourceChange> {
+    let ids = checked(ids)?;
+    let tenure = Tenure::from(interval(config, dates)?);
+    if let Some((problem, _)) = ids.iter().find_map(|id| datasources::rounding_in(id)) {
+        bail!(Misuse(format!("{problem}; nothing was changed")));
+    }
+    let new = ids.into_iter().map(|id| (id, tenure.clone())).collect();
+    Ok(DatasourceChange::Add(BTreeMap::from([(namespace, new)])))
 }
 
 async fn write(stack: &Stack, token: u64, change: &DatasourceChange, may_rewrite: bool) -> Result<()> {
@@ -105,14 +120,15 @@ fn report(out: &Output, change: &DatasourceChange) {
         DatasourceChange::Add(new) => {
             for (namespace, tenures) in new {
                 out.json(&AddedLine { namespace_id: namespace, added: tenures.len() });
-                out.say(format!("{} datasource(s) are now in {namespace}.", tenures.len()));
+                out.say(format!("Added {} to {namespace}.", counted(tenures.len(), "datasource")));
             }
         }
         DatasourceChange::Remove { namespace, ids, gap } => {
             out.json(&RemovedLine { namespace_id: namespace, removed: ids.len() });
+            let datasources = counted(ids.len(), "datasource");
             out.say(match *gap {
-                Interval::ALWAYS => format!("{} datasource(s) are no longer in {namespace}.", ids.len()),
-                gap => format!("{} datasource(s) are not in {namespace} {gap}.", ids.len()),
+                Interval::ALWAYS => format!("Removed {datasources} from {namespace}."),
+                gap => format!("Removed {datasources} from {namespace}, {gap}."),
             });
         }
     }
@@ -188,7 +204,7 @@ async fn list(out: &Output, stack: &Stack, namespace: &NamespaceId) -> Result<Ex
     Ok(Exit::Good)
 }
 
-fn interval(config: &Config, Dates { valid_from, valid_to }: Dates) -> Result<Interval> {
+pub fn interval(config: &Config, Dates { valid_from, valid_to }: Dates) -> Result<Interval> {
     let has_start = valid_from.is_some();
     let valid_from = date(config, "--valid-from", valid_from)?;
     let valid_to = date(config, "--valid-to", valid_to)?;

@@ -1,7 +1,7 @@
 use anyhow::{Result, bail};
 use futures::StreamExt;
 use gridpost_config::{Channel, Config};
-use gridpost_domain::{LedgerConfig, Pair};
+use gridpost_domain::{LedgerConfig, Pair, counted};
 use gridpost_hub::{PollLine, PollRequest};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -10,7 +10,8 @@ use serde_json::json;
 use super::apply::quotas;
 use super::poll;
 use crate::exit::{Exit, Misuse};
-use crate::output::{Output, Progress};
+use crate::output::Output;
+use crate::progress::Progress;
 use crate::stack::Stack;
 
 #[derive(Serialize)]
@@ -66,9 +67,15 @@ fn connection_tests(line: &PollLine, config: &Config, now: Timestamp) -> Vec<Tes
     let (outcome, detail) = match (line.errors.as_slice(), line.notes.as_slice()) {
         ([], []) if let Some(folder) = folder => {
             let (address, pattern) = (folder.place.address(), &folder.pattern);
-            ("ok", format!("{address} lists {} file(s) for {pattern}; only a poll reads and removes them", line.listed))
+            (
+                "ok",
+                format!(
+                    "{address} lists {} for {pattern}; only a poll reads and removes them",
+                    counted(line.listed, "file")
+                ),
+            )
         }
-        ([], []) => ("ok", format!("it lists {} message(s)", line.listed)),
+        ([], []) => ("ok", format!("it lists {}", counted(line.listed, "message"))),
         ([], notes) => ("skipped", notes.join("; ")),
         (errors, _) => ("failed", errors.join("; ")),
     };

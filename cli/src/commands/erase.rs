@@ -1,7 +1,7 @@
 //! `gridpost erase`.
 
 use anyhow::{Context, Result, bail};
-use gridpost_domain::DatasourceId;
+use gridpost_domain::{DatasourceId, counted};
 use gridpost_operator::{Erasing, Erasure, Held, Obstacle, Tally};
 use gridpost_runtime::Pointer;
 
@@ -9,7 +9,8 @@ use crate::arguments::EraseArguments;
 use crate::dates::date;
 use crate::exit::{Exit, Misuse};
 use crate::lines::ErasedLine;
-use crate::output::{Output, Progress};
+use crate::output::Output;
+use crate::progress::Progress;
 use crate::stack::Stack;
 
 const SHOWN_HELD: usize = 20;
@@ -46,11 +47,13 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &EraseArguments) -> Res
 
 fn say_outcome(out: &Output, tally: &Tally, is_erased: bool) {
     let Tally { documents, objects_deleted, objects_replaced, held } = tally;
-    let objects = format!("{objects_deleted} object(s) deleted, and {objects_replaced} replaced by what stays");
+    let objects =
+        format!("{} deleted, and {objects_replaced} replaced by what stays", counted(objects_deleted, "object"));
+    let touched = counted(documents, "document");
     out.say(match (documents, is_erased) {
         (0, _) => "There is nothing to erase.".to_owned(),
-        (_, true) => format!("Erased from {documents} document(s): {objects}."),
-        (_, false) => format!("This would erase from {documents} document(s): {objects}. Pass --yes to do it."),
+        (_, true) => format!("Erased from {touched}: {objects}."),
+        (_, false) => format!("This would erase from {touched}: {objects}. Pass --yes to do it."),
     });
     for Held { message_id, obstacle, detail } in held.iter().take(SHOWN_HELD) {
         let why = match obstacle {
@@ -62,6 +65,6 @@ fn say_outcome(out: &Output, tally: &Tally, is_erased: bool) {
         out.say(format!("Readings stay in {message_id}: {why}."));
     }
     if held.len() > SHOWN_HELD {
-        out.say(format!("So they do in {} more message(s), which --json lists.", held.len() - SHOWN_HELD));
+        out.say(format!("So they do in {}, which --json lists.", counted(held.len() - SHOWN_HELD, "more message")));
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use gridpost_domain::{Interval, NamespaceId};
+use gridpost_domain::{Interval, NamespaceId, counted};
 use gridpost_operator::{CurrentReading, Export, ReadingsQuery};
 use gridpost_runtime::datasources::Datasources;
 use gridpost_runtime::settings::Settings;
@@ -11,7 +11,8 @@ use gridpost_runtime::settings::Settings;
 use crate::commands::readings::warn_of_earlier_messages;
 use crate::exit::Exit;
 use crate::lines::{DatasourceLine, ExportedLine};
-use crate::output::{Output, Progress};
+use crate::output::Output;
+use crate::progress::Progress;
 use crate::stack::Stack;
 use crate::summed_folder::SummedFolder;
 
@@ -38,13 +39,16 @@ pub async fn run(out: &Output, stack: &Stack, namespace: &NamespaceId, dir: &Pat
     let files = folder.seal().with_context(cannot_write)?.len();
 
     out.json(&ExportedLine { folder: dir, files, exported: &exported });
-    out.say(format!("Wrote {files} file(s) of {namespace} to {}, with SHA256SUMS.", dir.display()));
+    out.say(format!("Wrote {} of {namespace} to {}, with SHA256SUMS.", counted(files, "file"), dir.display()));
     if !exported.cut.is_empty() {
-        out.say(format!("{} message(s) are without the readings that have become another's.", exported.cut.len()));
+        out.say(format!(
+            "Readings that have become another's are left out of {}.",
+            counted(exported.cut.len(), "message")
+        ));
     }
     if !exported.missing.is_empty() {
         let some = Vec::from_iter(exported.missing.iter().take(SHOWN_MISSING).map(String::as_str)).join(", ");
-        out.say(format!("Incomplete: {} object(s) are gone from the bucket, such as {some}.", exported.missing.len()));
+        out.say(format!("Incomplete: the bucket lacks {}, such as {some}.", counted(exported.missing.len(), "object")));
     }
     Ok(Exit::good_if(exported.missing.is_empty()))
 }

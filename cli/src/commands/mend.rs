@@ -1,7 +1,7 @@
 //! `retry` and `cancel`.
 
 use anyhow::{Result, bail};
-use gridpost_domain::printable;
+use gridpost_domain::{counted, printable};
 use gridpost_ledger::commands::Cancellation;
 use gridpost_ledger::{Choice, Message};
 use gridpost_operator::{Filter, Operator};
@@ -9,13 +9,21 @@ use gridpost_operator::{Filter, Operator};
 use crate::arguments::{CancelArguments, RetryArguments, Selection};
 use crate::exit::{Exit, Misuse};
 use crate::lines::MendLine;
-use crate::output::{Output, Progress};
+use crate::output::{Output, confirm};
+use crate::progress::Progress;
 use crate::remedy::{Mendable, Remedy, Total};
 use crate::stack::{Stack, expect_among};
 
 pub enum Selected {
     Named(Vec<Message>),
     Matching(Box<Filter>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Manner {
+    Rehearse,
+    AskFirst,
+    Act,
 }
 
 pub async fn select(stack: &Stack, selection: Selection) -> Result<Selected> {
@@ -46,26 +54,35 @@ pub async fn retry(out: &Output, stack: &Stack, arguments: RetryArguments) -> Re
         expect_among("namespace", namespace, settings.config.namespaces.keys())?;
     }
     let choice = chosen.map(|namespace| Choice { namespace, is_forced: force });
-    mend_each(out, stack, selection, &Remedy::Retry(choice), dry_run).await
+    mend_each(out, stack, selection, &Remedy::Retry(choice), if dry_run { Manner::Rehearse } else { Manner::Act }).await
 }
 
 pub async fn cancel(out: &Output, stack: &Stack, arguments: CancelArguments) -> Result<Exit> {
-    let CancelArguments { selection, reject, acknowledgement, reason, dry_run } = arguments;
+    let CancelArguments { selection, reject, acknowledgement, reason, dry_run, yes } = arguments;
     let reason = reason.filter(|reason| !reason.trim().is_empty());
     let remedy = if acknowledgement {
         Remedy::GiveUpAcknowledgement(reason)
     } else {
         Remedy::Cancel(Cancellation { reject, reason })
     };
-    mend_each(out, stack, selection, &remedy, dry_run).await
+    let manner = match (dry_run, yes || !selection.ids.is_empty()) {
+        (true, _) => Manner::Rehearse,
+        (false, true) => Manner::Act,
+        (false, false) => Manner::AskFirst,
+    };
+    mend_each(out, stack, selection, &remedy, manner).await
 }
 
-async fn mend_each(out: &Output, stack: &Stack, selection: Selection, remedy: &Remedy, dry_run: bool) -> Result<Exit> {
+async fn mend_each(out: &Output, stack: &Stack, selection: Selection, remedy: &Remedy, manner: Manner) -> Result<Exit> {
+    let dry_run = manner == Manner::Rehearse;
     let mut mendables = match select(stack, selection).await? {
         Selected::Named(messages) => messages.iter().map(Mendable::from).collect(),
         Selected::Matching(filter) => remedy.mendables(stack, *filter).await?,
     };
     remedy.put_in_order(&mut mendables);
+    let thing = if matches!(remedy, Remedy::GiveUpAcknowledgement(_)) { "acknowledgement" } else { "message" };
+    let question = format!("Cancel {} for good?", counted(mendables.len(), thing));
+    confirm(&question, manner != Manner::AskFirst || mendables.is_empty())?;
     let (doing, done, would) = match remedy {
         Remedy::Retry(_) => ("Retrying", "retried", "would_retry"),
         _ => ("Cancelling", "cancelled", "would_cancel"),
@@ -89,8 +106,10 @@ async fn mend_each(out: &Output, stack: &Stack, selection: Selection, remedy: &R
     drop(progress);
     let would_be = if dry_run { "would be " } else { "" };
     out.aside(format!(
-        "{} message(s) {would_be}{done}, {} unchanged, {} refused.",
-        total.done, total.unchanged, total.refused
+        "{} {would_be}{done}, {} unchanged, {} refused.",
+        counted(total.done, thing),
+        total.unchanged,
+        total.refused
     ));
     if !dry_run && let Err(error) = remedy.follow_up(stack, &mendables).await {
         eprintln!("gridpost: the next poll fetches them ({})", printable(&error.to_string()));

@@ -7,10 +7,14 @@ use crate::arguments::Filters;
 use crate::exit::Exit;
 use crate::lines::MessageLine;
 use crate::output::{Output, or_dash, time};
+use crate::progress::Progress;
 use crate::stack::Stack;
 use crate::view::state_with_code;
 
-pub const HEADER: [&str; 9] = ["RECEIVED", "MESSAGE", "HUB ID", "NAMESPACE", "QOS", "TO", "STATE", "TRIES", "ACK"];
+pub fn print_table(out: &Output, rows: impl IntoIterator<Item = [String; 9]>) {
+    let header = ["RECEIVED", "MESSAGE", "HUB ID", "NAMESPACE", "QOS", "TO", "STATE", "TRIES", "ACK"];
+    out.table_sparing(&["TRIES", "QOS", "ACK", "HUB ID"], header, rows);
+}
 
 pub fn row(message: &Message) -> [String; 9] {
     let source = match (message.parent(), message.part_of()) {
@@ -42,6 +46,7 @@ pub async fn run(out: &Output, stack: &Stack, filters: Filters) -> Result<Exit> 
         eprintln!("{caveat}");
     }
     let mut rows = Vec::new();
+    let progress = Progress::waiting("Searching");
     search(&stack.services, &filter, |page| {
         if out.is_json {
             page.iter().for_each(|message| out.json(&MessageLine::of(message)))
@@ -50,10 +55,11 @@ pub async fn run(out: &Output, stack: &Stack, filters: Filters) -> Result<Exit> 
         }
     })
     .await?;
+    drop(progress);
     if rows.is_empty() {
         out.say("No messages match.");
     } else {
-        out.table(HEADER, rows);
+        print_table(out, rows);
     }
     Ok(Exit::Good)
 }

@@ -2,38 +2,79 @@
 
 use anyhow::{Result, bail};
 use gridpost_config::Config;
-use gridpost_domain::{MessageTypeName, NamespaceId};
-use gridpost_operator::{Completeness, Gap, Watch};
+use gridpost_domain::{MessageTypeName, NamespaceId, counted, printable};
+use gridpost_operator::{Completeness, DayCount, Gap, Watch};
 use gridpost_template::defuse_formula;
-use jiff::Timestamp;
-use jiff::civil::Date;
 
 use crate::arguments::MissingArguments;
+use crate::dates::{day_in, days_between};
 use crate::exit::{Exit, Misuse};
+use crate::lines::GapLine;
 use crate::output::{Output, or_dash};
+use crate::progress::{Progress, above_progress};
 use crate::stack::{Stack, expect_among};
+
+/// One namespace's day.
+pub type CountedDay = (DayCount, Vec<Gap>);
 
 pub async fn run(out: &Output, stack: &Stack, arguments: &MissingArguments) -> Result<Exit> {
     if arguments.csv && out.is_json {
         bail!(Misuse("use either --csv or --json".into()));
     }
-    let store = stack.store();
     let settings = stack.settings().await?;
-    let watch = watch_for(&settings.config, &arguments.namespace, arguments.message_type.as_ref())?;
-    let day = day_in(&watch, &arguments.day, store.now())?;
-    let (count, gaps) = Completeness::read(store, &watch, settings.version).await?.gaps(day).await?;
-    if let Some(caveat) = watch.caveat(store, settings.version, day).await?
-        && !gaps.is_empty()
-    {
-        eprintln!("{caveat}");
-    }
+    let watches = watches_for(&settings.config, arguments.namespace.as_ref(), arguments.message_type.as_ref())?;
+    let mut days = count(stack, &watches, settings.version, arguments).await?;
+    days.sort_by(|(one, _), (other, _)| one.share().total_cmp(&other.share()));
+    let is_one_day = arguments.namespace.is_some() && watches.len() == 1 && arguments.from.is_none();
     if arguments.csv {
-        out.bytes(&as_csv(&gaps)?);
-        return Ok(Exit::good_if(gaps.is_empty()));
+        out.bytes(&as_csv(&days, is_one_day)?);
+    } else {
+        // A namespace with no points has nothing to say, unless it was asked for.
+        days.iter().filter(|(count, _)| count.points > 0 || is_one_day).for_each(|day| print(out, day));
     }
-    for gap in &gaps {
-        out.json(gap);
+    Ok(Exit::good_if(days.iter().all(|(_, gaps)| gaps.is_empty())))
+}
+
+async fn count(
+    stack: &Stack,
+    watches: &[Watch<'_>],
+    version: u64,
+    arguments: &MissingArguments,
+) -> Result<Vec<CountedDay>> {
+    let store = stack.store();
+    let _progress = Progress::waiting("Counting");
+    let mut counted = Vec::new();
+    let mut caveats = Vec::new();
+    for watch in watches {
+        let day = |text: &str| day_in(&watch.calendar, text, store.now());
+        let days = match &arguments.from {
+            Some(from) => days_between(day(from)?, day(arguments.to.as_deref().unwrap_or("today"))?)?,
+            None => vec![day(&arguments.day)?],
+        };
+        let completeness = Completeness::read(store, watch, version).await?;
+        for day in days {
+            let (count, gaps) = completeness.gaps(day).await?;
+            let caveat = watch.caveat(store, version, day).await?;
+            if let Some(caveat) = caveat.filter(|caveat| !gaps.is_empty() && !caveats.contains(caveat)) {
+                above_progress(|| eprintln!("{caveat}"));
+                caveats.push(caveat);
+            }
+            counted.push((count, gaps));
+        }
     }
+    Ok(counted)
+}
+
+fn print(out: &Output, (count, gaps): &CountedDay) {
+    let (namespace_id, message_type, day) = (&count.of.namespace, &count.of.message_type, count.of.day);
+    for gap in gaps {
+        out.json(&GapLine { gap, namespace_id, message_type, day });
+    }
+    let points = counted(count.points, "point");
+    out.say_wrapped(
+        "",
+        &format!("{namespace_id} has all {message_type} of {day} for {} of its {points}.", count.complete),
+    );
     if !gaps.is_empty() {
         let row = |it: &Gap| {
             let ids = or_dash(Some(message_ids(it)).filter(|ids| !ids.is_empty()));
@@ -41,47 +82,57 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &MissingArguments) -> R
         };
         out.table(["DATASOURCE", "STATUS", "HAVE", "WANT", "MESSAGES"], gaps.iter().map(row));
     }
-    out.say(format!("{} of the {} point(s) of {} have all of {day}.", count.complete, count.points, watch.namespace));
-    Ok(Exit::good_if(gaps.is_empty()))
 }
 
-pub fn watch_for<'c>(config: &'c Config, namespace: &NamespaceId, name: Option<&MessageTypeName>) -> Result<Watch<'c>> {
-    expect_among("namespace", namespace, config.namespaces.keys())?;
-    let types = config.config_set_of(namespace).into_iter().flat_map(|set| set.message_types.keys());
+/// At least one.
+pub fn watches_for<'c>(
+    config: &'c Config,
+    namespace: Option<&NamespaceId>,
+    name: Option<&MessageTypeName>,
+) -> Result<Vec<Watch<'c>>> {
+    if let Some(namespace) = namespace {
+        expect_among("namespace", namespace, config.namespaces.keys())?;
+    }
     if let Some(name) = name {
-        expect_among("type", name, types)?;
+        let types = config.config_sets.values().flat_map(|set| set.message_types.keys());
+        expect_among("type", name, std::collections::BTreeSet::from_iter(types))?;
     }
     let mut watches = Watch::all(config);
-    watches.retain(|it| it.namespace == namespace && name.is_none_or(|name| name == it.message_type));
-    if watches.len() > 1 {
-        let names = Vec::from_iter(watches.iter().map(|it| it.message_type.as_str())).join(", ");
-        bail!(Misuse(format!("{namespace} expects several types; give one of them as --type: {names}")));
+    watches
+        .retain(|it| namespace.is_none_or(|id| id == it.namespace) && name.is_none_or(|name| name == it.message_type));
+    if watches.is_empty() {
+        let whose = namespace.map(|namespace| format!(" of {namespace}")).unwrap_or_default();
+        let subject = name.map_or(format!("no type{whose} has"), |name| format!("{name}{whose} has no"));
+        let remedy = r#"add "expect": {"daily_by": "09:00"} to the type, apply, and run `gridpost reindex`"#;
+        bail!(Misuse(format!("{subject} `expect`; {remedy}")));
     }
-    let subject = name.map_or(format!("no type of {namespace} has"), |name| format!("{name} has no"));
-    let remedy = r#"add "expect": {"daily_by": "09:00"} to the type, apply, and run `gridpost reindex`"#;
-    Ok(watches.pop().ok_or_else(|| Misuse(format!("{subject} `expect`; {remedy}")))?)
-}
-
-pub fn day_in(watch: &Watch<'_>, text: &str, now: Timestamp) -> Result<Date, Misuse> {
-    match text.trim().to_lowercase().as_str() {
-        "yesterday" => Ok(watch.yesterday(now)),
-        "today" => Ok(watch.calendar.day_of(now)),
-        date => Date::strptime("%Y-%m-%d", date)
-            .ok()
-            .filter(|day| (1970..9000).contains(&day.year()))
-            .ok_or_else(|| Misuse(format!("{text:?} is not a day; write 2026-03-01, yesterday or today"))),
-    }
+    Ok(watches)
 }
 
 fn message_ids(gap: &Gap) -> String {
     Vec::from_iter(gap.message_ids.iter().map(ToString::to_string)).join(" ")
 }
 
-pub fn as_csv(gaps: &[Gap]) -> Result<Vec<u8>> {
+/// For more than one namespace's day, each row says which it is of.
+pub fn as_csv(days: &[CountedDay], is_one_day: bool) -> Result<Vec<u8>> {
+    let header = ["datasource", "status", "have", "want", "message_ids", "namespace_id", "message_type", "day"];
+    let columns = if is_one_day { header.len() - 3 } else { header.len() };
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(["datasource", "status", "have", "want", "message_ids"])?;
-    for gap in gaps {
-        writer.serialize((defuse_formula(&gap.datasource), gap.status, gap.have, gap.want, message_ids(gap)))?;
+    writer.write_record(&header[..columns])?;
+    for (DayCount { of, .. }, gaps) in days {
+        for gap in gaps {
+            let row = [
+                defuse_formula(&printable(&gap.datasource)).to_string(),
+                gap.status.to_string(),
+                gap.have.to_string(),
+                gap.want.map(|want| want.to_string()).unwrap_or_default(),
+                message_ids(gap),
+                of.namespace.to_string(),
+                of.message_type.to_string(),
+                of.day.to_string(),
+            ];
+            writer.write_record(&row[..columns])?;
+        }
     }
     Ok(writer.into_inner()?)
 }

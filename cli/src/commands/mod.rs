@@ -20,6 +20,7 @@ pub mod reindex;
 pub mod replay;
 pub mod route;
 pub mod show;
+mod show_point;
 pub mod status;
 pub mod submit;
 pub mod teardown;

@@ -3,6 +3,7 @@ use gridpost_hub::{PollLine, PollRequest};
 
 use crate::exit::{Exit, Misuse};
 use crate::output::Output;
+use crate::progress::Progress;
 use crate::stack::{Stack, expect_among};
 
 pub async fn invoke(stack: &Stack, request: &PollRequest) -> Result<Vec<PollLine>> {
@@ -17,7 +18,9 @@ pub async fn run(out: &Output, stack: &Stack, schedule: Option<String>) -> Resul
     if let Some(id) = &schedule {
         expect_among("schedule", id, settings.config.schedules.iter().map(|schedule| &schedule.id))?;
     }
+    let progress = Progress::waiting("Polling");
     let lines = invoke(stack, &PollRequest { force: true, schedule, ..PollRequest::default() }).await?;
+    drop(progress);
     for line in &lines {
         out.json(line);
     }
@@ -29,7 +32,7 @@ pub async fn run(out: &Output, stack: &Stack, schedule: Option<String>) -> Resul
     out.table(["CONNECTION", "NAMESPACE", "LISTED", "FETCHED", "SKIPPED", "PENDING"], lines.iter().map(row));
     for line in &lines {
         for remark in line.errors.iter().chain(&line.notes) {
-            out.say(format!("{} on {}: {remark}", line.namespace_id, line.connection_id));
+            out.say_wrapped("", &format!("{} on {}: {remark}", line.namespace_id, line.connection_id));
         }
     }
     Ok(Exit::good_if(lines.iter().all(|line| line.errors.is_empty())))

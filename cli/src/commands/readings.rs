@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use gridpost_config::Config;
-use gridpost_domain::{DatasourceId, Interval};
+use gridpost_domain::{DatasourceId, Interval, counted, printable};
+use gridpost_ledger::until;
 use gridpost_market::Reading;
 use gridpost_operator::{CurrentReading, ReadingsQuery};
 use gridpost_render::reading_cells;
@@ -15,7 +16,7 @@ use crate::arguments::ReadingsArguments;
 use crate::attention::NEEDS_REINDEX;
 use crate::dates::date;
 use crate::exit::{Exit, Misuse};
-use crate::output::{Output, or_dash};
+use crate::output::{Output, age, or_dash};
 use crate::stack::{Stack, expect_among};
 
 const SHOWN_MISSING: usize = 3;
@@ -59,7 +60,7 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &ReadingsArguments) -> 
         } else if out.is_json {
             out.json_lines(&readings);
         } else {
-            print_table(out, &readings, count == 0, &config.time_zone());
+            print_table(out, &readings, &config.time_zone());
         }
         count += readings.len();
     };
@@ -69,7 +70,7 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &ReadingsArguments) -> 
     }
     if !missing.is_empty() {
         let some = Vec::from_iter(missing.iter().take(SHOWN_MISSING).map(String::as_str)).join(", ");
-        bail!("the readings of {} payload(s) are left out, which are gone from the bucket: {some}", missing.len());
+        bail!("this leaves out the readings of {} that the bucket lacks: {some}", counted(missing.len(), "payload"));
     }
     Ok(Exit::Good)
 }
@@ -99,23 +100,15 @@ fn cells_of(current: &CurrentReading, further_columns: &BTreeSet<&String>) -> Ve
 fn csv_rows(rows: impl IntoIterator<Item = Vec<String>>) -> Vec<u8> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for row in rows {
-        writer.write_record(row).expect("rows of one length are written to memory");
+        writer.write_record(row.iter().map(|cell| printable(cell))).expect("rows of one length are written to memory");
     }
     writer.into_inner().expect("it is written to memory")
 }
 
-/// Its columns have fixed widths, because it is printed before it is all known.
-fn print_table(out: &Output, readings: &[CurrentReading], with_header: bool, zone: &TimeZone) {
-    let line = |[point, start, end, quantity, unit, labels]: [&str; 6]| {
-        out.say(format!("{point:<20}{start:<24}{end:<24}{quantity:>12}  {unit:<6}{labels}").trim_end());
-    };
-    if with_header {
-        line(["DATASOURCE", "START", "END", "QUANTITY", "UNIT", "LABELS"]);
-    }
-    for CurrentReading { reading, .. } in readings {
+/// Those of one point.
+fn print_table(out: &Output, readings: &[CurrentReading], zone: &TimeZone) {
+    let row = |CurrentReading { reading, .. }: &CurrentReading| {
         let own = &reading.labels;
-        let [start, end] =
-            [reading.start, reading.end].map(|time| time.to_zoned(zone.clone()).strftime("%F %R%:z").to_string());
         let fixed = [
             own.direction.as_deref(),
             own.product.as_deref(),
@@ -123,14 +116,15 @@ fn print_table(out: &Output, readings: &[CurrentReading], with_header: bool, zon
             reading.quality.as_deref(),
         ];
         let labels = fixed.into_iter().chain(own.fields.values().map(Option::as_deref));
-        let labels = Vec::from_iter(labels.flatten()).join(" ");
-        line([
-            &or_dash(own.datasource.as_ref()),
-            &start,
-            &end,
-            &or_dash(reading.quantity.as_ref()),
-            &or_dash(own.unit.as_ref()),
-            &labels,
-        ]);
-    }
+        [
+            reading.start.to_zoned(zone.clone()).strftime("%F %R%:z").to_string(),
+            age(until(reading.start, reading.end).as_secs()),
+            or_dash(reading.quantity.as_ref()),
+            or_dash(own.unit.as_ref()),
+            Vec::from_iter(labels.flatten()).join(" "),
+        ]
+    };
+    out.say(or_dash(readings.first().and_then(|first| first.reading.labels.datasource.as_ref())));
+    out.table(["START", "FOR", "QUANTITY", "UNIT", "LABELS"], readings.iter().map(row));
+    out.say(" ");
 }

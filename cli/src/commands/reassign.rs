@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use gridpost_config::Config;
-use gridpost_domain::{DatasourceId, cause_chain};
+use gridpost_domain::{DatasourceId, cause_chain, counted};
 use gridpost_ledger::Token;
 use gridpost_operator::{Action, Reassigned, Reassigning, Transfer};
 use gridpost_runtime::{Invocation, Survey};
@@ -12,21 +12,34 @@ use crate::commands::readings::warn_of_earlier_messages;
 use crate::exit::Exit;
 use crate::lines::TransferLine;
 use crate::output::Output;
+use crate::progress::Progress;
 use crate::stack::Stack;
 
 pub async fn run(out: &Output, stack: &Stack, datasource: Option<String>, dry_run: bool) -> Result<Exit> {
     let only_point = datasource.map(|id| DatasourceId::from(id.trim()));
-    let operator = stack.operator().await?;
     warn_of_earlier_messages(stack).await?;
-    let reassign = async |token: Option<Token>| {
+    let progress = Progress::waiting("Reassigning");
+    let print = |config: &Config, transfer: &Transfer| print_transfer(out, config, transfer, dry_run);
+    let outcome = reassign(stack, only_point.as_ref(), dry_run, print).await?;
+    drop(progress);
+    for sentence in outcome_in_words(&outcome, dry_run) {
+        out.aside(sentence);
+    }
+    Ok(Exit::good_if(outcome.under_way.is_empty() && outcome.missing.is_empty()))
+}
+
+/// `report` hears of each transfer before it is made.
+pub async fn reassign(
+    stack: &Stack,
+    only_point: Option<&DatasourceId>,
+    dry_run: bool,
+    report: impl Fn(&Config, &Transfer),
+) -> Result<Reassigned> {
+    let operator = stack.operator().await?;
+    let work = async |token: Option<Token>| {
         let invocation = Invocation::begin(&stack.services, Timestamp::MAX).await?;
-        let report = |transfer: &Transfer| print_transfer(out, invocation.config(), transfer, dry_run);
-        let reassigning = Reassigning {
-            invocation: &invocation,
-            operator: &operator,
-            only_point: only_point.as_ref(),
-            report: &report,
-        };
+        let report = |transfer: &Transfer| report(invocation.config(), transfer);
+        let reassigning = Reassigning { invocation: &invocation, operator: &operator, only_point, report: &report };
         match token {
             Some(token) => reassigning
                 .run(token)
@@ -35,13 +48,7 @@ pub async fn run(out: &Output, stack: &Stack, datasource: Option<String>, dry_ru
             None => Ok(reassigning.rehearse().await?),
         }
     };
-    let outcome = if dry_run {
-        reassign(None).await?
-    } else {
-        stack.with_apply_lock(async |token| reassign(Some(token)).await).await?
-    };
-    print_outcome(out, &outcome, dry_run);
-    Ok(Exit::good_if(outcome.under_way.is_empty() && outcome.missing.is_empty()))
+    if dry_run { work(None).await } else { stack.with_apply_lock(async |token| work(Some(token)).await).await }
 }
 
 fn print_transfer(out: &Output, config: &Config, transfer: &Transfer, dry_run: bool) {
@@ -55,30 +62,33 @@ fn print_transfer(out: &Output, config: &Config, transfer: &Transfer, dry_run: b
         (Action::Give, true) => "would get",
     };
     let [start, end] = [start, end].map(|time| time.to_zoned(config.time_zone()).strftime("%F %R%:z"));
-    out.say(format!("{datasource_id}  {namespace_id} {verb} {readings} reading(s), from {start} until {end}"));
+    let readings = counted(readings, "reading");
+    out.say(format!("{datasource_id}  {namespace_id} {verb} {readings}, from {start} until {end}"));
 }
 
-fn print_outcome(out: &Output, outcome: &Reassigned, dry_run: bool) {
+pub fn outcome_in_words(outcome: &Reassigned, dry_run: bool) -> Vec<String> {
+    let mut sentences = Vec::new();
     for namespace in &outcome.to_tell {
-        out.aside(format!(
+        sentences.push(format!(
             "Tell {namespace} which readings it loses. It has no route for gridpost.withdrawal, and gets only an audit item."
         ));
     }
     for id in &outcome.under_way {
-        out.aside(format!(
+        sentences.push(format!(
             "Message {id} is being worked on, so its readings are not withdrawn yet. Run this again in a minute."
         ));
     }
     for key in &outcome.missing {
-        out.aside(format!(
+        sentences.push(format!(
             "{key} is gone from the bucket, so nobody can be given its readings. Put it back, or ask the sender."
         ));
     }
-    out.aside(match (outcome.transfers, dry_run) {
+    sentences.push(String::from(match (outcome.transfers, dry_run) {
         (0, _) => "There is nothing to reassign.",
         (_, true) => "Nothing was sent, because this is a dry run.",
         (_, false) => "The messages are queued; `gridpost status` shows any that fail.",
-    });
+    }));
+    sentences
 }
 
 /// For the end of a command that may have changed whose readings are whose. If it fails, `sweep` takes it up.
@@ -94,11 +104,10 @@ pub async fn survey(out: &Output, stack: &Stack, own_lock: Option<Token>) {
         }
     };
     if retried > 0 {
-        out.aside(format!("{retried} message(s) that had failed are decided again."));
+        out.aside(format!("Deciding again on {} that had failed.", counted(retried, "message")));
     }
     if points > 0 {
-        out.aside(format!(
-            "{readings} reading(s) of {points} point(s) were routed under other owners: run `gridpost reassign`."
-        ));
+        let (readings, points) = (counted(readings, "reading"), counted(points, "point"));
+        out.aside(format!("{readings} of {points} went to another owner: run `gridpost reassign`."));
     }
 }

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use gridpost_domain::counted;
 use gridpost_operator::migration::migrate;
 use gridpost_operator::{Recovered, recover};
 use gridpost_runtime::Pointer;
 
 use super::reassign;
 use crate::exit::{Exit, Misuse};
-use crate::output::{Output, Progress, time};
+use crate::output::{Output, time};
+use crate::progress::Progress;
 use crate::stack::{Stack, describe_stack};
 
 const TIMEOUTS: [&str; 3] = ["WorkerTimeoutSeconds", "PollTimeoutSeconds", "ExpireTimeoutSeconds"];
@@ -34,9 +36,9 @@ pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
     out.json(&recovered);
     let Recovered { since, changes, messages, unfinished, erased, sequence_jump, unplaced } = &recovered;
     out.say(format!("Caught up from {}, and the functions work again.", time(*since)));
-    out.say(format!("- {changes} change(s) to the configuration and the datasources"));
-    out.say(format!("- {messages} message(s), of which {unfinished} are unfinished and go on now"));
-    out.say(format!("- {erased} erased message(s)"));
+    out.say(format!("- {} to the configuration and the datasources", counted(changes, "change")));
+    out.say(format!("- {}, with {unfinished} unfinished that will go on now", counted(messages, "message")));
+    out.say(format!("- {}", counted(erased, "erased message")));
     out.say(format!("Sequence numbers jump by {sequence_jump}."));
     for id in unplaced {
         out.say(format!("Message {id} is in the audit, and could not be restored: see `gridpost evidence {id}`."));

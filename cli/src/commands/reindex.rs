@@ -1,12 +1,14 @@
 use super::reassign;
 use anyhow::{Context, Result};
+use gridpost_domain::counted;
 use gridpost_operator::Reindexing;
 use gridpost_runtime::Invocation;
 use jiff::Timestamp;
 
 use crate::exit::Exit;
 use crate::lines::ReindexedLine;
-use crate::output::{Output, Progress};
+use crate::output::Output;
+use crate::progress::Progress;
 use crate::stack::Stack;
 
 pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
@@ -19,7 +21,8 @@ pub async fn run(out: &Output, stack: &Stack) -> Result<Exit> {
     drop(progress);
     out.json(&ReindexedLine { messages: count, without_payload });
     out.say(format!(
-        "Entered {count} earlier message(s) of the ledger. `search`, `expect` and `readings` now cover all."
+        "Entered {} of the ledger. `search`, `expect` and `readings` now cover all.",
+        counted(count, "earlier message")
     ));
     if without_payload > 0 {
         out.say(format!("{without_payload} of them have no payload left, and are found by their datasources alone."));

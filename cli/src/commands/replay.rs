@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use gridpost_config::Config;
-use gridpost_domain::{NamespaceId, ReceiverId};
+use gridpost_domain::{NamespaceId, ReceiverId, counted};
 use gridpost_ledger::Message;
 use gridpost_ledger::commands::Replayed;
 use gridpost_operator::{Operator, search};
@@ -11,13 +11,14 @@ use super::mend::{Selected, select};
 use crate::arguments::ReplayArguments;
 use crate::exit::{Exit, Misuse};
 use crate::lines::ReplayLine;
-use crate::output::{Output, Progress};
+use crate::output::{Output, confirm};
+use crate::progress::Progress;
 use crate::stack::Stack;
 
 pub async fn run(
     out: &Output,
     stack: &Stack,
-    ReplayArguments { mut selection, to, dry_run, run }: ReplayArguments,
+    ReplayArguments { mut selection, to, dry_run, run, yes }: ReplayArguments,
 ) -> Result<Exit> {
     let settings = stack.settings().await?;
     let name = stack.operator().await?;
@@ -50,6 +51,8 @@ pub async fn run(
     if !is_by_id && let Some(audience) = audience.as_ref() {
         audience.narrow(&mut originals)?;
     }
+    let question = format!("Send {} again?", counted(originals.len(), "message"));
+    confirm(&question, yes || dry_run || is_by_id || originals.is_empty())?;
     let run = run.unwrap_or_else(|| format!("{:08x}", stack.store().clock.random() as u32));
     if !dry_run && originals.len() > 1 {
         eprintln!("If this is cut short, repeat it with --run {run}");
@@ -77,7 +80,8 @@ pub async fn run(
         out.say(format!("{}  {detail}", original.id()));
         progress.advance(1);
     }
-    out.say(format!("{count} message(s) {}.", if dry_run { "would be replayed" } else { "replayed" }));
+    drop(progress);
+    out.say(format!("{} {}.", counted(count, "message"), if dry_run { "would be replayed" } else { "replayed" }));
     Ok(exit)
 }
 
@@ -112,7 +116,8 @@ impl Audience<'_> {
         let count = found.len();
         found.retain(|message| self.includes(message.namespace()));
         if found.len() < count {
-            eprintln!("{} message(s) are left out, of namespaces with no route to {receiver}.", count - found.len());
+            let others = counted(count - found.len(), "message");
+            eprintln!("This leaves out {others} of namespaces with no route to {receiver}.");
         }
         Ok(())
     }

@@ -4,20 +4,21 @@ use std::io::IsTerminal;
 use anyhow::{Context, Result, bail};
 use base64::Engine;
 use gridpost_decide::record::Record;
-use gridpost_domain::{MessageId, State, printable, printable_json};
+use gridpost_domain::{MessageId, State, counted, printable_json};
 use gridpost_ledger::{Erased, Message};
 use gridpost_operator::{Filter, Found, Lookup, Originals, look_up, newest_originals};
 use gridpost_xml::Payload;
 
-use super::messages;
+use super::{messages, show_point};
 use crate::arguments::ShowArguments;
 use crate::exit::{Exit, Misuse};
 use crate::lines::{MessageLine, ObjectLine, ShowLine};
 use crate::output::{Output, or_dash, time};
+use crate::remarks::remarks_on;
 use crate::stack::Stack;
 use crate::stored::Object;
 use crate::view::{
-    cancellation_of, datasources_in_short, details_of, name_of, reasons_of, remedy_for, state_with_code,
+    cancellation_of, datasources_in_short, details_within, name_of, reasons_of, remedy_for, state_with_code,
 };
 
 const LISTED_MATCHES: usize = 100;
@@ -30,7 +31,13 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Resu
         ShowArguments { sent: true, .. } => Some(Object::Sent),
         _ => None,
     };
-    let Some(message) = the_only_match(out, stack, &arguments.id, wanted.is_none()).await? else {
+    let lookup = look_up(&stack.services, &*stack.settings().await?, &arguments.id).await?;
+    if let Lookup::Matching(filter) = &lookup
+        && let Some(point) = filter.datasource.as_ref().filter(|_| wanted.is_none() && !out.is_json)
+    {
+        return show_point::run(out, stack, point, arguments).await;
+    }
+    let Some(message) = the_only_match(out, stack, (&arguments.id, lookup), wanted.is_none()).await? else {
         return Ok(Exit::Good);
     };
     let Some(part) = wanted else { return overview(out, stack, message).await };
@@ -55,8 +62,13 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Resu
 }
 
 /// `None` where several have this key, and have been listed.
-async fn the_only_match(out: &Output, stack: &Stack, id: &str, may_list: bool) -> Result<Option<Message>> {
-    let (mut found, is_key, has_more) = match look_up(&stack.services, &*stack.settings().await?, id).await? {
+async fn the_only_match(
+    out: &Output,
+    stack: &Stack,
+    (id, lookup): (&str, Lookup),
+    may_list: bool,
+) -> Result<Option<Message>> {
+    let (mut found, is_key, has_more) = match lookup {
         Lookup::Named(messages) => (messages, false, false),
         Lookup::Matching(filter) => {
             let Originals { messages, has_more } = newest_originals(&stack.services, &filter, LISTED_MATCHES).await?;
@@ -77,7 +89,7 @@ async fn the_only_match(out: &Output, stack: &Stack, id: &str, may_list: bool) -
             for message in found.iter().rev() {
                 out.json(&MessageLine::of(message));
             }
-            out.table(messages::HEADER, found.iter().rev().map(messages::row));
+            messages::print_table(out, found.iter().rev().map(messages::row));
             out.aside(if has_more {
                 format!("These are the last {count} that match; `gridpost messages` lists them all.")
             } else {
@@ -125,6 +137,9 @@ async fn overview(out: &Output, stack: &Stack, message: Message) -> Result<Exit>
         ack_detail: found.ack_problem().map(|problem| problem.detail.as_str()),
     });
     say_facts(out, &found, &line, blocker);
+    for remark in remarks_on(stack, &found).await? {
+        out.say_wrapped(&format!("{:<17}", "Note"), &remark.text);
+    }
     say_tables(out, &found);
     Ok(Exit::Good)
 }
@@ -177,7 +192,7 @@ fn say_facts(out: &Output, found: &Found, line: &MessageLine<'_>, blocker: Optio
         ("Readings of", message.collected_file().map(|file| file.message_type.to_string())),
         ("Queue name", message.queue_name().map(ToString::to_string)),
         ("Datasources", Some(line.datasources.join(", ") + &unlisted).filter(|ids| !ids.is_empty())),
-        ("To", message.pair().map(|pair| format!("{pair}, {} attempt(s)", message.attempts()))),
+        ("To", message.pair().map(|pair| format!("{pair}, {}", counted(message.attempts(), "attempt")))),
         ("State", Some(state_with_code(message))),
         ("Erased", message.erased().map(|erased| format!("{erased}; see `gridpost evidence {}`", message.id()))),
         ("Cancelled by", cancellation.map(|by| by.operator.to_owned())),
@@ -206,7 +221,7 @@ fn say_facts(out: &Output, found: &Found, line: &MessageLine<'_>, blocker: Optio
     ];
     for (name, value) in facts {
         if let Some(value) = value {
-            out.say(format!("{name:<16} {}", printable(&value)));
+            out.say_wrapped(&format!("{name:<17}"), &value);
         }
     }
     for (name, value) in line.fields {
@@ -222,7 +237,8 @@ fn say_tables(out: &Output, found: &Found) {
     }
     if !history.is_empty() {
         out.say(" ");
-        let rows = history.iter().map(|event| [time(event.at), name_of(&event.happened), details_of(&event.happened)]);
+        let rows =
+            history.iter().map(|event| [time(event.at), name_of(&event.happened), details_within(history, event)]);
         out.table(["AT", "EVENT", "DETAILS"], rows);
     }
     if !parts.is_empty() {

@@ -1,4 +1,5 @@
 use anyhow::{Result, bail};
+use gridpost_domain::counted;
 use gridpost_operator::{Filter, summaries};
 
 use super::apply::cloudformation::{delete_stack, protect};
@@ -15,7 +16,10 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &TeardownArguments) -> 
     let name = &resources.stack;
     let unfinished = summaries(stack.store(), &Filter { only_open: true, ..Filter::default() }).await?.len();
     if unfinished > 0 && !arguments.abandon_unfinished {
-        bail!("{unfinished} message(s) are unfinished; see `gridpost queues`, or pass --abandon-unfinished");
+        bail!(
+            "the stack has {}; see `gridpost queues`, or pass --abandon-unfinished",
+            counted(unfinished, "unfinished message")
+        );
     }
     if !arguments.yes {
         bail!(Misuse(format!(

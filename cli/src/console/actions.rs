@@ -10,7 +10,7 @@ use gridpost_ledger::commands::{Cancellation, Mended};
 use gridpost_operator::Operator;
 use tokio::time::Instant;
 
-use super::form::FormFields;
+use super::form::{FormFields, page_with};
 use super::memory::Notice;
 use super::page::Response;
 use super::{Console, explained};
@@ -41,7 +41,10 @@ impl Console {
         let remedy = remedy_named(action, &form)?;
         let console = self.clone();
         let asked = (id, action.to_owned());
-        let is_from_queues = form.get("back").is_some_and(|page| page == "queues");
+        let back = match form.get("back").map(String::as_str) {
+            Some("queues") => page_with("queues", &form, &["namespace", "receiver", "skip"]),
+            _ => format!("messages/{id}"),
+        };
         // A task of its own, because a browser that goes on to another request drops this one wherever it is.
         let work = tokio::task::spawn_local(async move {
             let mut last_done = console.actions.last_done.lock().await;
@@ -56,10 +59,10 @@ impl Console {
                 (Ok(Mended::NotFound), _) => (format!("{id} has left the ledger."), true),
                 (Err(error), _) => (format!("That did not work. {}", explained(&error)), true),
             };
-            console.actions.notice.set(Some(Notice { text, is_bad, message_id: id, form }));
+            console.actions.notice.set(Some(Notice { text, is_bad, message_id: Some(id), form }));
         });
         work.await?;
-        self.go_to(&if is_from_queues { "queues".to_owned() } else { format!("messages/{id}") })
+        self.go_to(&back)
     }
 
     async fn mend(self: &Rc<Self>, id: MessageId, remedy: &Remedy) -> Result<Mended> {

@@ -6,15 +6,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use anyhow::{Result, bail};
+use gridpost_domain::counted;
 use gridpost_ledger::commands::{Mended, Replayed};
 use gridpost_operator::{Filter, Found, Operator};
-use hyper::header::{HeaderValue, REFRESH};
 use serde_json::json;
 
 use super::actions::{objection_to, remedy_named};
 use super::form::FormFields;
 use super::memory::Batch;
-use super::page::Response;
+use super::page::{Response, refreshing};
 use super::{Console, explained};
 use crate::exit::Misuse;
 use crate::remedy::{Mendable, Remedy};
@@ -44,8 +44,8 @@ impl Console {
         let pairs = Vec::from_iter(branches.iter().chain([&message]).filter_map(|it| Some(it.pair()?.to_string())));
         let earlier = match (parts.len(), pairs.len()) {
             (0, 0) => "It went to no receiver before.".to_owned(),
-            (0, count) => format!("It went to {count} interface(s) before: {}.", pairs.join(", ")),
-            (count, _) => format!("It was split into {count} part(s), and each owner gets its part again."),
+            (0, count) => format!("It went to {} before: {}.", counted(count, "interface"), pairs.join(", ")),
+            (count, _) => format!("It was split into {}, and each owner gets its part again.", counted(count, "part")),
         };
         self.keep(
             REPLAY,
@@ -94,11 +94,8 @@ impl Console {
             "id": id, "action": action, "count": mendables.len(), "query": query, "earlier": earlier,
             "progress": *progress.borrow(),
         });
-        let mut response = self.show("batch.html", values)?;
-        if batch.is_running() {
-            response.headers_mut().insert(REFRESH, HeaderValue::from_static("1"));
-        }
-        Ok(response)
+        let response = self.show("batch.html", values)?;
+        Ok(if batch.is_running() { refreshing(response, 1) } else { response })
     }
 
     /// A second confirmation changes nothing.

@@ -16,6 +16,15 @@ pub(super) fn fields_in(encoded: &[u8]) -> FormFields {
     pairs.filter(|(_, value)| !value.is_empty()).collect()
 }
 
+/// A page with these of the fields as its query.
+pub(super) fn page_with(page: &str, fields: &FormFields, names: &[&str]) -> String {
+    let kept = fields.iter().filter(|(name, _)| names.contains(&name.as_str()));
+    match url::form_urlencoded::Serializer::new(String::new()).extend_pairs(kept).finish().as_str() {
+        "" => page.to_owned(),
+        query => format!("{page}?{query}"),
+    }
+}
+
 pub(super) fn parsed<T: FromStr<Err: Display>>(fields: &FormFields, name: &str) -> Result<Option<T>, Misuse> {
     fields.get(name).map(|text| text.parse().map_err(|error| Misuse(format!("{name}: {error}")))).transpose()
 }

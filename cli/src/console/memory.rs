@@ -18,7 +18,7 @@ pub(super) struct Notice {
     pub text: String,
     pub is_bad: bool,
     /// So that a form that was refused opens again as it was.
-    pub message_id: MessageId,
+    pub message_id: Option<MessageId>,
     pub form: FormFields,
 }
 
@@ -36,6 +36,11 @@ pub(super) struct Actions {
 impl Actions {
     pub fn take_notice(&self) -> Option<Notice> {
         self.notice.take()
+    }
+
+    /// For an action that is about no one message.
+    pub fn tell(&self, text: String, is_bad: bool, form: FormFields) {
+        self.notice.set(Some(Notice { text, is_bad, message_id: None, form }));
     }
 }
 

@@ -1,6 +1,6 @@
 use anyhow::{Result, bail};
 use gridpost_decide::record::Record;
-use gridpost_domain::{State, shorten};
+use gridpost_domain::{Code, DatasourceId, State, Tenure, shorten};
 use gridpost_ledger::commands::{can_be_rejected, objection_to_replaying};
 use gridpost_ledger::{Event, Happened, Message, Step};
 use gridpost_operator::Found;
@@ -14,11 +14,13 @@ use super::page::Response;
 use super::{Console, chart, page};
 use crate::exit::Misuse;
 use crate::lines::MessageLine;
+use crate::remarks::remarks_on;
 use crate::stored::Object;
-use crate::view::{details_of, name_of, remedy_for, why_routed};
+use crate::view::{details_within, given_name, name_of, remedy_for, why_routed};
 
 const SHOWN_CHARACTERS: usize = 100_000;
 const SHOWN_PARTS: usize = 200;
+const SHOWN_POINTS: usize = 10;
 
 fn as_text(blob: Blob) -> Value {
     if Payload::new(&blob.bytes).is_bare_archive() {
@@ -26,6 +28,7 @@ fn as_text(blob: Blob) -> Value {
     }
     let decoded = gridpost_xml::decode(&blob.bytes, blob.content_type.as_deref());
     let text = decoded.unwrap_or_else(|_| String::from_utf8_lossy(&blob.bytes));
+    let text = gridpost_xml::indented(&text, 4 * SHOWN_CHARACTERS).map_or(text, Into::into);
     let shown = shorten(&text, SHOWN_CHARACTERS);
     json!({ "size": blob.bytes.len(), "is_cut": shown != text, "text": shown })
 }
@@ -37,8 +40,10 @@ fn shown_parts(parts: &[Message]) -> Vec<MessageLine<'_>> {
     parts.into_iter().take(SHOWN_PARTS).map(MessageLine::of).collect()
 }
 
-fn timeline_entry(event: &Event) -> Value {
-    json!({ "at": event.at, "name": name_of(&event.happened), "details": details_of(&event.happened) })
+fn timeline(history: &[Event]) -> Value {
+    let entry =
+        |it: &Event| json!({ "at": it.at, "name": name_of(&it.happened), "details": details_within(history, it) });
+    history.iter().map(entry).collect()
 }
 
 /// The step that a retry would run again, if any.
@@ -90,6 +95,9 @@ impl Console {
         let offspring = if message.is_archive() { &found.files } else { &found.parts };
         let values = json!({
             "message": MessageLine::of(message),
+            "name": given_name(&original.message),
+            "remarks": remarks_on(&self.stack, &found).await?,
+            "ownerless": self.ownerless_points(message).await?,
             "is_final": message.state().is_final(),
             "stuck_at": stuck_at(&found),
             "remedy": problem.and_then(|problem| remedy_for(message.message_type(), problem.code)),
@@ -97,7 +105,7 @@ impl Console {
             "may_replay": objection_to_replaying(config, &original.message, None).is_none() && original.message.parent().is_none(),
             "is_archive": message.is_archive(),
             "blocked_by": found.blocker(store).await?,
-            "timeline": found.history.iter().map(timeline_entry).collect::<Value>(),
+            "timeline": timeline(&found.history),
             "original": MessageLine::of(&original.message),
             "replays": original.replays(),
             "part_count": offspring.len(),
@@ -110,7 +118,24 @@ impl Console {
             "readings": chart::panels(record.as_ref().map_or(&[], |it| &it.readings), parsed(query, "series")?.unwrap_or(0)),
             "objects": objects,
         });
-        self.show("message.html", values)
+        let response = self.show("message.html", values)?;
+        Ok(if message.state() == State::Queued { page::refreshing(response, 5) } else { response })
+    }
+
+    /// Of a message that has failed for want of an owner: the points that have none, or else those that lack one at times.
+    async fn ownerless_points(&self, message: &Message) -> Result<Vec<DatasourceId>> {
+        let codes = [Code::UnknownDatasource, Code::MixedDatasources];
+        if message.state() != State::Failed || message.problem().is_none_or(|problem| !codes.contains(&problem.code)) {
+            return Ok(Vec::new());
+        }
+        let settings = self.stack.settings().await?;
+        let points = message.datasources();
+        let owners = settings.owner_index().owners(self.stack.store(), &settings.config, points).await?;
+        let held = |point: &DatasourceId| owners.of(point).fold(Tenure::NEVER, |all, (_, tenure)| all.with(tenure));
+        let has_unknown = points.iter().any(|point| held(point).is_never());
+        let is_wanted =
+            |point: &&DatasourceId| if has_unknown { held(point).is_never() } else { !held(point).is_always() };
+        Ok(points.iter().filter(is_wanted).take(SHOWN_POINTS).cloned().collect())
     }
 
     /// Why it lies in its namespace, and where it went, in the words of the configuration that decided it.

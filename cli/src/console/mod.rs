@@ -11,7 +11,9 @@ mod message;
 mod missing;
 mod overview;
 mod page;
+mod point;
 mod queues;
+mod reassign;
 mod search;
 
 use std::convert::Infallible;
@@ -111,6 +113,8 @@ impl Console {
             ["all", action] => self.propose(action, query).await,
             ["batches", id] => self.progress(id),
             ["queues"] => self.queues(query).await,
+            ["point"] => self.point(query).await,
+            ["reassign"] => self.preview_reassign(query).await,
             ["hubs"] => self.hubs().await,
             ["missing"] => self.missing(query).await,
             ["missing.csv"] => self.missing_as_csv(query).await,
@@ -124,6 +128,8 @@ impl Console {
         match *path {
             ["messages", id, action] => self.act(id, action, form).await,
             ["batches", id] => self.begin(id, &form),
+            ["point"] => self.give_owner(form).await,
+            ["reassign"] => self.run_reassign(form).await,
             _ => Ok(self.no_such_page()),
         }
     }
@@ -138,6 +144,7 @@ impl Console {
 
     fn show(&self, template: &str, mut values: serde_json::Value) -> Result<Response> {
         values["notice"] = json!(self.actions.take_notice());
+        values["now"] = json!(self.stack.store().now());
         self.pages.render(StatusCode::OK, template, &values)
     }
 }

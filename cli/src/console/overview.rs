@@ -1,7 +1,9 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use gridpost_domain::NamespaceId;
+use gridpost_config::Config;
+use gridpost_domain::{ConnectionId, NamespaceId};
 use gridpost_operator::health::{Backlog, Health};
 use gridpost_operator::{Candidates, Filter};
 use serde_json::{Value, json};
@@ -9,13 +11,26 @@ use serde_json::{Value, json};
 use super::Console;
 use super::chart::Traffic;
 use super::form::FormFields;
-use super::page::Response;
-use crate::attention::Attention;
+use super::page::{Response, refreshing};
+use crate::attention::Status;
 
 /// Each with the minutes in one of its bars. The second is the default.
 const PERIODS: [(&str, u64); 3] = [("1 hour", 1), ("24 hours", 24), ("7 days", 168)];
 /// Of each of a namespace's four shards, unless the operator asks for all.
 const COUNTED_ENTRIES: usize = 2500;
+
+/// Those in which another namespace polls for this one, each with that other.
+fn mailboxes_with<'c>(config: &'c Config, owner: &NamespaceId) -> BTreeSet<(&'c ConnectionId, &'c NamespaceId)> {
+    let mut mailboxes = BTreeSet::new();
+    for schedule in &config.schedules {
+        for polled in &schedule.namespaces {
+            if polled.owners.contains(owner) || polled.fallback.as_ref().is_some_and(|it| it.namespace == *owner) {
+                mailboxes.insert((&schedule.connection, &polled.namespace));
+            }
+        }
+    }
+    mailboxes
+}
 
 impl Console {
     pub(super) async fn overview(&self, query: &FormFields) -> Result<Response> {
@@ -25,8 +40,9 @@ impl Console {
         let traffic = Traffic::ending_at(store.now(), Duration::from_secs(60 * minutes));
         let limit = if query.contains_key("all") { usize::MAX } else { COUNTED_ENTRIES };
         let recent = Filter { since: Some(traffic.start), ..Filter::default() };
-        let (attention, recent) = futures::join!(Attention::read(&self.stack), Candidates::read(store, &recent, limit));
-        let Attention { health, concerns, .. } = attention?;
+        let (attention, recent) = futures::join!(Status::read(&self.stack), Candidates::read(store, &recent, limit));
+        let Status { health, concerns, notes, .. } = attention?;
+        let config = &self.stack.settings().await?.config;
         let mut recent = recent?.by_namespace();
 
         let mut namespaces = Vec::from_iter(&health.namespaces);
@@ -36,15 +52,17 @@ impl Console {
         let card = |(id, backlog): (&NamespaceId, &Backlog)| {
             let (entries, horizon) = recent.remove(id).unwrap_or_default();
             let polls = Vec::from_iter(health.polls.iter().filter(|poll| poll.namespace_id == *id));
-            json!({ "id": id, "backlog": backlog, "polls": polls, "chart": traffic.chart(&entries, horizon) })
+            let through = mailboxes_with(config, id);
+            json!({ "id": id, "backlog": backlog, "polls": polls, "through": through, "chart": traffic.chart(&entries, horizon) })
         };
         let values = json!({
             "attention": concerns,
+            "notes": notes,
             "namespaces": namespaces.into_iter().map(card).collect::<Value>(),
             "period": period,
             "periods": PERIODS.map(|(name, _)| name),
         });
-        self.show("overview.html", values)
+        Ok(refreshing(self.show("overview.html", values)?, 60))
     }
 
     pub(super) async fn hubs(&self) -> Result<Response> {

@@ -1,10 +1,11 @@
 //! Responses. Every value in a template is escaped, and the policy allows no script even if one were not.
 
 use anyhow::Result;
+use gridpost_domain::{counted, printable_lines};
 use http_body_util::Full;
 use hyper::StatusCode;
 use hyper::body::Bytes;
-use hyper::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderValue, LOCATION};
+use hyper::header::{CONTENT_DISPOSITION, CONTENT_TYPE, HeaderValue, LOCATION, REFRESH};
 use minijinja::value::{Kwargs, Serde};
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
@@ -26,7 +27,7 @@ macro_rules! templates {
 
 const TEMPLATES: &[(&str, &str)] = templates!(
     "layout", "parts", "charts", "error", "overview", "search", "message", "queues", "batch", "hubs", "missing",
-    "history", "revision"
+    "history", "revision", "point", "reassign"
 );
 
 pub(super) struct Pages(Environment<'static>);
@@ -40,6 +41,7 @@ impl Pages {
         environment.add_filter("age", output::age);
         environment.add_filter("time", |text: &str| text.parse().map_or(text.to_owned(), output::time));
         environment.add_filter("grouped", grouped);
+        environment.add_filter("counted", |count: u64, noun: &str| counted(grouped(count), noun));
         environment.add_function("address", address);
         for &(name, source) in TEMPLATES {
             environment.add_template(name, source)?;
@@ -49,11 +51,11 @@ impl Pages {
 
     pub fn render(&self, status: StatusCode, template: &str, values: &Value) -> Result<Response> {
         let html = self.0.get_template(template)?.render(minijinja::Value::from(Serde(values)))?;
-        Ok(response(status, "text/html; charset=utf-8", html))
+        Ok(response(status, "text/html; charset=utf-8", printable_lines(&html)))
     }
 
     pub fn error(&self, status: StatusCode, reason: &str) -> Response {
-        self.render(status, "error.html", &json!({ "reason": reason, "notice": null }))
+        self.render(status, "error.html", &json!({ "reason": reason, "notice": null, "now": null }))
             .unwrap_or_else(|_| text(status, reason))
     }
 }
@@ -88,6 +90,12 @@ fn response(status: StatusCode, content_type: &'static str, body: impl Into<Byte
 
 pub(super) fn text(status: StatusCode, text: &str) -> Response {
     response(status, "text/plain; charset=utf-8", text.to_owned())
+}
+
+/// The browser asks for the page again after that long.
+pub(super) fn refreshing(mut response: Response, seconds: u16) -> Response {
+    response.headers_mut().insert(REFRESH, seconds.into());
+    response
 }
 
 pub(super) fn stylesheet() -> Response {

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
-use gridpost_domain::{NamespaceId, ReceiverId};
+use gridpost_domain::{NamespaceId, ReceiverId, State};
 use gridpost_ledger::Message;
 use gridpost_ledger::commands::can_be_rejected;
 use gridpost_operator::{QueueReport, stuck_queues};
@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Console;
 use super::form::{FormFields, parsed};
-use super::page::Response;
+use super::page::{Response, refreshing};
 use crate::lines::MessageLine;
 use crate::view::{queue_title, remedy_for};
 
@@ -46,6 +46,9 @@ impl Console {
             "skipped": skipped,
             "page_size": QUEUES_A_PAGE,
         });
-        self.show("queues.html", values)
+        let response = self.show("queues.html", values)?;
+        // Not while a head has failed, because somebody may be typing why it is cancelled.
+        let is_moving = !reports.is_empty() && reports.iter().all(|report| report.state == State::Queued);
+        Ok(if is_moving { refreshing(response, 5) } else { response })
     }
 }

@@ -1,14 +1,19 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
 use anyhow::Result;
-use gridpost_domain::State;
+use gridpost_domain::{Calendar, DatasourceId, Interval, MessageId, State};
 use gridpost_ledger::Message;
-use gridpost_operator::{Filter, Kind, Lookup, Page, Start, look_up, newest_originals};
+use gridpost_operator::{Filter, Kind, Lookup, Page, Start, look_up, measured_times, newest_originals};
 use gridpost_runtime::Pointer;
+use jiff::civil::Date;
 use serde_json::json;
 use strum::VariantNames;
 
 use super::Console;
 use super::form::{FormFields, parsed};
 use super::page::Response;
+use super::point::page_of_point;
 use crate::arguments::{Filters, parse_field, parse_time};
 use crate::exit::Misuse;
 use crate::lines::MessageLine;
@@ -17,6 +22,7 @@ const PAGE_MESSAGES: usize = 100;
 
 enum SearchResult {
     Only(Box<Message>),
+    Point(DatasourceId),
     /// With what it may lack.
     List(Page, Vec<String>),
 }
@@ -47,6 +53,7 @@ impl Console {
         let mut query = query.clone();
         let (page, caveats, mistake) = match self.result_of(&mut query).await {
             Ok(SearchResult::Only(message)) => return self.go_to(&format!("messages/{}", message.id())),
+            Ok(SearchResult::Point(id)) => return self.go_to(&page_of_point(&id)),
             Ok(SearchResult::List(page, caveats)) => (page, caveats, None),
             Err(error) if error.is::<Misuse>() => (Page::default(), Vec::new(), Some(error.to_string())),
             Err(error) => return Err(error),
@@ -74,10 +81,11 @@ impl Console {
             "caveats": caveats,
             "options": {
                 "namespace": Vec::from_iter(pointer.namespaces_with_messages()),
-                "type": std::collections::BTreeSet::from_iter(types),
+                "type": BTreeSet::from_iter(types),
                 "kind": Kind::VARIANTS,
             },
             "messages": page.messages.iter().map(MessageLine::of).collect::<Vec<_>>(),
+            "measured": self.measured_days(&page.messages).await?,
             "skipped": page.skipped,
             "total": page.total,
             "older": page.older.map(|cursor| cursor.to_string()),
@@ -88,21 +96,28 @@ impl Console {
         self.show("search.html", values)
     }
 
+    /// By each message's id, the first and the last day of its readings.
+    async fn measured_days(&self, messages: &[Message]) -> Result<BTreeMap<MessageId, [Date; 2]>> {
+        let calendar = Calendar::from(self.stack.settings().await?.config.time_zone());
+        let days = |span: Interval| [span.start(), span.end() - Duration::from_millis(1)].map(|it| calendar.day_of(it));
+        Ok(measured_times(self.stack.store(), messages).await?.into_iter().map(|(id, span)| (id, days(span))).collect())
+    }
+
     /// An id that many messages have becomes the filter that finds them.
     async fn result_of(&self, query: &mut FormFields) -> Result<SearchResult> {
         let services = &self.stack.services;
         if let Some(text) = query.get("id").cloned() {
             let (mut found, filter) = match look_up(services, &*self.stack.settings().await?, &text).await? {
                 Lookup::Named(messages) => (messages, None),
+                Lookup::Matching(filter) if let Some(id) = filter.datasource.clone() => {
+                    return Ok(SearchResult::Point(id));
+                }
                 Lookup::Matching(filter) => {
                     let newest = newest_originals(services, &filter, 1).await?;
                     if newest.has_more { (Vec::new(), Some(*filter)) } else { (newest.messages, None) }
                 }
             };
             match filter {
-                Some(Filter { datasource: Some(id), .. }) => {
-                    *query = FormFields::from([("datasource".into(), id.to_string())])
-                }
                 Some(_) => *query = FormFields::from([("key".into(), text)]),
                 None if found.len() == 1 => return Ok(SearchResult::Only(found.remove(0).into())),
                 None => {

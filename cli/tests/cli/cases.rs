@@ -19,7 +19,7 @@ fn failures(folder: &Folder) -> Vec<String> {
 
 #[test]
 fn the_example_and_both_starters_ship_cases_that_pass() {
-    assert!(gridpost(&["test", Folder::example().root()]).expect(0).stdout.contains("3 case(s) passed"));
+    assert!(gridpost(&["test", Folder::example().root()]).expect(0).stdout.contains("3 cases passed"));
     for hub in ["mmc", "datahub"] {
         let folder = Folder::empty();
         gridpost(&["init", folder.root(), "--hub", hub]).expect(0);

@@ -9,7 +9,7 @@ use serde_json::json;
 fn the_starter_passes_check_routes_its_sample_and_is_never_overwritten() {
     let folder = Folder::empty();
     gridpost(&["init", folder.root()]).expect(0);
-    assert!(gridpost(&["check", folder.root()]).expect(0).stdout.contains(" 0 warning(s)"));
+    assert!(gridpost(&["check", folder.root()]).expect(0).stdout.contains(" 0 warnings"));
     let sample = folder.path("sample.xml");
     gridpost(&["route", "--config", folder.root(), "--namespace", "my_org", sample.to_str().unwrap()]).expect(0);
     folder.write("service.toml", "mine");

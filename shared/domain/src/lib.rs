@@ -35,7 +35,7 @@ pub use keep_for::KeepFor;
 pub use ledger_config::{AnswerTerms, InboundToOutbound, LedgerConfig, Quoted, ReceiverAccess, Terms, Tuning};
 pub use masking::without_values;
 pub use namespace::{Fallback, OnNoDatasource, OnUnknownDatasource, PolledNamespace, ResolvedNamespace};
-pub use printable::{printable, printable_json, shorten};
+pub use printable::{counted, printable, printable_json, printable_lines, shorten};
 pub use problem::{Problem, RejectReason, cause_chain};
 pub use rate::{CallLimits, Rate};
 pub use reasons::Reasons;

@@ -15,6 +15,16 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// As [`printable`], but line breaks and tabs stay.
+pub fn printable_lines(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        let is_hidden = is_steering(character) && !matches!(character, '\n' | '\r' | '\t');
+        if is_hidden { shown.extend(character.escape_default()) } else { shown.push(character) }
+    }
+    shown
+}
+
 /// The same JSON value, with escapes for those that JSON itself lets pass.
 pub fn printable_json(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
@@ -34,6 +44,12 @@ pub fn shorten(text: &str, max_chars: usize) -> String {
         return text.to_owned();
     }
     text.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// "1 message", or "2 messages". It takes only nouns whose plural ends in a plain s.
+pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    if count == "1" { format!("1 {noun}") } else { format!("{count} {noun}s") }
 }
 
 #[cfg(test)]

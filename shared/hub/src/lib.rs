@@ -21,7 +21,7 @@ pub use acknowledge::{PreparedRequests, acknowledge, read_acknowledgement};
 pub use folders::{StandIn, stand_ins_of};
 pub use handing_out::{Polled, helpers_for, poll_with_helpers};
 pub use hearing::hearing_of;
-pub use listing::{UsableReply, pages_of, tidy, waiting_to_be_fetched};
+pub use listing::{UsableReply, fetch_list_of, pages_of, still_to_fetch, tidy, waiting_to_be_fetched};
 pub use mailbox::Mailbox;
 pub use mailbox_poll::PollRequest;
 pub use orphans::mind_fetch_lists;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gridpost_config::Connection;
-use gridpost_domain::ConnectionId;
+use gridpost_domain::{ConnectionId, counted};
 use gridpost_ledger::{Entity, Key, Lease, Result, Transaction};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -198,7 +198,7 @@ impl MailboxPoll<'_> {
         let turns: Vec<Timestamp> = turns.take(ready.len()).collect();
         ready.sort_by_key(|index| mailbox.history(tasks[*index]).last_tried);
         for index in ready.split_off(turns.len()) {
-            self.report.note(tasks[index], format!("not listed: the hub allows {limit} list(s) a minute"));
+            self.report.note(tasks[index], format!("not listed: the hub allows {} a minute", counted(limit, "list")));
         }
         ready.sort();
         ready.into_iter().zip(turns).map(|(index, not_before)| ListTurn { task: tasks[index], not_before }).collect()

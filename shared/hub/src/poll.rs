@@ -34,7 +34,7 @@ pub async fn poll(invocation: &Invocation<'_>, request: &PollRequest) -> Vec<Pol
         }
     };
     invocation.with_outbox(work).await;
-    report.0.take().into_values().collect()
+    report.into_lines()
 }
 
 /// Returns the configuration that has replaced the invocation's, if a list has come across one.

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::task::ListTask;
 
+pub(crate) const FRUITLESS_LIST: &str = "warning: the list keeps returning only messages that we have or do not want; \
+    if the hub caps its lists, newer ones are hidden";
+
 /// What a poll did for one namespace on one connection.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PollLine {
@@ -44,6 +47,18 @@ impl PollReport {
         line.notes.dedup();
         line.errors.dedup();
         line.errors.truncate(10);
+    }
+
+    pub fn into_lines(self) -> Vec<PollLine> {
+        let mut lines = Vec::from_iter(self.0.into_inner().into_values());
+        for line in &mut lines {
+            // A hub rightly goes on listing what we are still fetching.
+            line.notes.retain(|note| note != FRUITLESS_LIST || line.fetched + line.pending == 0);
+            if line.notes.iter().any(|note| note == FRUITLESS_LIST) {
+                tracing::warn!(connection_id = %line.connection_id, namespace_id = %line.namespace_id, "{FRUITLESS_LIST}");
+            }
+        }
+        lines
     }
 
     pub fn note(&self, task: &ListTask<'_>, note: impl Into<String>) {

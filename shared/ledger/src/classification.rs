@@ -75,6 +75,7 @@ pub struct Term {
 
 impl Term {
     pub const DATASOURCE: &str = "datasource";
+    pub const HUB_ID: &str = "gridpost.hub-id";
 
     pub fn new(field: &str, value: &str) -> Self {
         Self { field: field.to_owned(), value: shorten(value.trim(), MAX_FIELD_CHARS) }

@@ -144,6 +144,7 @@ impl Summary {
             queue: message.phase.queue(),
             lane: message.place().map(|place| place.lane.clone()),
             is_branch: message.parent().is_some(),
+            is_part: message.part_of().is_some(),
             is_for_hub: message.phase.outbound().is_some_and(|outbound| outbound.via == Via::Hub),
             is_replay: message.replay().is_some(),
             is_unheard: message.is_unheard(),

@@ -57,6 +57,8 @@ pub struct Summary {
     pub lane: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_branch: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_part: bool,
     /// It shares the acknowledgements' queue, and is none.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_for_hub: bool,

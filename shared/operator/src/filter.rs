@@ -32,7 +32,7 @@ pub struct Filter {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Kind {
-    /// No branch, and no replay.
+    /// No branch or replay, and nothing that gridpost has made itself.
     Received,
     /// Failed, rejected or refused.
     InTrouble,
@@ -45,7 +45,11 @@ pub enum Kind {
 impl Kind {
     pub fn includes(self, summary: &Summary) -> bool {
         match self {
-            Self::Received => !summary.is_branch && !summary.is_replay,
+            Self::Received => {
+                let is_made =
+                    [MessageTypeName::withdrawal(), MessageTypeName::collected()].contains(&&summary.message_type);
+                !summary.is_branch && !summary.is_replay && !is_made
+            }
             Self::InTrouble => matches!(summary.state, State::Failed | State::Rejected | State::Refused),
             Self::OwesAck => summary.is_acknowledgement(),
             Self::Unheard => summary.is_unheard,

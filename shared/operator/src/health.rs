@@ -1,4 +1,4 @@
-//! How the stack is doing. `sweep` turns this into metrics, and `gridpost status` prints it.
+//! The counts of how the stack is doing. `attention.rs` says which of them are a cause for concern.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -92,43 +92,34 @@ impl Health {
     /// Counts at most `limit` entries of each part of the index, oldest first.
     pub async fn read(store: &Store, config: &Config, limit: usize) -> Result<Self> {
         let pointer = Pointer::read(store).await?;
+        Self::with(&read_unfinished(store, &pointer, limit).await?, store, (config, &pointer), limit).await
+    }
+
+    pub fn receiver(&self, id: &ReceiverId) -> Option<&ReceiverHealth> {
+        self.receivers.iter().find(|it| it.receiver == *id)
+    }
+
+    pub(crate) async fn with(
+        unfinished: &[Summary],
+        store: &Store,
+        (config, pointer): (&Config, &Pointer),
+        limit: usize,
+    ) -> Result<Self> {
         let mut namespaces: BTreeMap<_, _> =
             config.namespaces.keys().map(|id| (id.clone(), Backlog::default())).collect();
         let mut waiting: BTreeMap<ReceiverId, BTreeMap<NamespaceId, usize>> = BTreeMap::new();
-        let parked = Shelf::all_parked(&pointer.receivers_ever);
-        for shelf in [Shelf::Held, Shelf::Due, Shelf::Failed].into_iter().chain(parked) {
-            for summary in store.browse(&shelf, TimeRange::ALL, limit).await? {
-                if summary.state.is_final() {
-                    continue;
-                }
-                let backlog = namespaces.entry(summary.namespace.clone()).or_default();
-                let (count, oldest) = match (summary.is_acknowledgement(), summary.state) {
-                    (true, State::Failed) => {
-                        (&mut backlog.acknowledgements_failed, &mut backlog.oldest_acknowledgement_seconds)
-                    }
-                    (true, _) => (&mut backlog.acknowledgements_pending, &mut backlog.oldest_acknowledgement_seconds),
-                    (false, State::Failed) => (&mut backlog.failed, &mut backlog.oldest_unfinished_seconds),
-                    (false, State::Holding) => (&mut backlog.holding, &mut backlog.oldest_unfinished_seconds),
-                    (false, State::Waiting) => (&mut backlog.waiting, &mut backlog.oldest_unfinished_seconds),
-                    (false, _) => (&mut backlog.queued, &mut backlog.oldest_unfinished_seconds),
-                };
-                *count += 1;
-                if !summary.is_acknowledgement()
-                    && summary.state != State::Failed
-                    && let Some(receiver) = summary.receiver.clone()
-                {
-                    *waiting.entry(receiver).or_default().entry(summary.namespace.clone()).or_default() += 1;
-                }
-                *oldest = age_of(&summary, config, store.now()).as_secs().max(*oldest);
+        for summary in unfinished {
+            let backlog = namespaces.entry(summary.namespace.clone()).or_default();
+            backlog.add(summary, age_of(summary, config, store.now()));
+            if !summary.is_acknowledgement()
+                && !matches!(summary.state, State::Failed | State::Awaiting)
+                && let Some(receiver) = summary.receiver.clone()
+            {
+                *waiting.entry(receiver).or_default().entry(summary.namespace.clone()).or_default() += 1;
             }
         }
         for summary in store.browse(&Shelf::Awaiting, TimeRange::ALL, limit).await? {
             namespaces.entry(summary.namespace).or_default().awaiting += 1;
-        }
-        // A wait outlasts its time only while silence cannot be told from an answer that was missed.
-        for summary in store.browse(&Shelf::Awaiting, TimeRange::until(store.now() - LONGEST_OVERTIME), limit).await? {
-            let oldest = &mut namespaces.entry(summary.namespace).or_default().oldest_unfinished_seconds;
-            *oldest = until(summary.received_at, store.now()).as_secs().max(*oldest);
         }
         for summary in store.browse(&Shelf::Unheard, TimeRange::ALL, limit).await? {
             namespaces.entry(summary.namespace).or_default().unheard += 1;
@@ -140,15 +131,49 @@ impl Health {
         }
         let newly_refused = refused_within(REFUSALS_NEW_FOR).await?.len();
         let (receivers, hubs_down) = read_outages(store, config, waiting).await?;
-        let polls = read_polls(store, config, &pointer).await?;
+        let polls = read_polls(store, config, pointer).await?;
         let untaken_files = read_untaken_files(store, config).await?;
         let config_version = pointer.version;
         Ok(Self { config_version, namespaces, polls, untaken_files, receivers, hubs_down, newly_refused })
     }
 }
 
+impl Backlog {
+    fn add(&mut self, summary: &Summary, age: Duration) {
+        let is_acknowledgement = summary.is_acknowledgement();
+        match (is_acknowledgement, summary.state) {
+            (true, State::Failed) => self.acknowledgements_failed += 1,
+            (true, _) => self.acknowledgements_pending += 1,
+            (false, State::Failed) => self.failed += 1,
+            (false, State::Holding) => self.holding += 1,
+            (false, State::Waiting) => self.waiting += 1,
+            // They are counted with those that are not late.
+            (false, State::Awaiting) => {}
+            (false, _) => self.queued += 1,
+        }
+        let oldest = if is_acknowledgement {
+            &mut self.oldest_acknowledgement_seconds
+        } else {
+            &mut self.oldest_unfinished_seconds
+        };
+        *oldest = age.as_secs().max(*oldest);
+    }
+}
+
+/// Messages and acknowledgements. Of those that await a verdict it gives only the late ones.
+pub(crate) async fn read_unfinished(store: &Store, pointer: &Pointer, limit: usize) -> Result<Vec<Summary>> {
+    // A wait outlasts its time only while silence cannot be told from an answer that was missed.
+    let mut all = store.browse(&Shelf::Awaiting, TimeRange::until(store.now() - LONGEST_OVERTIME), limit).await?;
+    for shelf in [Shelf::Held, Shelf::Due, Shelf::Failed].into_iter().chain(Shelf::all_parked(&pointer.receivers_ever))
+    {
+        all.extend(store.browse(&shelf, TimeRange::ALL, limit).await?);
+    }
+    all.retain(|summary| !summary.state.is_final());
+    Ok(all)
+}
+
 /// Neither the time in which a file collects counts, nor that in which a message's receiver is closed.
-fn age_of(summary: &Summary, config: &Config, now: Timestamp) -> Duration {
+pub(crate) fn age_of(summary: &Summary, config: &Config, now: Timestamp) -> Duration {
     let since = summary.due_at.unwrap_or(summary.received_at);
     let closed = summary.receiver.as_ref().map(|receiver| config.time_closed(receiver, since, now));
     until(since, now).saturating_sub(closed.unwrap_or_default())

@@ -1,10 +1,10 @@
 //! What an operator asks and does, through the command and the console.
 
+mod attention;
 mod by_point;
 mod completeness;
 mod counting;
 mod cursor;
-
 mod earlier;
 mod earlier_trails;
 mod erasure;
@@ -19,6 +19,7 @@ mod mend;
 pub mod migration;
 mod ownership;
 mod page;
+mod point;
 mod publish;
 mod queues;
 mod reach;
@@ -26,12 +27,15 @@ mod readings;
 mod reassign;
 mod recovery;
 mod reindex;
+mod rejections;
 mod review;
 mod search;
 mod spool;
 mod stopping;
+mod stuck;
 mod watch;
 
+pub use attention::{Attention, Concern, Gauges};
 pub use completeness::{Completeness, DayCount, Gap, Shortfall};
 pub use counting::count_yesterday;
 pub use cursor::Cursor;
@@ -40,16 +44,19 @@ pub use export::{Export, Exported};
 pub use filter::{Filter, Kind};
 pub use found::Found;
 pub use keyed::caveats;
-pub use lookup::{Lookup, Originals, find, look_up, newest_originals};
+pub use lookup::{Lookup, Originals, ShortId, find, look_up, newest_originals};
 pub use mend::Operator;
 pub use ownership::{Moved, Ownership, PlannedOwners};
 pub use page::{Page, Start};
+pub use point::{DayOfPoint, DayStatus, PointQuery, PointReport, measured_times};
 pub use publish::{Publication, Remark};
 pub use queues::{QueueReport, stuck_queues};
 pub use readings::{CurrentReading, ReadingsQuery};
 pub use reassign::{Action, Reassigned, Reassigning, Transfer};
 pub use recovery::{Recovered, recover};
 pub use reindex::Reindexing;
+pub use rejections::Rejections;
 pub use review::Objections;
 pub use search::{Candidates, matching, search, summaries};
+pub use stuck::{Blocker, Holdup, Stuck};
 pub use watch::Watch;

@@ -12,8 +12,8 @@ use crate::keyed;
 use crate::page::{Page, Start};
 use crate::search::{Candidates, matching};
 
-/// As many as the console prints.
-const SHORT_ID_CHARS: usize = 8;
+/// Of each shard of a namespace's finished messages.
+const RECENT_ENTRIES: usize = 5000;
 const EAN_DIGITS: usize = 18;
 
 pub enum Lookup {
@@ -70,31 +70,52 @@ pub async fn look_up(services: &Services, settings: &Settings, text: &str) -> Re
     Ok(match entry {
         _ if is_datasource => Lookup::Matching(Filter { datasource: value.map(DatasourceId::from), ..all }.into()),
         Some(_) => Lookup::Matching(Filter { key: value, ..all }.into()),
-        None => Lookup::Named(by_short_id(services, &text.to_lowercase()).await?),
+        None if let Some(start) = ShortId::of(text) => Lookup::Named(start.newest(services).await?),
+        None => Lookup::Named(Vec::new()),
     })
 }
 
-/// No index has these. So it reads back from now until it meets one, and ids that are typed are mostly recent.
-async fn by_short_id(services: &Services, start: &str) -> Result<Vec<Message>> {
-    let is_short_id = (SHORT_ID_CHARS..2 * SHORT_ID_CHARS).contains(&start.len())
-        && start
-            .bytes()
-            .enumerate()
-            .all(|(at, it)| if at == 8 || at == 13 { it == b'-' } else { it.is_ascii_hexdigit() });
-    if !is_short_id {
-        return Ok(Vec::new());
+/// The start of one of our ids. No index has these, so they are looked for among the messages themselves.
+pub struct ShortId(String);
+
+impl ShortId {
+    /// As many as the console prints.
+    pub const CHARS: usize = 8;
+
+    pub fn of(text: &str) -> Option<Self> {
+        let fits = |(at, byte): (usize, u8)| if at == 8 || at == 13 { byte == b'-' } else { byte.is_ascii_hexdigit() };
+        let is_start = (Self::CHARS..2 * Self::CHARS).contains(&text.len()) && text.bytes().enumerate().all(fits);
+        is_start.then(|| Self(text.to_lowercase()))
     }
-    let all = Filter::default();
-    for limit in [200, 5000, usize::MAX] {
+
+    /// It reads back from now until it meets one, since ids that are typed are mostly recent.
+    async fn newest(&self, services: &Services) -> Result<Vec<Message>> {
+        for limit in [200, RECENT_ENTRIES, usize::MAX] {
+            let (found, is_everything) = self.among(services, limit).await?;
+            if is_everything || !found.is_empty() {
+                return Ok(found);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// For a command that acts on it. Where the ledger is too large to read whole, it gives only unfinished messages,
+    /// because an older one might begin the same.
+    pub async fn all(&self, services: &Services) -> Result<Vec<Message>> {
+        let (mut found, is_everything) = self.among(services, RECENT_ENTRIES).await?;
+        found.retain(|message| is_everything || !message.is_at_rest());
+        Ok(found)
+    }
+
+    /// Also returns whether it has read every entry.
+    async fn among(&self, services: &Services, limit: usize) -> Result<(Vec<Message>, bool)> {
+        let all = Filter::default();
         let candidates = Candidates::read(&services.store, &all, limit).await?;
         let is_everything = candidates.horizon.is_none();
-        let mut found = candidates.oldest_first();
-        found.retain(|summary| summary.id.to_string().starts_with(start));
-        if is_everything || !found.is_empty() {
-            return matching(services, &all, &found).await;
-        }
+        let read = candidates.by_namespace().into_values().flat_map(|(summaries, _)| summaries);
+        let found = Vec::from_iter(read.filter(|summary| summary.id.to_string().starts_with(&self.0)));
+        Ok((matching(services, &all, &found).await?, is_everything))
     }
-    Ok(Vec::new())
 }
 
 pub struct Originals {

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gridpost_config::Config;
 use gridpost_config::datasources::{DateConventions, SAY_WHAT_ENDS_MEAN};
+use gridpost_domain::counted;
 use gridpost_domain::limits::MAX_INTERVALS;
 use gridpost_domain::{DatasourceId, NamespaceId, Tenure};
 use gridpost_runtime::datasources::Holdings;
@@ -58,7 +59,8 @@ impl Objections {
         let remedies = Vec::from_iter(self.kinds.iter().map(|kind| kind.remedy())).join(". ");
         let count = self.count;
         let shown = self.shown.join("; ");
-        (count > 0).then(|| format!("nothing was changed, for {count} reason(s): {shown}. Remedy: {remedies}"))
+        (count > 0)
+            .then(|| format!("nothing was changed, for {}: {shown}. Remedy: {remedies}", counted(count, "reason")))
     }
 }
 

@@ -11,6 +11,7 @@ use jiff::tz::TimeZone;
 use crate::history::Revision;
 
 /// One namespace, and one of its types that has `expect`.
+#[derive(Clone)]
 pub struct Watch<'a> {
     pub namespace: &'a NamespaceId,
     pub message_type: &'a MessageTypeName,

@@ -34,7 +34,9 @@ impl Store {
 
     async fn make_findable(&self, incoming: &Incoming) -> Result<Message> {
         self.enter_first_keys(incoming.payload.id, incoming.source.received_at, &incoming.classification.keys).await?;
-        Ok(Message::received(incoming))
+        let message = Message::received(incoming);
+        self.enter_hub_id(&message).await?;
+        Ok(message)
     }
 }
 
@@ -89,6 +91,7 @@ impl Invocation<'_> {
         payload: Option<&FetchedPayload<'_>>,
         got: &Got,
     ) -> Result<FetchProgress> {
+        self.store.enter_hub_id(&claimed.message).await?;
         if let Some(classification) = payload.and_then(|payload| payload.classification) {
             self.store.enter_keys(&claimed.message, &classification.keys).await?;
         }

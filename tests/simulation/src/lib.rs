@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "test support may panic")]
 
 pub mod archives;
+pub mod attention;
 pub mod books;
 pub mod bundles;
 mod calm;
@@ -64,7 +65,11 @@ pub fn simulate(seed: u64) -> Report {
     twin::run(seed, async |world| {
         let random = &mut fastrand::Rng::with_seed(!seed);
         Box::pin(storm::storm(world, random)).await;
-        let mut broken = Vec::from_iter(calm(world).await.err());
+        let mut broken = attention::unlisted(world).await;
+        match calm(world).await {
+            Ok(()) => broken.extend(attention::listed_needlessly(world).await),
+            Err(trouble) => broken.push(trouble),
+        }
         calm::ask_for_readings(world).await;
         broken.extend(broken_promises(&world.state()));
         let features = world.state().story.features;

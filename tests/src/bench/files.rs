@@ -39,7 +39,7 @@ fn apply(rig: &Rig) {
 
 /// Returns the number of files that it took.
 fn poll_once(poll: &Function, schedule: &str) -> usize {
-    let lines = poll.invoke(&json!({ "force": true, "schedule": schedule }));
+    let lines = poll.invoke(&json!({ "force": true, "schedule": schedule }))["polls"].take();
     assert_eq!(lines[0]["errors"], json!([]), "{lines}");
     lines[0]["fetched"].as_u64().unwrap() as usize
 }

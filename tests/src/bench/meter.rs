@@ -117,7 +117,7 @@ impl Meter {
                 let factor = if parse(&request.body)["ConsistentRead"] == true { 1.0 } else { 0.5 };
                 self.usage.reads += factor * units(list(&parse(&response.body)["Items"]).iter().map(size).sum(), 4096);
             }
-            "GetSecretValue" => {}
+            "GetSecretValue" | "DELETE" => {}
             other => panic!("the meter has no price for {other}"),
         }
     }

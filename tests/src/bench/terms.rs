@@ -75,7 +75,7 @@ fn write_files(rig: &Rig, format: &str, points: usize) -> Vec<Figure> {
     let ids = Vec::from_iter(files.iter().map(|file| file["message_id"].as_str().unwrap()));
     let deliver = rig.function("deliver");
     let mut slowest = Duration::ZERO;
-    while let Some(id) = ids.iter().find(|id| stack.show(id)["problem"]["code"] == "collecting") {
+    while let Some(id) = ids.iter().find(|id| stack.show(id)["code"] == "collecting") {
         stack.run(&["retry", id]).expect(0);
         let started = Instant::now();
         deliver.invoke(&rig.receive(&queue).unwrap());

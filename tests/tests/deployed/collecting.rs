@@ -150,7 +150,10 @@ fn a_message_leads_to_its_file_and_the_files_evidence_names_its_messages() {
     let refusal = stack.run(&["apply", folder.root()]);
     assert!(refusal.code != 0 && format!("{}{}", refusal.stdout, refusal.stderr).contains("gridpost retry"));
     let console = Console::of(stack);
-    console.click(&console.get(&format!("messages/{id}")), &file_id[..8]).says("it collects MeteredData until");
+    let page = console.get(&format!("messages/{id}"));
+    console
+        .click(page.says("Its receiver does not have it: it is in a file that is due at"), &file_id[..8])
+        .says("it collects MeteredData until");
 
     end_day(example);
     assert_ne!(stack.run(&["replay", file_id]).code, 0);

@@ -110,18 +110,18 @@ fn many_queues_and_rows_are_paged_counted_and_mended_at_once() {
     let rehearsal = stack.run(&["retry", "--type", "MeterNotice", "--dry-run", "--json"]).expect(0);
     assert!(
         column(&rehearsal.lines(), "outcome") == ["would_retry"; 4]
-            && rehearsal.stderr.contains("4 message(s) would be retried")
+            && rehearsal.stderr.contains("4 messages would be retried")
     );
-    console.confirm(console.click(unordered, "Retry all…").says("Retry 4 message(s)?"), &[]).says("Done: 4 retried");
+    console.confirm(console.click(unordered, "Retry all…").says("Retry 4 messages?"), &[]).says("Done: 4 retried");
     eventually("the deliveries", || (billing.accepted().len() == 4).then_some(()));
 
     let said = stack.run(&["cancel", "--state", "failed", "--dry-run"]).expect(0).stdout;
-    assert!(said.ends_with("97 message(s) would be cancelled, 0 unchanged, 0 refused.\n"), "{said}");
+    assert!(said.ends_with("97 messages would be cancelled, 0 unchanged, 0 refused.\n"), "{said}");
     let proposal = console.click(&console.get("messages?state=failed"), "Cancel all…");
     let late = stack.submit(&measurements("late", METER, 1), &[]);
     stack.await_state(&late, "failed");
-    console.post(&proposal.says("Cancel 97 message(s)?").path, &[]).says("give a reason");
+    console.post(&proposal.says("Cancel 97 messages?").path, &[]).says("give a reason");
     console.confirm(&proposal, &[("reason", "all of them")]).says("Done: 97 cancelled");
     assert_eq!(column(&stack.json(&["messages", "--state", "failed"]), "message_id"), [&late]);
-    assert!(stack.run(&["cancel", &late]).stdout.ends_with("1 message(s) cancelled, 0 unchanged, 0 refused.\n"));
+    assert!(stack.run(&["cancel", &late]).stdout.ends_with("1 message cancelled, 0 unchanged, 0 refused.\n"));
 }

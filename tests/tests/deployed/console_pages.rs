@@ -46,7 +46,7 @@ fn a_finished_message_shows_all_that_it_has_and_the_overview_agrees_with_its_lis
     assert_eq!([page.html.matches("<path ").count(), page.html.matches("<td class=\"number\">").count()], [2, 192]);
 
     let replay = console.click(&page, "Replay…");
-    replay.says("Replay 1 message?").says("1 interface(s) before: billing/readings");
+    replay.says("Replay 1 message?").says("1 interface before: billing/readings");
     console.confirm(&replay, &[]);
     let replayed = console.click(console.confirm(&replay, &[]).says("Done: 1 replayed"), "");
     assert_eq!(
@@ -58,7 +58,7 @@ fn a_finished_message_shows_all_that_it_has_and_the_overview_agrees_with_its_lis
     console.get("messages?namespace=enrx_org_004").says(&format!("replay of {}", &day[..8]));
 
     let overview = console.get("");
-    overview.says("enrx_org_004 2 received").says("The oldest unfinished one came");
+    overview.says("enrx_org_004 2 documents received").says("The oldest unfinished one came");
     let mut totals = [0, 0];
     for (words, path) in overview.links().into_iter().filter(|(_, path)| path.contains("&since=")) {
         let count: usize = words.split(' ').next().unwrap().parse().unwrap();
@@ -87,7 +87,8 @@ fn a_finished_message_shows_all_that_it_has_and_the_overview_agrees_with_its_lis
     let status = stack.json(&["status"]).remove(0);
     let lines = Vec::from_iter(status["attention"].as_array().unwrap().iter().map(|line| line.as_str().unwrap()));
     assert!(lines.len() == 2 && lines[1].contains("set aside") && lines[1].ends_with(" ago."), "{lines:?}");
-    console.get("").says(&lines[0].replace('`', "")).says(lines[1].split_once("oldest").unwrap().0);
+    let cause = lines[0].split_once(", the oldest").unwrap().0.replace('`', "");
+    console.get("").says(&cause).lacks("gridpost queues").says(lines[1].split_once("oldest").unwrap().0);
 
     let has_expired = Arc::new(AtomicBool::new(false));
     let seen_to_expire = has_expired.clone();
@@ -132,7 +133,7 @@ fn each_concern_leads_to_its_cause_and_its_remedy() {
     hub.misbehave(|_, _| Response::new(503, "down for maintenance"));
     stack.run(&["poll"]).expect(1);
     console
-        .click(&console.get(""), "See the hub")
+        .click(&console.get(""), "See the connection")
         .says("The last poll for enrx_org_004 failed")
         .says("503")
         .says("gridpost doctor");

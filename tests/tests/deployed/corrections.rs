@@ -51,7 +51,7 @@ fn a_late_switch_is_counted_listed_and_mended_after_its_messages_have_left_the_l
     forget(example, &stack.settle(4));
 
     let moved = operator(&["datasources", "move", POINT_OF_B, "--to", "sup_a", "--from", "2026-03-02"]).expect(0);
-    assert!(format!("{}{}", moved.stdout, moved.stderr).contains("2 reading(s) of 1 point(s)"), "{}", moved.stdout);
+    assert!(format!("{}{}", moved.stdout, moved.stderr).contains("2 readings of 1 point"), "{}", moved.stdout);
     operator(&["datasources", "move", SWITCHING_POINT, "--to", "sup_a", "--from", "2026-03-03"]).expect(0);
     let status = reader(&["status"]).expect(0).stdout;
     assert!(status.contains(&format!("2 of {POINT_OF_B}")) && status.contains("gridpost reassign"), "{status}");

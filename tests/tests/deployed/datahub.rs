@@ -68,7 +68,7 @@ fn nothing_is_dequeued_that_is_not_stored_and_a_document_is_sent_once() {
         ("m4", readings("second")),
     ];
     bodies.iter().for_each(|(id, body)| hub.post("measuredata", id, body));
-    assert!(stack.run(&["doctor"]).stdout.contains("it lists 1 message(s)"));
+    assert!(stack.run(&["doctor"]).stdout.contains("it lists 1 message"));
     hub.state().is_down = true;
     assert!(stack.run(&["poll"]).expect(1).stdout.contains("the peek failed: HTTP 503"));
     assert!(hub.state().dequeued.is_empty() && stack.json(&["messages"]).is_empty());
@@ -97,7 +97,7 @@ fn nothing_is_dequeued_that_is_not_stored_and_a_document_is_sent_once() {
         Vec::from_iter(calls.iter().map(|call| between(&call.text(), "\"series\":\"", "\"").unwrap().to_owned()));
     assert_eq!(series, ["first", "second"]);
 
-    assert!(stack.run(&["status"]).expect(0).stdout.contains("1 rejected message(s) whose sender was not told"));
+    assert!(stack.run(&["status"]).expect(0).stdout.contains("1 rejected message whose sender was not told"));
     assert!(stack.log_of("sweep", &json!({})).contains("\"UnheardRejections\":1"));
     stack.run(&["cancel", "m2"]).expect(1);
     stack.run(&["cancel", "--unheard", "--reason", "it was JSON"]).expect(0);

@@ -96,10 +96,10 @@ fn an_erased_value_is_nowhere_and_its_neighbours_keep_their_readings_and_their_e
     let first_hash = evidence(stack, "bundle").0["sha256"]["payload.xml"].clone();
     let planted = places_with(stack, PLANTED);
 
-    assert!(operator(&count).expect(0).stdout.contains("would erase from 2 document(s)"));
+    assert!(operator(&count).expect(0).stdout.contains("would erase from 2 documents"));
     assert_eq!(places_with(stack, PLANTED), planted);
     assert!(operator(&erase).expect(1).stderr.contains("eraser policy"));
-    assert!(eraser(&erase).expect(0).stdout.contains("Erased from 2 document(s)"));
+    assert!(eraser(&erase).expect(0).stdout.contains("Erased from 2 documents"));
     assert_eq!(places_with(stack, PLANTED), [""; 0]);
     assert!(eraser(&erase).expect(0).stdout.contains("nothing to erase"));
     expected.remove(&("sup_a", POINT_OF_A.to_owned())).unwrap();

@@ -98,7 +98,7 @@ fn a_buckets_files_arrive_in_the_order_of_their_names_from_every_page_of_its_lis
     }
     stack.put_object(BUCKET, "invoices/1.xml", document("another's"));
     (0..1000).for_each(|number| stack.put_object(BUCKET, &format!("in/5-{number}.txt"), ""));
-    assert!(text(&doctors_line(stack), "detail").contains("s3://partner-drop/in/ lists 3 file(s)"));
+    assert!(text(&doctors_line(stack), "detail").contains("s3://partner-drop/in/ lists 3 files"));
 
     assert_eq!(poll(stack, 0)["fetched"], 3);
     assert_delivered(&example, &["first", "second", "third", "fourth"]);

@@ -34,12 +34,12 @@ fn each_version_says_who_and_why_and_can_be_compared_exported_and_brought_back()
 
     folder.write(BILLING, without_auth);
     folder.write(POINTS, "871687120000099994\n");
-    assert!(apply(&["--max-removals", "1"]).expect(2).stderr.contains("takes 2 datasource(s) from enrx_org_004"));
+    assert!(apply(&["--max-removals", "1"]).expect(2).stderr.contains("takes 2 datasources from enrx_org_004"));
     apply(&["--max-removals", "2", "--message", "Tidy up"]).expect(0);
     let changes = stack.json(&["config", "diff", "1", "2"]);
     let words = column(&changes, "what").join("\n");
     assert!(
-        words.contains("2 datasource(s) of enrx_org_004") && words.contains("receiver billing: interfaces.readings"),
+        words.contains("2 datasources of enrx_org_004") && words.contains("receiver billing: interfaces.readings"),
         "{words}"
     );
     assert!(changes.iter().any(|it| it["diff"].as_str().is_some_and(|diff| diff.contains("\n+871687120000099994"))));
@@ -89,5 +89,5 @@ fn each_version_says_who_and_why_and_can_be_compared_exported_and_brought_back()
     exported.route("enrx_org_004", &[(super::MEASUREMENTS, "new/in")]);
     ann(&["apply", exported.root(), "--env", "test"]).expect(0);
     stack.await_state(&stack.submit(&measurements("n", METER, 1), &[]), "holding");
-    assert!(rollback("3").expect(2).stderr.contains("1 unfinished message(s)"));
+    assert!(rollback("3").expect(2).stderr.contains("1 unfinished message"));
 }

@@ -104,12 +104,12 @@ fn a_namespace_takes_its_points_along_and_not_before_its_messages_are_done() {
     set_namespaces(folder, true);
     folder.write("datasources/sup_c.csv", &file_of_c);
     stack.apply(folder);
-    assert_refused(stack.run(&["config", "rollback", "1"]), "would lose its 1 datasource(s)");
+    assert_refused(stack.run(&["config", "rollback", "1"]), "would lose its 1 datasource");
 
     hub.post("bundle", &bundle());
     stack.run(&["poll", "--schedule", "bundles"]).expect(0);
     stack.settle(4);
-    assert_refused(stack.run(&["config", "rollback", "1", "--rewrite-owners"]), "1 unfinished message(s)");
+    assert_refused(stack.run(&["config", "rollback", "1", "--rewrite-owners"]), "1 unfinished message");
     let split = "message_types/MeteredData/split";
     folder.set(CONFIG_SET, split, Value::Null);
     assert_refused(stack.run(&["apply", folder.root()]), "without `split`");
@@ -119,7 +119,7 @@ fn a_namespace_takes_its_points_along_and_not_before_its_messages_are_done() {
     // Only `sup_a` has a route to its receiver.
     folder.set("receivers/billing_a.json", "allowed_namespaces", Value::Null);
     folder.remove("datasources/sup_c.csv");
-    assert!(stack.apply(folder).contains("the 1 datasource(s) of sup_c stay in force"));
+    assert!(stack.apply(folder).contains("sup_c keeps its 1 datasource with no file"));
     let replay =
         |flags: &[&str]| stack.run(&[&["replay", "--to", "billing_a/readings", "--dry-run", "--json"], flags].concat());
     let parts = stack.show("bundle")["parts"].as_array().unwrap().clone();
@@ -130,7 +130,7 @@ fn a_namespace_takes_its_points_along_and_not_before_its_messages_are_done() {
     replay(&[of_b, "--namespace", "sup_b"]).expect(0);
 
     set_namespaces(folder, false);
-    assert!(stack.apply(folder).contains("- 1 datasource(s) of sup_c"));
+    assert!(stack.apply(folder).contains("- 1 datasource of sup_c"));
     set_namespaces(folder, true);
     stack.apply(folder);
     assert_eq!(owners(stack, SWITCHING_POINT), ["sup_a -"]);
@@ -158,7 +158,12 @@ fn the_commands_are_audited_and_keep_each_row_to_its_namespace() {
     datasources(&["import", &switch("01.03.2026")]).expect(0);
     assert_eq!(owners(stack, POINT), ["sup_b -", "sup_c 2026-02-28"]);
     let listed = files.write("list.txt", datasources(&["list", "--namespace", "sup_b"]).expect(0).stdout);
-    assert!(datasources(&["import", "--namespace", "sup_b", &listed]).expect(0).stdout.contains("2 datasource(s)"));
+    assert!(
+        datasources(&["import", "--namespace", "sup_b", &listed])
+            .expect(0)
+            .stdout
+            .contains("Added 2 datasources to sup_b")
+    );
 
     for flags in [&["remove"][..], &["remove", "--to", "2026-01-01"], &["add", "--from", "2026-01-01"]] {
         assert_refused(datasources(&[flags, &["--namespace", "sup_b", POINT_OF_B]].concat()), "--rewrite-owners");

@@ -96,7 +96,7 @@ fn an_operator_is_kept_from_mixing_tenants_and_from_stranding_acknowledgements()
 
     folder.remove(CONNECTION);
     folder.write("schedules/schedule_config.json", json!({ "schedules": [] }).to_string());
-    assert!(stack.run(&["apply", folder.root()]).expect(2).stderr.contains("1 acknowledgement(s) are still owed"));
+    assert!(stack.run(&["apply", folder.root()]).expect(2).stderr.contains("we still owe 1 acknowledgement,"));
     stack.run(&["cancel", "mixed", "--acknowledgement"]).expect(0);
     stack.apply(folder);
 }

@@ -19,7 +19,7 @@ fn a_message_is_found_by_any_id_that_an_operator_has() {
     folder.write("datasources/enrx_org_004.csv", format!("{METER}\n{OTHER_METER}\n{}\n", points.join("\n")));
     stack.apply(folder);
     hub.post("hub-a", &measurements("Doc-1", METER, 4));
-    hub.post("hub-b", &measurements("Doc-2", METER, 4).replacen("<quantity>", "<quantity>x", 1));
+    hub.post("TN-Reject-0009", &measurements("Doc-2", METER, 4).replacen("<quantity>", "<quantity>x", 1));
     let more = String::from_iter(points.iter().map(|it| format!("<meteringPoint>{it}</meteringPoint>")));
     hub.post("wide", &notice("wide", "").replace("<kind>", &format!("{more}<kind>")));
     stack.run(&["poll"]).expect(0);
@@ -45,15 +45,17 @@ fn a_message_is_found_by_any_id_that_an_operator_has() {
         ("HUB-A", &first),
         (&first[..8], &first),
         ("invoice 7", &third),
-        (OTHER_METER, &third),
+        ("tn-reject-0009", &id_of("TN-Reject-0009")),
     ];
     for (typed, id) in ids {
         assert_eq!((&id_of(typed), console.get(&format!("messages?id={typed}")).path), (id, format!("messages/{id}")));
     }
-    assert_eq!(column(&stack.json(&["show", METER]), "hub_message_id"), ["hub-a", "hub-b", "wide"]);
+    assert_eq!(column(&stack.json(&["show", METER]), "hub_message_id"), ["hub-a", "TN-Reject-0009", "wide"]);
     assert!(stack.run(&["show", METER, "--payload"]).expect(1).stderr.contains("3 messages match"));
     assert!(stack.run(&["cancel", "Doc-1"]).expect(1).stderr.contains("no message"));
-    assert_eq!(console.get(&format!("messages?id={METER}")).rows().len(), 6);
+    assert_eq!(id_of(OTHER_METER), third);
+    let point = console.get(&format!("messages?id={METER}"));
+    assert_eq!(console.click(point.says(&format!("Metering point {METER}")), "See them all").rows().len(), 6);
     console.get("messages?receiver=biling").says("did you mean billing?");
     console.get("messages/nothing").says("gridpost evidence").lacks("`");
 
@@ -99,10 +101,15 @@ fn yesterdays_gaps_are_listed_measured_and_lead_from_the_overview_to_their_messa
         json!({ "datasource": "=rejected", "status": "rejected", "have": 0, "want": 96, "message_ids": [negative] }),
         json!({ "datasource": "silent", "status": "none", "have": 0, "want": null, "message_ids": [] }),
     ];
+    let scope = json!({ "namespace_id": "enrx_org_004", "message_type": MEASUREMENTS, "day": yesterday.date() });
     assert_eq!(
         missing(&["--type", MEASUREMENTS, "--day", &yesterday.date().to_string(), "--json"]).expect(1).lines(),
-        expected
+        expected.map(|gap| gridpost_support::with(gap, scope.clone()))
     );
+    let day_before = yesterday.yesterday().unwrap().date().to_string();
+    let all = stack.run(&["missing", "--from", &day_before, "--csv"]).expect(1).stdout;
+    let days = Vec::from_iter(all.lines().filter(|row| row.starts_with("silent,")).map(|row| &row[row.len() - 10..]));
+    assert!(days == [&day_before, &yesterday.date().to_string()] && all.contains(",enrx_org_006,"), "{all}");
     let csv = missing(&["--day", "yesterday", "--csv"]).expect(1).stdout;
     assert!(
         csv.starts_with("datasource,status,have,want,message_ids\n") && csv.contains("\n'=rejected,rejected,0,96,"),
@@ -117,16 +124,19 @@ fn yesterdays_gaps_are_listed_measured_and_lead_from_the_overview_to_their_messa
     assert_eq!(json!([share["CompleteShare"], share["MessageType"]]), json!([0.25, MEASUREMENTS]));
     assert_eq!(share["_aws"]["CloudWatchMetrics"][0]["Dimensions"], json!([["Stack", "Namespace", "MessageType"]]));
     assert!(metrics.iter().any(|line| line["IncompleteDays"] == 2.0), "{log}");
-    assert!(stack.run(&["status"]).stdout.contains("3 of the 4 point(s) of enrx_org_004 lack"));
+    assert!(stack.run(&["status"]).stdout.contains("for 3 of its 4 points, as counted at "));
 
     let console = Console::of(stack);
     let page = console.click(&console.get(""), "See which");
-    page.says(&format!("{}25%", yesterday.strftime("%-d %b"))).says("3 of 4 point(s) lack readings");
-    assert_eq!((page.rows(), page.html.matches("point(s) lack readings\"").count()), (vec![morning, negative], 31));
+    page.says(&format!("{}25%", yesterday.strftime("%-d %b"))).says("readings lack for 3 of 4 points");
+    assert_eq!((page.rows(), page.html.matches(": readings lack for ").count()), (vec![morning, negative], 31));
     assert_eq!(console.click(&page, "Download as CSV").html, csv);
-    console.click(&page, "–").says("4 of 4 point(s) lack readings");
+    let rejected = console.click(&page, "=rejected");
+    rejected.says(&format!("What came for {} was rejected or cancelled", yesterday.strftime("%-d %B")));
+    console.click(&page, OTHER_METER).says("Only a part of the readings").says("48 values");
+    console.click(&page, "–").says("readings lack for 4 of 4 points");
 
     folder.write("datasources/enrx_org_004.csv", format!("{METER}\n"));
     stack.apply(folder);
-    assert!(missing(&[]).expect(0).stdout.contains("1 of the 1 point(s)"));
+    assert!(missing(&[]).expect(0).stdout.contains("for 1 of its 1 point."));
 }

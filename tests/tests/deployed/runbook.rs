@@ -25,7 +25,7 @@ fn an_operator_mends_a_missing_route_backfills_a_receiver_and_hands_over_the_pro
     ids.iter().for_each(|id| hub.post(id, &measurements(id, METER, 1)));
     operator(&["poll"]).expect(0);
     assert_eq!(column(&stack.settle(3), "state"), ["failed", "holding", "holding"]);
-    assert!(reader(&["status"]).expect(0).stdout.contains("enrx_org_004 has 1 failed message(s)"));
+    assert!(reader(&["status"]).expect(0).stdout.contains("1 message failed with `no_receiver`"));
     let queue = reader(&["queues", "--json"]).lines().remove(0);
     let first = stack.show("m1");
     assert_eq!(
@@ -50,7 +50,7 @@ fn an_operator_mends_a_missing_route_backfills_a_receiver_and_hands_over_the_pro
     folder.write("receivers/forecast.json", json!({ "interfaces": { "in": interface } }).to_string());
     operator(&["apply", folder.root()]).expect(0);
     let replay = ["replay", "--namespace", "enrx_org_004", "--since", "1h", "--to", "forecast/in", "--run", "backfill"];
-    assert!(operator(&[&replay[..], &["--dry-run"]].concat()).expect(0).stdout.contains("3 message(s) would be"));
+    assert!(operator(&[&replay[..], &["--dry-run"]].concat()).expect(0).stdout.contains("3 messages would be"));
     for _ in 0..2 {
         operator(&replay).expect(0);
     }
@@ -93,7 +93,7 @@ fn an_outage_ends_by_itself_and_nothing_unfinished_can_be_removed_or_torn_down()
     let routes = folder.read("routes/enrx_org_004.json");
     folder.remove("receivers/billing.json");
     folder.route("enrx_org_004", &[]);
-    assert!(stack.run(&["apply", folder.root()]).expect(2).stderr.contains("20 unfinished message(s)"));
+    assert!(stack.run(&["apply", folder.root()]).expect(2).stderr.contains("20 unfinished messages"));
     stack.run(&["teardown", "--yes"]).expect(1);
     folder.write("receivers/billing.json", receiver);
     folder.write("routes/enrx_org_004.json", routes);

@@ -62,7 +62,7 @@ fn a_document_is_signed_sent_and_followed_to_its_verdict() {
         ("refused", &json!({ "code": "999", "text": "TEN-100243" }))
     );
     assert_eq!(column(&stack.json(&["messages", "--state", "refused"]), "message_id"), [id]);
-    assert!(stack.run(&["status"]).stdout.contains("A hub has refused 1 message(s) of bsp"));
+    assert!(stack.run(&["status"]).stdout.contains("A hub has refused 1 message of bsp"));
     assert!(stack.log_of("sweep", &json!({})).contains("\"RefusedMessages\":1"));
     let page = console_page(example, id);
     assert!(["TEN-100243", text(&refused, "answer_id"), "Sent to the hub"].iter().all(|it| page.contains(it)));

@@ -112,7 +112,7 @@ fn unknown_series_fail_or_are_named_to_the_sender_and_the_others_are_delivered()
         folder.write(&format!("datasources/{supplier}.csv"), format!("datasource_id\n{point}\n"));
     }
     stack.run(&["cancel", text(&parts[1], "message_id"), "--reject"]).expect(1);
-    assert!(stack.apply(folder).contains("1 message(s) that had failed are decided again"));
+    assert!(stack.apply(folder).contains("Deciding again on 1 message that had failed"));
     eventually("the new owners' parts", || {
         (SUPPLIERS.map(|it| received_by(example, it).len()) == [1; 3]).then_some(())
     });

@@ -8,6 +8,7 @@ use gridpost_support::documents::{METER, measurements, notice};
 use gridpost_support::forward_proxy::ForwardProxy;
 use gridpost_support::process::{Ran, eventually};
 use gridpost_support::server::Response;
+use gridpost_tests::console::Console;
 use gridpost_tests::example::Example;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
@@ -89,6 +90,8 @@ fn a_closed_receiver_is_no_cause_for_alarm_and_then_gets_its_backlog_within_its_
     }
     let status = stack.json(&["status"]).remove(0);
     assert_eq!(status["namespaces"]["enrx_org_004"]["oldest_unfinished_seconds"], 0);
+    assert_eq!(status["attention"], json!([]));
+    Console::of(stack).get("").says("Receiver erp is within its closing hours. Waiting: 3 of enrx_org_004.");
     let file = folder.write("notice.xml", notice("d", ""));
     let refused = stack.run(&["submit", "--namespace", "enrx_org_004", "--qos", "BE", &file]).expect(1);
     assert!(format!("{}{}", refused.stdout, refused.stderr).contains("receiver_closed"), "{}", refused.stderr);

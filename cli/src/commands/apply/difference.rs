@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
-use gridpost_config::{Compiled, Config, Format, Receiver, Route};
-use gridpost_domain::{DatasourceId, NamespaceId, decode_text, sha256_hex};
+use gridpost_config::{Compiled, Config, Format, Receiver, Route, SecretRef};
+use gridpost_domain::{DatasourceId, NamespaceId, counted, decode_text, sha256_hex};
 use gridpost_runtime::datasources::Changes;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::grants::Grant;
@@ -118,8 +118,8 @@ pub(super) fn of_datasources(all: &BTreeMap<NamespaceId, Changes>) -> Vec<Change
         for (kind, ids, aspect) in kinds.into_iter().filter(|(_, ids, _)| !ids.is_empty()) {
             let shown = ids[..ids.len().min(3)].join(", ");
             let more = if ids.len() > 3 { ", …" } else { "" };
-            changes
-                .push(Change::new(kind, format!("{aspect}{} datasource(s) of {namespace}: {shown}{more}", ids.len())));
+            let datasources = counted(ids.len(), "datasource");
+            changes.push(Change::new(kind, format!("{aspect}{datasources} of {namespace}: {shown}{more}")));
         }
     }
     changes
@@ -181,12 +181,12 @@ fn as_written(receiver: &Receiver) -> Value {
 }
 
 fn compare(name: &str, path: &str, before: &Value, after: &Value, changes: &mut Vec<Change>) {
-    let is_group = |value: &Value| value.is_object() && value.get("nanos").is_none();
+    let is_group = |value: &Value| value.is_object() && value.get("nanos").is_none() && secret_in(value).is_none();
     let below = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
     let subject = if path.is_empty() { name.to_owned() } else { format!("{name}: {path}") };
     match (before, after) {
         _ if before == after => {}
-        (Value::Object(old), Value::Object(new)) if is_group(before) => {
+        (Value::Object(old), Value::Object(new)) if is_group(before) && is_group(after) => {
             for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
                 compare(name, &below(key), &before[key], &after[key], changes);
             }
@@ -204,10 +204,19 @@ fn compare(name: &str, path: &str, before: &Value, after: &Value, changes: &mut 
     }
 }
 
+/// In the folder's words, where the value stands for a secret.
+fn secret_in(value: &Value) -> Option<String> {
+    Some(match SecretRef::deserialize(value.get("secret").unwrap_or(value)).ok()? {
+        SecretRef::Managed(name) => format!("(the stack's secret {name})"),
+        SecretRef::External(name) => format!("\"secretsmanager:{name}\""),
+    })
+}
+
 fn shown(value: &Value) -> String {
     match (serde_json::from_value::<Duration>(value.clone()), value) {
         (Ok(duration), Value::Object(_)) => humantime::format_duration(duration).to_string(),
         (_, Value::Null) => "(not set)".to_owned(),
+        _ if let Some(secret) = secret_in(value) => secret,
         (_, Value::String(text)) if text.len() > 200 || text.contains('\n') => {
             format!("(text {})", &sha256_hex(text.as_bytes())[..8])
         }
@@ -219,5 +228,20 @@ fn shown(value: &Value) -> String {
             entries.iter().map(entry).collect::<Vec<_>>().join(", ")
         }
         _ => value.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_that_changes_its_place_is_one_change_in_the_folders_words() {
+        let [before, after] = [SecretRef::Managed("erp/1".into()), SecretRef::External("theirs".into())]
+            .map(|secret| json!({ "client_secret": secret }));
+        let mut changes = Vec::new();
+        compare("receiver erp", "", &before, &after, &mut changes);
+        let expected = r#"~ receiver erp: client_secret: (the stack's secret erp/1) -> "secretsmanager:theirs""#;
+        assert_eq!(Vec::from_iter(changes.iter().map(Change::to_string)), [expected]);
     }
 }

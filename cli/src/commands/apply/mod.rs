@@ -25,7 +25,8 @@ use super::check;
 use crate::arguments::{FolderArguments, Global, PublishArguments};
 use crate::exit::{Exit, Misuse};
 use crate::lines::AppliedLine;
-use crate::output::{Output, Progress};
+use crate::output::Output;
+use crate::progress::Progress;
 use crate::stack::Stack;
 
 pub async fn run(

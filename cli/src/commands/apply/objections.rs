@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use gridpost_aws::SecretStore;
 use gridpost_config::{BucketTarget, Channel, Config, FolderPlace, SecretRef};
-use gridpost_domain::{ConnectionId, LedgerConfig, MessageTypeName, NamespaceId, Qos};
+use gridpost_domain::{ConnectionId, LedgerConfig, MessageTypeName, NamespaceId, Qos, counted};
 use gridpost_hub::waiting_to_be_fetched;
 use gridpost_ledger::acknowledgement_settings;
 use gridpost_operator::{Filter, search};
@@ -133,7 +133,8 @@ pub(super) async fn refuse_harmful_removals(
         let unfetched = waiting_to_be_fetched(stack.store(), id).await?.len();
         if unfetched > 0 {
             bail!(Misuse(format!(
-                "connection `{id}` still has {unfetched} message(s) to fetch; keep it until `gridpost queues` is clear"
+                "connection `{id}` still has {} to fetch; keep it until `gridpost queues` is clear",
+                counted(unfetched, "message")
             )));
         }
     }
@@ -159,9 +160,9 @@ pub(super) async fn refuse_harmful_removals(
         .await?;
         if let Some(pair) = unfinished.first() {
             bail!(Misuse(format!(
-                "receiver `{id}` has {} unfinished message(s), such as for {pair}, so that cannot be removed yet; remove only its \
+                "receiver `{id}` has {}, such as for {pair}, so that cannot be removed yet; remove only its \
                  routes and let them finish, or run `gridpost cancel --receiver {id}`",
-                unfinished.len()
+                counted(unfinished.len(), "unfinished message")
             )));
         }
     }
@@ -197,8 +198,9 @@ async fn refuse_removing_busy_namespaces(stack: &Stack, old: &Config, new: &Conf
             .await?;
         if count > 0 {
             bail!(Misuse(format!(
-                "namespace `{id}` has {count} unfinished message(s), so it cannot be removed yet; let them finish, \
-                 or run `gridpost cancel --namespace {id}`"
+                "namespace `{id}` has {}, so it cannot be removed yet; let them finish, \
+                 or run `gridpost cancel --namespace {id}`",
+                counted(count, "unfinished message")
             )));
         }
     }
@@ -224,8 +226,9 @@ async fn refuse_ending_split_early(stack: &Stack, old: &Config, new: &Config) ->
     .await?;
     if count > 0 {
         bail!(Misuse(format!(
-            "{count} ordered message(s) are still to be routed, and without `split` later ones could pass them; \
-             keep it until `gridpost queues` is clear"
+            "{} must still be routed, and without `split` later ones could get ahead; \
+             keep it until `gridpost queues` is clear",
+            counted(count, "ordered message")
         )));
     }
     Ok(())
@@ -258,12 +261,12 @@ async fn refuse_stranding(stack: &Stack, old: &Config, new: &Config) -> Result<(
     .await?;
     match (unanswered.first(), unrouted.first()) {
         (Some(connection), _) => bail!(Misuse(format!(
-            "{} acknowledgement(s) are still owed, such as over connection `{connection}`, and could no longer be sent; wait \
+            "we still owe {}, such as over connection `{connection}`, which could no longer be sent; wait \
              until `gridpost queues` is clear, or give them up with `gridpost cancel --acknowledgement`",
-            unanswered.len()
+            counted(unanswered.len(), "acknowledgement")
         ))),
         (_, Some(connection)) => bail!(Misuse(format!(
-            "connection `{connection}` still has message(s) to route; keep it until `gridpost queues` is clear"
+            "connection `{connection}` still has messages to route; keep it until `gridpost queues` is clear"
         ))),
         _ => Ok(()),
     }

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use gridpost_config::Config;
+use gridpost_domain::counted;
 use gridpost_operator::Publication;
 
 use super::difference::{Change, ChangeKind};
@@ -18,9 +19,9 @@ pub(super) fn left_without_file(publication: &Publication<'_>, new: &Config) -> 
         let has_file = |config: &Config| config.namespaces.get(id).map(|namespace| namespace.has_datasource_file);
         if has_file(&publication.current.config) == Some(true) && has_file(new) == Some(false) && planned.held > 0 {
             let what = format!(
-                "the {} datasource(s) of {id} stay in force without their file, and `gridpost datasources` changes them; \
+                "{id} keeps its {} with no file, and `gridpost datasources` changes them; \
                  to remove them, set `has_datasources = false`",
-                planned.held
+                counted(planned.held, "datasource")
             );
             changes.push(Change::new(ChangeKind::Changed, what));
         }
@@ -38,16 +39,18 @@ pub(super) async fn refuse_harm(
         let held = changes.held;
         if is_rollback && !arguments.rewrite_owners {
             bail!(Misuse(format!(
-                "that version lacks {namespace}, which would lose its {count} datasource(s); nothing was changed. \
-                 Export that version, add {namespace} and apply it, or pass --rewrite-owners"
+                "that version lacks {namespace}, which would lose its {}; nothing was changed. \
+                 Export that version, add {namespace} and apply it, or pass --rewrite-owners",
+                counted(count, "datasource")
             )));
         }
         match arguments.max_removals {
             Some(limit) if count > limit => bail!(Misuse(format!(
-                "this takes {count} datasource(s) from {namespace}, and --max-removals is {limit}; nothing was changed"
+                "this takes {} from {namespace}, and --max-removals is {limit}; nothing was changed",
+                counted(count, "datasource")
             ))),
             None if count > USUAL_REMOVALS.max(held / 10) => bail!(Misuse(format!(
-                "this takes {count} of its {held} datasource(s) from {namespace}, as an export that was cut short would; \
+                "this takes {count} of its {held} datasources from {namespace}, as an export that was cut short would; \
                  nothing was changed. If it is meant, pass --max-removals {count}"
             ))),
             _ => {}

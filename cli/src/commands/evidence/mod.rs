@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use gridpost_domain::{MessageId, sha256_hex};
+use gridpost_domain::{MessageId, counted, sha256_hex};
 use gridpost_hub::read_acknowledgement;
 use gridpost_ledger::{Happened, keys};
 use gridpost_pipeline::audit::{self, AuditItem, Day};
@@ -86,7 +86,11 @@ pub async fn run(out: &Output, archive: &Archive, id: &str, dir: &Path) -> Resul
         erased: &erased,
         faults: &faults,
     });
-    out.say(format!("The evidence of {original}, with {audit_items} audit item(s), is in {}:", dir.display()));
+    out.say(format!(
+        "The evidence of {original}, with {}, is in {}:",
+        counted(audit_items, "audit item"),
+        dir.display()
+    ));
     out.table(["FILE", "SHA-256"], sha256.iter().map(|(name, hash)| [name.clone(), hash.clone()]));
     for explanation in &erased {
         out.say(format!("{explanation}."));

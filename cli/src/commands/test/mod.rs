@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
 use gridpost_config::{Purpose, TestCase};
-use gridpost_domain::decode_text;
+use gridpost_domain::{counted, decode_text};
 use serde_json::Value;
 
 pub use self::outcome::files_of;
@@ -52,10 +52,13 @@ pub async fn run(out: &Output, FolderArguments { dir, environment }: &FolderArgu
         }
     }
     out.say(match (update, differing) {
-        (true, _) => format!("{differing} of {} case(s) updated.", cases.len()),
-        (false, 0) => format!("{} case(s) passed.", cases.len()),
+        (true, _) => format!("{differing} of {} updated.", counted(cases.len(), "case")),
+        (false, 0) => format!("{} passed.", counted(cases.len(), "case")),
         (false, _) => {
-            format!("{differing} of {} case(s) failed. If the change is meant, run this with --update.", cases.len())
+            format!(
+                "{differing} of {} failed. If the change is meant, run this with --update.",
+                counted(cases.len(), "case")
+            )
         }
     });
     Ok(Exit::good_if(update || differing == 0))

@@ -41,9 +41,11 @@ impl Traffic {
             let [received, in_trouble] = counts.map(|it| json!({ "count": it, "y": values.y(it.into()).min(100.0 - LEAST_HEIGHT) }));
             json!({ "from": from, "until": *from + self.bar, "x": time.x(*from), "received": received, "in_trouble": in_trouble })
         });
+        let received = entries.iter().filter(|entry| Kind::Received.includes(entry));
         json!({
             "bars": drawn.collect::<Value>(),
-            "received": entries.iter().filter(|entry| Kind::Received.includes(entry)).count(),
+            "documents": received.clone().filter(|entry| !entry.is_part).count(),
+            "parts": received.filter(|entry| entry.is_part).count(),
             "uncounted_width": horizon.map(|_| bars.first().map_or(100.0, |(from, _)| time.x(*from))),
             "x_ticks": time.ticks(),
             "y_ticks": values.ticks(),

@@ -301,7 +301,16 @@ fn read_schema(context: &Context<'_>, path: &str, section: &Location<'_>, root: 
     if let Some((schema, root)) = schemas[&path].as_ref().zip(root)
         && !schema.declares(root)
     {
-        let remedy = "correct `root`, its prefix's URI, or `schema`";
+        let remedy = match schema.elements_named(&root.local).first() {
+            None => "correct `root` or `schema`".to_owned(),
+            Some(found) if found.xml_namespace.is_empty() => {
+                "the schema has it in no XML namespace; drop the prefix".into()
+            }
+            Some(ElementName { xml_namespace, local }) => format!(
+                "the schema has it in the XML namespace {xml_namespace}; give that a prefix in `xml_namespaces`, \
+                 and write \"prefix:{local}\""
+            ),
+        };
         section.key("root").error(format!("{path} does not declare the element {root}"), remedy);
     }
     path

@@ -291,3 +291,13 @@ fn a_withdrawal_goes_only_where_it_can_be_understood() {
     folder.set("routes/bsp.json", "routes/0", withdrawal_to("tennet", "fcr"));
     assert_finds(&folder, Error, &["tennet/fcr is a hub"]);
 }
+
+#[test]
+fn a_root_with_no_prefix_is_told_where_the_schema_has_it() {
+    let folder = Folder::example();
+    let root = folder.compile().unwrap().config.config_sets["allocation"].message_types["MeterNotice"].versions[0]
+        .root
+        .clone();
+    folder.set(SET, "message_types/MeterNotice/root", json!(root.local));
+    assert_finds(&folder, Error, &[&format!("in the XML namespace {};", root.xml_namespace)]);
+}

@@ -62,11 +62,20 @@ pub(super) async fn expired_on(invocation: &Invocation<'_>, page: &FetchPage) ->
     expired_among(invocation, page.entries.iter().map(|entry| entry.message_id)).await
 }
 
+/// In list order. The index need not have these messages.
+pub async fn fetch_list_of(store: &Store, connection: &ConnectionId) -> Result<Vec<FetchEntry>> {
+    Ok(entries_of(&pages_of(store, connection).await?))
+}
+
 /// The messages of a connection that wait to be fetched or to move on, in list order.
 pub async fn waiting_to_be_fetched(store: &Store, connection: &ConnectionId) -> Result<Vec<Message>> {
-    let entries = entries_of(&pages_of(store, connection).await?);
+    still_to_fetch(store, &fetch_list_of(store, connection).await?).await
+}
+
+/// A list may still have entries of messages that have moved on.
+pub async fn still_to_fetch(store: &Store, entries: &[FetchEntry]) -> Result<Vec<Message>> {
     let keys: Vec<Key> = entries.iter().map(|entry| Message::key_of(entry.message_id)).collect();
-    let messages = store.get_many::<Message>(&keys).await?.into_iter().zip(&entries);
+    let messages = store.get_many::<Message>(&keys).await?.into_iter().zip(entries);
     let messages = messages.filter_map(|(stored, entry)| stored.or_else(|| entry.as_listed()));
     Ok(messages.filter(|message| message.step() == Step::Fetch).collect())
 }

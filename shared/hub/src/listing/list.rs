@@ -12,6 +12,7 @@ use super::fetch_list::{expired_among, pages_of};
 use super::still_listed::StillListed;
 use crate::mailbox::{ListTimes, Mailbox};
 use crate::mailbox_poll::MailboxPoll;
+use crate::report::FRUITLESS_LIST;
 use crate::sessions::SoapConnection;
 use crate::task::ListTask;
 
@@ -82,9 +83,7 @@ impl MailboxPoll<'_> {
             line.skipped += listing.len() - new;
         });
         if fruitless >= FRUITLESS_LISTS_TO_WARN {
-            let note = "warning: the list keeps returning only messages that we have or do not want; if the hub caps its lists, newer ones are hidden";
-            tracing::warn!(%connection_id, namespace_id = %namespace, "{note}");
-            self.report.note(task, note);
+            self.report.note(task, FRUITLESS_LIST);
         }
         self.end_list(task, times, |history| {
             history.last_success = Some(times.replied_at);

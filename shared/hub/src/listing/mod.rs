@@ -19,7 +19,7 @@ use tokio::sync::{Mutex, Notify};
 
 use self::fetch::Pass;
 pub(crate) use self::fetch_list::is_long_ago;
-pub use self::fetch_list::{pages_of, tidy, waiting_to_be_fetched};
+pub use self::fetch_list::{fetch_list_of, pages_of, still_to_fetch, tidy, waiting_to_be_fetched};
 use self::fetcher::Fetcher;
 pub use self::replies::UsableReply;
 use crate::mailbox::{ListTurn, Mailbox};

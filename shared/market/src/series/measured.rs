@@ -20,6 +20,12 @@ pub struct Measured {
     pub spans: Vec<Interval>,
 }
 
+impl Reading {
+    pub fn has_value(&self) -> bool {
+        self.quantity.is_some() && self.quality.as_deref() != Some(NOT_AVAILABLE)
+    }
+}
+
 impl Period<'_> {
     /// `None` if nobody can tell when it was.
     pub fn measured(&self, options: &SeriesOptions<'_>) -> Option<Measured> {

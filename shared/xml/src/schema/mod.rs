@@ -59,6 +59,19 @@ impl Schema {
         self.declaration_of(root).is_some()
     }
 
+    /// The elements of this name that it declares, in whichever XML namespace.
+    pub fn elements_named(&self, local: &str) -> Vec<ElementName> {
+        let compiled = self.compiled.borrow();
+        let set = compiled.borrow_owner();
+        let name = set.name_table.add(local);
+        let having = set.namespaces.keys().filter(|namespace| set.lookup_element(**namespace, name).is_some());
+        let uris = having.map(|namespace| namespace.map(|id| set.name_table.resolve(id)).unwrap_or_default());
+        let mut names =
+            Vec::from_iter(uris.map(|xml_namespace| ElementName { xml_namespace, local: local.to_owned() }));
+        names.sort();
+        names
+    }
+
     /// What a document with this root may hold.
     pub fn vocabulary(&self, root: &ElementName) -> Option<Vocabulary> {
         Some(Vocabulary::read(self.compiled.borrow().borrow_owner(), self.declaration_of(root)?))

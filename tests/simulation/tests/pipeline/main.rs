@@ -4,6 +4,7 @@
 
 mod answers;
 mod archives;
+mod attention;
 mod calls;
 mod collecting;
 mod crossings;

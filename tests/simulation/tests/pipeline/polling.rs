@@ -1,6 +1,6 @@
 use gridpost_ledger::commands::Cancellation;
 use gridpost_simulation::amount;
-use gridpost_simulation::twin::{Fault, Operation, run};
+use gridpost_simulation::twin::{Fault, GetReply, Operation, run};
 
 use super::*;
 
@@ -150,5 +150,17 @@ fn a_message_that_was_recorded_just_before_an_outage_is_still_fetched() {
         world.state().faults = Box::new(move |operation, _| script.pop_if(|(next, _)| *next == operation)?.1);
         world.run_minutes(3).await;
         assert_eq!(arrivals(world), [id]);
+    });
+}
+
+#[test]
+fn a_hub_that_goes_on_listing_what_is_still_being_fetched_gets_no_warning() {
+    run(1, async |world| {
+        post(world, "Plain", "", "x");
+        world.state().hub_gives = Box::new(|_, _| GetReply::Fault(500));
+        for _ in 0..5 {
+            assert_eq!(world.poll(false).await.unwrap().remove(0).notes, [""; 0]);
+            world.jump(HOUR).await;
+        }
     });
 }

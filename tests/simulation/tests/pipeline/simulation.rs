@@ -25,7 +25,7 @@ fn judge_all(seeds: std::ops::Range<u64>) -> Vec<Report> {
     }
     let describe = |all: &Vec<(u64, &String)>| {
         let first_seeds = Vec::from_iter(all.iter().take(20).map(|(seed, _)| seed));
-        format!("{} seed(s), such as {first_seeds:?}; the first: {}", all.len(), all[0].1)
+        format!("{}, such as {first_seeds:?}; the first: {}", gridpost_domain::counted(all.len(), "seed"), all[0].1)
     };
     let examples: Vec<_> = by_promise.values().map(describe).collect();
     assert!(examples.is_empty(), "replay one with SEEDS=<seed>:\n{}", examples.join("\n"));

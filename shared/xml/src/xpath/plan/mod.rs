@@ -7,6 +7,7 @@ mod paths;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use gridpost_domain::counted;
 use xsd_schema::namespace::NameTable;
 use xsd_schema::types::XmlValue;
 use xsd_schema::xpath::ast::{BinaryOpKind, BinaryOpNode, FunctionCallNode, UnaryOpKind, UnaryOpNode, ValueNode};
@@ -182,7 +183,7 @@ impl XPathPlanner<'_> {
             let colon = if call.prefix.is_empty() { "" } else { ":" };
             return Err(format!("`{}{colon}{name}()` is not an XPath 1.0 function", call.prefix));
         };
-        let wrong_arity = || format!("`{name}()` does not take {} argument(s)", call.args.len());
+        let wrong_arity = || format!("`{name}()` does not take {}", counted(call.args.len(), "argument"));
         if !signature.arity.contains(&call.args.len()) {
             return Err(wrong_arity());
         }
