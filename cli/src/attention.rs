@@ -289,3 +289,28 @@ fn notes_on(health: &Health, Rejections { since, causes }: &Rejections) -> Vec<L
     }
     notes
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use gridpost_operator::Blocker;
+
+    use super::*;
+
+    #[test]
+    fn what_is_slow_to_fail_is_named_with_its_error_and_its_backlog() {
+        let words = Words { config: &Config::default(), health: &Health::default(), stack: "gridpost" };
+        let said_of = |holdup, code| {
+            let message_id = "15c169df-51a6-4f0c-8d5b-2f6d0a1c9e11".parse().unwrap();
+            let blocker = Blocker { message_id, code: Some(code), detail: Some("HTTP 503".into()) };
+            let namespaces = BTreeMap::from([("sup_a".parse().unwrap(), 5)]);
+            words.of_stuck(&Stuck { holdup, namespaces, behind: 4, oldest: Duration::from_secs(22 * 60), blocker }).text
+        };
+        let rest = "HTTP 503. Waiting: 5 of sup_a, the oldest for 22m.";
+        let receiver = said_of(Holdup::Receiver("billing".parse().unwrap()), Code::DeliveryFailed);
+        assert_eq!(receiver, format!("Receiver billing does not take its messages: {rest}"));
+        let mailbox = said_of(Holdup::Mailbox(Some("mmc".parse().unwrap())), Code::FetchFailed);
+        assert_eq!(mailbox, format!("Fetching from mmc is held up: {rest}"));
+    }
+}

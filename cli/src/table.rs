@@ -130,12 +130,12 @@ impl Table {
 
 pub fn labelled(label: &str, text: &str, width: u16) -> String {
     let mut table = comfy_table::Table::new();
-    table.load_preset(comfy_table::presets::NOTHING).add_row([label, text]);
+    table.load_preset(comfy_table::presets::NOTHING).add_row([label, text].into_iter().filter(|it| !it.is_empty()));
     table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
     for column in table.column_iter_mut() {
         column.set_padding((0, 0));
     }
-    table.set_constraints([ColumnConstraint::ContentWidth]).trim_fmt()
+    table.set_constraints((!label.is_empty()).then_some(ColumnConstraint::ContentWidth)).trim_fmt()
 }
 
 #[cfg(test)]

@@ -288,7 +288,7 @@ impl LocalStack {
 /// As a partner would: not compressed, and with no metadata. It may be called from a server's handler.
 pub fn put_object(sdk: &SdkConfig, bucket: &str, key: &str, bytes: Vec<u8>) {
     let request = aws_sdk_s3::Client::new(sdk).put_object().bucket(bucket).key(key).body(bytes.into());
-    tokio::task::block_in_place(|| RUNTIME.block_on(request.send())).unwrap();
+    tokio::task::block_in_place(|| RUNTIME.block_on(request.send()).unwrap());
 }
 
 /// Dummy keys and a loopback address, so that nothing is looked up anywhere else.

@@ -232,7 +232,7 @@ pub struct ShowArguments {
     /// For a metering point: the first day to show [default: a week before the last]
     #[arg(long, value_name = "DAY", conflicts_with = "part")]
     pub from: Option<String>,
-    /// For a metering point: the first day that is no longer shown [default: today]
+    /// For a metering point: the first day that is no longer shown [default: a week after --from, or today]
     #[arg(long, value_name = "DAY", conflicts_with = "part")]
     pub to: Option<String>,
 }

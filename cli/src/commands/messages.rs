@@ -13,7 +13,7 @@ use crate::view::state_with_code;
 
 pub fn print_table(out: &Output, rows: impl IntoIterator<Item = [String; 9]>) {
     let header = ["RECEIVED", "MESSAGE", "HUB ID", "NAMESPACE", "QOS", "TO", "STATE", "TRIES", "ACK"];
-    out.table_sparing(&["TRIES", "QOS", "ACK", "HUB ID"], header, rows);
+    out.table_sparing(&["TRIES", "QOS", "ACK", "HUB ID", "TO"], header, rows);
 }
 
 pub fn row(message: &Message) -> [String; 9] {

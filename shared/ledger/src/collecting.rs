@@ -7,53 +7,16 @@
 //! - A file holds no value. It is a list of records, and so an erasure leaves nothing behind in it.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use gridpost_domain::limits::MAX_CLOCK_SKEW;
-use gridpost_domain::{Code, MessageId, MessageTypeName, NamespaceId, Pair, Problem};
+use gridpost_domain::{MessageId, MessageTypeName, NamespaceId, Pair};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::collected_file::{CollectedFile, Membership};
 use crate::item::{Entity, Key, is_default};
 use crate::message::Message;
 use crate::rank::Rank;
 use crate::transaction::{Applied, Transaction};
-
-/// A file that is stuck for longer than this after it was due has lost its list.
-const MEMBERS_KEPT_FOR: Duration = Duration::from_secs(400 * 24 * 3600);
-
-/// It is fixed when the file is opened, so that each attempt gives it the same name.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct CollectedFile {
-    pub file_id: MessageId,
-    /// That of its readings.
-    pub message_type: MessageTypeName,
-    pub due_at: Timestamp,
-    /// It rises with each file of that type.
-    pub number: u64,
-}
-
-/// Where a message lies in a file.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Membership {
-    #[serde(flatten)]
-    pub file: CollectedFile,
-    /// From 0.
-    pub position: u32,
-}
-
-/// What one attempt has made of a collected file.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct WrittenFile {
-    pub name: String,
-    pub rows: usize,
-    pub size: usize,
-    pub sha256: String,
-    pub messages: usize,
-    /// Where the list of those lies.
-    pub manifest_key: String,
-    pub manifest_sha256: String,
-}
 
 /// One message in a file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -95,21 +58,6 @@ pub(crate) struct OpenFile {
     pub file: CollectedFile,
     pub messages: u32,
     pub readings: usize,
-}
-
-impl CollectedFile {
-    /// By then every clock says that it is due, so no message opens a second one for the same time.
-    pub fn goes_at(&self) -> Timestamp {
-        self.due_at + MAX_CLOCK_SKEW
-    }
-
-    pub fn members_kept_until(&self) -> Timestamp {
-        self.due_at + MEMBERS_KEPT_FOR
-    }
-
-    pub(crate) fn reason_to_wait(&self) -> Problem {
-        Problem::new(Code::Collecting, format!("it collects {} until {:.0}", self.message_type, self.due_at))
-    }
 }
 
 impl Member {

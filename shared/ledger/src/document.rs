@@ -6,7 +6,7 @@ use gridpost_domain::{DatasourceId, MessageId, MessageTypeName, Qos, QueueName, 
 use serde::{Deserialize, Serialize};
 
 use crate::classification::{Classification, SearchKeys};
-use crate::collecting::CollectedFile;
+use crate::collected_file::CollectedFile;
 use crate::erasure::Erased;
 
 pub const MAX_LISTED_DATASOURCES: usize = 100;

@@ -5,7 +5,7 @@ use gridpost_domain::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::collecting::{Membership, WrittenFile};
+use crate::collected_file::{Membership, WrittenFile};
 use crate::item::is_default;
 use crate::lineage::Cause;
 use crate::rank::Turn;

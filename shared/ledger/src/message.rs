@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::acknowledgement::Acknowledgement;
 use crate::classification::{Classification, Overrides};
-use crate::collecting::CollectedFile;
+use crate::collected_file::CollectedFile;
 use crate::document::{DocumentFacts, PayloadFacts, PayloadForm, RecordForm};
 use crate::erasure::Erased;
 use crate::event::{Event, Happened, Step};

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use crate::acknowledgement::Acknowledgement;
 use crate::classification::{Classification, SearchKeys};
-use crate::collecting::CollectedFile;
+use crate::collected_file::CollectedFile;
 use crate::document::{DocumentFacts, ListedDatasources, PayloadFacts, PayloadForm, RecordForm};
 use crate::event::Happened;
 use crate::lineage::{Cause, Descent, Lineage, Replay};

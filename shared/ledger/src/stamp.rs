@@ -21,6 +21,7 @@ pub struct Stamp {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "most stamps are of the largest kind")]
 pub enum Provenance {
     /// From a hub or a submitter. For a message that was listed, its type and QoS are what the list suggested.
     Received {

@@ -75,7 +75,7 @@ pub struct ReceiverHealth {
     pub waiting: BTreeMap<NamespaceId, usize>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Default, Clone, Serialize)]
 pub struct Health {
     pub config_version: u64,
     pub namespaces: BTreeMap<NamespaceId, Backlog>,

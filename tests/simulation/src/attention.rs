@@ -20,14 +20,17 @@ pub async fn attention(world: &World) -> Attention {
 pub(crate) async fn unlisted(world: &World) -> Vec<String> {
     let began = world.now();
     world.jump(FIVE_MINUTES).await;
+    let before = world.state().messages.clone();
+    let concerns = attention(world).await.concerns;
+    // The functions go on while the list is read.
+    let has_stayed = |message: &&Message| message.received_at() <= began && before.get(&message.id()) == Some(message);
     let mut stuck = BTreeMap::<(NamespaceId, bool), usize>::new();
-    for message in world.state().messages.values().filter(|it| it.received_at() <= began) {
+    for message in world.state().messages.values().filter(has_stayed) {
         let counts = [(false, is_overdue(world, message)), (true, message.owes_ack())];
         for (is_acknowledgement, _) in counts.into_iter().filter(|(_, counts)| *counts) {
             *stuck.entry((message.namespace().clone(), is_acknowledgement)).or_default() += 1;
         }
     }
-    let concerns = attention(world).await.concerns;
     let mut broken = Vec::new();
     for ((namespace, is_acknowledgement), count) in stuck {
         let groups = concerns.iter().filter_map(|it| if let Concern::Stuck(group) = it { Some(group) } else { None });

@@ -117,7 +117,7 @@ fn text_cannot_turn_a_page_round_and_a_retry_returns_to_the_same_filter() {
     let console = Console::of(stack);
 
     let page = console.get("messages?id=turned");
-    assert!(!page.says(r"a\u{202e}b").html.contains('\u{202e}') && page.html.contains("\n    &lt;kind&gt;"));
+    assert!(!page.says(r"a\u{202e}b").html.contains('\u{202e}') && page.html.contains("    &lt;kind&gt;"));
     let sheet = stack.run(&["missing", "--csv"]).expect(1).stdout;
     assert!(sheet.contains(r"odd\u{202e}id"), "{sheet}");
 

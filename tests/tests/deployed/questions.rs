@@ -127,6 +127,11 @@ fn yesterdays_gaps_are_listed_measured_and_lead_from_the_overview_to_their_messa
     assert!(stack.run(&["status"]).stdout.contains("for 3 of its 4 points, as counted at "));
 
     let console = Console::of(stack);
+    let worst_first = console.get("missing").links().into_iter().map(|(words, _)| words).take(2);
+    assert!(
+        worst_first.eq([("6", 0), ("4", 25)].map(|(n, share)| format!("enrx_org_00{n} · {MEASUREMENTS} · {share}%")))
+    );
+    console.get("missing").says("readings lack for 1 of 1 point");
     let page = console.click(&console.get(""), "See which");
     page.says(&format!("{}25%", yesterday.strftime("%-d %b"))).says("readings lack for 3 of 4 points");
     assert_eq!((page.rows(), page.html.matches(": readings lack for ").count()), (vec![morning, negative], 31));

@@ -56,13 +56,11 @@ fn each_table_fits_the_terminal_and_the_ids_that_it_shows_can_be_typed() {
         &readings,
     ];
     for columns in [80, 100] {
-        for arguments in commands {
+        for (number, arguments) in commands.into_iter().enumerate() {
             let session = in_terminal(stack, columns, "", arguments);
-            std::fs::write(
-                stack.folder().join(format!("{}-{columns}.txt", arguments[..2.min(arguments.len())].join("-"))),
-                session.lines.join("\n"),
-            )
-            .unwrap();
+            // To look at, like the console's screenshots.
+            let file = stack.folder().join(format!("{number}-{columns}.txt"));
+            std::fs::write(file, session.lines.join("\n")).unwrap();
             let printed = session.written.split(['\r', '\n']).filter(|line| !line.contains('\u{1b}'));
             let too_long = Vec::from_iter(printed.filter(|line| line.chars().count() > columns));
             assert!(too_long.is_empty() && session.lines.len() > 1, "{arguments:?} in {columns}: {too_long:#?}");

@@ -4,7 +4,8 @@ use gridpost_domain::{Code, LedgerConfig, Problem, Qos, RetryPolicy};
 use jiff::Timestamp;
 
 use crate::breaker::{Call, Passage, Peer};
-use crate::collecting::{CollectedFile, seal};
+use crate::collected_file::CollectedFile;
+use crate::collecting::seal;
 use crate::event::{Happened, Step};
 use crate::item::Entity;
 use crate::lane;

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 
 use super::claim::{Claimed, Held};
 use super::report::note_taken;
-use crate::collecting::{CollectedFile, Member, MemberEntry, Membership, OpenFile, Tray, WrittenFile};
+use crate::collected_file::{CollectedFile, Membership, WrittenFile};
+use crate::collecting::{Member, MemberEntry, OpenFile, Tray};
 use crate::event::Happened;
 use crate::message::Message;
 use crate::moves::send_out;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::job::Job;
 use super::phase::{PhaseFields, Stage, job_of, stage_of};
 use crate::acknowledgement::{Acknowledgement, InlineAck, Receipt};
-use crate::collecting::CollectedFile;
+use crate::collected_file::CollectedFile;
 use crate::document::{
     DocumentFacts, ListedDatasources, MAX_LISTED_DATASOURCES, PayloadFacts, PayloadForm, RecordForm,
 };
