@@ -60,7 +60,8 @@ fn mend_a_late_switch(example: &Example) {
     println!("\nsup_a got those two readings, and sup_b this withdrawal:\n{}", suppliers::verify_late_switch(example));
     let question = "readings --namespace sup_a --from 2026-03-02 --to 2026-03-04";
     let answer = example.stack.run(&Vec::from_iter(question.split(' '))).expect(0).stdout;
-    assert_eq!(answer.matches(gridpost_support::suppliers::POINT_OF_B).count(), 2, "{answer}");
+    let (_, gained) = answer.split_once(gridpost_support::suppliers::POINT_OF_B).unwrap_or_default();
+    assert_eq!(gained.matches("KWH").count(), 2, "{answer}");
     println!("\n$ gridpost {question}\n{}", answer.trim_end());
 }
 
