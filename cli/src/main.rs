@@ -53,7 +53,8 @@ async fn run(Arguments { global, command }: Arguments) -> anyhow::Result<Exit> {
     let out = &Output { is_json: global.json };
     let stack = async || Stack::connect(&global).await;
     match command {
-        Command::Init { dir, hub } => init::run(out, &dir, hub).await,
+        Command::Init { dir, provider: true, .. } => init::run(out, &dir, init::Starter::Provider).await,
+        Command::Init { dir, hub, .. } => init::run(out, &dir, init::Starter::For(hub)).await,
         Command::Check(folder) => check::run(out, &folder),
         Command::Test { folder, update } => test::run(out, &folder, update).await,
         Command::Route(arguments) => route::run(out, &arguments).await,

@@ -51,6 +51,9 @@ pub enum Command {
         /// Whose hub it is for
         #[arg(long, value_enum, default_value_t = StarterHub::Mmc)]
         hub: StarterHub,
+        /// For a service provider, with several suppliers behind one mailbox at the MMC Hub
+        #[arg(long, conflicts_with = "hub")]
+        provider: bool,
     },
     /// Report every problem in a configuration, offline
     Check(FolderArguments),

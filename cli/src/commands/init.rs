@@ -20,14 +20,44 @@ const DATAHUB_SCHEMAS: &str = "Its schemas are stand-ins. Energinet publishes th
     https://github.com/Energinet-DataHub/opengeh-edi; README.md says which to copy.";
 
 const CASE_INPUT: &str = "tests/sample/input.xml";
-const CASE: (&str, &str) = (
-    "tests/sample/case.toml",
-    "# Who polled input.xml. Add `schedule` for that entry's owners and fallback.\nnamespace = \"my_org\"\n",
-);
+const CASE: &str = "tests/sample/case.toml";
 
-fn files_for(hub: StarterHub) -> Vec<(&'static str, &'static str)> {
-    match hub {
-        StarterHub::Mmc => {
+#[derive(Clone, Copy)]
+pub enum Starter {
+    For(StarterHub),
+    Provider,
+}
+
+impl Starter {
+    /// Who polls its sample: as `case.toml` says it, and as the flags of `route` do.
+    fn polling(self) -> (&'static str, &'static str) {
+        match self {
+            Self::For(_) => (
+                "# Who polled input.xml. Add `schedule` for that entry's owners and fallback.\nnamespace = \"my_org\"\n",
+                "--namespace my_org",
+            ),
+            Self::Provider => (
+                "# Who polled input.xml.\nnamespace = \"intake\"\nschedule = \"bundles\"\n",
+                "--namespace intake --schedule bundles",
+            ),
+        }
+    }
+}
+
+fn files_for(starter: Starter) -> Vec<(&'static str, &'static str)> {
+    match starter {
+        Starter::Provider => {
+            let own = starter_files!["provider": "README.md", "service.toml", "connections/hub.json",
+                "schedules/schedule_config.json", "config_sets/metered.json", "routes/intake.json", "routes/sup_a.json",
+                "routes/sup_b.json", "receivers/billing_a.json", "receivers/billing_b.json", "datasources/sup_a.csv",
+                "datasources/sup_b.csv"];
+            let borrowed = [
+                ("schemas/MeteredData.xsd", include_str!("../../../examples/suppliers/config/schemas/MeteredData.xsd")),
+                ("sample.xml", include_str!("../../../examples/suppliers/bundle.xml")),
+            ];
+            [&own[..], &borrowed].concat()
+        }
+        Starter::For(StarterHub::Mmc) => {
             let own = starter_files!["mmc": "README.md", "service.toml", "connections/mmc.json",
                 "schedules/schedule_config.json", "config_sets/measurements.json", "routes/my_org.json",
                 "receivers/billing.json", "datasources/my_org.csv"];
@@ -41,9 +71,9 @@ fn files_for(hub: StarterHub) -> Vec<(&'static str, &'static str)> {
             ];
             [&own[..], &borrowed].concat()
         }
-        StarterHub::Datahub => starter_files!["datahub": "README.md", "service.toml", "connections/datahub.json",
-            "schedules/schedule_config.json", "config_sets/ediel.json", "routes/my_org.json", "receivers/billing.json",
-            "receivers/datahub.json", "datasources/my_org.csv", "sample.xml",
+        Starter::For(StarterHub::Datahub) => starter_files!["datahub": "README.md", "service.toml",
+            "connections/datahub.json", "schedules/schedule_config.json", "config_sets/ediel.json", "routes/my_org.json",
+            "receivers/billing.json", "receivers/datahub.json", "datasources/my_org.csv", "sample.xml",
             "schemas/urn-ediel-org-measure-notifyvalidatedmeasuredata-0-1.xsd",
             "schemas/urn-ediel-org-measure-requestaggregatedmeasuredata-0-1.xsd",
             "schemas/urn-ediel-org-measure-notifyaggregatedmeasuredata-0-1.xsd",
@@ -53,16 +83,17 @@ fn files_for(hub: StarterHub) -> Vec<(&'static str, &'static str)> {
     }
 }
 
-pub async fn run(out: &Output, dir: &Path, hub: StarterHub) -> Result<Exit> {
+pub async fn run(out: &Output, dir: &Path, starter: Starter) -> Result<Exit> {
     let ignored = [(".gitignore", "# Private keys stay out of git.\ncerts/*.key\ncerts/*.p12\ncerts/*.pfx\n")];
     let schemas =
         gridpost_config::json_schemas().map(|(name, it)| (format!("json-schemas/{name}.json"), format!("{it:#}\n")));
     let schemas = schemas.iter().map(|(path, text)| (path.as_str(), text.as_str()));
     // A repository's own two files are left as they are.
     let is_the_repositorys = |path: &str| matches!(path, "README.md" | ".gitignore") && dir.join(path).exists();
-    let starter = files_for(hub);
-    let sample = starter.iter().filter(|(path, _)| *path == "sample.xml").map(|(_, text)| (CASE_INPUT, *text));
-    let files: Vec<_> = (starter.iter().copied().chain(sample).chain([CASE]))
+    let (case, polling_flags) = starter.polling();
+    let own = files_for(starter);
+    let sample = own.iter().filter(|(path, _)| *path == "sample.xml").map(|(_, text)| (CASE_INPUT, *text));
+    let files: Vec<_> = (own.iter().copied().chain(sample).chain([(CASE, case)]))
         .chain(ignored)
         .chain(schemas)
         .filter(|(path, _)| !is_the_repositorys(path))
@@ -86,9 +117,9 @@ pub async fn run(out: &Output, dir: &Path, hub: StarterHub) -> Result<Exit> {
     let dir = dir.display();
     out.say(format!("Wrote a starter configuration to {dir}. Try it:"));
     out.say_lines(format!(
-        "  gridpost check {dir}\n  gridpost route --config {dir} --namespace my_org {dir}/sample.xml\n  gridpost test {dir}"
+        "  gridpost check {dir}\n  gridpost route --config {dir} {polling_flags} {dir}/sample.xml\n  gridpost test {dir}"
     ));
-    if let StarterHub::Datahub = hub {
+    if let Starter::For(StarterHub::Datahub) = starter {
         out.say(DATAHUB_SCHEMAS);
     }
     Ok(Exit::Good)

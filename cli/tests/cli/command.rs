@@ -18,6 +18,20 @@ fn the_starter_passes_check_routes_its_sample_and_is_never_overwritten() {
 }
 
 #[test]
+fn the_providers_starter_splits_its_sample_by_the_commands_that_init_prints() {
+    let folder = Folder::empty();
+    let said = gridpost(&["init", "--provider", folder.root()]).expect(0).stdout;
+    let commands = said.lines().filter_map(|line| line.strip_prefix("  gridpost "));
+    let outputs = Vec::from_iter(commands.map(|line| gridpost(&Vec::from_iter(line.split(' '))).expect(0).stdout));
+    assert!(outputs[0].contains(" 0 warnings") && outputs[2].contains("1 case passed"), "{outputs:?}");
+    assert!(
+        ["billing_a/readings", "billing_b/readings"].iter().all(|pair| outputs[1].contains(pair)),
+        "{}",
+        outputs[1]
+    );
+}
+
+#[test]
 fn route_gives_each_outcome_its_code_and_exit_status() {
     let folder = Folder::example();
     let cases = [

@@ -34,6 +34,7 @@ mod sending;
 mod suppliers;
 mod terminal;
 mod terms;
+mod tutorial;
 mod upgrade;
 mod upgrade_from_format_2;
 
