@@ -46,7 +46,11 @@ def find(page, message_id):
 
 
 def overview_and_search(page):
-    for cause in ["for billing failed with delivery_failed", "failed with no_receiver", "failed with mixed_datasources"]:
+    for cause in [
+        "for billing failed with delivery_failed",
+        "failed with no_receiver",
+        "failed with mixed_datasources",
+    ]:
         expect(page.get_by_text(f"1 message {cause}")).to_be_visible()
     expect(page.locator(".traffic a")).not_to_have_count(0)
     look_at(page, "overview")
