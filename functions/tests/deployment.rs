@@ -118,7 +118,7 @@ fn each_alarm_tells_the_topic_and_points_to_its_own_entry_in_the_runbook() {
         assert_eq!(alarm["Properties"]["AlarmActions"], json!([{ "Ref": "AlarmTopic" }]));
         entries.insert(anchor);
     }
-    assert_eq!(entries.len(), 11);
+    assert_eq!(entries.len(), 12);
 }
 
 /// The statements of a managed policy, as they are when every condition holds.

@@ -46,7 +46,7 @@ fn one_key_is_one_message_best_effort_answers_at_once_and_a_refused_request_stor
     }
     let elsewhere = |namespace: &str| post(stack, json!({ "rawPath": format!("/namespaces/{namespace}/messages") }));
     assert_eq!((elsewhere("enrx_org_006").0, elsewhere("enrx_org_006")), (403, elsewhere("nobody")));
-    let huge = folder.write("huge.xml", notice("n", &"x".repeat(7 << 20)));
+    let huge = folder.write("huge.xml", notice("n", &"x".repeat(64 << 20)));
     assert!(stack.run(&["submit", "--namespace", "enrx_org_004", &huge]).expect(1).stdout.contains("too_large"));
     assert!(
         stack.json(&["messages"]).is_empty() && stack.objects(&stack.resources().data_bucket, "payloads/").is_empty()

@@ -48,7 +48,8 @@ fn assert_answers_as_then(stack: &LocalStack) {
         let now = stack.run(&command);
         assert_eq!(json!(now.code), then["status"], "{command:?}");
         let mut now = lines_of(&now.stdout);
-        let then = lines_of(text(&then, "stdout"));
+        // The words of a change are for people, and have the right plural now.
+        let then = lines_of(&text(&then, "stdout").replace("1 datasource(s) of", "1 datasource of"));
         drop_new_keys(&mut now, &then);
         assert_eq!(now, then, "{command:?}");
     }

@@ -106,3 +106,33 @@ pub fn collect_again(transaction: &mut Transaction, message: &Message, membershi
     transaction.overwrite(&MemberEntry::new(membership, Member::of(message, 0, 0)));
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn a_message_that_does_not_fit_opens_a_further_file_for_the_same_time() {
+        let mut ledger = TestLedger::default();
+        let due_at = ledger.now + LEASE * 60;
+        let places = ["first", "second", "third"].map(|hub_id| {
+            let id = ledger.routed(hub_id, EO);
+            let claimed = ledger.claim(id).unwrap();
+            let collecting = Collecting {
+                member: &Member::of(&claimed.message, 40, 0),
+                types: BTreeSet::from([claimed.message.message_type()]),
+                next_cutoff: &|_| due_at,
+                most_readings: 100,
+                sequence_offset: 0,
+            };
+            ledger.apply(|transaction, _| collect(transaction, &claimed, &collecting));
+            let place = ledger.message(id).history().iter().find_map(|event| match &event.happened {
+                Happened::Collected { files } => Some((files[0].file.number, files[0].position, files[0].file.due_at)),
+                _ => None,
+            });
+            place.unwrap()
+        });
+        assert_eq!(places, [(1, 0, due_at), (1, 1, due_at), (2, 0, due_at)]);
+    }
+}
