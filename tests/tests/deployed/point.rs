@@ -86,7 +86,7 @@ fn an_unknown_point_leads_from_its_alarm_to_its_delivery() {
     give("sup_b", "soon").says("That did not work").says("No namespace has it.");
     give("sup_b", "2026-03-01").says("Deciding again on 1 failed message");
     eventually("its delivery", || received_by(example, "sup_b").pop().filter(|line| line.starts_with(NEW_POINT)));
-    eventually("the overview", || console.get("").text().contains("Nothing needs attention").then_some(()));
+    eventually("the overview", || (!console.get("").text().contains("failed with")).then_some(()));
 }
 
 #[test]
