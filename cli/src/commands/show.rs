@@ -37,7 +37,7 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Resu
     {
         return show_point::run(out, stack, point, arguments).await;
     }
-    let Some(message) = the_only_match(out, stack, (&arguments.id, lookup), wanted.is_none()).await? else {
+    let Some(message) = the_only_match(out, stack, &arguments.id, lookup, wanted.is_none()).await? else {
         return Ok(Exit::Good);
     };
     let Some(part) = wanted else { return overview(out, stack, message).await };
@@ -65,7 +65,8 @@ pub async fn run(out: &Output, stack: &Stack, arguments: &ShowArguments) -> Resu
 async fn the_only_match(
     out: &Output,
     stack: &Stack,
-    (id, lookup): (&str, Lookup),
+    id: &str,
+    lookup: Lookup,
     may_list: bool,
 ) -> Result<Option<Message>> {
     let (mut found, is_key, has_more) = match lookup {

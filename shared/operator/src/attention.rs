@@ -54,7 +54,7 @@ impl Attention {
         let counted_at = store.now();
         let pointer = Pointer::read(store).await?;
         let unfinished = Unfinished::read(store, &pointer, limit).await?;
-        let health = Health::with(&unfinished.summaries, store, (config, &pointer), limit).await?;
+        let health = Health::read_around(&unfinished.summaries, store, config, &pointer, limit).await?;
 
         let mut concerns = Vec::from_iter((pointer.version == 0).then_some(Concern::NoConfiguration));
         concerns.extend(Stuck::among(unfinished, store, config, &health).await?.into_iter().map(Concern::Stuck));

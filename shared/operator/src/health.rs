@@ -92,17 +92,20 @@ impl Health {
     /// Counts at most `limit` entries of each part of the index, oldest first.
     pub async fn read(store: &Store, config: &Config, limit: usize) -> Result<Self> {
         let pointer = Pointer::read(store).await?;
-        Self::with(&read_unfinished(store, &pointer, limit).await?, store, (config, &pointer), limit).await
+        let unfinished = read_unfinished(store, &pointer, limit).await?;
+        Self::read_around(&unfinished, store, config, &pointer, limit).await
     }
 
     pub fn receiver(&self, id: &ReceiverId) -> Option<&ReceiverHealth> {
         self.receivers.iter().find(|it| it.receiver == *id)
     }
 
-    pub(crate) async fn with(
+    /// For a caller that has read the unfinished messages already.
+    pub(crate) async fn read_around(
         unfinished: &[Summary],
         store: &Store,
-        (config, pointer): (&Config, &Pointer),
+        config: &Config,
+        pointer: &Pointer,
         limit: usize,
     ) -> Result<Self> {
         let mut namespaces: BTreeMap<_, _> =

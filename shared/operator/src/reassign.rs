@@ -19,7 +19,7 @@ use gridpost_runtime::{Invocation, PARALLEL_POINTS, Pieces, PointHistory, Resend
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::erasure::follow_earlier;
+use crate::erasure::end_earlier_in_table;
 use crate::filter::Filter;
 use crate::mend::Operator;
 use crate::search::summaries;
@@ -82,7 +82,7 @@ impl Reassigning<'_> {
     /// `token` holds the apply lock, so that the owners stay as they are.
     pub async fn run(&self, token: Token) -> Result<Reassigned> {
         let services = self.invocation.services;
-        follow_earlier(services).await?;
+        end_earlier_in_table(services).await?;
         let mend = async |batch: &[(&PointInDoubt, Reassignment<'_>)], outcome: &mut Reassigned| {
             let withdrawals = Vec::from_iter(batch.iter().flat_map(|(_, plan)| &plan.withdrawals));
             self.withdraw(&withdrawals, outcome).await?;

@@ -82,6 +82,11 @@ impl Settings {
         Ok(Self { version, config, knows_owners: true, owners_edition: 0, sequence_offset: 0 })
     }
 
+    /// Every `recover` raises the offset.
+    pub fn was_restored(&self) -> bool {
+        self.sequence_offset > 0
+    }
+
     pub fn owner_index(&self) -> OwnerIndex {
         OwnerIndex { version: self.version, is_built: self.knows_owners }
     }

@@ -68,7 +68,7 @@ impl MailboxPoll<'_> {
         let is_after_gap =
             history.last_complete.or(history.first_wanted).is_some_and(|last| last + LONG_GAP < self.invocation.now());
         // A restore may have lost the times of all earlier lists.
-        let may_have_forgotten = history.last_complete.is_none() && self.invocation.settings.sequence_offset > 0;
+        let may_have_forgotten = history.last_complete.is_none() && self.invocation.settings.was_restored();
         if is_after_gap || may_have_forgotten {
             let expired = expired_among(self.invocation, wanted.iter().map(|message| message.id())).await?;
             wanted.retain(|message| !expired.contains(&message.id()));

@@ -30,7 +30,7 @@ pub use self::expiry::{Expiry, expire};
 use self::family::{Family, root_of};
 pub use self::request::{Erasure, Held, Obstacle, Tally};
 use self::seeds::{AuditWalk, Seed};
-pub(crate) use self::step::{erase_again, follow_earlier};
+pub(crate) use self::step::{end_earlier_in_table, erase_again};
 use crate::filter::Filter;
 use crate::search::search;
 

@@ -51,7 +51,7 @@ pub(super) async fn end_earlier(services: &Services) -> Result<()> {
 }
 
 /// Only the table's part of that, for whoever goes by the index and may not delete objects.
-pub(crate) async fn follow_earlier(services: &Services) -> Result<()> {
+pub(crate) async fn end_earlier_in_table(services: &Services) -> Result<()> {
     follow_payloads(services, &earlier_step(services).await?.unwrap_or_default()).await
 }
 
