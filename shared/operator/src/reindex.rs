@@ -108,6 +108,7 @@ impl<'a> Reindexing<'a> {
         if self.lacks_points {
             services.store.apply(|transaction| keep_keys_with_payload(transaction, &message)).await?;
         }
+        services.store.enter_hub_id(&message).await?;
         services.store.enter_keys(&message, &keys).await?;
         services.store.enter_arrivals(&arrivals).await?;
         Ok(blob.is_some())

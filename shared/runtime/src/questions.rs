@@ -30,7 +30,7 @@ impl Store {
     }
 
     /// A hub's id in small letters or in capitals needs no entry, since a search tries both.
-    pub(crate) async fn enter_hub_id(&self, message: &Message) -> Result<()> {
+    pub async fn enter_hub_id(&self, message: &Message) -> Result<()> {
         let is_mixed = |id: &&str| id.contains(char::is_lowercase) && id.contains(char::is_uppercase);
         let id = message.hub().filter(|hub| hub.file.is_none()).map(|hub| hub.hub_id.as_str());
         let terms = id.filter(is_mixed).map(|id| Term::new(Term::HUB_ID, id)).into_iter();

@@ -219,6 +219,7 @@ impl<'a> Restorer<'a> {
         if told.step() == Step::Fetch && !has_decision {
             reply = UsableReply::of(self.invocation, &told, wrapper.as_deref()).await?;
         }
+        store.enter_hub_id(&told).await?;
         let classifications = decision.document.iter().map(|it| &it.classification);
         for classification in classifications.chain(reply.iter().map(|it| &it.classification)) {
             store.enter_keys(&told, &classification.keys).await?;

@@ -119,3 +119,46 @@ fn the_last_point_of_a_rejected_document_is_found_with_no_search() {
         assert_eq!(about(world, "p149").await, [rejected]);
     });
 }
+
+/// Returns the id that the message will get.
+fn post_under(world: &World, hub_id: &str) -> MessageId {
+    post(world, "Plain", "q", "x");
+    let config = world.folder.borrow().config.clone();
+    let schedule = config.schedules.iter().find(|it| it.namespaces[0].namespace.as_str() == "a").unwrap();
+    let id = MessageId::from_hub(&schedule.connection, hub_id);
+    let mut state = world.state();
+    let entry = state.hub.last_mut().unwrap();
+    entry.hub_id = hub_id.to_owned();
+    entry.message_id = id;
+    id
+}
+
+async fn with_key(world: &World, key: &str) -> Vec<MessageId> {
+    found_by(world, Filter { key: Some(key.into()), ..Filter::default() }).await
+}
+
+#[test]
+fn a_hub_id_is_found_in_another_case_after_a_restore() {
+    run(1, async |world| {
+        let backup = world.state().backup();
+        let id = post_under(world, "TN-Mixed-1");
+        world.run_minutes(2).await;
+        assert_eq!(with_key(world, "tn-mixed-1").await, [id]);
+        world.restore(backup).await;
+        world.recover().await;
+        assert_eq!(with_key(world, "tn-mixed-1").await, [id]);
+    });
+}
+
+#[test]
+fn reindex_makes_an_earlier_hub_id_findable_in_another_case() {
+    run(1, async |world| {
+        let id = post_under(world, "TN-Mixed-1");
+        world.run_minutes(2).await;
+        world.state().items.retain(|key, _| !key.partition.starts_with("search#"));
+        assert_eq!(with_key(world, "tn-mixed-1").await, []);
+        world.configure(|config| search_by(config, &["value"])).await;
+        world.reindex().await;
+        assert_eq!(with_key(world, "tn-mixed-1").await, [id]);
+    });
+}
