@@ -160,10 +160,10 @@ def up(folder: Path, binary: Path, parameters: list[str], launcher: Path | None)
     try:
         wait_until_ready(start_emulator(folder, port, launcher), folder, port)
         deploy(folder, port, binary, parameters)
+        write_shell_environment(folder, port)
     except BaseException:
         down(folder)
         raise
-    write_shell_environment(folder, port)
     return port
 
 

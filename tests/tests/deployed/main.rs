@@ -15,6 +15,7 @@ mod contract;
 mod corrections;
 mod datahub;
 mod disasters;
+mod distribution;
 mod erasure;
 mod events;
 mod folders;
