@@ -130,7 +130,11 @@ impl Words<'_> {
     }
 
     fn of_stuck(&self, stuck: &Stuck) -> Line {
-        let detail = stuck.blocker.detail.as_deref().map(|it| shorten(it.trim_end_matches('.'), DETAIL_CHARS));
+        // The cause says how the receiver stands now. These details only say how it stood.
+        let detail = match stuck.blocker.code {
+            Some(Code::ReceiverPaused | Code::ReceiverClosed) => None,
+            _ => stuck.blocker.detail.as_deref().map(|it| shorten(it.trim_end_matches('.'), DETAIL_CHARS)),
+        };
         let text = format!(
             "{}{}. Waiting: {}, the oldest for {}.",
             self.cause_of(stuck),
@@ -202,9 +206,11 @@ impl Words<'_> {
                 format!("has been down since {} ({})", time(since), interfaces.join(", "))
             }
             (_, None | Some(Code::ReceiverBusy), Some(rate)) => format!("has a backlog behind its rate of {rate}"),
-            (_, None | Some(Code::ReceiverBusy | Code::ReceiverClosed | Code::Collecting), _) => {
-                "has a backlog".to_owned()
-            }
+            (
+                _,
+                None | Some(Code::ReceiverBusy | Code::ReceiverPaused | Code::ReceiverClosed | Code::Collecting),
+                _,
+            ) => "has a backlog".to_owned(),
             _ => "does not take its messages".to_owned(),
         };
         format!("Receiver {receiver} {state}")

@@ -62,6 +62,11 @@ fn a_button_does_what_it_says_once_and_says_what_it_could_not_do() {
     stack.apply(folder);
     let paused = stack.submit(&measurements("paused", METER, 1), &[]);
     eventually("the pause", || (stack.show(&paused)["code"] == "receiver_paused").then_some(()));
+    let status = eventually("its line", || {
+        Some(stack.run(&["status"]).stdout)
+            .filter(|it| it.contains("Receiver billing is paused") && !it.contains("will hold"))
+    });
+    assert!(status.contains("Receiver billing is paused. Waiting: 1 of enrx_org_004"), "{status}");
     assert_eq!(send(console.request(&format!("messages/{paused}/cancel"), &[("reason", "a test file")])).status, 303);
     let page = console.get(&format!("messages/{paused}"));
     let headline = page.text().split_once("Facts").unwrap().0.to_owned();
