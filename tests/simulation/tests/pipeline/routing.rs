@@ -346,3 +346,15 @@ fn an_error_holds_its_successors_and_a_rejection_does_not() {
         assert_eq!(arrivals(world), [first, unrouted, held]);
     });
 }
+
+#[test]
+fn two_hundred_pairs_are_the_limit() {
+    for (pairs, outcome, deliveries) in [(200, "branched", 200), (201, "failed too_many_pairs", 0)] {
+        run(1, async |world| {
+            world.configure(|config| add_wide_routes(config, pairs)).await;
+            let id = post(world, "Ordered", "p", "w");
+            world.run_minutes(5).await;
+            assert_eq!((shown(world, id).as_str(), arrivals(world).len()), (outcome, deliveries));
+        });
+    }
+}
