@@ -58,8 +58,10 @@ impl Judge<'_> {
         };
         let has_failed_there = elsewhere.iter().any(|item| matches!(item.event.happened, Happened::Failed { .. }));
         let is_resumed = has_failed_there && elsewhere.iter().all(is_about_a_get);
+        // A restore may give a failed message one more turn, which counts as a retry.
+        let has_had_another_turn = has_failed_there && self.state.story.forgotten.is_some();
         self.demand(
-            is_with_tenant && (elsewhere.is_empty() || may_have_moved || is_resumed),
+            is_with_tenant && (elsewhere.is_empty() || may_have_moved || is_resumed || has_had_another_turn),
             "another tenant has its audit",
             journey,
         );

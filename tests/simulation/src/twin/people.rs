@@ -7,7 +7,7 @@ use bytes::Bytes;
 use gridpost_config::Config;
 use gridpost_domain::{ConnectionId, DatasourceId, MessageId, NamespaceId, Pair};
 use gridpost_ledger::commands::{Cancellation, Mended, Replayed};
-use gridpost_ledger::{Choice, Token};
+use gridpost_ledger::{Choice, Message, Token};
 use gridpost_operator::migration::migrate;
 use gridpost_operator::{
     CurrentReading, Operator, Publication, ReadingsQuery, Reassigned, Reassigning, Reindexing, Remark,
@@ -213,8 +213,13 @@ impl World {
             self.as_operator("ann", async |it| it.cancel(id, &Cancellation { reject, reason: None }).await).await;
         if matches!(mended, Mended::Done(_)) {
             let files_unpacked = self.message(id).files_unpacked();
-            let story = &mut self.state().story;
+            let state = &mut *self.state();
+            let story = &mut state.story;
             for sent in story.documents.iter().filter(|sent| sent.archive == Some(id)).skip(files_unpacked) {
+                // After a restore the archive counts from its first file again, but those that are messages go on.
+                if state.items.contains_key(&Message::key_of(sent.id)) {
+                    continue;
+                }
                 let (deed, payload) = (Deed::CancelledItsArchive, sent.text.clone());
                 story.acts.push(Act { at: self.now(), of: sent.id, pair: None, deed, payload });
             }
